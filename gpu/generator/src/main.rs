@@ -1,0 +1,127 @@
+//! Regenerates the committed bindings. `ci/regenerate` fetches the headers and runs this.
+//!
+//! Usage: `streamgate-generator PROJECT_ROOT OUTPUT_ROOT INCLUDE_DIR...`
+#![forbid(unsafe_code)]
+
+use std::{env, fs, path::Path};
+
+use anyhow::{Context, Result, bail};
+
+/// One generated file. Patterns are regular expressions, separated by white space.
+struct Unit {
+    header: &'static str,
+    output: &'static str,
+    language: &'static str,
+    /// The name of the table of function pointers, if the unit has functions.
+    table: Option<&'static str>,
+    functions: &'static str,
+    items: &'static str,
+}
+
+const UNITS: &[Unit] = &[
+    Unit {
+        header: "gpu/kernels/c/kernels.h",
+        output: "gpu/kernels/src/bindings.rs",
+        language: "c",
+        table: None,
+        functions: "",
+        items: "sg_.* SG_.*",
+    },
+    Unit {
+        header: "gpu/generator/headers/hip.h",
+        output: "gpu/src/bindings/hip.rs",
+        language: "c",
+        table: Some("Hip"),
+        functions: "hipInit hip(Runtime|Driver)GetVersion hipGetDeviceCount hip[GS]etDevice
+            hipDeviceGet(Name|Attribute) hipDeviceSynchronize hipGetError(Name|String)
+            hip(Get|PeekAt)LastError hipMalloc hipFree hipHost(Malloc|Free|Register|Unregister)
+            hipHostGetDevicePointer hipMem(cpy|set)(Async)? hipStreamCreate(WithFlags)?
+            hipStream(Destroy|Query|Synchronize|WaitEvent|GetDevice|GetId|IsCapturing)
+            hipEventCreate(WithFlags)? hipEvent(Destroy|Record|Query|Synchronize|ElapsedTime)
+            hipModule(LoadData|Unload|GetFunction|LaunchKernel) .*hipExtModuleLaunchKernel.*",
+        items: "hipStream(Default|NonBlocking) hipHost(Malloc|Register)(Portable|Mapped|Coherent)
+            hipEvent(BlockingSync|DisableTiming|Interprocess|DisableSystemFence|ReleaseTo.*)",
+    },
+    Unit {
+        header: "gpu/generator/headers/cuda.h",
+        output: "gpu/src/bindings/cuda.rs",
+        language: "c",
+        table: Some("Cuda"),
+        functions: "cuInit cuDriverGetVersion cuDeviceGet(Count|Name)? cuDevicePrimaryCtxRetain
+            cuCtx(SetCurrent|GetDevice|Synchronize) cuGetErrorString cuMem(Alloc|Free)_v2
+            cuMemHostAlloc cuMemFreeHost cuMemHost(Register|GetDevicePointer)_v2
+            cuMemHostUnregister cuMemcpy(HtoD|DtoH|DtoD)Async_v2 cuMemsetD8Async
+            cuStream(Create|Destroy_v2|Synchronize|WaitEvent|IsCapturing)
+            cuEvent(Create|Destroy_v2|Record) cuModule(LoadData|Unload|GetFunction) cuLaunchKernel",
+        items: "CUstream_flags CUevent_flags CU_MEMHOST(ALLOC|REGISTER)_(PORTABLE|DEVICEMAP)",
+    },
+    Unit {
+        header: "gpu/generator/headers/nccl.h",
+        output: "gpu/src/bindings/nccl.rs",
+        language: "c",
+        table: Some("Nccl"),
+        functions: "ncclGet(Version|UniqueId|ErrorString|LastError) ncclGroup(Start|End)
+            ncclComm(InitRank|InitAll|Finalize|Destroy|Abort|GetAsyncError|Count|CuDevice|UserRank)
+            ncclAllReduce",
+        items: "",
+    },
+    Unit {
+        header: "gpu/generator/headers/cupti.h",
+        output: "profiler/collector/src/cupti/bindings.rs",
+        language: "c",
+        table: Some("Cupti"),
+        functions: "cuptiGet(Version|ResultString|Timestamp) cupti(Subscribe|EnableDomain)
+            cuptiActivity(Enable|Disable|RegisterCallbacks|GetNextRecord|FlushAll)
+            cuptiActivityGetNumDroppedRecords",
+        items: "CUpti_CallbackData CUpti_Activity(Kernel9|Kernel10|Memcpy5|Memcpy6|Memset4)
+            CUpti_ActivityMemcpy(PtoP4|Kind) CUpti_ActivityFlag stream_offsets",
+    },
+    Unit {
+        header: "gpu/generator/headers/rocprofiler.h",
+        output: "profiler/collector/src/sdk/bindings.rs",
+        language: "c++",
+        table: Some("Sdk"),
+        functions: "rocprofiler_(create|start|stop)_context rocprofiler_(create|flush)_buffer
+            rocprofiler_configure_(callback|buffer)_tracing_service rocprofiler_get_timestamp
+            rocprofiler_query_(available_agents|callback_tracing_kind_operation_name)",
+        items: "rocprofiler_tool_configure_result_t rocprofiler_buffer_tracing_.*_record_t offsets
+            rocprofiler_callback_tracing_code_object_kernel_symbol_register_data_t
+            rocprofiler_(buffer_category|code_object_operation|agent_type)_t",
+    },
+];
+
+fn main() -> Result<()> {
+    let arguments: Vec<String> = env::args().skip(1).collect();
+    let [project, output, includes @ ..] = arguments.as_slice() else {
+        bail!("usage: streamgate-generator PROJECT_ROOT OUTPUT_ROOT INCLUDE_DIR...");
+    };
+    for unit in UNITS {
+        let source = generate(unit, Path::new(project), includes)
+            .with_context(|| format!("cannot generate {}", unit.output))?;
+        let path = Path::new(output).join(unit.output);
+        fs::create_dir_all(path.parent().context("an output has no folder")?)?;
+        fs::write(path, source)?;
+    }
+    Ok(())
+}
+
+fn generate(unit: &Unit, project: &Path, includes: &[String]) -> Result<String> {
+    let mut builder = bindgen::builder()
+        .header(project.join(unit.header).to_string_lossy())
+        .clang_args(["-x", unit.language, "-w"])
+        .clang_args(includes.iter().map(|dir| format!("-I{dir}")))
+        .generate_comments(false)
+        .layout_tests(false)
+        .prepend_enum_name(false)
+        .formatter(bindgen::Formatter::Prettyplease);
+    for pattern in unit.functions.split_whitespace() {
+        builder = builder.allowlist_function(pattern);
+    }
+    for pattern in unit.items.split_whitespace() {
+        builder = builder.allowlist_item(pattern);
+    }
+    if let Some(table) = unit.table {
+        builder = builder.dynamic_library_name(table);
+    }
+    Ok(builder.generate()?.to_string())
+}

@@ -1,0 +1,103 @@
+/* Elements of every collective datatype. The 16-bit floats are converted in software, so that all
+ * targets round alike. Loads are volatile because they also read what another GPU just wrote. */
+#ifndef STREAMGATE_ELEMENTS_H
+#define STREAMGATE_ELEMENTS_H
+
+#include "target.h"
+
+typedef long long sg_i64;
+union bits32 {
+  sg_u32 bits;
+  float value;
+};
+union bits64 {
+  sg_u64 bits;
+  double value;
+};
+
+INLINE float float_of(sg_u32 bits) { return (union bits32){.bits = bits}.value; }
+INLINE sg_u32 bits_of(float value) { return (union bits32){.value = value}.bits; }
+
+/* Drops the low `shift` bits, rounding to nearest and ties to even. */
+INLINE sg_u32 round_off(sg_u32 bits, sg_u32 shift) {
+  return (bits + (1u << (shift - 1)) - 1 + (bits >> shift & 1)) >> shift;
+}
+
+INLINE float from_f16(sg_u32 half) {
+  sg_u32 sign = (half & 0x8000) << 16, rest = half & 0x7fff;
+  if (rest >= 0x7c00) return float_of(sign | 0x7f800000 | rest << 13);
+  if (rest < 0x400) return float_of(sign | bits_of((float)rest * 0x1p-24f));
+  return float_of(sign | ((rest << 13) + ((127 - 15) << 23)));
+}
+
+INLINE sg_u32 to_f16(float value) {
+  sg_u32 sign = bits_of(value) >> 16 & 0x8000, rest = bits_of(value) & 0x7fffffff;
+  if (rest > 0x7f800000) return sign | 0x7e00;
+  if (rest >= bits_of(65520.0f)) return sign | 0x7c00;
+  /* Next to 0.5 a float's last bit weighs 2^-24, as a subnormal half's does. */
+  if (rest < bits_of(0x1p-14f)) return sign | (bits_of(float_of(rest) + 0.5f) - bits_of(0.5f));
+  return sign | round_off(rest - ((127 - 15) << 23), 13);
+}
+
+INLINE sg_u32 to_bf16(float value) { return value != value ? 0x7fc0 : round_off(bits_of(value), 16); }
+
+INLINE int is_real(sg_u32 dtype) { return dtype >= SG_F16; }
+INLINE int is_signed(sg_u32 dtype) { return dtype == SG_I8 || dtype == SG_I32 || dtype == SG_I64; }
+
+INLINE sg_u32 width_of(sg_u32 dtype) {
+  if (dtype == SG_I8 || dtype == SG_U8) return 1;
+  if (dtype == SG_F16 || dtype == SG_BF16) return 2;
+  if (dtype == SG_I32 || dtype == SG_U32 || dtype == SG_F32) return 4;
+  return 8;
+}
+
+INLINE sg_u64 load_bits(sg_u32 dtype, sg_u64 base, sg_u64 i) {
+  switch (width_of(dtype)) {
+  case 1: return AT(volatile unsigned char, base)[i];
+  case 2: return AT(volatile unsigned short, base)[i];
+  case 4: return AT(volatile sg_u32, base)[i];
+  default: return AT(volatile sg_u64, base)[i];
+  }
+}
+
+INLINE void store_bits(sg_u32 dtype, sg_u64 base, sg_u64 i, sg_u64 bits) {
+  switch (width_of(dtype)) {
+  case 1: AT(unsigned char, base)[i] = (unsigned char)bits; break;
+  case 2: AT(unsigned short, base)[i] = (unsigned short)bits; break;
+  case 4: AT(sg_u32, base)[i] = (sg_u32)bits; break;
+  default: AT(sg_u64, base)[i] = bits;
+  }
+}
+
+/* Signed types come back sign-extended. */
+INLINE sg_u64 load_integer(sg_u32 dtype, sg_u64 base, sg_u64 i) {
+  sg_u64 bits = load_bits(dtype, base, i);
+  if (dtype == SG_I8) return (sg_u64)(signed char)bits;
+  if (dtype == SG_I32) return (sg_u64)(int)bits;
+  return bits;
+}
+
+INLINE double load_number(sg_u32 dtype, sg_u64 base, sg_u64 i) {
+  sg_u64 bits = load_integer(dtype, base, i);
+  switch (dtype) {
+  case SG_F16: return from_f16((sg_u32)bits);
+  case SG_BF16: return float_of((sg_u32)bits << 16);
+  case SG_F32: return float_of((sg_u32)bits);
+  case SG_F64: return (union bits64){.bits = bits}.value;
+  default: return (double)(sg_i64)bits;
+  }
+}
+
+INLINE void store_number(sg_u32 dtype, sg_u64 base, sg_u64 i, double value) {
+  sg_u64 bits;
+  switch (dtype) {
+  case SG_F16: bits = to_f16((float)value); break;
+  case SG_BF16: bits = to_bf16((float)value); break;
+  case SG_F32: bits = bits_of((float)value); break;
+  case SG_F64: bits = (union bits64){.value = value}.bits; break;
+  default: bits = (sg_u64)(sg_i64)value;
+  }
+  store_bits(dtype, base, i, bits);
+}
+
+#endif

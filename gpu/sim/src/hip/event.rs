@@ -1,0 +1,108 @@
+//! Events, and the waits that they create or quietly fail to create.
+
+use std::sync::Arc;
+
+use streamgate_gpu::bindings::hip::*;
+
+use super::{
+    Status,
+    engine::Signal,
+    stale::Call,
+    state::{self, State},
+};
+
+pub struct Event {
+    device: u32,
+    timed: bool,
+    /// The packet that the event stands for, from a record or from a launch that it was bound to.
+    signal: Option<Arc<Signal>>,
+    /// The handle given to the last plain record. Binding to a launch leaves it as it was.
+    remembered_stream: Option<usize>,
+}
+
+pub fn create(flags: u32) -> Status<usize> {
+    let fences = hipEventDisableSystemFence | hipEventReleaseToDevice | hipEventReleaseToSystem;
+    let known = hipEventBlockingSync | hipEventDisableTiming | hipEventInterprocess | fences;
+    let timed = flags & hipEventDisableTiming == 0;
+    if flags & !known != 0
+        || (flags & fences).count_ones() > 1
+        || (flags & hipEventInterprocess != 0 && timed)
+    {
+        return Err(hipErrorInvalidValue);
+    }
+    let handle = Box::into_raw(Box::new(0u64)) as usize;
+    let event =
+        Event { device: state::current_device(), timed, signal: None, remembered_stream: None };
+    state::lock().events.insert(handle, event);
+    Ok(handle)
+}
+
+pub fn destroy(handle: usize) -> Status {
+    state::lock().events.remove(&handle).ok_or(hipErrorInvalidHandle)?;
+    // SAFETY: `create` boxed it, and it has just left the table.
+    drop(unsafe { Box::from_raw(handle as *mut u64) });
+    Ok(())
+}
+
+impl State {
+    pub fn event(&mut self, handle: usize) -> Status<&mut Event> {
+        self.events.get_mut(&handle).ok_or(hipErrorInvalidHandle)
+    }
+
+    pub fn bind_event(&mut self, handle: usize, signal: Arc<Signal>) -> Status {
+        self.event(handle).map(|event| event.signal = Some(signal))
+    }
+}
+
+pub fn record(handle: usize, stream: usize) -> Status {
+    let mut state = state::lock();
+    let device = state.event(handle)?.device;
+    let key = state.resolve(stream, Call::Record)?;
+    if state.streams[&key].device != device {
+        return Err(hipErrorInvalidHandle);
+    }
+    let marker = state.enqueue(key, None, None);
+    state.event(handle)?.remembered_stream = Some(key);
+    state.bind_event(handle, marker)
+}
+
+pub fn make_wait(stream: usize, handle: usize) -> Status {
+    let mut state = state::lock();
+    let key = state.resolve(stream, Call::Wait)?;
+    let event = state.event(handle)?;
+    let (signal, remembered) = (event.signal.clone(), event.remembered_stream);
+    // HIP takes a destroyed stream as proof that the event is complete, and does not look further.
+    let presumed_done = remembered.is_some_and(|stream| !state.streams.contains_key(&stream));
+    if let Some(signal) = signal.filter(|signal| !presumed_done && !signal.is_done()) {
+        state.enqueue(key, Some(signal), None);
+    }
+    Ok(())
+}
+
+fn signal(handle: usize) -> Status<Option<Arc<Signal>>> {
+    Ok(state::lock().event(handle)?.signal.clone())
+}
+
+pub fn query(handle: usize) -> Status {
+    if signal(handle)?.is_none_or(|signal| signal.is_done()) {
+        Ok(())
+    } else {
+        Err(hipErrorNotReady)
+    }
+}
+
+pub fn synchronize(handle: usize) -> Status {
+    signal(handle)?.inspect(|signal| signal.wait());
+    Ok(())
+}
+
+pub fn elapsed_ms(start: usize, stop: usize) -> Status<f32> {
+    let mut state = state::lock();
+    let mut time = |handle| {
+        let event = state.event(handle)?;
+        let signal = event.signal.as_ref().filter(|_| event.timed).ok_or(hipErrorInvalidHandle)?;
+        signal.span().map(|(_, end)| end as i64).ok_or(hipErrorNotReady)
+    };
+    let start = time(start)?;
+    Ok((time(stop)? - start) as f32 / 1e6)
+}

@@ -1,0 +1,269 @@
+//! The C entry points. `hip-6.map` and `hip-7.map` give each its symbol version.
+//!
+//! Every pointer that a caller passes must be valid as HIP's header documents; each unsafe block
+//! here relies on that alone.
+#![allow(non_snake_case)]
+
+use std::{
+    cell::Cell,
+    ffi::{CStr, c_char, c_int, c_uint, c_ulonglong, c_void},
+    mem::MaybeUninit,
+    slice,
+};
+
+use streamgate_gpu::bindings::hip::*;
+use streamgate_kernels::args::SG_HOST_TICKS_PER_MS;
+
+use super::{
+    Status, event,
+    memory::{self, Place},
+    module::{self, Launch},
+    stale::Call,
+    state, stream, tools,
+};
+use crate::{Release, release};
+
+/// Marks the library as the simulator, so that no result from it can pass for hardware.
+#[unsafe(no_mangle)]
+pub static streamgate_simulator: u8 = 1;
+
+thread_local! {
+    static LAST_ERROR: Cell<hipError_t> = const { Cell::new(hipSuccess) };
+}
+
+/// Runs one call between the profiler's enter and exit callbacks.
+fn traced<A>(
+    name: &'static CStr,
+    arguments: &MaybeUninit<A>,
+    body: impl FnOnce() -> Status,
+) -> hipError_t {
+    let tap = tools::tap();
+    // SAFETY: `exports!` zeroes the struct before it writes the fields, so padding is initialised.
+    let bytes = unsafe { slice::from_raw_parts(arguments.as_ptr().cast(), size_of::<A>()) };
+    tap.inspect(|tap| (tap.enter)(name, bytes));
+    let status = if state::device_count() == 0 { Err(hipErrorNoDevice) } else { body() }
+        .err()
+        .unwrap_or(hipSuccess);
+    // HIP 6 keeps the last status; HIP 7 keeps the last real error until it is fetched.
+    let keep = match release() {
+        Release::Six => true,
+        Release::Seven => status != hipSuccess && status != hipErrorNotReady,
+    };
+    if keep && name != c"hipGetLastError" {
+        LAST_ERROR.set(status);
+    }
+    tap.inspect(|tap| (tap.exit)(status));
+    status
+}
+
+/// Defines traced entry points, and has the compiler compare each with HIP's header.
+macro_rules! exports {
+    ($(fn $name:ident($($argument:ident: $type:ty),*) $body:block)*) => {
+        /// Every traced call.
+        pub const NAMES: &[&CStr] = &[$(name_of!($name)),*];
+        $(
+            #[unsafe(no_mangle)]
+            unsafe extern "C" fn $name($($argument: $type),*) -> hipError_t {
+                #[repr(C)]
+                struct Arguments { $($argument: $type),* }
+                #[allow(unused_mut)]
+                let mut arguments = MaybeUninit::<Arguments>::zeroed();
+                $(
+                    // SAFETY: the field lies inside `arguments`.
+                    unsafe { (*arguments.as_mut_ptr()).$argument = $argument };
+                )*
+                #[allow(unused_unsafe, clippy::macro_metavars_in_unsafe)]
+                // SAFETY: see the module's contract.
+                let body = || unsafe { $body };
+                traced(name_of!($name), &arguments, body)
+            }
+            const _: fn(&mut Hip) = |header| header.$name = Ok($name);
+        )*
+    };
+}
+
+macro_rules! name_of {
+    ($name:ident) => {
+        const {
+            match CStr::from_bytes_with_nul(concat!(stringify!($name), "\0").as_bytes()) {
+                Ok(name) => name,
+                Err(_) => unreachable!(),
+            }
+        }
+    };
+}
+
+/// Computes a value and stores it through an out-pointer, which HIP checks first.
+unsafe fn give<T>(out: *mut T, value: impl FnOnce() -> Status<T>) -> Status {
+    // SAFETY: see the module's contract.
+    let out = unsafe { out.cast::<MaybeUninit<T>>().as_mut() }.ok_or(hipErrorInvalidValue)?;
+    out.write(value()?);
+    Ok(())
+}
+
+fn version() -> Status<c_int> {
+    Ok(match release() {
+        Release::Six => 60_300_000,
+        Release::Seven => 70_200_000,
+    })
+}
+
+exports! {
+    fn hipInit(flags: c_uint) { if flags == 0 { Ok(()) } else { Err(hipErrorInvalidValue) } }
+    fn hipRuntimeGetVersion(out: *mut c_int) { give(out, version) }
+    fn hipDriverGetVersion(out: *mut c_int) { give(out, version) }
+    fn hipGetLastError() { Err(LAST_ERROR.replace(hipSuccess)) }
+    fn hipPeekAtLastError() { Err(LAST_ERROR.get()) }
+
+    fn hipGetDeviceCount(out: *mut c_int) { give(out, || Ok(state::device_count() as c_int)) }
+    fn hipGetDevice(out: *mut c_int) { give(out, || Ok(state::current_device() as c_int)) }
+    fn hipSetDevice(device: c_int) { state::set_device(device) }
+    fn hipDeviceSynchronize() {
+        state::drain(state::current_device());
+        Ok(())
+    }
+    fn hipDeviceGetName(name: *mut c_char, length: c_int, device: hipDevice_t) {
+        state::valid_device(device)?;
+        if name.is_null() || length <= 0 {
+            return Err(hipErrorInvalidValue);
+        }
+        libc::snprintf(name, length as usize, c"simulated GPU".as_ptr());
+        Ok(())
+    }
+    fn hipDeviceGetAttribute(out: *mut c_int, attribute: hipDeviceAttribute_t, device: c_int) {
+        state::valid_device(device)?;
+        give(out, || match attribute {
+            hipDeviceAttributeWallClockRate => Ok(SG_HOST_TICKS_PER_MS as c_int),
+            _ => Err(hipErrorInvalidValue),
+        })
+    }
+
+    fn hipMalloc(out: *mut *mut c_void, bytes: usize) {
+        give(out, || Ok(memory::allocate(bytes, Place::Device)? as _))
+    }
+    fn hipHostMalloc(out: *mut *mut c_void, bytes: usize, _flags: c_uint) {
+        give(out, || Ok(memory::allocate(bytes, Place::Pinned)? as _))
+    }
+    fn hipFree(address: *mut c_void) { memory::release(address as usize, Place::Device) }
+    fn hipHostFree(address: *mut c_void) { memory::release(address as usize, Place::Pinned) }
+    fn hipHostRegister(host: *mut c_void, bytes: usize, _flags: c_uint) { memory::register(host as usize, bytes) }
+    fn hipHostUnregister(host: *mut c_void) { memory::release(host as usize, Place::Registered) }
+    fn hipHostGetDevicePointer(out: *mut *mut c_void, host: *mut c_void, _flags: c_uint) {
+        give(out, || Ok(memory::device_address(host as usize)? as _))
+    }
+    fn hipMemcpy(to: *mut c_void, from: *const c_void, bytes: usize, _kind: hipMemcpyKind) {
+        memory::copy(to as usize, from as usize, bytes, 0, true)
+    }
+    fn hipMemcpyAsync(to: *mut c_void, from: *const c_void, bytes: usize, _kind: hipMemcpyKind, on: hipStream_t) {
+        memory::copy(to as usize, from as usize, bytes, on as usize, false)
+    }
+    fn hipMemset(to: *mut c_void, value: c_int, bytes: usize) { memory::fill(to as usize, value as u8, bytes, 0) }
+    fn hipMemsetAsync(to: *mut c_void, value: c_int, bytes: usize, on: hipStream_t) {
+        memory::fill(to as usize, value as u8, bytes, on as usize)
+    }
+
+    fn hipStreamCreate(out: *mut hipStream_t) { give(out, || Ok(stream::create(hipStreamDefault)? as _)) }
+    fn hipStreamCreateWithFlags(out: *mut hipStream_t, flags: c_uint) { give(out, || Ok(stream::create(flags)? as _)) }
+    fn hipStreamDestroy(on: hipStream_t) { stream::destroy(on as usize) }
+    fn hipStreamQuery(on: hipStream_t) { stream::query(on as usize) }
+    fn hipStreamSynchronize(on: hipStream_t) { stream::synchronize(on as usize) }
+    fn hipStreamWaitEvent(on: hipStream_t, awaited: hipEvent_t, flags: c_uint) {
+        if flags == 0 { event::make_wait(on as usize, awaited as usize) } else { Err(hipErrorInvalidValue) }
+    }
+    fn hipStreamGetDevice(on: hipStream_t, out: *mut hipDevice_t) {
+        give(out, || stream::inspect(on as usize, Call::GetDevice, |stream| stream.device as hipDevice_t))
+    }
+    fn hipStreamGetId(on: hipStream_t, out: *mut c_ulonglong) {
+        give(out, || stream::inspect(on as usize, Call::GetId, |stream| stream.id))
+    }
+    fn hipStreamIsCapturing(on: hipStream_t, out: *mut hipStreamCaptureStatus) {
+        // The simulator has no call that begins a capture.
+        give(out, || Ok(hipStreamCaptureStatusNone))?;
+        stream::inspect(on as usize, Call::IsCapturing, |_| ())
+    }
+
+    fn hipEventCreate(out: *mut hipEvent_t) { give(out, || Ok(event::create(0)? as _)) }
+    fn hipEventCreateWithFlags(out: *mut hipEvent_t, flags: c_uint) { give(out, || Ok(event::create(flags)? as _)) }
+    fn hipEventDestroy(handle: hipEvent_t) { event::destroy(handle as usize) }
+    fn hipEventRecord(handle: hipEvent_t, on: hipStream_t) { event::record(handle as usize, on as usize) }
+    fn hipEventQuery(handle: hipEvent_t) { event::query(handle as usize) }
+    fn hipEventSynchronize(handle: hipEvent_t) { event::synchronize(handle as usize) }
+    fn hipEventElapsedTime(out: *mut f32, start: hipEvent_t, stop: hipEvent_t) {
+        give(out, || event::elapsed_ms(start as usize, stop as usize))
+    }
+
+    fn hipModuleLoadData(out: *mut hipModule_t, image: *const c_void) { give(out, || Ok(module::load(image.cast())? as _)) }
+    fn hipModuleUnload(handle: hipModule_t) { module::unload(handle as usize) }
+    fn hipModuleGetFunction(out: *mut hipFunction_t, handle: hipModule_t, name: *const c_char) {
+        if name.is_null() {
+            return Err(hipErrorInvalidValue);
+        }
+        give(out, || Ok(module::function(handle as usize, CStr::from_ptr(name))? as _))
+    }
+    fn hipModuleLaunchKernel(
+        function: hipFunction_t, blocks_x: c_uint, blocks_y: c_uint, blocks_z: c_uint,
+        block_x: c_uint, block_y: c_uint, block_z: c_uint, _shared: c_uint, on: hipStream_t,
+        parameters: *mut *mut c_void, extra: *mut *mut c_void
+    ) {
+        module::launch(&Launch {
+            function: function as usize,
+            blocks: [blocks_x, blocks_y, blocks_z],
+            block: [block_x, block_y, block_z],
+            stream: on as usize,
+            parameters,
+            extra,
+            start_event: 0,
+            stop_event: 0,
+        })
+    }
+    fn hipExtModuleLaunchKernel(
+        function: hipFunction_t, items_x: u32, items_y: u32, items_z: u32,
+        block_x: u32, block_y: u32, block_z: u32, _shared: usize, on: hipStream_t,
+        parameters: *mut *mut c_void, extra: *mut *mut c_void,
+        start: hipEvent_t, stop: hipEvent_t, _flags: u32
+    ) {
+        let sizes = [(items_x, block_x), (items_y, block_y), (items_z, block_z)];
+        module::launch(&Launch {
+            function: function as usize,
+            blocks: sizes.map(|(items, block)| items.div_ceil(block.max(1))),
+            block: sizes.map(|(items, block)| items.min(block)),
+            stream: on as usize,
+            parameters,
+            extra,
+            start_event: start as usize,
+            stop_event: stop as usize,
+        })
+    }
+}
+
+fn describe(status: hipError_t) -> (&'static CStr, &'static CStr) {
+    match status {
+        hipSuccess => (c"hipSuccess", c"no error"),
+        hipErrorInvalidValue => (c"hipErrorInvalidValue", c"invalid argument"),
+        hipErrorOutOfMemory => (c"hipErrorOutOfMemory", c"out of memory"),
+        hipErrorNoDevice => (c"hipErrorNoDevice", c"no ROCm-capable device is detected"),
+        hipErrorInvalidDevice => (c"hipErrorInvalidDevice", c"invalid device ordinal"),
+        hipErrorInvalidImage => (c"hipErrorInvalidImage", c"device kernel image is invalid"),
+        hipErrorInvalidHandle => (c"hipErrorInvalidHandle", c"invalid resource handle"),
+        hipErrorNotFound => (c"hipErrorNotFound", c"named symbol not found"),
+        hipErrorNotReady => (c"hipErrorNotReady", c"device not ready"),
+        hipErrorContextIsDestroyed => (c"hipErrorContextIsDestroyed", c"context is destroyed"),
+        hipErrorHostMemoryAlreadyRegistered => {
+            (c"hipErrorHostMemoryAlreadyRegistered", c"memory is already mapped")
+        }
+        hipErrorHostMemoryNotRegistered => {
+            (c"hipErrorHostMemoryNotRegistered", c"memory is not registered")
+        }
+        _ => (c"hipErrorUnknown", c"unknown error"),
+    }
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hipGetErrorName(status: hipError_t) -> *const c_char {
+    describe(status).0.as_ptr()
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hipGetErrorString(status: hipError_t) -> *const c_char {
+    describe(status).1.as_ptr()
+}

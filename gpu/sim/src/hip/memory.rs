@@ -1,0 +1,153 @@
+//! Allocations, and the choice of engine for each copy. Device memory is ordinary host memory.
+
+use std::{ptr, sync::Arc};
+
+use streamgate_gpu::bindings::hip::*;
+
+use super::{
+    Status,
+    engine::{Job, Signal},
+    module::{COPY_KERNEL, FILL_KERNEL},
+    stale::Call,
+    state::{self, State},
+};
+use crate::tap::Work;
+
+/// Copies up to this size run as a kernel on the stream's queue. Larger ones use a copy engine.
+const LARGEST_BLIT: usize = 16 << 10;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Place {
+    Device,
+    Pinned,
+    Registered,
+}
+
+pub struct Allocation {
+    bytes: usize,
+    place: Place,
+}
+
+impl State {
+    /// Where a range lies; `None` is pageable host memory. Running off an allocation is an error.
+    fn place_of(&self, address: usize, bytes: usize) -> Status<Option<Place>> {
+        match self.allocations.range(..=address).next_back() {
+            _ if address == 0 => Err(hipErrorInvalidValue),
+            Some((start, found)) if address - start < found.bytes => {
+                if bytes <= found.bytes - (address - start) {
+                    Ok(Some(found.place))
+                } else {
+                    Err(hipErrorInvalidValue)
+                }
+            }
+            _ => Ok(None),
+        }
+    }
+
+    fn enqueue_blit(
+        &mut self,
+        key: usize,
+        kernel: u64,
+        run: Box<dyn FnOnce() + Send>,
+    ) -> Arc<Signal> {
+        let work = Work::Dispatch { queue: self.queue_id(key), kernel, blocks: 1, block: 1 };
+        self.enqueue(key, None, Some(Job { run, work }))
+    }
+}
+
+pub fn allocate(bytes: usize, place: Place) -> Status<usize> {
+    if bytes == 0 {
+        return Ok(0);
+    }
+    let (access, flags) =
+        (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS);
+    // SAFETY: a new anonymous mapping touches no existing memory.
+    let address = unsafe { libc::mmap(ptr::null_mut(), bytes, access, flags, -1, 0) };
+    if address == libc::MAP_FAILED {
+        return Err(hipErrorOutOfMemory);
+    }
+    state::lock().allocations.insert(address as usize, Allocation { bytes, place });
+    Ok(address as usize)
+}
+
+pub fn register(address: usize, bytes: usize) -> Status {
+    let mut state = state::lock();
+    if bytes == 0 || state.place_of(address, bytes)?.is_some() {
+        return Err(if bytes == 0 {
+            hipErrorInvalidValue
+        } else {
+            hipErrorHostMemoryAlreadyRegistered
+        });
+    }
+    state.allocations.insert(address, Allocation { bytes, place: Place::Registered });
+    Ok(())
+}
+
+/// Frees or unregisters, after draining the device as HIP does.
+pub fn release(address: usize, place: Place) -> Status {
+    if address == 0 && place != Place::Registered {
+        return Ok(());
+    }
+    state::drain(state::current_device());
+    let mut state = state::lock();
+    let found = state.allocations.get(&address).filter(|found| found.place == place);
+    let unknown = if place == Place::Registered {
+        hipErrorHostMemoryNotRegistered
+    } else {
+        hipErrorInvalidValue
+    };
+    let bytes = found.ok_or(unknown)?.bytes;
+    state.allocations.remove(&address);
+    if place != Place::Registered {
+        // SAFETY: `allocate` mapped exactly this range.
+        unsafe { libc::munmap(address as _, bytes) };
+    }
+    Ok(())
+}
+
+pub fn device_address(host: usize) -> Status<usize> {
+    match state::lock().place_of(host, 1)? {
+        Some(Place::Pinned | Place::Registered) => Ok(host),
+        _ => Err(hipErrorInvalidValue),
+    }
+}
+
+/// # Safety
+/// Any end that is not an allocation of ours must be valid host memory of that size.
+pub unsafe fn copy(to: usize, from: usize, bytes: usize, stream: usize, wait: bool) -> Status {
+    let mut state = state::lock();
+    let key = state.resolve(stream, Call::Copy)?;
+    if bytes == 0 {
+        return Ok(());
+    }
+    let ends = [state.place_of(to, bytes)?, state.place_of(from, bytes)?];
+    let [to_device, from_device] = ends.map(|place| place == Some(Place::Device));
+    // SAFETY: our allocations are freed only after a drain, and the call waits if an end is not ours.
+    let run = Box::new(move || unsafe { ptr::copy(from as *const u8, to as *mut u8, bytes) });
+    let signal = if to_device != from_device && bytes > LARGEST_BLIT {
+        state.enqueue_copy(
+            key,
+            to_device,
+            Job { run, work: Work::Copy { to_device, to, from, bytes } },
+        )
+    } else {
+        state.enqueue_blit(key, COPY_KERNEL, run)
+    };
+    drop(state);
+    if wait || ends.contains(&None) {
+        signal.wait();
+    }
+    Ok(())
+}
+
+pub fn fill(address: usize, value: u8, bytes: usize, stream: usize) -> Status {
+    let mut state = state::lock();
+    let key = state.resolve(stream, Call::Copy)?;
+    if bytes > 0 {
+        state.place_of(address, bytes)?.ok_or(hipErrorInvalidValue)?;
+        // SAFETY: the range is inside an allocation, which is freed only after a drain.
+        let run = Box::new(move || unsafe { ptr::write_bytes(address as *mut u8, value, bytes) });
+        state.enqueue_blit(key, FILL_KERNEL, run);
+    }
+    Ok(())
+}

@@ -1,0 +1,17 @@
+//! The libamdhip64 stand-in.
+#![allow(non_upper_case_globals)]
+
+mod engine;
+mod event;
+mod exports;
+mod memory;
+mod module;
+mod stale;
+mod state;
+mod stream;
+mod tools;
+
+pub use exports::NAMES;
+
+/// A call's outcome: a value, or a `hipError_t` other than success.
+type Status<T = ()> = Result<T, streamgate_gpu::bindings::hip::hipError_t>;

@@ -1,0 +1,191 @@
+//! Streams: their lifetime, the special handles, and the order between their packets.
+
+use std::{cell::RefCell, collections::HashMap, sync::Arc};
+
+use streamgate_gpu::bindings::hip::*;
+
+use super::{
+    Status,
+    engine::{Engine, Job, Signal},
+    stale::{self, Call},
+    state::{self, State},
+};
+
+const NULL: usize = 0;
+const LEGACY: usize = 1;
+const PER_THREAD: usize = 2;
+
+pub struct Stream {
+    pub device: u32,
+    pub id: u64,
+    kind: Kind,
+    /// Its hardware queue, as an index into the device's pool.
+    queue: usize,
+    /// The completion of its newest packet.
+    pub tail: Option<Arc<Signal>>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Kind {
+    Null,
+    Blocking,
+    NonBlocking,
+}
+
+/// A thread's own streams, by device. They end with the thread.
+#[derive(Default)]
+struct ThreadStreams(HashMap<u32, usize>);
+
+impl Drop for ThreadStreams {
+    fn drop(&mut self) {
+        for &handle in self.0.values() {
+            let _ = destroy(handle);
+        }
+    }
+}
+
+thread_local! {
+    static THREAD_STREAMS: RefCell<ThreadStreams> = RefCell::default();
+}
+
+impl State {
+    fn add_stream(&mut self, device: u32, kind: Kind) -> usize {
+        let handle =
+            self.free_handles.pop().unwrap_or_else(|| Box::into_raw(Box::new([0u64; 8])) as usize);
+        let stream = Stream {
+            device,
+            id: self.streams_made,
+            kind,
+            queue: self.acquire_queue(device),
+            tail: None,
+        };
+        self.streams_made += 1;
+        self.streams.insert(handle, stream);
+        handle
+    }
+
+    /// The key in `streams` for a handle that a program passed to `call`.
+    ///
+    /// For a stale handle the error is what the call must return at once, and can be `hipSuccess`.
+    pub fn resolve(&mut self, handle: usize, call: Call) -> Status<usize> {
+        let device = state::current_device();
+        match handle {
+            NULL | LEGACY => {
+                let existing = self.devices[device as usize].null_stream;
+                let null = existing.unwrap_or_else(|| self.add_stream(device, Kind::Null));
+                self.devices[device as usize].null_stream = Some(null);
+                Ok(null)
+            }
+            PER_THREAD => Ok(THREAD_STREAMS.with_borrow_mut(|streams| {
+                *streams.0.entry(device).or_insert_with(|| self.add_stream(device, Kind::Blocking))
+            })),
+            _ if self.streams.contains_key(&handle) => Ok(handle),
+            _ => Err(stale::outcome(call, handle)),
+        }
+    }
+
+    /// The unfinished work that the stream's next packet must follow: its own, and what the rules
+    /// of the null stream add.
+    fn predecessors(&self, key: usize) -> Vec<Arc<Signal>> {
+        let stream = &self.streams[&key];
+        let implicit = self.streams.values().filter(|other| {
+            other.device == stream.device
+                && matches!(
+                    (stream.kind, other.kind),
+                    (Kind::Null, Kind::Blocking) | (Kind::Blocking, Kind::Null)
+                )
+        });
+        implicit
+            .chain([stream])
+            .filter_map(|stream| stream.tail.clone())
+            .filter(|tail| !tail.is_done())
+            .collect()
+    }
+
+    pub fn queue_id(&self, key: usize) -> u64 {
+        let stream = &self.streams[&key];
+        self.devices[stream.device as usize].queues[stream.queue].id
+    }
+
+    /// Puts a packet on the stream's hardware queue.
+    pub fn enqueue(
+        &mut self,
+        key: usize,
+        also_after: Option<Arc<Signal>>,
+        job: Option<Job>,
+    ) -> Arc<Signal> {
+        let mut after = self.predecessors(key);
+        after.extend(also_after);
+        let stream = self.streams.get_mut(&key).expect("the key is resolved");
+        let signal =
+            self.devices[stream.device as usize].queues[stream.queue].engine.submit(after, job);
+        stream.tail.insert(signal).clone()
+    }
+
+    /// Puts a copy on a copy engine, in the stream's order but on none of its queues.
+    pub fn enqueue_copy(&mut self, key: usize, to_device: bool, job: Job) -> Arc<Signal> {
+        let after = self.predecessors(key);
+        let stream = self.streams.get_mut(&key).expect("the key is resolved");
+        let engine = self.devices[stream.device as usize].copy_engines[usize::from(to_device)]
+            .get_or_insert_with(|| Engine::start("sim-sdma".into(), stream.device));
+        stream.tail.insert(engine.submit(after, Some(job))).clone()
+    }
+}
+
+pub fn create(flags: u32) -> Status<usize> {
+    let kind = match flags {
+        hipStreamDefault => Kind::Blocking,
+        hipStreamNonBlocking => Kind::NonBlocking,
+        _ => return Err(hipErrorInvalidValue),
+    };
+    Ok(state::lock().add_stream(state::current_device(), kind))
+}
+
+/// The handle is invalid at once, but is not reused until the stream's work has ended.
+pub fn destroy(handle: usize) -> Status {
+    if handle <= PER_THREAD {
+        return Err(hipErrorInvalidHandle);
+    }
+    let mut state = state::lock();
+    let stream =
+        state.streams.remove(&handle).ok_or_else(|| stale::outcome(Call::Destroy, handle))?;
+    state.devices[stream.device as usize].draining.extend(stream.tail.clone());
+    drop(state);
+
+    stream.tail.inspect(|tail| tail.wait());
+
+    let mut state = state::lock();
+    let device = &mut state.devices[stream.device as usize];
+    device.draining.retain(|signal| !signal.is_done());
+    device.queues[stream.queue].users -= 1;
+    state.free_handles.push(handle);
+    Ok(())
+}
+
+fn pending(handle: usize, call: Call) -> Status<Vec<Arc<Signal>>> {
+    let mut state = state::lock();
+    let key = state.resolve(handle, call)?;
+    Ok(match &state.streams[&key] {
+        Stream { kind: Kind::Null, .. } => state.predecessors(key),
+        stream => stream.tail.iter().cloned().collect(),
+    })
+}
+
+pub fn synchronize(handle: usize) -> Status {
+    pending(handle, Call::Synchronize)?.iter().for_each(|signal| signal.wait());
+    Ok(())
+}
+
+pub fn query(handle: usize) -> Status {
+    if pending(handle, Call::Query)?.iter().all(|signal| signal.is_done()) {
+        Ok(())
+    } else {
+        Err(hipErrorNotReady)
+    }
+}
+
+pub fn inspect<T>(handle: usize, call: Call, read: impl FnOnce(&Stream) -> T) -> Status<T> {
+    let mut state = state::lock();
+    let key = state.resolve(handle, call)?;
+    Ok(read(&state.streams[&key]))
+}

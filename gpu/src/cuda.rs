@@ -1,0 +1,272 @@
+//! The CUDA driver. Each device is used through its primary context, as NCCL expects.
+
+use std::{ffi::CStr, ptr, sync::OnceLock};
+
+use streamgate_kernels::args::SG_BLOCK;
+
+use crate::{
+    Api, Error, Result,
+    bindings::cuda::*,
+    driver::{Direction, Driver, Handle, Launch, name_output, output},
+    error::{Cause, call},
+    loader,
+};
+
+/// `%globaltimer` counts nanoseconds on every NVIDIA GPU.
+const TICKS_PER_MS: u64 = 1_000_000;
+
+pub(crate) struct CudaDriver {
+    table: Cuda,
+    /// Retained on first use and never released: a context on an unused GPU costs memory.
+    contexts: Vec<OnceLock<Handle>>,
+}
+
+impl CudaDriver {
+    pub fn initialise() -> Result<Self> {
+        // SAFETY: the table's types are generated from CUDA's header.
+        let table = unsafe { Cuda::from_library(loader::global_scope()) };
+        let table = table.map_err(|_| Error::MissingSymbol("cuInit"))?;
+        let mut driver = Self { table, contexts: Vec::new() };
+        // SAFETY: no pointers.
+        unsafe { call!(driver.cuInit(0)) }?;
+        driver.contexts = vec![OnceLock::new(); driver.device_count()? as usize];
+        Ok(driver)
+    }
+
+    fn failure(&self, function: &'static str, code: CUresult) -> Error {
+        let mut text = ptr::null();
+        if let Ok(describe) = self.table.cuGetErrorString {
+            // SAFETY: it writes a string literal, or null for an unknown code.
+            unsafe { describe(code, &mut text) };
+        }
+        // SAFETY: see above.
+        let text = unsafe { loader::owned_string(text) };
+        let cause =
+            if code == CUDA_ERROR_OUT_OF_MEMORY { Cause::OutOfMemory } else { Cause::Other };
+        Error::Call { function, code, text, cause }
+    }
+
+    fn device(&self, ordinal: u32) -> Result<CUdevice> {
+        // SAFETY: `output` gives a valid pointer.
+        output(|out| unsafe { call!(self.cuDeviceGet(out, ordinal as i32)) })
+    }
+
+    fn context(&self, ordinal: u32) -> Result<Handle> {
+        let slot =
+            self.contexts.get(ordinal as usize).ok_or(Error::Unsupported("no such device"))?;
+        if let Some(&context) = slot.get() {
+            return Ok(context);
+        }
+        let device = self.device(ordinal)?;
+        // SAFETY: `output` gives a valid pointer.
+        let context = output(|out| unsafe { call!(self.cuDevicePrimaryCtxRetain(out, device)) })?;
+        Ok(*slot.get_or_init(|| context as Handle))
+    }
+}
+
+impl Driver for CudaDriver {
+    fn api(&self) -> Api {
+        Api::Cuda
+    }
+
+    fn version(&self) -> Result<String> {
+        // SAFETY: `output` gives a valid pointer.
+        let code = output(|out| unsafe { call!(self.cuDriverGetVersion(out)) })?;
+        Ok(format!("CUDA {}.{}", code / 1000, code % 1000 / 10))
+    }
+
+    fn device_count(&self) -> Result<u32> {
+        // SAFETY: `output` gives a valid pointer.
+        output(|out| unsafe { call!(self.cuDeviceGetCount(out)) }).map(|count| count as u32)
+    }
+
+    fn device_name(&self, device: u32) -> Result<String> {
+        let device = self.device(device)?;
+        // SAFETY: `name_output` gives a buffer of that length.
+        name_output(|name, length| unsafe { call!(self.cuDeviceGetName(name, length, device)) })
+    }
+
+    fn ticks_per_ms(&self, _device: u32) -> Result<u64> {
+        Ok(TICKS_PER_MS)
+    }
+
+    fn current_device(&self) -> Result<u32> {
+        // SAFETY: `output` gives a valid pointer.
+        match output(|out| unsafe { call!(self.cuCtxGetDevice(out)) }) {
+            // A thread that has chosen nothing is on device 0, as in the CUDA runtime and in HIP.
+            Err(Error::Call { code: CUDA_ERROR_INVALID_CONTEXT, .. }) => {
+                self.set_device(0).map(|()| 0)
+            }
+            device => device.map(|device| device as u32),
+        }
+    }
+
+    fn set_device(&self, device: u32) -> Result<()> {
+        let context = self.context(device)?;
+        // SAFETY: the context is retained for good.
+        unsafe { call!(self.cuCtxSetCurrent(context as _)) }
+    }
+
+    fn synchronize(&self) -> Result<()> {
+        // SAFETY: no pointers.
+        unsafe { call!(self.cuCtxSynchronize()) }
+    }
+
+    fn allocate(&self, bytes: usize) -> Result<u64> {
+        // SAFETY: `output` gives a valid pointer.
+        output(|out| unsafe { call!(self.cuMemAlloc_v2(out, bytes)) })
+    }
+
+    unsafe fn free(&self, address: u64) -> Result<()> {
+        // SAFETY: the trait's contract.
+        unsafe { call!(self.cuMemFree_v2(address)) }
+    }
+
+    fn allocate_host(&self, bytes: usize) -> Result<*mut u8> {
+        let flags = CU_MEMHOSTALLOC_PORTABLE | CU_MEMHOSTALLOC_DEVICEMAP;
+        // SAFETY: `output` gives a valid pointer.
+        output(|out| unsafe { call!(self.cuMemHostAlloc(out, bytes, flags)) })
+            .map(|host| host.cast())
+    }
+
+    unsafe fn free_host(&self, host: *mut u8) -> Result<()> {
+        // SAFETY: the trait's contract.
+        unsafe { call!(self.cuMemFreeHost(host.cast())) }
+    }
+
+    unsafe fn register_host(&self, host: *mut u8, bytes: usize) -> Result<()> {
+        let flags = CU_MEMHOSTREGISTER_PORTABLE | CU_MEMHOSTREGISTER_DEVICEMAP;
+        // SAFETY: the trait's contract.
+        unsafe { call!(self.cuMemHostRegister_v2(host.cast(), bytes, flags)) }
+    }
+
+    unsafe fn unregister_host(&self, host: *mut u8) -> Result<()> {
+        // SAFETY: the trait's contract.
+        unsafe { call!(self.cuMemHostUnregister(host.cast())) }
+    }
+
+    unsafe fn device_address(&self, host: *mut u8) -> Result<u64> {
+        // SAFETY: the trait's contract.
+        output(|out| unsafe { call!(self.cuMemHostGetDevicePointer_v2(out, host.cast(), 0)) })
+    }
+
+    unsafe fn copy(
+        &self,
+        way: Direction,
+        to: u64,
+        from: u64,
+        bytes: usize,
+        stream: Handle,
+    ) -> Result<()> {
+        let stream = stream as CUstream;
+        // SAFETY: the trait's contract.
+        unsafe {
+            match way {
+                Direction::HostToDevice => {
+                    call!(self.cuMemcpyHtoDAsync_v2(to, from as _, bytes, stream))
+                }
+                Direction::DeviceToHost => {
+                    call!(self.cuMemcpyDtoHAsync_v2(to as _, from, bytes, stream))
+                }
+                Direction::DeviceToDevice => {
+                    call!(self.cuMemcpyDtoDAsync_v2(to, from, bytes, stream))
+                }
+            }
+        }
+    }
+
+    unsafe fn zero(&self, address: u64, bytes: usize, stream: Handle) -> Result<()> {
+        // SAFETY: the trait's contract.
+        unsafe { call!(self.cuMemsetD8Async(address, 0, bytes, stream as _)) }
+    }
+
+    fn create_stream(&self) -> Result<Handle> {
+        // SAFETY: `output` gives a valid pointer.
+        output(|out| unsafe { call!(self.cuStreamCreate(out, CU_STREAM_NON_BLOCKING)) })
+            .map(|stream| stream as Handle)
+    }
+
+    unsafe fn destroy_stream(&self, stream: Handle) -> Result<()> {
+        // SAFETY: the trait's contract.
+        unsafe { call!(self.cuStreamDestroy_v2(stream as _)) }
+    }
+
+    unsafe fn synchronize_stream(&self, stream: Handle) -> Result<()> {
+        // SAFETY: the trait's contract.
+        unsafe { call!(self.cuStreamSynchronize(stream as _)) }
+    }
+
+    unsafe fn is_capturing(&self, stream: Handle) -> Result<bool> {
+        // SAFETY: the trait's contract.
+        output(|out| unsafe { call!(self.cuStreamIsCapturing(stream as _, out)) })
+            .map(|status| status != CU_STREAM_CAPTURE_STATUS_NONE)
+    }
+
+    fn is_live_stream(&self, _stream: Handle) -> Option<bool> {
+        // Every CUDA call reads the handle before it validates it.
+        None
+    }
+
+    fn create_event(&self) -> Result<Handle> {
+        // SAFETY: `output` gives a valid pointer.
+        output(|out| unsafe { call!(self.cuEventCreate(out, CU_EVENT_DISABLE_TIMING)) })
+            .map(|event| event as Handle)
+    }
+
+    unsafe fn destroy_event(&self, event: Handle) -> Result<()> {
+        // SAFETY: the trait's contract.
+        unsafe { call!(self.cuEventDestroy_v2(event as _)) }
+    }
+
+    unsafe fn record(&self, event: Handle, stream: Handle) -> Result<()> {
+        // SAFETY: the trait's contract.
+        unsafe { call!(self.cuEventRecord(event as _, stream as _)) }
+    }
+
+    unsafe fn wait(&self, stream: Handle, event: Handle) -> Result<()> {
+        // SAFETY: the trait's contract.
+        unsafe { call!(self.cuStreamWaitEvent(stream as _, event as _, 0)) }
+    }
+
+    fn load_kernels(&self) -> Result<Handle> {
+        let image = streamgate_kernels::ptx().as_ptr();
+        // SAFETY: the image is PTX text that ends in a NUL.
+        output(|out| unsafe { call!(self.cuModuleLoadData(out, image.cast())) })
+            .map(|module| module as Handle)
+    }
+
+    unsafe fn unload(&self, module: Handle) -> Result<()> {
+        // SAFETY: the trait's contract.
+        unsafe { call!(self.cuModuleUnload(module as _)) }
+    }
+
+    unsafe fn function(&self, module: Handle, name: &CStr) -> Result<Handle> {
+        // SAFETY: the trait's contract.
+        output(|out| unsafe { call!(self.cuModuleGetFunction(out, module as _, name.as_ptr())) })
+            .map(|function| function as Handle)
+    }
+
+    unsafe fn launch(&self, launch: &Launch<'_>) -> Result<()> {
+        if launch.stop_event.is_some() {
+            return Err(Error::Unsupported("CUDA cannot bind an event to the end of a launch"));
+        }
+        let mut parameters = [launch.argument.as_ptr().cast_mut().cast()];
+        let (function, stream) = (launch.function as CUfunction, launch.stream as CUstream);
+        // SAFETY: the trait's contract; the driver copies the argument before it returns.
+        unsafe {
+            call!(self.cuLaunchKernel(
+                function,
+                launch.blocks,
+                1,
+                1,
+                SG_BLOCK,
+                1,
+                1,
+                0,
+                stream,
+                parameters.as_mut_ptr(),
+                ptr::null_mut()
+            ))
+        }
+    }
+}

@@ -1,0 +1,266 @@
+//! The HIP driver, for ROCm 6 and 7.
+
+use std::{ffi::CStr, ptr};
+
+use streamgate_kernels::args::SG_BLOCK;
+
+use crate::{
+    Api, Error, Result,
+    bindings::hip::*,
+    driver::{Direction, Driver, Handle, Launch, name_output, output},
+    error::{Cause, call},
+    loader,
+};
+
+pub(crate) struct HipDriver {
+    table: Hip,
+}
+
+impl HipDriver {
+    pub fn initialise() -> Result<Self> {
+        // SAFETY: the table's types are generated from HIP's header.
+        let table = unsafe { Hip::from_library(loader::global_scope()) };
+        let mut table = table.map_err(|_| Error::MissingSymbol("hipInit"))?;
+        if let (Err(_), Ok(mangled)) = (
+            &table.hipExtModuleLaunchKernel,
+            &table._Z24hipExtModuleLaunchKernelP18ihipModuleSymbol_tjjjjjjmP12ihipStream_tPPvS4_P11ihipEvent_tS6_j,
+        ) {
+            table.hipExtModuleLaunchKernel = Ok(*mangled);
+        }
+        let driver = Self { table };
+        // SAFETY: no pointers.
+        unsafe { call!(driver.hipInit(0)) }?;
+        Ok(driver)
+    }
+
+    fn failure(&self, function: &'static str, code: hipError_t) -> Error {
+        let text = match self.table.hipGetErrorString {
+            // SAFETY: it returns a string literal for any code.
+            Ok(describe) => unsafe { loader::owned_string(describe(code)) },
+            Err(_) => String::new(),
+        };
+        let cause = if code == hipErrorOutOfMemory { Cause::OutOfMemory } else { Cause::Other };
+        Error::Call { function, code, text, cause }
+    }
+}
+
+impl Driver for HipDriver {
+    fn api(&self) -> Api {
+        Api::Hip
+    }
+
+    fn version(&self) -> Result<String> {
+        // SAFETY: `output` gives a valid pointer.
+        let code = output(|out| unsafe { call!(self.hipRuntimeGetVersion(out)) })?;
+        Ok(format!("HIP {}.{}.{}", code / 10_000_000, code / 100_000 % 100, code % 100_000))
+    }
+
+    fn device_count(&self) -> Result<u32> {
+        // SAFETY: `output` gives a valid pointer.
+        output(|out| unsafe { call!(self.hipGetDeviceCount(out)) }).map(|count| count as u32)
+    }
+
+    fn device_name(&self, device: u32) -> Result<String> {
+        // SAFETY: `name_output` gives a buffer of that length.
+        name_output(|name, length| unsafe {
+            call!(self.hipDeviceGetName(name, length, device as i32))
+        })
+    }
+
+    fn ticks_per_ms(&self, device: u32) -> Result<u64> {
+        // SAFETY: `output` gives a valid pointer.
+        let kilohertz = output(|out| unsafe {
+            call!(self.hipDeviceGetAttribute(out, hipDeviceAttributeWallClockRate, device as i32))
+        })?;
+        u64::try_from(kilohertz).ok().filter(|&rate| rate > 0).ok_or(Error::Unsupported(
+            "the device reports no wall-clock rate, so no spin can be bounded",
+        ))
+    }
+
+    fn current_device(&self) -> Result<u32> {
+        // SAFETY: `output` gives a valid pointer.
+        output(|out| unsafe { call!(self.hipGetDevice(out)) }).map(|device| device as u32)
+    }
+
+    fn set_device(&self, device: u32) -> Result<()> {
+        // SAFETY: no pointers.
+        unsafe { call!(self.hipSetDevice(device as i32)) }
+    }
+
+    fn synchronize(&self) -> Result<()> {
+        // SAFETY: no pointers.
+        unsafe { call!(self.hipDeviceSynchronize()) }
+    }
+
+    fn allocate(&self, bytes: usize) -> Result<u64> {
+        // SAFETY: `output` gives a valid pointer.
+        output(|out| unsafe { call!(self.hipMalloc(out, bytes)) }).map(|address| address as u64)
+    }
+
+    unsafe fn free(&self, address: u64) -> Result<()> {
+        // SAFETY: the trait's contract.
+        unsafe { call!(self.hipFree(address as _)) }
+    }
+
+    fn allocate_host(&self, bytes: usize) -> Result<*mut u8> {
+        // Coherent whatever HIP_HOST_COHERENT says: running kernels and the host poll this memory.
+        let flags = hipHostMallocPortable | hipHostMallocMapped | hipHostMallocCoherent;
+        // SAFETY: `output` gives a valid pointer.
+        output(|out| unsafe { call!(self.hipHostMalloc(out, bytes, flags)) })
+            .map(|host| host.cast())
+    }
+
+    unsafe fn free_host(&self, host: *mut u8) -> Result<()> {
+        // SAFETY: the trait's contract.
+        unsafe { call!(self.hipHostFree(host.cast())) }
+    }
+
+    unsafe fn register_host(&self, host: *mut u8, bytes: usize) -> Result<()> {
+        let flags = hipHostRegisterPortable | hipHostRegisterMapped;
+        // SAFETY: the trait's contract.
+        unsafe { call!(self.hipHostRegister(host.cast(), bytes, flags)) }
+    }
+
+    unsafe fn unregister_host(&self, host: *mut u8) -> Result<()> {
+        // SAFETY: the trait's contract.
+        unsafe { call!(self.hipHostUnregister(host.cast())) }
+    }
+
+    unsafe fn device_address(&self, host: *mut u8) -> Result<u64> {
+        // SAFETY: the trait's contract.
+        output(|out| unsafe { call!(self.hipHostGetDevicePointer(out, host.cast(), 0)) })
+            .map(|address| address as u64)
+    }
+
+    unsafe fn copy(
+        &self,
+        way: Direction,
+        to: u64,
+        from: u64,
+        bytes: usize,
+        stream: Handle,
+    ) -> Result<()> {
+        let kind = match way {
+            Direction::HostToDevice => hipMemcpyHostToDevice,
+            Direction::DeviceToHost => hipMemcpyDeviceToHost,
+            Direction::DeviceToDevice => hipMemcpyDeviceToDevice,
+        };
+        // SAFETY: the trait's contract.
+        unsafe { call!(self.hipMemcpyAsync(to as _, from as _, bytes, kind, stream as _)) }
+    }
+
+    unsafe fn zero(&self, address: u64, bytes: usize, stream: Handle) -> Result<()> {
+        // SAFETY: the trait's contract.
+        unsafe { call!(self.hipMemsetAsync(address as _, 0, bytes, stream as _)) }
+    }
+
+    fn create_stream(&self) -> Result<Handle> {
+        // SAFETY: `output` gives a valid pointer.
+        output(|out| unsafe { call!(self.hipStreamCreateWithFlags(out, hipStreamNonBlocking)) })
+            .map(|stream| stream as Handle)
+    }
+
+    unsafe fn destroy_stream(&self, stream: Handle) -> Result<()> {
+        // SAFETY: the trait's contract.
+        unsafe { call!(self.hipStreamDestroy(stream as _)) }
+    }
+
+    unsafe fn synchronize_stream(&self, stream: Handle) -> Result<()> {
+        // SAFETY: the trait's contract.
+        unsafe { call!(self.hipStreamSynchronize(stream as _)) }
+    }
+
+    unsafe fn is_capturing(&self, stream: Handle) -> Result<bool> {
+        // SAFETY: the trait's contract.
+        output(|out| unsafe { call!(self.hipStreamIsCapturing(stream as _, out)) })
+            .map(|status| status != hipStreamCaptureStatusNone)
+    }
+
+    fn is_live_stream(&self, stream: Handle) -> Option<bool> {
+        // SAFETY: this call looks the handle up in HIP's set of streams before it reads it.
+        match output(|out| unsafe { call!(self.hipStreamGetDevice(stream as _, out)) }) {
+            Ok(_) => Some(true),
+            Err(Error::Call { .. }) => {
+                // HIP 7 keeps the last error, and a library that polled it would take ours as its own.
+                // SAFETY: no pointers.
+                let _ = unsafe { call!(self.hipGetLastError()) };
+                Some(false)
+            }
+            Err(_) => None,
+        }
+    }
+
+    fn create_event(&self) -> Result<Handle> {
+        // SAFETY: `output` gives a valid pointer.
+        output(|out| unsafe { call!(self.hipEventCreateWithFlags(out, hipEventDisableTiming)) })
+            .map(|event| event as Handle)
+    }
+
+    unsafe fn destroy_event(&self, event: Handle) -> Result<()> {
+        // SAFETY: the trait's contract.
+        unsafe { call!(self.hipEventDestroy(event as _)) }
+    }
+
+    unsafe fn record(&self, event: Handle, stream: Handle) -> Result<()> {
+        // SAFETY: the trait's contract.
+        unsafe { call!(self.hipEventRecord(event as _, stream as _)) }
+    }
+
+    unsafe fn wait(&self, stream: Handle, event: Handle) -> Result<()> {
+        // SAFETY: the trait's contract.
+        unsafe { call!(self.hipStreamWaitEvent(stream as _, event as _, 0)) }
+    }
+
+    fn load_kernels(&self) -> Result<Handle> {
+        let image = streamgate_kernels::amd_bundle().as_ptr();
+        // SAFETY: the image is a whole bundle that lives as long as the process.
+        output(|out| unsafe { call!(self.hipModuleLoadData(out, image.cast())) })
+            .map(|module| module as Handle)
+    }
+
+    unsafe fn unload(&self, module: Handle) -> Result<()> {
+        // SAFETY: the trait's contract.
+        unsafe { call!(self.hipModuleUnload(module as _)) }
+    }
+
+    unsafe fn function(&self, module: Handle, name: &CStr) -> Result<Handle> {
+        // SAFETY: the trait's contract.
+        output(|out| unsafe { call!(self.hipModuleGetFunction(out, module as _, name.as_ptr())) })
+            .map(|function| function as Handle)
+    }
+
+    unsafe fn launch(&self, launch: &Launch<'_>) -> Result<()> {
+        let (function, stream) = (launch.function as hipFunction_t, launch.stream as hipStream_t);
+        let mut parameters = [launch.argument.as_ptr().cast_mut().cast()];
+        let (parameters, extra) = (parameters.as_mut_ptr(), ptr::null_mut());
+        match launch.stop_event {
+            // SAFETY: the trait's contract; the runtime copies the argument before it returns.
+            None => unsafe {
+                call!(self.hipModuleLaunchKernel(
+                    function,
+                    launch.blocks,
+                    1,
+                    1,
+                    SG_BLOCK,
+                    1,
+                    1,
+                    0,
+                    stream,
+                    parameters,
+                    extra
+                ))
+            },
+            Some(stop) => {
+                // This entry point counts work-items, where the other counts blocks.
+                let (items, start) = (launch.blocks * SG_BLOCK, ptr::null_mut());
+                // SAFETY: as above.
+                unsafe {
+                    call!(self.hipExtModuleLaunchKernel(
+                        function, items, 1, 1, SG_BLOCK, 1, 1, 0, stream, parameters, extra, start,
+                        stop as _, 0
+                    ))
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,115 @@
+//! Owning streams and events.
+
+use std::{fmt, mem::ManuallyDrop};
+
+use crate::{Result, Runtime, driver::Handle};
+
+/// A stream's address as a plain number: fit to compare and print, and no proof that it is live.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct StreamHandle(pub usize);
+
+impl fmt::Display for StreamHandle {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:#x}", self.0)
+    }
+}
+
+impl StreamHandle {
+    /// Whether the handle names a stream now, or `None` if the runtime cannot be asked safely.
+    pub fn is_live(self, runtime: Runtime) -> Option<bool> {
+        runtime.0.is_live_stream(self.0)
+    }
+}
+
+/// A stream. One made by [`Stream::create`] is destroyed when dropped.
+pub struct Stream {
+    pub(crate) runtime: Runtime,
+    pub(crate) handle: Handle,
+    owned: bool,
+}
+
+impl Stream {
+    /// A new non-blocking stream on the current device.
+    pub fn create(runtime: Runtime) -> Result<Self> {
+        Ok(Self { runtime, handle: runtime.0.create_stream()?, owned: true })
+    }
+
+    /// The null stream of whichever device is current.
+    pub fn null(runtime: Runtime) -> Self {
+        Self { runtime, handle: 0, owned: false }
+    }
+
+    /// A stream that someone else owns. This is the one way to use a handle without proof that it
+    /// is live, and so the one way to reproduce a use after destroy.
+    ///
+    /// # Safety
+    /// If the stream is gone, every use of the result is a use after free inside the runtime.
+    pub unsafe fn unchecked(runtime: Runtime, handle: StreamHandle) -> Self {
+        Self { runtime, handle: handle.0, owned: false }
+    }
+
+    /// The stream's address.
+    pub fn handle(&self) -> StreamHandle {
+        StreamHandle(self.handle)
+    }
+
+    /// Destroys the stream and reports how that went, which dropping cannot.
+    pub fn destroy(self) -> Result<()> {
+        ManuallyDrop::new(self).release()
+    }
+
+    fn release(&mut self) -> Result<()> {
+        // SAFETY: an owned handle is live, and both callers give up `self`.
+        if self.owned { unsafe { self.runtime.0.destroy_stream(self.handle) } } else { Ok(()) }
+    }
+
+    /// Waits for the stream's work.
+    pub fn synchronize(&self) -> Result<()> {
+        // SAFETY: the handle is live while `self` is.
+        unsafe { self.runtime.0.synchronize_stream(self.handle) }
+    }
+
+    /// Whether the stream is being captured into a graph.
+    pub fn is_capturing(&self) -> Result<bool> {
+        // SAFETY: the handle is live while `self` is.
+        unsafe { self.runtime.0.is_capturing(self.handle) }
+    }
+
+    /// Makes `event` stand for the stream's work so far.
+    pub fn record(&self, event: &Event) -> Result<()> {
+        // SAFETY: both handles are live while their owners are.
+        unsafe { self.runtime.0.record(event.handle, self.handle) }
+    }
+
+    /// Makes later work on the stream wait for what `event` stands for now.
+    pub fn wait(&self, event: &Event) -> Result<()> {
+        // SAFETY: both handles are live while their owners are.
+        unsafe { self.runtime.0.wait(self.handle, event.handle) }
+    }
+}
+
+impl Drop for Stream {
+    fn drop(&mut self) {
+        let _ = self.release();
+    }
+}
+
+/// An event without timing.
+pub struct Event {
+    runtime: Runtime,
+    pub(crate) handle: Handle,
+}
+
+impl Event {
+    /// A new event on the current device.
+    pub fn create(runtime: Runtime) -> Result<Self> {
+        Ok(Self { runtime, handle: runtime.0.create_event()? })
+    }
+}
+
+impl Drop for Event {
+    fn drop(&mut self) {
+        // SAFETY: the handle is ours; both runtimes let a pending event be destroyed.
+        let _ = unsafe { self.runtime.0.destroy_event(self.handle) };
+    }
+}

@@ -1,0 +1,147 @@
+//! Finds CUPTI, subscribes to it, and switches it on and off.
+
+use std::{env, ffi::OsString, path::PathBuf, ptr, sync::OnceLock};
+
+use streamgate_gpu::loader;
+
+use super::{bindings::*, callbacks};
+use crate::{Result, Source, call, recording};
+
+/// CUPTI 12.0. The fields that are read have kept their places from there to the pinned headers.
+const OLDEST_VERSION: u32 = 18;
+const SONAMES: [&str; 2] = ["libcupti.so.13", "libcupti.so.12"];
+const ACTIVITIES: [CUpti_ActivityKind; 4] = [
+    // The plain kernel kind would serialise the streams.
+    CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL,
+    CUPTI_ACTIVITY_KIND_MEMCPY,
+    CUPTI_ACTIVITY_KIND_MEMCPY2,
+    CUPTI_ACTIVITY_KIND_MEMSET,
+];
+
+pub struct Session {
+    pub table: Cupti,
+    version: u32,
+    subscriber: usize,
+}
+
+static SESSION: OnceLock<Result<Session>> = OnceLock::new();
+
+pub fn get() -> Option<&'static Session> {
+    SESSION.get()?.as_ref().ok()
+}
+
+pub fn source() -> Result<&'static dyn Source> {
+    SESSION.get_or_init(Session::new).as_ref().map(|session| session as _).map_err(String::clone)
+}
+
+fn load() -> Result<()> {
+    if let Some(path) = env::var_os("STREAMGATE_CUPTI") {
+        return loader::load(path).map_err(|error| format!("STREAMGATE_CUPTI: {error}"));
+    }
+    let toolkits = ["CUDA_HOME", "CUDA_PATH"]
+        .into_iter()
+        .filter_map(env::var_os)
+        .chain(["/usr/local/cuda".into()]);
+    let folders = toolkits.flat_map(|root| {
+        ["lib64", "extras/CUPTI/lib64"].map(|folder| PathBuf::from(&root).join(folder))
+    });
+    let paths =
+        folders.flat_map(|folder| SONAMES.map(|soname| folder.join(soname).into_os_string()));
+    let found = loader::bound_file("cuptiSubscribe").is_some()
+        || SONAMES
+            .map(OsString::from)
+            .into_iter()
+            .chain(paths)
+            .any(|candidate| loader::load(candidate).is_ok());
+    found.then_some(()).ok_or_else(|| {
+        "libcupti 12 or 13 is not on the library path or in the CUDA toolkit; set STREAMGATE_CUPTI to it".into()
+    })
+}
+
+impl Session {
+    fn new() -> Result<Self> {
+        load()?;
+        // SAFETY: the table's types are generated from CUPTI's headers.
+        let table = unsafe { Cupti::from_library(loader::global_scope()) }
+            .map_err(|error| error.to_string())?;
+        let (mut version, mut subscriber) = (0, ptr::null_mut());
+        // SAFETY: the pointers are valid, and each callback has CUPTI's type.
+        unsafe {
+            call!(table, cuptiGetVersion(&mut version))?;
+            if version < OLDEST_VERSION {
+                return Err(format!("CUPTI API version {version} is older than CUDA 12's"));
+            }
+            call!(
+                table,
+                cuptiSubscribe(&mut subscriber, Some(callbacks::on_call), ptr::null_mut())
+            )
+            .map_err(|error| {
+                format!(
+                    "{error}; CUPTI needs a driver at least as new, and no other profiler attached"
+                )
+            })?;
+            call!(
+                table,
+                cuptiActivityRegisterCallbacks(
+                    Some(callbacks::lend_buffer),
+                    Some(callbacks::on_records)
+                )
+            )?;
+        }
+        Ok(Self { table, version, subscriber: subscriber as usize })
+    }
+
+    fn set_callbacks(&self, enable: bool) -> Result<()> {
+        [CUPTI_CB_DOMAIN_DRIVER_API, CUPTI_CB_DOMAIN_RUNTIME_API].into_iter().try_for_each(
+            |domain| {
+                // SAFETY: the subscription is never ended.
+                unsafe {
+                    call!(
+                        self.table,
+                        cuptiEnableDomain(enable.into(), self.subscriber as _, domain)
+                    )
+                }
+            },
+        )
+    }
+}
+
+impl Source for Session {
+    fn name(&self) -> String {
+        format!("CUPTI (API version {})", self.version)
+    }
+
+    fn now(&self) -> u64 {
+        let mut now = 0;
+        // SAFETY: the pointer is valid.
+        let _ = unsafe { call!(self.table, cuptiGetTimestamp(&mut now)) };
+        now
+    }
+
+    fn start(&self) -> Result<()> {
+        // SAFETY: no pointers.
+        ACTIVITIES
+            .into_iter()
+            .try_for_each(|kind| unsafe { call!(self.table, cuptiActivityEnable(kind)) })?;
+        self.set_callbacks(true)
+    }
+
+    fn flush(&self) -> Result<()> {
+        let mut dropped = 0;
+        // SAFETY: the pointer is valid; a null context means the one global queue.
+        unsafe {
+            call!(self.table, cuptiActivityFlushAll(0))?;
+            call!(self.table, cuptiActivityGetNumDroppedRecords(ptr::null_mut(), 0, &mut dropped))?;
+        }
+        recording::add_dropped(dropped as u64);
+        Ok(())
+    }
+
+    fn stop(&self) -> Result<()> {
+        self.set_callbacks(false)?;
+        // SAFETY: no pointers.
+        ACTIVITIES
+            .into_iter()
+            .try_for_each(|kind| unsafe { call!(self.table, cuptiActivityDisable(kind)) })
+    }
+}

@@ -1,0 +1,44 @@
+//! The collector: a preloaded library that records which stream each piece of GPU work came from.
+//!
+//! On ROCm it is a rocprofiler-sdk tool, and on CUDA it uses CUPTI. Both sources take the stream
+//! when the call is entered, because a GPU record can arrive before the call returns.
+
+mod cupti;
+mod exports;
+mod recording;
+mod sdk;
+
+/// Why tracing cannot go on, in words for the user.
+type Result<T> = std::result::Result<T, String>;
+
+/// A vendor's tracing interface, which feeds [`recording`].
+trait Source: Sync {
+    fn name(&self) -> String;
+    /// The time on the clock of the source's records.
+    fn now(&self) -> u64;
+    fn start(&self) -> Result<()>;
+    /// Delivers the records of all work that has finished.
+    fn flush(&self) -> Result<()>;
+    fn stop(&self) -> Result<()>;
+}
+
+/// Calls a function of a generated table whose status 0 means success. Must stand in an unsafe block.
+macro_rules! call {
+    ($table:expr, $function:ident($($argument:expr),* $(,)?)) => {
+        match $table.$function.as_ref().map(|function| function($($argument),*)) {
+            Ok(0) => Ok(()),
+            Ok(status) => Err(format!("{} returned {status}", stringify!($function))),
+            Err(_) => Err(format!("no loaded library exports {}", stringify!($function))),
+        }
+    };
+}
+use call;
+
+/// Reads a field at a byte offset.
+///
+/// # Safety
+/// There must be a `T` at that place.
+unsafe fn field<T>(base: *const std::ffi::c_void, offset: u32) -> T {
+    // SAFETY: the caller's promise.
+    unsafe { base.byte_add(offset as usize).cast::<T>().read_unaligned() }
+}

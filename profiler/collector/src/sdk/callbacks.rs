@@ -1,0 +1,190 @@
+//! What the SDK calls: API entries and exits, kernel names, and buffers of finished work.
+
+use std::{
+    collections::BTreeMap,
+    ffi::c_void,
+    slice,
+    sync::atomic::{AtomicU64, Ordering},
+};
+
+use parking_lot::Mutex;
+use streamgate_gpu::{bindings::hip, loader};
+use streamgate_trace::{GpuEvent, GpuKind, Row, Span};
+
+use super::{
+    bindings::*,
+    layout::{
+        CallbackRecordV0, CallbackRecordV1, Dispatch, KernelSymbol, MemoryCopy, STREAM_OFFSETS,
+    },
+    tool::{self, Tool},
+};
+use crate::{
+    Source, field,
+    recording::{self, Intent},
+};
+
+const PER_THREAD_STREAM: u64 = 2;
+
+static KERNEL_NAMES: Mutex<BTreeMap<u64, String>> = Mutex::new(BTreeMap::new());
+
+pub type CallbackV0 =
+    unsafe extern "C" fn(CallbackRecordV0, *mut rocprofiler_user_data_t, *mut c_void);
+
+pub unsafe extern "C" fn on_callback_v0(
+    record: CallbackRecordV0,
+    _: *mut rocprofiler_user_data_t,
+    _: *mut c_void,
+) {
+    // SAFETY: the SDK gives the payload that goes with the kind and operation.
+    unsafe {
+        on_callback(record.kind, record.operation, record.phase, record.internal, record.payload)
+    }
+}
+
+pub unsafe extern "C" fn on_callback_v1(
+    record: CallbackRecordV1,
+    _: *mut rocprofiler_user_data_t,
+    _: *mut c_void,
+) {
+    // SAFETY: as above.
+    unsafe {
+        on_callback(
+            record.kind,
+            record.operation,
+            record.phase,
+            record.correlation_id.internal,
+            record.payload,
+        )
+    }
+}
+
+unsafe fn on_callback(
+    kind: u32,
+    operation: i32,
+    phase: u32,
+    correlation: u64,
+    payload: *const c_void,
+) {
+    let entering = phase == ROCPROFILER_CALLBACK_PHASE_ENTER;
+    if kind == ROCPROFILER_CALLBACK_TRACING_CODE_OBJECT {
+        if entering && operation == ROCPROFILER_CODE_OBJECT_DEVICE_KERNEL_SYMBOL_REGISTER as i32 {
+            let symbol = payload.cast::<KernelSymbol>();
+            // SAFETY: these two fields are in every release's payload for this operation.
+            let (id, name) =
+                unsafe { ((*symbol).kernel_id, loader::owned_string((*symbol).kernel_name)) };
+            KERNEL_NAMES.lock().insert(id, name.strip_suffix(".kd").unwrap_or(&name).into());
+        }
+    } else if let Some(tool) = tool::get() {
+        if entering {
+            let name = tool.operations.get(&operation).map_or("unknown HIP call", String::as_str);
+            // SAFETY: the payload holds the arguments of the call with this name.
+            let (stream, intent) = unsafe { arguments(name, payload) };
+            recording::enter(name, correlation, stream, intent, tool.now());
+        } else {
+            recording::exit(tool.now());
+        }
+    }
+}
+
+unsafe fn arguments(name: &str, payload: *const c_void) -> (Option<u64>, Intent) {
+    let plain = name.strip_suffix("_spt").unwrap_or(name);
+    let mut intent = Intent::of(plain);
+    let offset = STREAM_OFFSETS.iter().find(|(call, _)| *call == plain).map(|&(_, offset)| offset);
+    // SAFETY: the offsets are from the SDK's header, for this very call.
+    let stream = unsafe {
+        if plain == "hipMemcpyAsync" {
+            let direction = match field(payload, KIND_IN_hipMemcpyAsync) {
+                hip::hipMemcpyHostToDevice => "HtoD",
+                hip::hipMemcpyDeviceToHost => "DtoH",
+                hip::hipMemcpyDeviceToDevice => "DtoD",
+                _ => "Unknown",
+            };
+            intent =
+                Intent::Copy { direction, bytes: Some(field(payload, BYTES_IN_hipMemcpyAsync)) };
+        }
+        offset.map(|offset| field::<u64>(payload, offset))
+    };
+    let stream = stream.or(intent.implied_stream(plain));
+    (
+        stream.map(|handle| if plain != name && handle <= 1 { PER_THREAD_STREAM } else { handle }),
+        intent,
+    )
+}
+
+pub unsafe extern "C" fn on_records(
+    _: rocprofiler_context_id_t,
+    _: rocprofiler_buffer_id_t,
+    headers: *mut *mut rocprofiler_record_header_t,
+    count: usize,
+    _: *mut c_void,
+    dropped_so_far: u64,
+) {
+    static DROPPED: AtomicU64 = AtomicU64::new(0);
+    recording::add_dropped(
+        dropped_so_far.saturating_sub(DROPPED.fetch_max(dropped_so_far, Ordering::Relaxed)),
+    );
+    let Some(tool) = tool::get().filter(|_| count > 0) else { return };
+    // SAFETY: the SDK passes `count` headers, each pointing at a record of the kind that it names.
+    unsafe {
+        for &header in slice::from_raw_parts(headers, count) {
+            let (tag, record) =
+                ((*header).__bindgen_anon_1.__bindgen_anon_1, (*header).payload.cast_const());
+            let event = match (tag.category, tag.kind) {
+                (
+                    ROCPROFILER_BUFFER_CATEGORY_TRACING,
+                    ROCPROFILER_BUFFER_TRACING_KERNEL_DISPATCH,
+                ) => whole(record).and_then(|record| dispatch(tool, record)),
+                (ROCPROFILER_BUFFER_CATEGORY_TRACING, ROCPROFILER_BUFFER_TRACING_MEMORY_COPY) => {
+                    whole(record).and_then(|record| copy(tool, record))
+                }
+                _ => continue,
+            };
+            event.map_or_else(|| recording::add_dropped(1), recording::add_work);
+        }
+    }
+}
+
+/// The record, unless its size field says that it is shorter than the layout known here.
+unsafe fn whole<'a, T>(record: *const c_void) -> Option<&'a T> {
+    // SAFETY: every record starts with its size.
+    unsafe { (field::<u64>(record, 0) >= size_of::<T>() as u64).then(|| &*record.cast()) }
+}
+
+fn dispatch(tool: &Tool, record: &Dispatch) -> Option<GpuEvent> {
+    let info = &record.dispatch_info;
+    Some(GpuEvent {
+        kind: GpuKind::Kernel,
+        name: KERNEL_NAMES
+            .lock()
+            .get(&info.kernel_id)
+            .cloned()
+            .unwrap_or_else(|| format!("kernel {}", info.kernel_id)),
+        row: Row { device: *tool.gpus.get(&info.agent_id.handle)?, number: 0 },
+        queue: Some(info.queue_id.handle),
+        correlation: record.correlation_id.internal,
+        span: Span { start: record.start_timestamp, end: record.end_timestamp },
+        bytes: None,
+    })
+}
+
+fn copy(tool: &Tool, record: &MemoryCopy) -> Option<GpuEvent> {
+    // A copy's device is its GPU end; the destination of a copy to the host is a CPU.
+    let gpu = [record.dst_agent_id, record.src_agent_id]
+        .iter()
+        .find_map(|agent| tool.gpus.get(&agent.handle));
+    let direction = match record.operation {
+        ROCPROFILER_MEMORY_COPY_HOST_TO_DEVICE => "HtoD",
+        ROCPROFILER_MEMORY_COPY_DEVICE_TO_HOST => "DtoH",
+        ROCPROFILER_MEMORY_COPY_DEVICE_TO_DEVICE => "DtoD",
+        _ => "HtoH",
+    };
+    Some(GpuEvent {
+        kind: GpuKind::Copy,
+        name: recording::copy_name(direction),
+        row: Row { device: gpu.copied().or((direction == "HtoH").then_some(0))?, number: 0 },
+        queue: None,
+        correlation: record.correlation_id.internal,
+        span: Span { start: record.start_timestamp, end: record.end_timestamp },
+        bytes: Some(record.bytes),
+    })
+}

@@ -1,0 +1,99 @@
+//! What differs between SDK 0.x (ROCm 6) and 1.x (ROCm 7), and the offsets that must hold.
+//!
+//! The generated bindings are 1.x. The literals below were computed from the SDK's own headers of
+//! each release, so a regenerated binding that moves a field stops the build.
+
+use std::{ffi::c_void, mem::offset_of};
+
+use super::bindings::*;
+
+/// The callback record of 0.x, whose correlation id has no ancestor. It is passed by value.
+#[repr(C)]
+pub struct CallbackRecordV0 {
+    pub context: u64,
+    pub thread: u64,
+    pub internal: u64,
+    pub external: u64,
+    pub kind: u32,
+    pub operation: i32,
+    pub phase: u32,
+    pub payload: *mut c_void,
+}
+
+/// The agent of ROCm 6.2. Later ones only append, and the SDK refuses a size larger than its own.
+pub const AGENT_BYTES: usize = 296;
+
+pub type CallbackRecordV1 = rocprofiler_callback_tracing_record_t;
+pub type Dispatch = rocprofiler_buffer_tracing_kernel_dispatch_record_t;
+pub type MemoryCopy = rocprofiler_buffer_tracing_memory_copy_record_t;
+pub type KernelSymbol = rocprofiler_callback_tracing_code_object_kernel_symbol_register_data_t;
+
+/// The calls that take a stream, and where it is in their payload.
+pub const STREAM_OFFSETS: &[(&str, u32)] = &[
+    ("hipLaunchKernel", STREAM_IN_hipLaunchKernel),
+    ("hipExtLaunchKernel", STREAM_IN_hipExtLaunchKernel),
+    ("hipLaunchCooperativeKernel", STREAM_IN_hipLaunchCooperativeKernel),
+    ("hipModuleLaunchKernel", STREAM_IN_hipModuleLaunchKernel),
+    ("hipModuleLaunchCooperativeKernel", STREAM_IN_hipModuleLaunchCooperativeKernel),
+    ("hipExtModuleLaunchKernel", STREAM_IN_hipExtModuleLaunchKernel),
+    ("hipGraphLaunch", STREAM_IN_hipGraphLaunch),
+    ("hipMemcpyAsync", STREAM_IN_hipMemcpyAsync),
+    ("hipMemcpyWithStream", STREAM_IN_hipMemcpyWithStream),
+    ("hipMemcpyPeerAsync", STREAM_IN_hipMemcpyPeerAsync),
+    ("hipMemcpyHtoDAsync", STREAM_IN_hipMemcpyHtoDAsync),
+    ("hipMemcpyDtoHAsync", STREAM_IN_hipMemcpyDtoHAsync),
+    ("hipMemcpyDtoDAsync", STREAM_IN_hipMemcpyDtoDAsync),
+    ("hipMemsetAsync", STREAM_IN_hipMemsetAsync),
+    ("hipMemsetD8Async", STREAM_IN_hipMemsetD8Async),
+    ("hipMemsetD16Async", STREAM_IN_hipMemsetD16Async),
+    ("hipMemsetD32Async", STREAM_IN_hipMemsetD32Async),
+    ("hipEventRecord", STREAM_IN_hipEventRecord),
+    ("hipStreamWaitEvent", STREAM_IN_hipStreamWaitEvent),
+    ("hipStreamDestroy", STREAM_IN_hipStreamDestroy),
+];
+
+macro_rules! assert_layout {
+    ($type:ty $(= $size:literal)?: $($($field:ident).+ = $offset:literal),*) => {
+        const _: () = {
+            $(assert!(size_of::<$type>() == $size);)?
+            $(assert!(offset_of!($type, $($field).+) == $offset);)*
+        };
+    };
+}
+
+assert_layout!(CallbackRecordV0 = 56: thread = 8, internal = 16, external = 24, kind = 32, operation = 36, phase = 40, payload = 48);
+assert_layout!(CallbackRecordV1 = 64: thread_id = 8, correlation_id.internal = 16, kind = 40, operation = 44, phase = 48, payload = 56);
+assert_layout!(rocprofiler_client_id_t: size = 0, name = 8, handle = 16);
+assert_layout!(rocprofiler_record_header_t: payload = 8);
+assert_layout!(KernelSymbol: kernel_id = 8, code_object_id = 16, kernel_name = 24);
+assert_layout!(Dispatch = 184: kind = 8, operation = 12, correlation_id.internal = 16, thread_id = 32, start_timestamp = 40,
+    end_timestamp = 48, dispatch_info.size = 56, dispatch_info.agent_id = 64, dispatch_info.queue_id = 72,
+    dispatch_info.kernel_id = 80, dispatch_info.workgroup_size = 104, dispatch_info.grid_size = 116);
+assert_layout!(MemoryCopy = 80: operation = 12, correlation_id.internal = 16, start_timestamp = 40, end_timestamp = 48,
+    dst_agent_id = 56, src_agent_id = 64, bytes = 72);
+
+const _: () = {
+    assert!(AGENT_ID == 8 && AGENT_TYPE == 16 && AGENT_INDEX == 288);
+    // A payload starts with its size, hence the 8.
+    assert!(STREAM_IN_hipLaunchKernel == 8 + 48 && STREAM_IN_hipExtLaunchKernel == 8 + 48);
+    assert!(
+        STREAM_IN_hipModuleLaunchKernel == 8 + 40 && STREAM_IN_hipExtModuleLaunchKernel == 8 + 40
+    );
+    assert!(STREAM_IN_hipMemcpyAsync == 8 + 32 && STREAM_IN_hipMemcpyWithStream == 8 + 32);
+    assert!(STREAM_IN_hipMemsetAsync == 8 + 24);
+    assert!(STREAM_IN_hipGraphLaunch == 8 + 8 && STREAM_IN_hipEventRecord == 8 + 8);
+    assert!(
+        ROCPROFILER_CALLBACK_TRACING_HIP_RUNTIME_API == 5
+            && ROCPROFILER_CALLBACK_TRACING_CODE_OBJECT == 10
+    );
+    assert!(
+        ROCPROFILER_BUFFER_TRACING_MEMORY_COPY == 10
+            && ROCPROFILER_BUFFER_TRACING_KERNEL_DISPATCH == 11
+    );
+    assert!(ROCPROFILER_CALLBACK_PHASE_ENTER == 1 && ROCPROFILER_CALLBACK_PHASE_EXIT == 2);
+    assert!(
+        ROCPROFILER_MEMORY_COPY_HOST_TO_DEVICE == 2 && ROCPROFILER_MEMORY_COPY_DEVICE_TO_HOST == 3
+    );
+    assert!(ROCPROFILER_CODE_OBJECT_DEVICE_KERNEL_SYMBOL_REGISTER == 2);
+    assert!(ROCPROFILER_BUFFER_CATEGORY_TRACING == 1 && ROCPROFILER_BUFFER_POLICY_LOSSLESS == 2);
+};

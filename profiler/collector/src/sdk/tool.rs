@@ -1,0 +1,256 @@
+//! Registers with the SDK and sets up its services.
+
+use std::{
+    collections::HashMap,
+    ffi::{c_char, c_int, c_void},
+    mem, ptr, slice,
+    sync::OnceLock,
+};
+
+use streamgate_gpu::loader;
+
+use super::{bindings::*, callbacks, layout::AGENT_BYTES};
+use crate::{Result, Source, call, field};
+
+const BUFFER_BYTES: usize = 4 << 20;
+/// Operation ids are dense. No release has a quarter as many.
+const MOST_OPERATIONS: i32 = 4096;
+
+pub struct Tool {
+    table: Sdk,
+    version: u32,
+    tracing: rocprofiler_context_id_t,
+    buffer: rocprofiler_buffer_id_t,
+    /// Ids were reordered after ROCm 6.2, so calls are known by name.
+    pub operations: HashMap<i32, String>,
+    /// Each GPU agent's index among the node's GPUs.
+    pub gpus: HashMap<u64, u32>,
+}
+
+static TOOL: OnceLock<Result<Tool>> = OnceLock::new();
+
+pub fn get() -> Option<&'static Tool> {
+    TOOL.get()?.as_ref().ok()
+}
+
+pub fn source() -> Result<&'static dyn Source> {
+    match TOOL.get() {
+        Some(Ok(tool)) => Ok(tool),
+        Some(Err(reason)) => Err(reason.clone()),
+        None => Err(
+            "this HIP never loaded rocprofiler-sdk: it was built without rocprofiler-register, \
+                     the SDK is not installed, or ROCPROFILER_REGISTER_ENABLED is 0"
+                .into(),
+        ),
+    }
+}
+
+fn major(version: u32) -> u32 {
+    version / 10_000
+}
+
+fn describe(version: u32) -> String {
+    format!("rocprofiler-sdk {}.{}.{}", major(version), version / 100 % 100, version % 100)
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn rocprofiler_configure(
+    version: u32,
+    _text: *const c_char,
+    _priority: u32,
+    client: *mut c_void,
+) -> *mut rocprofiler_tool_configure_result_t {
+    let name_offset = match major(version) {
+        0 => 0,
+        1 => mem::offset_of!(rocprofiler_client_id_t, name),
+        _ => {
+            // Callback records carry no size, so a layout that has changed could not be noticed.
+            TOOL.get_or_init(|| {
+                Err(format!("{} is newer than any whose layouts are known", describe(version)))
+            });
+            return ptr::null_mut();
+        }
+    };
+    // SAFETY: the SDK passes a client id of its own version.
+    unsafe { client.byte_add(name_offset).cast::<*const c_char>().write(c"streamgate".as_ptr()) };
+    Box::leak(Box::new(rocprofiler_tool_configure_result_t {
+        size: size_of::<rocprofiler_tool_configure_result_t>(),
+        initialize: Some(initialise),
+        finalize: None,
+        tool_data: version as usize as _,
+    }))
+}
+
+/// Services can be configured only in here.
+unsafe extern "C" fn initialise(
+    _finalise: rocprofiler_client_finalize_t,
+    version: *mut c_void,
+) -> c_int {
+    if TOOL.get_or_init(|| Tool::new(version as usize as u32)).is_ok() { 0 } else { -1 }
+}
+
+impl Tool {
+    fn new(version: u32) -> Result<Self> {
+        // SAFETY: the table's types are generated from the SDK's headers.
+        let table = unsafe { Sdk::from_library(loader::global_scope()) }
+            .map_err(|error| error.to_string())?;
+        let callback: rocprofiler_callback_tracing_cb_t = if major(version) == 0 {
+            // SAFETY: a 0.x SDK calls it with the 0.x record, whatever type the 1.x header gives it.
+            unsafe {
+                mem::transmute::<callbacks::CallbackV0, rocprofiler_callback_tracing_cb_t>(
+                    callbacks::on_callback_v0,
+                )
+            }
+        } else {
+            Some(callbacks::on_callback_v1)
+        };
+        // The SDK refuses ids that are not zero.
+        let [mut symbols, mut tracing] = [rocprofiler_context_id_t { handle: 0 }; 2];
+        let mut buffer = rocprofiler_buffer_id_t { handle: 0 };
+        let mut gpus = HashMap::new();
+        let (all, no_data) = (ptr::null(), ptr::null_mut());
+        // SAFETY: every pointer is valid or a documented null, and each callback has the SDK's type.
+        unsafe {
+            // Kernel names are announced once, at load, so this context runs from the start.
+            call!(table, rocprofiler_create_context(&mut symbols))?;
+            let kind = ROCPROFILER_CALLBACK_TRACING_CODE_OBJECT;
+            call!(
+                table,
+                rocprofiler_configure_callback_tracing_service(
+                    symbols, kind, all, 0, callback, no_data
+                )
+            )?;
+            call!(table, rocprofiler_start_context(symbols))?;
+
+            call!(table, rocprofiler_create_context(&mut tracing))?;
+            let kind = ROCPROFILER_CALLBACK_TRACING_HIP_RUNTIME_API;
+            call!(
+                table,
+                rocprofiler_configure_callback_tracing_service(
+                    tracing, kind, all, 0, callback, no_data
+                )
+            )?;
+            let (policy, deliver) =
+                (ROCPROFILER_BUFFER_POLICY_LOSSLESS, Some(callbacks::on_records as _));
+            call!(
+                table,
+                rocprofiler_create_buffer(
+                    tracing,
+                    BUFFER_BYTES,
+                    BUFFER_BYTES / 2,
+                    policy,
+                    deliver,
+                    no_data,
+                    &mut buffer
+                )
+            )?;
+            for kind in
+                [ROCPROFILER_BUFFER_TRACING_KERNEL_DISPATCH, ROCPROFILER_BUFFER_TRACING_MEMORY_COPY]
+            {
+                call!(
+                    table,
+                    rocprofiler_configure_buffer_tracing_service(tracing, kind, all, 0, buffer)
+                )?;
+            }
+            let found = (&raw mut gpus).cast();
+            call!(
+                table,
+                rocprofiler_query_available_agents(
+                    ROCPROFILER_AGENT_INFO_VERSION_0,
+                    Some(on_agents),
+                    AGENT_BYTES,
+                    found
+                )
+            )?;
+        }
+        let operations =
+            (0..MOST_OPERATIONS).map_while(|id| Some((id, operation_name(&table, id)?))).collect();
+        Ok(Self { table, version, tracing, buffer, operations, gpus })
+    }
+}
+
+fn operation_name(table: &Sdk, id: i32) -> Option<String> {
+    let (kind, mut name, mut length) =
+        (ROCPROFILER_CALLBACK_TRACING_HIP_RUNTIME_API, ptr::null(), 0);
+    // SAFETY: the pointers are valid, and a name is a string literal.
+    unsafe {
+        call!(
+            table,
+            rocprofiler_query_callback_tracing_kind_operation_name(
+                kind,
+                id,
+                &mut name,
+                &mut length
+            )
+        )
+        .ok()?;
+        Some(loader::owned_string(name))
+    }
+}
+
+unsafe extern "C" fn on_agents(
+    _version: u32,
+    agents: *mut *const c_void,
+    count: usize,
+    gpus: *mut c_void,
+) -> u32 {
+    // SAFETY: the SDK passes `count` agents of at least AGENT_BYTES, and `Tool::new`'s map.
+    unsafe {
+        for &agent in if count == 0 { &[] } else { slice::from_raw_parts(agents, count) } {
+            if field::<u32>(agent, AGENT_TYPE) == ROCPROFILER_AGENT_TYPE_GPU {
+                (*gpus.cast::<HashMap<u64, u32>>())
+                    .insert(field(agent, AGENT_ID), field(agent, AGENT_INDEX));
+            }
+        }
+    }
+    ROCPROFILER_STATUS_SUCCESS
+}
+
+impl Source for Tool {
+    fn name(&self) -> String {
+        describe(self.version)
+    }
+
+    fn now(&self) -> u64 {
+        let mut now = 0;
+        // SAFETY: the pointer is valid.
+        let _ = unsafe { call!(self.table, rocprofiler_get_timestamp(&mut now)) };
+        now
+    }
+
+    fn start(&self) -> Result<()> {
+        // SAFETY: no pointers.
+        unsafe { call!(self.table, rocprofiler_start_context(self.tracing)) }
+    }
+
+    fn flush(&self) -> Result<()> {
+        // SAFETY: no pointers.
+        unsafe { call!(self.table, rocprofiler_flush_buffer(self.buffer)) }
+    }
+
+    fn stop(&self) -> Result<()> {
+        // SAFETY: no pointers.
+        unsafe { call!(self.table, rocprofiler_stop_context(self.tracing)) }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn known_versions_are_accepted_with_their_own_client_id_and_others_refused() {
+        for (version, name_at) in [(500, Some(0)), (10_100, Some(1)), (20_000, None)] {
+            let mut client = [0usize; 3];
+            // SAFETY: the array is as large as either client id.
+            let result = unsafe {
+                rocprofiler_configure(version, ptr::null(), 0, client.as_mut_ptr().cast())
+            };
+            assert_eq!(
+                (result.is_null(), client.iter().position(|&word| word != 0)),
+                (name_at.is_none(), name_at)
+            );
+        }
+        assert!(source().err().unwrap().contains("rocprofiler-sdk 2.0.0 is newer"));
+    }
+}

@@ -1,0 +1,91 @@
+//! The launch record: a workload's own account of what it issued, and on which stream.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+/// What one rank issued. It is the ground truth for that rank's trace.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct LaunchRecord {
+    /// The format's version.
+    pub schema: u32,
+    /// The rank that wrote it.
+    pub rank: u32,
+    /// The number of ranks.
+    pub world_size: u32,
+    /// Its streams, in the order of their first work.
+    pub streams: Vec<StreamRecord>,
+}
+
+/// What was issued on one stream.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct StreamRecord {
+    /// The workload's name for the stream.
+    pub name: String,
+    /// Whether it is the null stream.
+    pub default: bool,
+    /// Its work, counted by kind and name.
+    pub work: Vec<Issued>,
+}
+
+/// How often one sort of work was issued.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Issued {
+    /// The sort of work.
+    pub kind: WorkKind,
+    /// A kernel's symbol, a copy's direction such as `HtoD`, or the name of the annotation that the
+    /// workload put around a collective call. Empty for a memset.
+    pub name: String,
+    /// How many times.
+    pub count: u64,
+}
+
+/// The sorts of work that a workload issues.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[allow(missing_docs)]
+pub enum WorkKind {
+    Kernel,
+    /// One call into a collective library, with all the GPU work that the library issues inside it.
+    Collective,
+    Copy,
+    Memset,
+}
+
+impl fmt::Display for WorkKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Kernel => "kernel",
+            Self::Collective => "collective",
+            Self::Copy => "copy",
+            Self::Memset => "memset",
+        })
+    }
+}
+
+impl LaunchRecord {
+    /// The version that this release writes.
+    pub const SCHEMA: u32 = 1;
+
+    /// An empty record.
+    pub fn new(rank: u32, world_size: u32) -> Self {
+        Self { schema: Self::SCHEMA, rank, world_size, streams: Vec::new() }
+    }
+
+    /// Counts one more piece of work on the stream with this name.
+    pub fn add(&mut self, stream: &str, default: bool, kind: WorkKind, name: &str) {
+        let known = self.streams.iter().position(|known| known.name == stream);
+        let index = known.unwrap_or_else(|| {
+            self.streams.push(StreamRecord { name: stream.into(), default, work: Vec::new() });
+            self.streams.len() - 1
+        });
+        let work = &mut self.streams[index].work;
+        match work.iter_mut().find(|issued| issued.kind == kind && issued.name == name) {
+            Some(issued) => issued.count += 1,
+            None => work.push(Issued { kind, name: name.into(), count: 1 }),
+        }
+    }
+}

@@ -1,0 +1,102 @@
+//! The variants, and what each asks of a runtime.
+
+use std::{fmt, str::FromStr};
+
+/// One way to order a communicator's launches.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Variant {
+    /// RCCL before #3741.
+    NullExempt,
+    /// RCCL from #3741 to #5800.
+    NeverRecorded,
+    /// RCCL with #6130.
+    RecordOnSwitch,
+    /// The fix proposed in #10576.
+    Tag,
+    /// RCCL with #10608.
+    Fused,
+    /// Ours: it loses no edge between eager launches, on any runtime.
+    Safe,
+}
+
+/// The two properties of a runtime that ordering depends on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Runtime {
+    /// A launch can carry an event that completes with the kernel.
+    pub stop_events: bool,
+    /// Destroying a stream waits for its work, so a recycled handle proves that work has ended.
+    pub destroy_blocks: bool,
+}
+
+/// The variant needs something that the runtime lacks.
+#[derive(Debug, thiserror::Error)]
+#[error("{0} binds its event to the launch as a stop event, which this runtime cannot express")]
+pub struct Inexpressible(Variant);
+
+/// The name is not a variant's.
+#[derive(Debug, thiserror::Error)]
+#[error("no variant is called `{0}`; the variants are {names}", names = Variant::ALL.map(Variant::name).join(", "))]
+pub struct UnknownVariant(String);
+
+impl Variant {
+    /// Every variant, oldest first.
+    pub const ALL: [Self; 6] = [
+        Self::NullExempt,
+        Self::NeverRecorded,
+        Self::RecordOnSwitch,
+        Self::Tag,
+        Self::Fused,
+        Self::Safe,
+    ];
+
+    /// The name that follows `ref:`.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::NullExempt => "null-exempt",
+            Self::NeverRecorded => "never-recorded",
+            Self::RecordOnSwitch => "record-on-switch",
+            Self::Tag => "tag",
+            Self::Fused => "fused",
+            Self::Safe => "safe",
+        }
+    }
+
+    /// One line on what the variant does, and whose it is.
+    pub fn summary(self) -> &'static str {
+        match self {
+            Self::NullExempt => {
+                "before #3741: waits on a stop event, unless the last stream was null"
+            }
+            Self::NeverRecorded => "#3741 to #5800: waits on an event that nothing records",
+            Self::RecordOnSwitch => "#6130: records on the remembered stream, which may be gone",
+            Self::Tag => "#10576: records at every launch, waits when the handle differs",
+            Self::Fused => "#10608: as tag, with the record bound to the launch",
+            Self::Safe => "ours: loses no edge between eager launches, on any runtime",
+        }
+    }
+
+    /// Whether the variant can run on `runtime`.
+    pub fn check(self, runtime: Runtime) -> Result<(), Inexpressible> {
+        match self {
+            Self::NullExempt | Self::Fused if !runtime.stop_events => Err(Inexpressible(self)),
+            _ => Ok(()),
+        }
+    }
+}
+
+impl FromStr for Variant {
+    type Err = UnknownVariant;
+
+    fn from_str(name: &str) -> Result<Self, UnknownVariant> {
+        Self::ALL
+            .into_iter()
+            .find(|variant| variant.name() == name)
+            .ok_or_else(|| UnknownVariant(name.into()))
+    }
+}
+
+impl fmt::Display for Variant {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.name())
+    }
+}

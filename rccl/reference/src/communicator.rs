@@ -1,0 +1,239 @@
+//! One rank of a communicator: its GPU resources, and the launches that its ordering asks for.
+
+use std::{
+    env,
+    ffi::{CStr, c_char},
+    sync::{LazyLock, OnceLock},
+    time::Duration,
+};
+
+use streamgate_gpu::{
+    DataType, Event, Kernels, Registered, Runtime, Stream, StreamHandle, UniqueId,
+};
+use streamgate_kernels::args::{SG_CHANNELS, SG_CHUNK_BYTES, sg_all_reduce_args};
+use streamgate_ordering::{self as ordering, Ordering, Variant};
+
+use crate::{
+    error::{Error, Result},
+    segment::{MOST_RANKS, Segment},
+};
+
+/// How long a rank waits for its peers, at start-up and inside a kernel.
+static PEER_LIMIT: LazyLock<Duration> = LazyLock::new(|| {
+    let milliseconds =
+        env::var("STREAMGATE_REF_TIMEOUT_MS").ok().and_then(|value| value.parse().ok());
+    Duration::from_millis(milliseconds.unwrap_or(120_000))
+});
+
+/// The variant that the link step chose.
+pub fn variant_name() -> &'static CStr {
+    unsafe extern "C" {
+        static streamgate_flavor: c_char;
+    }
+    // SAFETY: the link step defines the symbol as a string literal.
+    unsafe { CStr::from_ptr(&raw const streamgate_flavor) }
+}
+
+pub fn runtime() -> Result<Runtime> {
+    static RUNTIME: OnceLock<Runtime> = OnceLock::new();
+    if let Some(&runtime) = RUNTIME.get() {
+        return Ok(runtime);
+    }
+    let runtime = Runtime::of_this_process()?;
+    Ok(*RUNTIME.get_or_init(|| runtime))
+}
+
+/// One call of `ncclAllReduce`, with its arguments checked.
+pub struct Reduction {
+    pub input: u64,
+    pub output: u64,
+    pub count: u64,
+    pub dtype: DataType,
+    pub operator: u32,
+    pub stream: usize,
+}
+
+pub struct Communicator {
+    pub device: u32,
+    ordering: Ordering,
+    pub member: Member,
+}
+
+/// Fields drop in this order, which unregisters the segment before it is unmapped.
+pub struct Member {
+    pub rank: u32,
+    pub ranks: u32,
+    runtime: Runtime,
+    launched: u64,
+    kernels: Kernels,
+    done: Event,
+    scratch: Event,
+    _internal: Stream,
+    registered: Registered,
+    pub segment: Segment,
+}
+
+impl Communicator {
+    /// Joins on the current device. [`Self::wait_for_peers`] completes the join.
+    pub fn join(id: &UniqueId, rank: i32, ranks: i32) -> Result<Self> {
+        if !(1..=MOST_RANKS as i32).contains(&ranks) || !(0..ranks).contains(&rank) {
+            return Err(Error::InvalidArgument(format!(
+                "rank {rank} of {ranks}: a communicator has 1 to {MOST_RANKS} ranks"
+            )));
+        }
+        let (rank, ranks, runtime) = (rank as u32, ranks as u32, runtime()?);
+        let device = runtime.current_device()?;
+        let variant: Variant =
+            variant_name().to_string_lossy().parse().expect("the link step names a variant");
+        let api = runtime.api();
+        let properties = ordering::Runtime {
+            stop_events: api.has_stop_events(),
+            destroy_blocks: api.destroy_blocks(),
+        };
+        let internal = Stream::create(runtime)?;
+        let ordering = Ordering::new(variant, properties, ordering::Stream(internal.handle().0))
+            .map_err(|reason| Error::InvalidUsage(format!("on {api}, {reason}")))?;
+
+        let segment = Segment::attach(id, rank, ranks)?;
+        let (host, bytes) = segment.range();
+        let resources = || -> Result<_> {
+            // SAFETY: `Member` drops the registration before the segment.
+            let registered = unsafe { Registered::new(runtime, host, bytes) }?;
+            Ok((
+                registered,
+                Kernels::load(runtime)?,
+                Event::create(runtime)?,
+                Event::create(runtime)?,
+            ))
+        };
+        let (registered, kernels, done, scratch) = resources().inspect_err(|_| segment.fail())?;
+        let member = Member {
+            rank,
+            ranks,
+            runtime,
+            launched: 0,
+            kernels,
+            done,
+            scratch,
+            _internal: internal,
+            registered,
+            segment,
+        };
+        Ok(Self { device, ordering, member })
+    }
+
+    pub fn wait_for_peers(&self) -> Result<()> {
+        self.member.segment.wait_for_peers(*PEER_LIMIT)
+    }
+
+    /// Launches all that one group asked of this communicator, on the first stream that it named.
+    ///
+    /// # Safety
+    /// The streams must be live, and the arrays valid until the work has ended.
+    pub unsafe fn launch(&mut self, reductions: &[Reduction]) -> Result<()> {
+        self.member.segment.check()?;
+        let first = ordering::Stream(reductions[0].stream);
+        let mut others = Vec::new();
+        for stream in reductions.iter().map(|reduction| ordering::Stream(reduction.stream)) {
+            if stream != first && !others.contains(&stream) {
+                others.push(stream);
+            }
+        }
+        self.member.runtime.with_device(self.device, || {
+            let mut batch = Batch { member: &mut self.member, reductions };
+            if batch.member.ranks == 1 {
+                // As in RCCL, a communicator of one rank never reaches the ordering code.
+                return reductions.iter().try_for_each(|one| {
+                    batch.member.reduce(one, ordering::Stream(one.stream), None)
+                });
+            }
+            let capturing = batch.member.stream(first).is_capturing()?;
+            for &other in &others {
+                if batch.member.stream(other).is_capturing()? != capturing {
+                    return Err(Error::InvalidUsage(
+                        "a group mixes captured and uncaptured streams".into(),
+                    ));
+                }
+            }
+            self.ordering.launch(&mut batch, first, &others, capturing)
+        })
+    }
+}
+
+impl Member {
+    fn stream(&self, stream: ordering::Stream) -> Stream {
+        // SAFETY: the caller of `launch` vouches for the group's streams. The only other handle that
+        // gets here is record-on-switch's remembered one, whose use after destroy is its purpose.
+        unsafe { Stream::unchecked(self.runtime, StreamHandle(stream.0)) }
+    }
+
+    fn event(&self, event: ordering::Event) -> &Event {
+        match event {
+            ordering::Event::Done => &self.done,
+            ordering::Event::Scratch => &self.scratch,
+        }
+    }
+
+    fn reduce(
+        &mut self,
+        reduction: &Reduction,
+        stream: ordering::Stream,
+        stop: Option<ordering::Event>,
+    ) -> Result<()> {
+        let base = self.registered.device_address();
+        let (counters, staging) = self.segment.slot(self.launched);
+        let chunks =
+            reduction.count.div_ceil(u64::from(SG_CHUNK_BYTES) / reduction.dtype.bytes() as u64);
+        let argument = sg_all_reduce_args {
+            in_: reduction.input,
+            out: reduction.output,
+            count: reduction.count,
+            counters: base + counters,
+            staging: base + staging,
+            failed: base,
+            limit_ticks: self.kernels.ticks(*PEER_LIMIT),
+            rank: self.rank,
+            ranks: self.ranks,
+            channels: chunks.min(SG_CHANNELS.into()) as u32,
+            dtype: reduction.dtype as u32,
+            op: reduction.operator,
+            reserved: 0,
+        };
+        // SAFETY: the slot has the kernel's extents and outlives queued work; the caller of `launch`
+        // vouches for the arrays.
+        unsafe {
+            self.kernels.all_reduce(
+                &argument,
+                &self.stream(stream),
+                stop.map(|event| self.event(event)),
+            )
+        }?;
+        self.launched += 1;
+        Ok(())
+    }
+}
+
+/// A group's work, as the ordering logic sees it.
+struct Batch<'a> {
+    member: &'a mut Member,
+    reductions: &'a [Reduction],
+}
+
+impl ordering::Device for Batch<'_> {
+    type Error = Error;
+
+    fn record(&mut self, event: ordering::Event, stream: ordering::Stream) -> Result<()> {
+        Ok(self.member.stream(stream).record(self.member.event(event))?)
+    }
+
+    fn wait(&mut self, stream: ordering::Stream, event: ordering::Event) -> Result<()> {
+        Ok(self.member.stream(stream).wait(self.member.event(event))?)
+    }
+
+    fn launch(&mut self, stream: ordering::Stream, stop: Option<ordering::Event>) -> Result<()> {
+        let last = self.reductions.len() - 1;
+        (self.reductions.iter().enumerate()).try_for_each(|(index, reduction)| {
+            self.member.reduce(reduction, stream, stop.filter(|_| index == last))
+        })
+    }
+}

@@ -1,0 +1,196 @@
+//! The C entry points. `rccl.map` lists them for the linker.
+//!
+//! Every pointer that a caller passes must be null or valid as `nccl.h` documents; each unsafe
+//! block here relies on that alone.
+#![allow(non_snake_case, non_upper_case_globals)]
+
+use std::{
+    collections::BTreeMap,
+    ffi::{c_char, c_int, c_void},
+    sync::Arc,
+};
+
+use parking_lot::Mutex;
+use streamgate_gpu::{DataType, UniqueId, bindings::nccl::*};
+
+use crate::{
+    communicator::{self, Communicator, Reduction},
+    error::{Error, Result},
+    group::{self, Shared},
+    segment,
+};
+
+/// Live communicators by handle, so that a stale handle is an error and not a crash.
+static COMMUNICATORS: Mutex<BTreeMap<usize, Shared>> = Mutex::new(BTreeMap::new());
+/// Fixed in place, because callers keep the pointer. The last byte stays zero.
+static LAST_ERROR: Mutex<[u8; 1024]> = Mutex::new([0; _]);
+
+fn report(result: Result<()>) -> ncclResult_t {
+    let Err(error) = result else { return ncclSuccess };
+    let text = error.to_string();
+    eprintln!("ref:{} WARN {text}", communicator::variant_name().to_string_lossy());
+    let mut last = LAST_ERROR.lock();
+    let length = text.len().min(last.len() - 1);
+    last[..length].copy_from_slice(&text.as_bytes()[..length]);
+    last[length] = 0;
+    error.code()
+}
+
+/// Defines entry points that return a status, and has the compiler compare each with `nccl.h`.
+macro_rules! exports {
+    ($(fn $name:ident($($argument:ident: $type:ty),*) $body:block)*) => {$(
+        #[unsafe(no_mangle)]
+        unsafe extern "C" fn $name($($argument: $type),*) -> ncclResult_t {
+            #[allow(unused_unsafe, clippy::macro_metavars_in_unsafe)]
+            // SAFETY: see the module's contract.
+            let body = || unsafe { $body };
+            report(body())
+        }
+        const _: fn(&mut Nccl) = |header| header.$name = Ok($name);
+    )*};
+}
+
+fn invalid(what: &str) -> Error {
+    Error::InvalidArgument(what.into())
+}
+
+unsafe fn give<T>(out: *mut T, value: T) -> Result<()> {
+    if out.is_null() {
+        return Err(invalid("an output pointer is null"));
+    }
+    // SAFETY: see the module's contract.
+    unsafe { out.write(value) };
+    Ok(())
+}
+
+fn find(handle: ncclComm_t) -> Result<Shared> {
+    COMMUNICATORS
+        .lock()
+        .get(&(handle as usize))
+        .cloned()
+        .ok_or_else(|| invalid("the communicator is null or destroyed"))
+}
+
+/// Dropping a communicator waits for its device.
+fn destroy(handle: ncclComm_t, abort: bool) -> Result<()> {
+    if handle.is_null() {
+        return Ok(());
+    }
+    let communicator = find(handle)?;
+    if abort {
+        communicator.lock().member.segment.fail();
+    }
+    COMMUNICATORS.lock().remove(&(handle as usize));
+    Ok(())
+}
+
+unsafe fn join(out: *mut ncclComm_t, id: &UniqueId, rank: c_int, ranks: c_int) -> Result<()> {
+    // SAFETY: see the module's contract.
+    unsafe {
+        give(out, std::ptr::null_mut())?;
+        let communicator = Arc::new(Mutex::new(Communicator::join(id, rank, ranks)?));
+        group::submit(|group| group.add_join(communicator.clone()))?;
+        let handle = Arc::as_ptr(&communicator) as usize;
+        COMMUNICATORS.lock().insert(handle, communicator);
+        give(out, handle as ncclComm_t)
+    }
+}
+
+exports! {
+    // Zero, so that no variant can be taken for a release.
+    fn ncclGetVersion(out: *mut c_int) { give(out, 0) }
+    fn ncclGetUniqueId(out: *mut ncclUniqueId) {
+        give(out, ncclUniqueId { internal: segment::new_id()?.map(|byte| byte as c_char) })
+    }
+    fn ncclCommInitRank(out: *mut ncclComm_t, ranks: c_int, id: ncclUniqueId, rank: c_int) {
+        join(out, &id.internal.map(|byte| byte as u8), rank, ranks)
+    }
+    fn ncclCommInitAll(out: *mut ncclComm_t, count: c_int, listed: *const c_int) {
+        let runtime = communicator::runtime()?;
+        if out.is_null() || count < 1 {
+            return Err(invalid("ncclCommInitAll needs an array and at least one device"));
+        }
+        let devices: Vec<c_int> = (0..count).map(|rank| if listed.is_null() { rank } else { *listed.add(rank as usize) }).collect();
+        let visible = runtime.device_count()? as c_int;
+        for (rank, device) in devices.iter().enumerate() {
+            if !(0..visible).contains(device) {
+                return Err(Error::InvalidArgument(format!("device {device} is not among the {visible} visible")));
+            }
+            if devices[..rank].contains(device) {
+                return Err(Error::InvalidUsage(format!("device {device} is listed twice")));
+            }
+        }
+        let id = segment::new_id()?;
+        group::start();
+        let joined = (0..count).zip(devices).try_for_each(|(rank, device)| {
+            runtime.with_device(device as u32, || join(out.add(rank as usize), &id, rank, count))
+        });
+        if joined.is_err() {
+            // The ranks that did join would wait for the one that did not.
+            let _ = find(*out).map(|first| first.lock().member.segment.fail());
+        }
+        joined.and(group::end())
+    }
+    fn ncclCommFinalize(handle: ncclComm_t) {
+        let (runtime, device) = (communicator::runtime()?, find(handle)?.lock().device);
+        Ok(runtime.with_device(device, || runtime.synchronize())?)
+    }
+    fn ncclCommDestroy(handle: ncclComm_t) { destroy(handle, false) }
+    fn ncclCommAbort(handle: ncclComm_t) { destroy(handle, true) }
+    fn ncclCommGetAsyncError(handle: ncclComm_t, out: *mut ncclResult_t) {
+        give(out, report(find(handle)?.lock().member.segment.check()))
+    }
+    fn ncclCommCount(handle: ncclComm_t, out: *mut c_int) { give(out, find(handle)?.lock().member.ranks as c_int) }
+    fn ncclCommUserRank(handle: ncclComm_t, out: *mut c_int) { give(out, find(handle)?.lock().member.rank as c_int) }
+    fn ncclCommCuDevice(handle: ncclComm_t, out: *mut c_int) { give(out, find(handle)?.lock().device as c_int) }
+    fn ncclGroupStart() {
+        group::start();
+        Ok(())
+    }
+    fn ncclGroupEnd() { group::end() }
+    fn ncclAllReduce(
+        input: *const c_void, output: *mut c_void, count: usize, dtype: ncclDataType_t,
+        operator: ncclRedOp_t, handle: ncclComm_t, stream: cudaStream_t
+    ) {
+        let communicator = find(handle)?;
+        let dtype = *DataType::ALL.get(dtype as usize).ok_or_else(|| invalid("the datatype is not supported"))?;
+        if operator >= ncclNumOps {
+            return Err(invalid("the reduction operator is not supported"));
+        }
+        if count == 0 {
+            return Ok(());
+        }
+        if input.is_null() || output.is_null() {
+            return Err(invalid("an array is null"));
+        }
+        let (input, output, count, stream) = (input as u64, output as u64, count as u64, stream as usize);
+        group::submit(|group| group.add_reduction(communicator, Reduction { input, output, count, dtype, operator, stream }))
+    }
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn ncclGetErrorString(status: ncclResult_t) -> *const c_char {
+    let text = match status {
+        ncclSuccess => c"no error",
+        ncclUnhandledCudaError => c"unhandled cuda error",
+        ncclSystemError => c"unhandled system error",
+        ncclInternalError => c"internal error",
+        ncclInvalidArgument => c"invalid argument",
+        ncclInvalidUsage => c"invalid usage",
+        ncclRemoteError => c"remote error",
+        ncclInProgress => c"in progress",
+        _ => c"unknown result code",
+    };
+    text.as_ptr()
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn ncclGetLastError(_handle: ncclComm_t) -> *const c_char {
+    LAST_ERROR.data_ptr().cast()
+}
+
+/// Marks the library as a reference, whatever its file is called, and names its variant.
+#[unsafe(no_mangle)]
+extern "C" fn streamgate_reference_variant() -> *const c_char {
+    communicator::variant_name().as_ptr()
+}
