@@ -1,1 +1,39 @@
-//! x
+//! The `streamgate` command: it chooses stacks and cases, starts ranks, and judges what they report.
+//!
+//! The command line, the exit codes and the result files are the interface. This library exists for
+//! the binary and for the test runner in `tests/gpu.rs`.
+
+mod cases;
+mod cell;
+mod cli;
+mod commands;
+mod embedded;
+mod error;
+mod judge;
+mod launch;
+mod output;
+mod progress;
+mod stack;
+mod target;
+
+use std::process::ExitCode;
+
+use clap::{Parser, ValueEnum};
+
+/// Runs the command in this process's arguments.
+pub fn main() -> ExitCode {
+    commands::dispatch(cli::Cli::parse().command).unwrap_or_else(|error| {
+        progress::say(&format!("streamgate: {error}"));
+        error.exit_code()
+    })
+}
+
+/// The names of the built-in cases.
+pub fn case_names() -> Vec<String> {
+    cases::catalogue().iter().map(|case| case.name().into()).collect()
+}
+
+/// Whether this machine has the target with this name, such as `rocm`. Opens no device.
+pub fn has_target(name: &str) -> bool {
+    target::Target::from_str(name, false).is_ok_and(target::Target::is_present)
+}

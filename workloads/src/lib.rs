@@ -1,1 +1,22 @@
-//! x
+//! What runs on the GPU, inside a rank's process.
+//!
+//! The harness writes a [`Job`], starts one process for each rank, and reads their
+//! [journals](journal). Workloads use the vendors' C interfaces only, so they judge any library.
+
+mod cost;
+pub mod ddp;
+mod error;
+pub mod identity;
+mod job;
+pub mod journal;
+mod peers;
+mod process;
+pub mod scenario;
+mod tracer;
+mod world;
+
+pub use job::{Job, Workload};
+pub use process::run;
+
+/// The annotation around each collective call, and that call's name in a launch record.
+pub const COLLECTIVE: &str = "all_reduce";

@@ -1,10 +1,16 @@
 #define __HIP_PLATFORM_AMD__
 #include <rocprofiler-sdk/agent.h>
 #include <rocprofiler-sdk/buffer.h>
-#include <rocprofiler-sdk/buffer_tracing.h>
-#include <rocprofiler-sdk/callback_tracing.h>
+#include <rocprofiler-sdk/hip/api_args.h>
+#include <rocprofiler-sdk/marker/api_args.h>
 #include <rocprofiler-sdk/registration.h>
 #include <stddef.h>
+
+/* The packaged copies of these two are abridged, and have lost their C linkage. */
+extern "C" {
+#include <rocprofiler-sdk/buffer_tracing.h>
+#include <rocprofiler-sdk/callback_tracing.h>
+}
 
 /* What the packaged headers lack, as ROCm 6.2 to 7.0 have it. 7.0 appends two addresses to the
  * copy record. */

@@ -268,6 +268,33 @@ pub type rocprofiler_buffer_tracing_cb_t = ::std::option::Option<
     ),
 >;
 #[repr(C)]
+#[derive(Debug, Copy, Clone)]
+pub struct rocprofiler_client_id_t {
+    pub size: usize,
+    pub name: *const ::std::os::raw::c_char,
+    pub handle: u32,
+}
+pub type rocprofiler_client_finalize_t = ::std::option::Option<
+    unsafe extern "C" fn(arg1: rocprofiler_client_id_t),
+>;
+pub type rocprofiler_tool_initialize_t = ::std::option::Option<
+    unsafe extern "C" fn(
+        finalize_func: rocprofiler_client_finalize_t,
+        tool_data: *mut ::std::os::raw::c_void,
+    ) -> ::std::os::raw::c_int,
+>;
+pub type rocprofiler_tool_finalize_t = ::std::option::Option<
+    unsafe extern "C" fn(tool_data: *mut ::std::os::raw::c_void),
+>;
+#[repr(C)]
+#[derive(Debug, Copy, Clone)]
+pub struct rocprofiler_tool_configure_result_t {
+    pub size: usize,
+    pub initialize: rocprofiler_tool_initialize_t,
+    pub finalize: rocprofiler_tool_finalize_t,
+    pub tool_data: *mut ::std::os::raw::c_void,
+}
+#[repr(C)]
 #[derive(Copy, Clone)]
 pub struct rocprofiler_buffer_tracing_kernel_dispatch_record_t {
     pub size: u64,
@@ -303,33 +330,6 @@ pub struct rocprofiler_callback_tracing_code_object_kernel_symbol_register_data_
     pub accum_vgpr_count: u32,
     pub kernel_code_entry_byte_offset: i64,
     pub kernel_address: rocprofiler_address_t,
-}
-#[repr(C)]
-#[derive(Debug, Copy, Clone)]
-pub struct rocprofiler_client_id_t {
-    pub size: usize,
-    pub name: *const ::std::os::raw::c_char,
-    pub handle: u32,
-}
-pub type rocprofiler_client_finalize_t = ::std::option::Option<
-    unsafe extern "C" fn(arg1: rocprofiler_client_id_t),
->;
-pub type rocprofiler_tool_initialize_t = ::std::option::Option<
-    unsafe extern "C" fn(
-        finalize_func: rocprofiler_client_finalize_t,
-        tool_data: *mut ::std::os::raw::c_void,
-    ) -> ::std::os::raw::c_int,
->;
-pub type rocprofiler_tool_finalize_t = ::std::option::Option<
-    unsafe extern "C" fn(tool_data: *mut ::std::os::raw::c_void),
->;
-#[repr(C)]
-#[derive(Debug, Copy, Clone)]
-pub struct rocprofiler_tool_configure_result_t {
-    pub size: usize,
-    pub initialize: rocprofiler_tool_initialize_t,
-    pub finalize: rocprofiler_tool_finalize_t,
-    pub tool_data: *mut ::std::os::raw::c_void,
 }
 #[repr(C)]
 #[derive(Copy, Clone)]
@@ -471,14 +471,10 @@ impl Sdk {
             .get(b"rocprofiler_flush_buffer\0")
             .map(|sym| *sym);
         let rocprofiler_configure_buffer_tracing_service = __library
-            .get(
-                b"_Z44rocprofiler_configure_buffer_tracing_service24rocprofiler_context_id_t33rocprofiler_buffer_tracing_kind_tPKim23rocprofiler_buffer_id_t\0",
-            )
+            .get(b"rocprofiler_configure_buffer_tracing_service\0")
             .map(|sym| *sym);
         let rocprofiler_configure_callback_tracing_service = __library
-            .get(
-                b"_Z46rocprofiler_configure_callback_tracing_service24rocprofiler_context_id_t35rocprofiler_callback_tracing_kind_tPKimPFv37rocprofiler_callback_tracing_record_tP23rocprofiler_user_data_tPvES6_\0",
-            )
+            .get(b"rocprofiler_configure_callback_tracing_service\0")
             .map(|sym| *sym);
         let rocprofiler_create_context = __library
             .get(b"rocprofiler_create_context\0")

@@ -1,0 +1,176 @@
+//! The cases, and which of them a command line asks for.
+
+use std::{fs, path::Path};
+
+use streamgate_ordering::Variant;
+use streamgate_workloads::{
+    ddp::Shape,
+    scenario::{self, Load, Scenario},
+};
+
+use crate::{
+    cli::Tuning,
+    error::{Context, Error, Result},
+};
+
+const DDP_RANKS: u32 = 4;
+const USUAL_RANKS: u32 = 2;
+/// A scenario is a short list of steps. Anything this large is some other file.
+const LARGEST_SCENARIO: u64 = 16 << 20;
+
+#[derive(Clone)]
+pub enum Case {
+    Ddp,
+    /// The built-in scenario at this index, at its least load. [`Case::scenario`] gives it another.
+    Builtin(usize, Scenario),
+    /// A user's scenario, and its path as typed.
+    File(String, Scenario),
+    LaunchCost,
+}
+
+pub struct Selected {
+    pub case: Case,
+    /// It was named exactly, so skipping it is no verdict.
+    pub required: bool,
+}
+
+pub fn catalogue() -> Vec<Case> {
+    let scenarios = scenario::builtin(Load::LEAST)
+        .into_iter()
+        .enumerate()
+        .map(|(index, one)| Case::Builtin(index, one));
+    [Case::Ddp].into_iter().chain(scenarios).chain([Case::LaunchCost]).collect()
+}
+
+impl Case {
+    pub fn name(&self) -> &str {
+        match self {
+            Self::Ddp => "ddp",
+            Self::Builtin(_, scenario) | Self::File(_, scenario) => &scenario.name,
+            Self::LaunchCost => "launch-cost",
+        }
+    }
+
+    pub fn description(&self) -> &str {
+        match self {
+            Self::Ddp => {
+                "Data-parallel training: gradients match the host's, and the trace has each stream on its row"
+            }
+            Self::Builtin(_, scenario) | Self::File(_, scenario) => &scenario.description,
+            Self::LaunchCost => "Counts the runtime calls in one collective launch, and times it",
+        }
+    }
+
+    /// The scenario as a control runs it, if the case is one.
+    pub fn least_scenario(&self) -> Option<&Scenario> {
+        match self {
+            Self::Builtin(_, scenario) | Self::File(_, scenario) => Some(scenario),
+            Self::Ddp | Self::LaunchCost => None,
+        }
+    }
+
+    pub fn scenario(&self, load: Load) -> Option<Scenario> {
+        match self {
+            Self::Builtin(index, _) => Some(scenario::builtin(load).swap_remove(*index)),
+            _ => self.least_scenario().cloned(),
+        }
+    }
+
+    /// The number of ranks, and how many of them each process has.
+    pub fn layout(&self, tuning: &Tuning) -> (u32, u32) {
+        match (self, tuning.gpus_per_process.unwrap_or(1)) {
+            (Self::Ddp, _) => (tuning.ranks.unwrap_or(DDP_RANKS), 1),
+            (_, each) => (tuning.ranks.unwrap_or(USUAL_RANKS.max(each)), each),
+        }
+    }
+
+    fn validate(&self, tuning: &Tuning) -> Result<()> {
+        let (ranks, each) = self.layout(tuning);
+        if ranks % each != 0 {
+            return Err(Error::Usage(format!(
+                "--ranks {ranks} is not a multiple of --gpus-per-process {each}"
+            )));
+        }
+        let Some(scenario) = self.scenario(tuning.load(true)) else { return Ok(()) };
+        let subject = if let Self::File(path, _) = self { path } else { &scenario.name };
+        scenario.validate(ranks).or_usage(subject)?;
+        scenario.control.iter().try_for_each(|control| {
+            control
+                .variant
+                .parse::<Variant>()
+                .map(drop)
+                .or_usage(format_args!("{subject}: control"))
+        })
+    }
+}
+
+impl Tuning {
+    pub fn load(&self, on_hardware: bool) -> Load {
+        let usual = if on_hardware { Load::FULL } else { Load::SMALL };
+        Load {
+            bytes: self.size.unwrap_or(usual.bytes),
+            iterations: self.iterations.unwrap_or(usual.iterations),
+        }
+    }
+
+    pub fn shape(&self, on_hardware: bool) -> Shape {
+        let usual = if on_hardware { Shape::FULL } else { Shape::SMALL };
+        Shape {
+            width: self.width.map_or(usual.width, |width| width as usize),
+            bucket_bytes: self.bucket.unwrap_or(usual.bucket_bytes),
+        }
+    }
+}
+
+/// The built-in cases that match a filter, in their own order, and then the scenario files.
+pub fn select(arguments: &[String], tuning: &Tuning) -> Result<Vec<Selected>> {
+    let all = catalogue();
+    let matches_some = |filter: &str| all.iter().any(|case| case.name().contains(filter));
+    let is_file = |argument: &&String| {
+        argument.to_lowercase().ends_with(".toml")
+            || (!matches_some(argument) && Path::new(argument).is_file())
+    };
+    let (files, filters): (Vec<&String>, Vec<&String>) = arguments.iter().partition(is_file);
+    if let Some(unknown) = filters.iter().find(|filter| !matches_some(filter)) {
+        let names: Vec<_> = all.iter().map(Case::name).collect();
+        return Err(Error::Usage(format!(
+            "no case matches `{unknown}`; the cases are {}",
+            names.join(", ")
+        )));
+    }
+    let wanted = |case: &Case| {
+        arguments.is_empty() || filters.iter().any(|filter| case.name().contains(*filter))
+    };
+    let mut selected: Vec<Selected> = (all.into_iter().filter(wanted))
+        .map(|case| Selected {
+            required: filters.iter().any(|filter| case.name() == *filter),
+            case,
+        })
+        .collect();
+    for path in files {
+        let scenario = read_scenario(path)?;
+        if selected.iter().any(|other| other.case.name() == scenario.name) {
+            return Err(Error::Usage(format!(
+                "{path}: another selected case is also called `{}`",
+                scenario.name
+            )));
+        }
+        selected.push(Selected { case: Case::File(path.clone(), scenario), required: true });
+    }
+    selected.iter().try_for_each(|one| one.case.validate(tuning))?;
+    Ok(selected)
+}
+
+fn read_scenario(path: &str) -> Result<Scenario> {
+    let subject = format!("cannot read scenario {path}");
+    let file = fs::metadata(path).or_usage(&subject)?;
+    if !file.is_file() || file.len() > LARGEST_SCENARIO {
+        return Err(Error::Usage(format!(
+            "{subject}: it is not a regular file of at most {} MiB",
+            LARGEST_SCENARIO >> 20
+        )));
+    }
+    let text = String::from_utf8(fs::read(path).or_usage(&subject)?)
+        .or_usage(format_args!("{subject}: TOML must be saved as UTF-8"))?;
+    Scenario::parse(&text).or_usage(&subject)
+}

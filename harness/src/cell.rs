@@ -1,0 +1,294 @@
+//! Runs one case on one stack, and makes a cell of what happened.
+
+use std::{
+    fs,
+    path::{Path, PathBuf},
+    time::{Duration, Instant},
+};
+
+use streamgate_reports::{self as reports, Cell, Outcome};
+use streamgate_workloads::{Job, Workload, identity::Loaded, scenario::Scenario};
+
+use crate::{
+    cases::{Case, Selected},
+    cli::{Tuning, shell_line},
+    error::{Context, Result},
+    judge::{self, Judgement, Problem, rows::Rows},
+    launch::{Finished, Launch, Launcher},
+    output::Output,
+    stack::{Library, Platform, is_stand_in},
+};
+
+/// A real library takes a minute or more to start on eight GPUs.
+const DEADLINE_ON_HARDWARE: Duration = Duration::from_secs(300);
+const DEADLINE_ELSEWHERE: Duration = Duration::from_secs(60);
+/// The deadline grows as if the data were reduced this slowly, in bytes a second.
+const SLOWEST_RATE: u64 = 10 << 20;
+
+/// One case on one stack.
+#[derive(Clone, Copy)]
+pub struct Trial<'a> {
+    pub selected: &'a Selected,
+    pub platform: &'a Platform<'a>,
+    pub library: &'a Library,
+    pub tuning: &'a Tuning,
+    pub launcher: &'a Launcher<'a>,
+    pub control: bool,
+}
+
+/// A cell, and what the caller needs to find it a control.
+pub struct Ran {
+    pub cell: Cell,
+    pub destroy_blocks: bool,
+    /// For a case that is its own control: the same records, misattributed.
+    pub own_control: Option<Cell>,
+}
+
+impl Trial<'_> {
+    pub fn run(&self, output: &mut Output) -> Result<Ran> {
+        let start = Instant::now();
+        let (mut cell, folder) = self.blank(output)?;
+        let (case, on_hardware) = (&self.selected.case, self.platform.is_hardware());
+        let mut own_control = None;
+        let judgement = if let Some(problem) = self.obstacle() {
+            let mut judgement = Judgement::default();
+            judgement.set(problem);
+            judgement
+        } else if let Some(scenario) = if self.control {
+            case.least_scenario().cloned()
+        } else {
+            case.scenario(self.tuning.load(on_hardware))
+        } {
+            self.scenario(scenario, &folder)?
+        } else if matches!(case, Case::Ddp) {
+            let shape = self.tuning.shape(on_hardware);
+            let (mut judgement, finished) =
+                self.launch(Workload::Ddp(shape), shape.reduced_bytes(), &folder)?;
+            if judgement.outcome == Outcome::Pass {
+                own_control = self.rows(&finished.job, &mut judgement, &mut cell, output)?;
+            }
+            judgement
+        } else {
+            self.cost(&folder, &mut cell)?
+        };
+        self.fill(&mut cell, &judgement);
+        cell.seconds = start.elapsed().as_millis() as f64 / 1e3;
+        Ok(Ran { cell, destroy_blocks: judgement.destroy_blocks, own_control })
+    }
+
+    /// A cell with no outcome yet, and its folder.
+    fn blank(&self, output: &mut Output) -> Result<(Cell, PathBuf)> {
+        let (case, platform) = (&self.selected.case, self.platform);
+        let env: Vec<_> =
+            platform.env.iter().map(|(name, value)| format!("{name}={value}")).collect();
+        let role = if self.control { "control" } else { "" };
+        let (id, folder) = output.reserve(&[
+            case.name(),
+            &platform.runtime.label,
+            &self.library.label,
+            &env.join(" "),
+            role,
+        ])?;
+        let cell = Cell {
+            id,
+            case: case.name().into(),
+            target: platform.runtime.target.to_string(),
+            runtime: platform.runtime.label.clone(),
+            rccl: self.library.label.clone(),
+            env: platform.env.clone(),
+            control: self.control,
+            required: self.selected.required && !self.control,
+            ranks: case.layout(self.tuning).0,
+            repro: self.repro(&env),
+            ..Cell::default()
+        };
+        Ok((cell, folder))
+    }
+
+    fn repro(&self, env: &[String]) -> String {
+        let (runtime, tuning) = (self.platform.runtime, self.tuning);
+        let case = if let Case::File(path, _) = &self.selected.case {
+            path
+        } else {
+            self.selected.case.name()
+        };
+        fn text(value: Option<impl ToString>) -> Option<String> {
+            value.map(|value| value.to_string())
+        }
+        let flags = [
+            ("--target", Some(runtime.target.to_string())),
+            ("--rocm", runtime.is_tree.then(|| runtime.label.clone())),
+            ("--rccl", Some(self.library.label.clone())),
+            ("--ranks", text(tuning.ranks)),
+            ("--gpus-per-process", text(tuning.gpus_per_process)),
+            ("--timeout", text(tuning.timeout.map(|time| time.as_secs_f64()))),
+            ("--size", text(tuning.size)),
+            ("--iterations", text(tuning.iterations)),
+            ("--width", text(tuning.width)),
+            ("--bucket", text(tuning.bucket)),
+        ];
+        let flags =
+            flags.into_iter().chain(env.iter().map(|variable| ("--env", Some(variable.clone()))));
+        shell_line(
+            ["run".into(), case.into()]
+                .into_iter()
+                .chain(flags.filter_map(|(flag, value)| Some([flag.into(), value?])).flatten()),
+        )
+    }
+
+    /// Why it is no use starting the ranks.
+    fn obstacle(&self) -> Option<Problem> {
+        let (each, devices) =
+            (self.selected.case.layout(self.tuning).1, self.platform.device_count());
+        let too_few = (each > devices).then(|| {
+            format!("--gpus-per-process {each} needs that many GPUs, and {devices} are visible")
+        });
+        let skip = || self.platform.cannot_express(self.library).or(too_few).map(Problem::Skip);
+        self.platform.problem.clone().map(Problem::NoVerdict).or_else(skip)
+    }
+
+    fn launch(
+        &self,
+        workload: Workload,
+        reduced_bytes: u64,
+        folder: &Path,
+    ) -> Result<(Judgement, Finished)> {
+        let (ranks, gpus_per_process) = self.selected.case.layout(self.tuning);
+        let base =
+            if self.platform.is_hardware() { DEADLINE_ON_HARDWARE } else { DEADLINE_ELSEWHERE };
+        let usual =
+            base + Duration::from_secs(reduced_bytes.saturating_mul(ranks.into()) / SLOWEST_RATE);
+        let launch = Launch {
+            platform: self.platform,
+            library: Some(self.library),
+            workload,
+            ranks,
+            gpus_per_process,
+            folder,
+            deadline: self.tuning.timeout.unwrap_or(usual),
+            core_dumps: !self.control,
+        };
+        let finished = self.launcher.run(&launch)?;
+        for process in &finished.processes {
+            let Some(loaded) = process.loaded() else { continue };
+            write(
+                &folder.join(format!("rank{}.libraries.json", process.rank)),
+                &serde_json::to_string_pretty(loaded).unwrap_or_default(),
+            )?;
+        }
+        let mut judgement = judge::judge(&launch, &finished);
+        if launch.shares_gpus() {
+            judgement.notes.push(sharing_note(ranks, self.platform.device_count()));
+        }
+        Ok((judgement, finished))
+    }
+
+    fn scenario(&self, scenario: Scenario, folder: &Path) -> Result<Judgement> {
+        write(&folder.join("scenario.toml"), &scenario.to_toml())?;
+        let reduced_bytes =
+            scenario.validate(self.selected.case.layout(self.tuning).0).or_usage(&scenario.name)?;
+        Ok(self.launch(Workload::Scenario(scenario), reduced_bytes, folder)?.0)
+    }
+
+    /// Judges the rows of a run whose data was right, and returns its control.
+    fn rows(
+        &self,
+        job: &Job,
+        judgement: &mut Judgement,
+        cell: &mut Cell,
+        output: &mut Output,
+    ) -> Result<Option<Cell>> {
+        let rows =
+            match judgement.untraced.clone().map_or_else(|| judge::rows::check(job, None), Err) {
+                Ok(rows) => rows,
+                Err(reason) => {
+                    judgement.set(Problem::NoVerdict(format!(
+                        "the gradients are right, but the rows were not proved: {reason}"
+                    )));
+                    return Ok(None);
+                }
+            };
+        let (mut control, folder) = Trial { control: true, ..*self }.blank(output)?;
+        let mut misattributed = Judgement { notes: Vec::new(), ..judgement.clone() };
+        let apply = |rows: Rows, judgement: &mut Judgement, cell: &mut Cell| {
+            match rows.problem() {
+                Some(problem) => judgement.set(problem),
+                None => judgement.notes.push(format!(
+                    "all {} issued events are in the traces, each on its stream's row",
+                    rows.events()
+                )),
+            }
+            (cell.rows, cell.attribution) = (rows.counts, Some(rows.attribution));
+        };
+        apply(rows, judgement, cell);
+        control.as_expected = Some(false);
+        match judge::rows::check(job, Some(&folder)) {
+            Ok(rows) => {
+                control.as_expected = Some(rows.all_misplaced());
+                apply(rows, &mut misattributed, &mut control);
+            }
+            Err(reason) => misattributed.set(Problem::NoVerdict(reason)),
+        }
+        self.fill(&mut control, &misattributed);
+        Ok(Some(control))
+    }
+
+    fn cost(&self, folder: &Path, cell: &mut Cell) -> Result<Judgement> {
+        let (timed, finished) = self.launch(Workload::LaunchCost { traced: false }, 0, folder)?;
+        if timed.outcome != Outcome::Pass {
+            return Ok(timed);
+        }
+        let cost = cell.cost.insert(judge::cost::times(&finished));
+        let (mut traced, finished) =
+            self.launch(Workload::LaunchCost { traced: true }, 0, folder)?;
+        if traced.outcome == Outcome::Pass {
+            match traced.untraced.clone().map_or_else(|| judge::cost::calls(&finished.job), Err) {
+                Ok(calls) => cost.calls = Some(calls),
+                Err(reason) => traced.notes.push(format!("calls were not counted: {reason}")),
+            }
+        }
+        Ok(traced)
+    }
+
+    fn fill(&self, cell: &mut Cell, judgement: &Judgement) {
+        let passed = judgement.outcome == Outcome::Pass;
+        cell.outcome = judgement.outcome;
+        cell.signature.clone_from(&judgement.signature);
+        cell.detail = if passed {
+            "every rank ran the intended libraries, and every check held".into()
+        } else {
+            judgement.detail.clone()
+        };
+        cell.notes.clone_from(&judgement.notes);
+        // Where no rank got far enough to tell, the probe's process is the witness.
+        cell.evidence = judgement.evidence.or(self.platform.evidence);
+        cell.devices =
+            self.platform.loaded.devices.iter().take(cell.ranks as usize).cloned().collect();
+        cell.libraries = judgement.loaded.as_ref().map(libraries).unwrap_or_default();
+    }
+}
+
+pub fn sharing_note(ranks: u32, devices: u32) -> String {
+    format!("{ranks} ranks shared {devices} GPU{}", if devices == 1 { "" } else { "s" })
+}
+
+fn libraries(loaded: &Loaded) -> Vec<reports::Library> {
+    let roles = [
+        ("runtime", &loaded.runtime, &loaded.runtime_version),
+        ("collectives", &loaded.collectives, &loaded.collectives_version),
+    ];
+    let all = roles.into_iter().flat_map(|(role, bindings, version)| {
+        bindings.iter().map(move |binding| reports::Library {
+            role: role.into(),
+            path: binding.path.to_string_lossy().into(),
+            sha256: binding.sha256.clone(),
+            version: version.clone(),
+            stand_in: is_stand_in(&binding.path),
+        })
+    });
+    all.collect()
+}
+
+fn write(path: &Path, text: &str) -> Result<()> {
+    fs::write(path, text).or_machine(format_args!("cannot write {}", path.display()))
+}

@@ -1,0 +1,185 @@
+//! The command line.
+
+use std::{path::PathBuf, time::Duration};
+
+use clap::{Args, Parser, Subcommand, value_parser};
+
+use crate::target::Target;
+
+const EXIT_CODES: &str = "\
+Exit codes:
+  0    everything asked for ran and was as expected
+  1    a defect was found
+  2    bad usage or unreadable input
+  125  no verdict: nothing failed, but something required could not run or had no evidence";
+
+#[derive(Parser)]
+#[command(name = "streamgate", version, about, after_help = EXIT_CODES)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Run cases on one stack
+    #[command(after_help = "Example:\n  streamgate run destroyed-stream --rccl build/librccl.so.1")]
+    Run(Run),
+    /// Run cases on every combination of --rocm, --rccl and --env
+    #[command(
+        after_help = "Example:\n  streamgate sweep --rccl /opt/rocm-7.1.0 --rccl /opt/rocm-7.2.0"
+    )]
+    Sweep(Run),
+    /// List the cases and the reference variants
+    List,
+    /// Check that this machine can run the cases, and say what is wrong if not
+    Doctor(Place),
+    /// Print a stored run's summary, and write its reports again
+    Report {
+        /// A folder that holds a results.json
+        dir: PathBuf,
+    },
+    /// Write out the simulator, the reference variants and the collector, for use by other programs
+    Unpack {
+        /// A new or empty folder
+        dir: PathBuf,
+    },
+    /// One process of a cell
+    #[command(hide = true, name = "__rank")]
+    Rank { job: PathBuf, process: u32 },
+}
+
+/// Where to run, and where results go.
+#[derive(Args)]
+pub struct Place {
+    /// What to run on; auto takes the first that this machine has
+    #[arg(long, value_enum, default_value = "auto")]
+    pub target: Target,
+    /// The runtime: a ROCm tree, sim:6 or sim:7
+    #[arg(long, value_name = "TREE")]
+    pub rocm: Vec<String>,
+    /// The collective library: a file, a ROCm tree or ref:VARIANT [default: the runtime's own]
+    #[arg(long, value_name = "LIB")]
+    pub rccl: Vec<String>,
+    /// A variable for the ranks; in a sweep, give a name several times to try each value
+    #[arg(long, value_name = "NAME=VALUE", value_parser = variable)]
+    pub env: Vec<(String, String)>,
+    /// A new or empty folder for the results [default for runs: streamgate-results/TIME]
+    #[arg(long, value_name = "DIR")]
+    pub out: Option<PathBuf>,
+}
+
+#[derive(Args)]
+pub struct Run {
+    /// Parts of case names, or scenario files [default: every case]
+    #[arg(value_name = "FILTER|SCENARIO.toml")]
+    pub cases: Vec<String>,
+    #[command(flatten)]
+    pub place: Place,
+    #[command(flatten)]
+    pub tuning: Tuning,
+}
+
+#[derive(Args, Clone, Default)]
+pub struct Tuning {
+    /// Ranks in all processes together; RCCL skips its ordering code with one [default: 4 for ddp, else 2]
+    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(2..=256))]
+    pub ranks: Option<u32>,
+    /// Ranks in each process, each on a GPU of its own; ddp always has one [default: 1]
+    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..=256))]
+    pub gpus_per_process: Option<u32>,
+    /// Each cell's deadline, such as 90s or 20m [default: grows with the work]
+    #[arg(long, value_name = "TIME", value_parser = time)]
+    pub timeout: Option<Duration>,
+    /// concurrent-collectives: bytes in each all-reduce, up to 256M [default: 1M on GPUs, else 64K]
+    #[arg(long, value_name = "BYTES", value_parser = size)]
+    pub size: Option<usize>,
+    /// concurrent-collectives: all-reduces for each communicator and phase [default: 20 on GPUs, else 5]
+    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..=1000))]
+    pub iterations: Option<u32>,
+    /// ddp: rows and columns of each layer [default: 4096 on GPUs, else 256]
+    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(16..=16384))]
+    pub width: Option<u32>,
+    /// ddp: gradient bytes in each all-reduce [default: 8M on GPUs, else 32K]
+    #[arg(long, value_name = "BYTES", value_parser = size)]
+    pub bucket: Option<usize>,
+}
+
+fn variable(text: &str) -> Result<(String, String), String> {
+    match text.split_once('=') {
+        Some((name, value)) if !name.is_empty() => Ok((name.into(), value.into())),
+        _ => Err("expected NAME=VALUE".into()),
+    }
+}
+
+/// A bare number is seconds.
+fn time(text: &str) -> Result<Duration, String> {
+    let seconds = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    let time = seconds
+        .map_or_else(|| humantime::parse_duration(text).map_err(|error| error.to_string()), Ok)?;
+    if time.is_zero() { Err("a deadline must be longer than nothing".into()) } else { Ok(time) }
+}
+
+/// K and M are powers of two, as in rccl-tests, with or without `B` or `iB`.
+fn size(text: &str) -> Result<usize, String> {
+    const LARGEST: usize = 256 << 20;
+    let unit = text.trim_start_matches(|letter: char| letter.is_ascii_digit());
+    let scale = match unit.trim().to_ascii_lowercase().as_str() {
+        "" | "b" => 1,
+        "k" | "kb" | "kib" => 1 << 10,
+        "m" | "mb" | "mib" => 1 << 20,
+        "g" | "gb" | "gib" => 1 << 30,
+        _ => return Err("expected a whole number with an optional K or M, such as 64K".into()),
+    };
+    let bytes = text[..text.len() - unit.len()]
+        .parse::<usize>()
+        .ok()
+        .and_then(|count| count.checked_mul(scale));
+    bytes
+        .filter(|bytes| (1..=LARGEST).contains(bytes))
+        .ok_or_else(|| "expected a size from 1 byte to 256M".into())
+}
+
+/// A command as it could be typed at a shell.
+pub fn shell_line<S: AsRef<str>>(arguments: impl IntoIterator<Item = S>) -> String {
+    let quote = |word: S| {
+        let word = word.as_ref();
+        let plain = !word.is_empty()
+            && word.chars().all(|letter| letter.is_alphanumeric() || "-_./:=,+@%".contains(letter));
+        if plain { format!(" {word}") } else { format!(" '{}'", word.replace('\'', r"'\''")) }
+    };
+    format!("streamgate{}", arguments.into_iter().map(quote).collect::<String>())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn sizes_are_read_as_people_write_them() {
+        assert_eq!(
+            ["8", "64K", "64 kb", "256MB", "1MiB"].map(|text| size(text).unwrap()),
+            [8, 65536, 65536, 256 << 20, 1 << 20]
+        );
+        for bad in ["", "0", "257M", "1G", "1.5M", "-1", "M", "99999999999999999999K"] {
+            assert!(size(bad).is_err(), "{bad}");
+        }
+    }
+
+    #[test]
+    fn times_are_seconds_unless_they_say_otherwise() {
+        assert_eq!(
+            ["90", "0.5", "20m"].map(|text| time(text).unwrap().as_millis()),
+            [90_000, 500, 1_200_000]
+        );
+        assert!(["0", "-1", "soon", "nan"].iter().all(|bad| time(bad).is_err()));
+    }
+
+    #[test]
+    fn a_repro_line_survives_the_shell() {
+        assert_eq!(
+            shell_line(["run", "--rccl", "it's here", ""]),
+            r"streamgate run --rccl 'it'\''s here' ''"
+        );
+    }
+}

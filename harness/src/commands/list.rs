@@ -1,0 +1,45 @@
+//! `streamgate list`.
+
+use std::process::ExitCode;
+
+use streamgate_ordering::Variant;
+
+use crate::{
+    cases::{self, Case},
+    progress,
+};
+
+fn control(case: &Case) -> String {
+    match case.least_scenario().and_then(|scenario| scenario.control.as_ref()) {
+        Some(control) => {
+            let unless = if control.unless_destroy_blocks {
+                ", unless destroy is seen to block"
+            } else {
+                ""
+            };
+            format!("ref:{} fails with {}{unless}", control.variant, control.signature)
+        }
+        None if matches!(case, Case::Ddp) => {
+            "the same records, attributed by queue, fail a row check".into()
+        }
+        None => "none, since it measures".into(),
+    }
+}
+
+pub fn list() -> ExitCode {
+    let mut text = String::from("Cases:\n");
+    for case in cases::catalogue() {
+        text += &format!(
+            "  {}\n      {}\n      Control: {}\n",
+            case.name(),
+            case.description(),
+            control(&case)
+        );
+    }
+    text += "\nReference variants, for --rccl:\n";
+    for variant in Variant::ALL {
+        text += &format!("  ref:{:<18}{}\n", variant.name(), variant.summary());
+    }
+    progress::print(&text);
+    ExitCode::SUCCESS
+}

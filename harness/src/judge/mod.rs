@@ -1,0 +1,227 @@
+//! Turns what a job's processes reported, and how they ended, into an outcome.
+
+pub mod cost;
+mod proof;
+pub mod rows;
+
+use std::fs;
+
+use nix::sys::signal::Signal;
+use streamgate_reports::{Evidence, Outcome};
+use streamgate_workloads::{
+    identity::Loaded,
+    journal::{Entry, Signature},
+};
+
+use crate::launch::{Cause, Ending, Finished, Launch, Process};
+
+/// The exit code of a Rust panic, which is a fault of ours.
+const PANICKED: i32 = 101;
+
+#[derive(Clone, Debug, Default)]
+pub struct Judgement {
+    pub outcome: Outcome,
+    pub signature: Option<String>,
+    pub detail: String,
+    pub notes: Vec<String>,
+    /// The weakest of any process.
+    pub evidence: Option<Evidence>,
+    /// What the first process loaded.
+    pub loaded: Option<Loaded>,
+    /// Every process saw a destroy wait for its stream's work.
+    pub destroy_blocks: bool,
+    /// Why there is no trace.
+    pub untraced: Option<String>,
+}
+
+/// An outcome other than a pass.
+pub enum Problem {
+    Fail(String, String),
+    NoVerdict(String),
+    Skip(String),
+}
+
+impl Judgement {
+    pub fn set(&mut self, problem: Problem) {
+        (self.outcome, self.signature, self.detail) = match problem {
+            Problem::Fail(signature, detail) => (Outcome::Fail, Some(signature), detail),
+            Problem::NoVerdict(detail) => (Outcome::NoVerdict, None, detail),
+            Problem::Skip(detail) => (Outcome::Skip, None, detail),
+        };
+    }
+}
+
+impl Process {
+    pub fn loaded(&self) -> Option<&Loaded> {
+        self.entries
+            .iter()
+            .rev()
+            .find_map(|entry| if let Entry::Loaded(loaded) = entry { Some(loaded) } else { None })
+    }
+
+    fn says(&self, words: &str) -> String {
+        format!("rank {}: {words}", self.rank)
+    }
+
+    fn place(&self) -> &str {
+        self.position.as_ref().map_or("starting", |position| &position.place)
+    }
+
+    fn is_done(&self) -> bool {
+        self.entries.iter().any(|entry| matches!(entry, Entry::Done))
+    }
+
+    /// How the process died, if it did so without telling why.
+    fn death(&self) -> Option<String> {
+        let explained = matches!(
+            self.entries.last(),
+            Some(Entry::Failure(..) | Entry::Doubt(_) | Entry::Unavailable(_))
+        );
+        let how = match self.ending {
+            Ending::Stopped => return None,
+            Ending::Exited(0) if self.is_done() => return None,
+            Ending::Exited(crate::commands::RANK_GAVE_UP) if explained => return None,
+            Ending::Exited(code) => format!("exited with status {code}"),
+            Ending::Signalled(signal) => format!("died of {signal}"),
+        };
+        let log = String::from_utf8_lossy(&tail(&self.log)).into_owned();
+        let last = log
+            .lines()
+            .rev()
+            .find(|line| !line.trim().is_empty())
+            .map(|line| format!("; its log ends: {}", line.trim()));
+        Some(format!("{how} while {}{}", self.place(), last.unwrap_or_default()))
+    }
+
+    /// Whether a death can be laid at the stack's door. It cannot if the libraries were never
+    /// proved, if the fault is ours, or if someone else sent the signal, as the kernel does when
+    /// memory runs out.
+    fn is_blamable(&self) -> bool {
+        let foreign = [Signal::SIGKILL, Signal::SIGTERM, Signal::SIGINT, Signal::SIGHUP]
+            .map(Ending::Signalled);
+        self.loaded().is_some()
+            && self.ending != Ending::Exited(PANICKED)
+            && !foreign.contains(&self.ending)
+    }
+}
+
+fn tail(log: &std::path::Path) -> Vec<u8> {
+    use std::io::{Read, Seek, SeekFrom};
+    let mut tail = Vec::new();
+    if let Ok(mut file) = fs::File::open(log) {
+        // On a shorter file the seek fails, and all of it is read.
+        let _ = file.seek(SeekFrom::End(-400));
+        let _ = file.read_to_end(&mut tail);
+    }
+    tail
+}
+
+pub fn judge(launch: &Launch<'_>, finished: &Finished) -> Judgement {
+    let processes = &finished.processes;
+    let notes = processes[0]
+        .entries
+        .iter()
+        .filter_map(|entry| if let Entry::Note(note) = entry { Some(note.clone()) } else { None });
+    let mut judgement = Judgement {
+        outcome: Outcome::Pass,
+        notes: notes.collect(),
+        evidence: processes.iter().filter_map(|process| proof::evidence(process.loaded()?)).min(),
+        loaded: processes.iter().find_map(Process::loaded).cloned(),
+        destroy_blocks: processes.iter().all(|process| {
+            process.entries.iter().any(|entry| matches!(entry, Entry::DestroyBlocks))
+        }),
+        untraced: first(processes, |_, entry| {
+            if let Entry::Untraced(reason) = entry { Some(reason.clone()) } else { None }
+        }),
+        ..Judgement::default()
+    };
+    let wrong_swap = || {
+        processes
+            .iter()
+            .find_map(|process| Some(process.says(&proof::check(launch, process.loaded()?).err()?)))
+    };
+    let problem = match finished.cause {
+        Cause::Interrupted => Some(Problem::NoVerdict("the run was interrupted".into())),
+        // Whatever happened, it did not happen to the stack that was asked for.
+        _ if let Some(reason) = wrong_swap() => Some(Problem::NoVerdict(reason)),
+        cause => problem(processes, (cause == Cause::Deadline).then_some(launch.deadline)),
+    };
+    problem.into_iter().for_each(|problem| judgement.set(problem));
+    judgement
+}
+
+fn first<T>(processes: &[Process], pick: impl Fn(&Process, &Entry) -> Option<T>) -> Option<T> {
+    processes
+        .iter()
+        .find_map(|process| process.entries.iter().find_map(|entry| pick(process, entry)))
+}
+
+fn problem(processes: &[Process], missed_deadline: Option<std::time::Duration>) -> Option<Problem> {
+    if let Some(reason) = first(processes, |_, entry| {
+        if let Entry::Unavailable(reason) = entry { Some(reason.clone()) } else { None }
+    }) {
+        return Some(Problem::Skip(reason));
+    }
+    // Once a rank is lost through no fault of the stack, its peers' errors say nothing either.
+    let lost = processes
+        .iter()
+        .filter(|process| !process.is_blamable())
+        .find_map(|process| Some(process.says(&process.death()?)));
+    if let Some(reason) = lost {
+        return Some(Problem::NoVerdict(reason));
+    }
+    if let Some((signature, detail)) = failure(processes) {
+        return Some(Problem::Fail(signature.to_string(), detail));
+    }
+    if let Some(deadline) = missed_deadline {
+        let stuck = processes.iter().filter(|process| process.ending == Ending::Stopped);
+        let places: Vec<_> = stuck.map(|process| process.says(process.place())).collect();
+        let detail = format!(
+            "still running after {} (see --timeout); {}",
+            humantime::format_duration(deadline),
+            places.join("; ")
+        );
+        let proved = processes.iter().all(|process| process.loaded().is_some());
+        return Some(if proved {
+            Problem::Fail(Signature::Hang.to_string(), detail)
+        } else {
+            Problem::NoVerdict(detail)
+        });
+    }
+    let doubt = |process: &Process, entry: &Entry| match entry {
+        Entry::Doubt(reason) | Entry::Void(_, reason) => Some(process.says(reason)),
+        _ => None,
+    };
+    let unfinished = || {
+        processes
+            .iter()
+            .find(|process| !process.is_done())
+            .map(|process| process.says("it did not finish"))
+    };
+    first(processes, doubt).or_else(unfinished).map(Problem::NoVerdict)
+}
+
+/// Of each process's first failure, the one most likely to have caused the others.
+fn failure(processes: &[Process]) -> Option<(Signature, String)> {
+    let voided = |signature| {
+        first(processes, |_, entry| {
+            matches!(entry, Entry::Void(void, _) if *void == signature).then_some(())
+        })
+        .is_some()
+    };
+    let firsts = processes.iter().filter_map(|process| {
+        let reported = process.entries.iter().find_map(|entry| match entry {
+            Entry::Failure(signature, detail) if !voided(*signature) => {
+                Some((*signature, detail.clone()))
+            }
+            _ => None,
+        });
+        let died = || Some((process.position.as_ref()?.signature(), process.death()?));
+        reported.or_else(died).map(|(signature, detail)| (signature, process.says(&detail)))
+    });
+    let causes =
+        [Signature::StaleStream, Signature::LostEdge, Signature::FalseEdge, Signature::Crash];
+    firsts.min_by_key(|(signature, _)| {
+        causes.iter().position(|cause| cause == signature).unwrap_or(causes.len())
+    })
+}

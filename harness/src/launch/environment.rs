@@ -1,0 +1,96 @@
+//! The environment of a rank: the swap itself, and what lets ranks find each other.
+
+use std::{
+    env,
+    ffi::OsString,
+    io,
+    os::unix::{ffi::OsStrExt, fs::symlink},
+    path::{Path, PathBuf},
+    process::Command,
+};
+
+use super::Launch;
+use crate::embedded::Workspace;
+
+/// Used unless the user sets them.
+const DEFAULTS: [(&str, &str); 3] = [
+    // All ranks are on this machine.
+    ("NCCL_SOCKET_IFNAME", "lo"),
+    ("NCCL_DEBUG", "WARN"),
+    // CUDA's counterpart of hardware queues. With the default 8, unrelated streams wait for a hold.
+    ("CUDA_DEVICE_MAX_CONNECTIONS", "32"),
+];
+
+/// Whether a path can stand in `LD_PRELOAD` and `LD_LIBRARY_PATH`, which have no way to quote.
+pub fn loader_can_take(path: &Path) -> bool {
+    !path.as_os_str().as_bytes().iter().any(|byte| b" :;$\t\n".contains(byte))
+}
+
+/// What the dynamic loader is told.
+pub struct Loader {
+    /// The runtime comes first. A librccl would otherwise bring in the HIP of its own tree.
+    pub preloads: Vec<PathBuf>,
+    runtime_folder: Option<PathBuf>,
+    library_folder: Option<PathBuf>,
+}
+
+impl Loader {
+    pub fn new(launch: &Launch<'_>, workspace: &Workspace, scratch: &Path) -> io::Result<Self> {
+        let runtime = launch
+            .platform
+            .runtime
+            .library
+            .as_ref()
+            .map(|library| reachable(&library.path, &scratch.join("runtime")))
+            .transpose()?;
+        let library = launch
+            .library
+            .map(|library| reachable(&library.path, &scratch.join("library")))
+            .transpose()?;
+        let [runtime_folder, library_folder] =
+            [&runtime, &library].map(|file| Some(file.as_ref()?.parent()?.into()));
+        let collector = launch.workload.is_traced().then(|| workspace.collector());
+        Ok(Self {
+            preloads: [runtime, library, collector].into_iter().flatten().collect(),
+            runtime_folder,
+            library_folder,
+        })
+    }
+}
+
+/// A path to `file` that the loader can take. Where it can, it links the folder and not the file,
+/// so that the library still finds what lies beside it.
+fn reachable(file: &Path, link: &Path) -> io::Result<PathBuf> {
+    match (file.parent(), file.file_name()) {
+        _ if loader_can_take(file) => Ok(file.into()),
+        (Some(folder), Some(name)) if loader_can_take(name.as_ref()) => {
+            symlink(folder, link).map(|()| link.join(name))
+        }
+        _ => symlink(file, link).map(|()| link.into()),
+    }
+}
+
+pub fn apply(command: &mut Command, launch: &Launch<'_>, loader: &Loader, process: u32, tag: &str) {
+    let chosen = launch.platform.env;
+    let users = |name: &str| chosen.get(name).map(OsString::from).or_else(|| env::var_os(name));
+    command.envs(DEFAULTS.into_iter().filter(|(name, _)| users(name).is_none()));
+    if launch.shares_gpus() {
+        // NCCL refuses two ranks on one GPU of one host, so each process poses as a host of its own
+        // and they talk over loopback. The newest RCCL has a switch instead.
+        command.env("NCCL_HOSTID", format!("streamgate-{process}")).env("NCCL_IB_DISABLE", "1");
+        command.env("NCCL_MULTI_RANK_GPU_ENABLE", "1");
+    }
+    command.envs(chosen).env("STREAMGATE_SHM_TAG", tag);
+
+    // What the user preloads stays, behind ours, so that ours are the ones bound.
+    let path = |path: &PathBuf| path.clone().into_os_string();
+    let preloads = loader.preloads.iter().map(path).chain(users("LD_PRELOAD"));
+    let folders = (loader.runtime_folder.iter().map(path).chain(users("LD_LIBRARY_PATH")))
+        .chain(loader.library_folder.iter().map(path));
+    command.env("LD_PRELOAD", joined(preloads)).env("LD_LIBRARY_PATH", joined(folders));
+}
+
+/// An empty entry would mean the current folder.
+fn joined(entries: impl Iterator<Item = OsString>) -> OsString {
+    entries.filter(|entry| !entry.is_empty()).collect::<Vec<_>>().join(":".as_ref())
+}

@@ -1,0 +1,149 @@
+//! Starts a job's processes on this machine, sees them to their end, and gathers their journals.
+
+mod environment;
+mod processes;
+mod shared_memory;
+
+use std::{
+    env,
+    fs::{self, File},
+    io,
+    path::{Path, PathBuf},
+    process::{Command, Stdio},
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+    time::Duration,
+};
+
+pub use environment::loader_can_take;
+pub use processes::{Cause, Ending};
+use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
+use streamgate_workloads::{
+    Job, Workload,
+    journal::{self, Entry, Position},
+};
+
+use self::{environment::Loader, processes::Group, shared_memory::Sweeper};
+use crate::{
+    embedded::Workspace,
+    error::{Context, Result},
+    stack::{Library, Platform},
+};
+
+/// One job to run.
+pub struct Launch<'a> {
+    pub platform: &'a Platform<'a>,
+    pub library: Option<&'a Library>,
+    pub workload: Workload,
+    pub ranks: u32,
+    pub gpus_per_process: u32,
+    /// For logs, launch records and traces.
+    pub folder: &'a Path,
+    pub deadline: Duration,
+    /// Off for a control, whose crash is intended.
+    pub core_dumps: bool,
+}
+
+/// All that is known of a job once its processes are gone.
+pub struct Finished {
+    pub job: Job,
+    pub cause: Cause,
+    pub processes: Vec<Process>,
+}
+
+pub struct Process {
+    /// Its first rank.
+    pub rank: u32,
+    pub ending: Ending,
+    pub entries: Vec<Entry>,
+    pub position: Option<Position>,
+    pub log: PathBuf,
+}
+
+pub struct Launcher<'a> {
+    pub workspace: &'a Workspace,
+    interrupted: Arc<AtomicBool>,
+}
+
+impl Launch<'_> {
+    pub fn shares_gpus(&self) -> bool {
+        self.ranks > self.platform.device_count().max(1)
+    }
+}
+
+impl<'a> Launcher<'a> {
+    /// From here on, a signal to stop ends the running job and lets the caller save what it has.
+    pub fn new(workspace: &'a Workspace) -> Result<Self> {
+        let interrupted = Arc::<AtomicBool>::default();
+        for signal in [SIGINT, SIGTERM, SIGHUP, SIGQUIT]
+            .into_iter()
+            .filter(|&signal| !processes::is_nohup(signal))
+        {
+            signal_hook::flag::register(signal, interrupted.clone())
+                .or_machine("cannot handle signals")?;
+        }
+        Ok(Self { workspace, interrupted })
+    }
+
+    pub fn is_interrupted(&self) -> bool {
+        self.interrupted.load(Ordering::SeqCst)
+    }
+
+    pub fn run(&self, launch: &Launch<'_>) -> Result<Finished> {
+        self.try_run(launch)
+            .or_machine(format_args!("cannot run ranks for {}", launch.folder.display()))
+    }
+
+    fn try_run(&self, launch: &Launch<'_>) -> io::Result<Finished> {
+        let scratch = tempfile::Builder::new()
+            .prefix("job")
+            .rand_bytes(12)
+            .tempdir_in(self.workspace.path())?;
+        let loader = Loader::new(launch, self.workspace, scratch.path())?;
+        fs::create_dir_all(launch.folder)?;
+        let job = Job {
+            workload: launch.workload.clone(),
+            api: launch.platform.runtime.api(),
+            preloads: loader.preloads.clone(),
+            ranks: launch.ranks,
+            gpus_per_process: launch.gpus_per_process,
+            artifacts: launch.folder.canonicalize()?,
+            scratch: scratch.path().into(),
+        };
+        let job_file = scratch.path().join("job.json");
+        fs::write(&job_file, serde_json::to_vec(&job)?)?;
+        let tag = scratch.path().file_name().unwrap_or_default().to_string_lossy();
+        let log = |process: u32| {
+            launch.folder.join(format!("rank{}.log", process * job.gpus_per_process))
+        };
+
+        // Declared first, so that it sweeps after the group has ended, on every path.
+        let mut sweeper = Sweeper::new(&tag);
+        let mut group = Group::default();
+        for process in 0..job.processes() {
+            let output = File::options().create(true).append(true).open(log(process))?;
+            let mut command = Command::new(env::current_exe()?);
+            command.arg("__rank").arg(&job_file).arg(process.to_string());
+            command.stdin(Stdio::null()).stdout(output.try_clone()?).stderr(output);
+            environment::apply(&mut command, launch, &loader, process, &tag);
+            group.spawn(command, launch.core_dumps)?;
+        }
+        let cause = group.wait(launch.deadline, &self.interrupted);
+        group.running().for_each(|pid| sweeper.note_mappings(pid));
+        let endings = group.end();
+
+        let process = |(process, ending): (u32, Ending)| {
+            let (entries, position) = journal::read(&job.scratch, process);
+            Process {
+                rank: process * job.gpus_per_process,
+                ending,
+                entries,
+                position,
+                log: log(process),
+            }
+        };
+        Ok(Finished { processes: (0..).zip(endings).map(process).collect(), job, cause })
+    }
+}

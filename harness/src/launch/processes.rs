@@ -1,0 +1,144 @@
+//! Process control. Each rank leads a process group, so that what it starts ends with it.
+
+use std::{
+    io, mem,
+    os::unix::process::CommandExt,
+    process::{Child, Command},
+    sync::atomic::{AtomicBool, Ordering},
+    thread,
+    time::{Duration, Instant},
+};
+
+use nix::{
+    libc,
+    sys::{
+        prctl::set_pdeathsig,
+        resource::{Resource, setrlimit},
+        signal::{Signal, killpg},
+        wait::{Id, WaitPidFlag, WaitStatus, waitid},
+    },
+    unistd::{Pid, getpid, getppid},
+};
+
+const POLL: Duration = Duration::from_millis(2);
+/// After one rank fails, for the others to report the same of their own accord.
+const FOLLOW_GRACE: Duration = Duration::from_millis(500);
+const TERMINATE_GRACE: Duration = Duration::from_secs(1);
+/// A process that is stuck in a GPU driver can outlive SIGKILL. The run must still end.
+const KILL_GRACE: Duration = Duration::from_secs(30);
+
+/// Why the wait for a job ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Cause {
+    /// Every process ended, or one failed.
+    Ended,
+    Deadline,
+    Interrupted,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Ending {
+    Exited(i32),
+    Signalled(Signal),
+    /// It was still running, and we ended it.
+    Stopped,
+}
+
+/// A job's processes. Dropping it ends them.
+#[derive(Default)]
+pub struct Group {
+    children: Vec<Child>,
+}
+
+fn pid(child: &Child) -> Pid {
+    Pid::from_raw(child.id() as i32)
+}
+
+/// Looks without reaping, so that the id stays ours and no signal can reach a stranger.
+fn ending(child: &Child) -> Option<Ending> {
+    match waitid(
+        Id::Pid(pid(child)),
+        WaitPidFlag::WEXITED | WaitPidFlag::WNOHANG | WaitPidFlag::WNOWAIT,
+    ) {
+        Ok(WaitStatus::Exited(_, code)) => Some(Ending::Exited(code)),
+        Ok(WaitStatus::Signaled(_, signal, _)) => Some(Ending::Signalled(signal)),
+        _ => None,
+    }
+}
+
+/// Whether `signal` is a hang-up that we were started to ignore, as by `nohup`.
+pub fn is_nohup(signal: i32) -> bool {
+    // SAFETY: zeros are a valid `sigaction`, and a null new action only reads the old one.
+    signal == libc::SIGHUP
+        && unsafe {
+            let mut action: libc::sigaction = mem::zeroed();
+            libc::sigaction(signal, std::ptr::null(), &mut action) == 0
+                && action.sa_sigaction == libc::SIG_IGN
+        }
+}
+
+impl Group {
+    /// The kernel kills the child if this thread dies first, even by SIGKILL.
+    pub fn spawn(&mut self, mut command: Command, core_dumps: bool) -> io::Result<()> {
+        let harness = getpid();
+        let prepare = move || {
+            set_pdeathsig(Signal::SIGKILL)?;
+            if !core_dumps {
+                setrlimit(Resource::RLIMIT_CORE, 0, 0)?;
+            }
+            if getppid() == harness { Ok(()) } else { Err(io::ErrorKind::Interrupted.into()) }
+        };
+        // SAFETY: between fork and exec it makes system calls only, and allocates nothing.
+        unsafe { command.pre_exec(prepare) };
+        command.process_group(0).spawn().map(|child| self.children.push(child))
+    }
+
+    pub fn running(&self) -> impl Iterator<Item = Pid> {
+        self.children.iter().filter(|child| ending(child).is_none()).map(pid)
+    }
+
+    fn wait_for_all(&self, limit: Duration) {
+        let start = Instant::now();
+        while self.running().next().is_some() && start.elapsed() < limit {
+            thread::sleep(POLL);
+        }
+    }
+
+    pub fn wait(&self, deadline: Duration, interrupted: &AtomicBool) -> Cause {
+        let start = Instant::now();
+        loop {
+            let endings: Vec<_> = self.children.iter().map(ending).collect();
+            if interrupted.load(Ordering::SeqCst) {
+                return Cause::Interrupted;
+            }
+            if endings.iter().all(Option::is_some)
+                || endings.iter().flatten().any(|&ending| ending != Ending::Exited(0))
+            {
+                self.wait_for_all(FOLLOW_GRACE);
+                return Cause::Ended;
+            }
+            if start.elapsed() > deadline {
+                return Cause::Deadline;
+            }
+            thread::sleep(POLL);
+        }
+    }
+
+    /// Ends whatever is left, and says how each process had ended before that.
+    pub fn end(&mut self) -> Vec<Ending> {
+        let endings =
+            self.children.iter().map(|child| ending(child).unwrap_or(Ending::Stopped)).collect();
+        for (signal, grace) in [(Signal::SIGTERM, TERMINATE_GRACE), (Signal::SIGKILL, KILL_GRACE)] {
+            self.children.iter().for_each(|child| _ = killpg(pid(child), signal));
+            self.wait_for_all(grace);
+        }
+        self.children.drain(..).for_each(|mut child| _ = child.try_wait());
+        endings
+    }
+}
+
+impl Drop for Group {
+    fn drop(&mut self) {
+        self.end();
+    }
+}

@@ -1,0 +1,124 @@
+//! A library file that is to be preloaded, and how one is found in a tree.
+
+use std::{
+    fs::{self, File},
+    io::Read,
+    path::{Path, PathBuf},
+};
+
+use object::{Object, ObjectKind, ObjectSymbol, ReadCache};
+use streamgate_ordering::Variant;
+use streamgate_workloads::identity::sha256;
+
+use crate::{
+    embedded::Workspace,
+    error::{Context, Error, Result},
+};
+
+/// Where a tree keeps its libraries. The last lets a `lib` folder stand for its tree.
+const FOLDERS: [&str; 5] = ["lib", "lib64", "lib/x86_64-linux-gnu", "usr/lib/x86_64-linux-gnu", ""];
+/// Only streamgate's own runtime and collective library export these.
+const STAND_IN_MARKS: [&str; 2] = ["streamgate_simulator", "streamgate_reference_variant"];
+
+#[derive(Clone, Debug)]
+pub struct Library {
+    /// As the user typed it.
+    pub label: String,
+    /// Absolute, with links resolved.
+    pub path: PathBuf,
+    pub sha256: String,
+    pub variant: Option<Variant>,
+}
+
+impl Library {
+    /// What `--rccl` names.
+    pub fn collectives(name: &str, workspace: &Workspace) -> Result<Self> {
+        if let Some(variant) = name.strip_prefix("ref:") {
+            return Self::reference(
+                variant.parse().or_usage(format_args!("--rccl {name}"))?,
+                workspace,
+            );
+        }
+        let path = Path::new(name);
+        if !path.is_dir() {
+            let hint = name.parse::<Variant>().ok().filter(|_| !path.exists());
+            return Self::open(name, path).map_err(|error| match hint {
+                Some(variant) => {
+                    Error::Usage(format!("{error}; the reference variant is `ref:{variant}`"))
+                }
+                None => error,
+            });
+        }
+        let found =
+            ["librccl.so", "libnccl.so"].into_iter().find_map(|stem| find_in_tree(path, stem));
+        Self::open(name, &found.ok_or_else(|| not_in_tree(name, "librccl.so or libnccl.so"))?)
+    }
+
+    pub fn reference(variant: Variant, workspace: &Workspace) -> Result<Self> {
+        Ok(Self {
+            variant: Some(variant),
+            ..Self::open(&format!("ref:{variant}"), &workspace.reference(variant))?
+        })
+    }
+
+    pub fn open(label: &str, path: &Path) -> Result<Self> {
+        let subject = format!("cannot use {} as a library", path.display());
+        let path = path.canonicalize().or_usage(&subject)?;
+        check_shared_object(&path).or_usage(&subject)?;
+        Ok(Self {
+            label: label.into(),
+            sha256: sha256(&path).or_usage(&subject)?,
+            path,
+            variant: None,
+        })
+    }
+}
+
+pub fn not_in_tree(tree: &str, what: &str) -> Error {
+    Error::Usage(format!(
+        "{tree} holds no {what}, in itself or in {}",
+        FOLDERS[..FOLDERS.len() - 1].join(", ")
+    ))
+}
+
+/// The library whose name starts with `stem`. The shortest name is the link that programs use.
+pub fn find_in_tree(tree: &Path, stem: &str) -> Option<PathBuf> {
+    FOLDERS.iter().find_map(|folder| {
+        let is_version =
+            |rest: &str| rest.chars().all(|letter| letter == '.' || letter.is_ascii_digit());
+        let names = fs::read_dir(tree.join(folder))
+            .ok()?
+            .flatten()
+            .filter_map(|entry| entry.file_name().into_string().ok());
+        let name = names
+            .filter(|name| name.strip_prefix(stem).is_some_and(is_version))
+            .min_by_key(|name| (name.len(), name.clone()))?;
+        Some(tree.join(folder).join(name))
+    })
+}
+
+fn check_shared_object(path: &Path) -> std::result::Result<(), String> {
+    // Opening a pipe or a device could block.
+    if !path.is_file() {
+        return Err("it is not a regular file".into());
+    }
+    let (mut file, mut magic) = (File::open(path).map_err(|error| error.to_string())?, [0; 4]);
+    if file.read_exact(&mut magic).is_err() || magic != *b"\x7fELF" {
+        return Err("it is not an ELF file".into());
+    }
+    match object::File::parse(&ReadCache::new(file)).map(|elf| elf.kind()) {
+        Ok(ObjectKind::Dynamic) => Ok(()),
+        Ok(_) => Err("it is an ELF file, but not a shared library".into()),
+        Err(error) => Err(format!("it is a damaged or cut-off ELF file ({error})")),
+    }
+}
+
+/// Whether the file is streamgate's simulator or a reference variant, under whatever name.
+pub fn is_stand_in(path: &Path) -> bool {
+    let Ok(file) = File::open(path).map(ReadCache::new) else { return false };
+    object::File::parse(&file).is_ok_and(|elf| {
+        elf.dynamic_symbols().any(|symbol| {
+            !symbol.is_undefined() && symbol.name().is_ok_and(|name| STAND_IN_MARKS.contains(&name))
+        })
+    })
+}

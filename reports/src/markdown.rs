@@ -1,0 +1,56 @@
+//! `summary.md`, for a pull request or a CI job's summary.
+
+use std::io;
+
+use crate::{
+    Results,
+    view::{self, Table, Text, Tone, one_line},
+};
+
+/// Names come from users, logs and traces, and must stay text.
+fn escape(text: &str) -> String {
+    let special = |letter: char| "\\`*_[]<>|&~#$!@".contains(letter);
+    one_line(text)
+        .chars()
+        .flat_map(|letter| special(letter).then_some('\\').into_iter().chain([letter]))
+        .collect()
+}
+
+fn styled(text: &Text) -> String {
+    let words = escape(&text.words);
+    if matches!(text.tone, Tone::Bad | Tone::Unsure) { format!("**{words}**") } else { words }
+}
+
+fn command(line: &str) -> String {
+    format!("    {}", one_line(line))
+}
+
+fn table(table: &Table) -> String {
+    let line = |cells: Vec<String>| format!("| {} |\n", cells.join(" | "));
+    let mut text = format!("## {}\n\n", escape(&table.title));
+    text += &line(table.header.iter().map(|name| escape(name)).collect());
+    text += &line(vec!["---".into(); table.header.len()]);
+    text.extend(table.rows.iter().map(|row| line(row.iter().map(styled).collect())));
+    text.extend(
+        table
+            .footnote
+            .iter()
+            .flat_map(|note| note.lines())
+            .map(|line| format!("\n{}\n", escape(line))),
+    );
+    text.trim_end().into()
+}
+
+pub fn render(results: &Results) -> io::Result<String> {
+    let mut blocks =
+        vec!["# streamgate".into(), format!("**{}**", escape(&view::headline(results).words))];
+    blocks.extend(view::caveats(results).iter().map(|caveat| escape(caveat)));
+    blocks.push(command(&results.command));
+    blocks.extend(view::summary_tables(results).iter().map(table));
+    for cell in results.cells.iter().filter(|cell| cell.needs_attention()) {
+        blocks.push(format!("### {}: {}", escape(&cell.status().words), escape(&cell.title())));
+        blocks.extend([escape(&cell.detail), command(&cell.repro)]);
+    }
+    blocks.extend(view::libraries(results).iter().map(table));
+    Ok(blocks.join("\n\n") + "\n")
+}

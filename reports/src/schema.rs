@@ -1,0 +1,185 @@
+//! `results.json`. Fields may be added, with a default; none may change its meaning or go.
+
+use std::{collections::BTreeMap, fmt};
+
+use serde::{Deserialize, Serialize};
+
+/// One run.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Results {
+    /// The format's version.
+    pub schema: u32,
+    /// The version of streamgate that ran.
+    #[serde(default)]
+    pub version: String,
+    /// The command, as it could be typed again.
+    #[serde(default)]
+    pub command: String,
+    /// When the run began, in RFC 3339.
+    #[serde(default)]
+    pub started: String,
+    /// How many planned cells have not been run, because the run is going on or was stopped.
+    #[serde(default)]
+    pub unfinished: usize,
+    /// What a reader should know about the whole run.
+    #[serde(default)]
+    pub notes: Vec<String>,
+    /// In the order in which they ended.
+    pub cells: Vec<Cell>,
+}
+
+impl Results {
+    /// The version that this release writes.
+    pub const SCHEMA: u32 = 1;
+}
+
+/// One case on one stack.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Cell {
+    /// Unique in the run, and the name of the cell's folder.
+    pub id: String,
+    /// The case's name.
+    pub case: String,
+    /// `rocm`, `cuda` or `sim`.
+    pub target: String,
+    /// The runtime, as it was typed or found.
+    pub runtime: String,
+    /// The collective library, as it was typed or found.
+    pub rccl: String,
+    /// The variables set with `--env`.
+    #[serde(default)]
+    pub env: BTreeMap<String, String>,
+    /// Which repetition this is, from 0.
+    pub repeat: u32,
+    /// What the ranks ran on. `None` if no runtime could be loaded at all.
+    pub evidence: Option<Evidence>,
+    /// Whether this is a known-bad arm, which is meant to fail.
+    pub control: bool,
+    /// What happened.
+    pub outcome: Outcome,
+    /// The kind of failure.
+    pub signature: Option<String>,
+    /// The reason for the outcome, with any raw codes and signals.
+    pub detail: String,
+    /// For a control, whether it failed in the way that it must.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub as_expected: Option<bool>,
+    /// The id of the control that vouches for this cell.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub control_id: Option<String>,
+    /// Whether the case was named exactly, so that a skip leaves the run without a verdict.
+    #[serde(default)]
+    pub required: bool,
+    /// The number of ranks.
+    #[serde(default)]
+    pub ranks: u32,
+    /// The devices that the ranks used.
+    #[serde(default)]
+    pub devices: Vec<String>,
+    /// How long the cell took.
+    #[serde(default)]
+    pub seconds: f64,
+    /// A command that runs this cell again.
+    #[serde(default)]
+    pub repro: String,
+    /// What was proved on the way.
+    #[serde(default)]
+    pub notes: Vec<String>,
+    /// The files that the ranks' calls were bound to.
+    #[serde(default)]
+    pub libraries: Vec<Library>,
+    /// Where the trace showed each stream's work.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub rows: Vec<RowCount>,
+    /// How the rows were chosen, and from which source.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub attribution: Option<String>,
+    /// What one launch cost.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cost: Option<Cost>,
+}
+
+/// What happened in a cell.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Outcome {
+    /// Everything was as expected, and was proved.
+    Pass,
+    /// A defect showed.
+    Fail,
+    /// Nothing failed, but something could not run or had no evidence.
+    #[default]
+    NoVerdict,
+    /// The stack cannot run this case.
+    Skip,
+}
+
+/// What stood behind the runtime's C interface, weakest first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Evidence {
+    /// streamgate's stand-in runtime.
+    Simulated,
+    /// A vendor's runtime with no GPU driver behind it.
+    HostOnly,
+    /// A vendor's runtime on a GPU.
+    Hardware,
+}
+
+/// A library that the ranks used.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Library {
+    /// `runtime` or `collectives`.
+    pub role: String,
+    /// The file, with links resolved.
+    pub path: String,
+    /// Its SHA-256.
+    pub sha256: String,
+    /// What it says of itself.
+    pub version: Option<String>,
+    /// Whether it is the simulator or a reference variant, and so no vendor's release.
+    pub stand_in: bool,
+}
+
+/// One stream's work of one kind, in one rank's trace.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[allow(missing_docs)]
+pub struct RowCount {
+    pub rank: u32,
+    pub stream: String,
+    pub kind: String,
+    pub issued: u64,
+    pub found: Vec<RowShare>,
+}
+
+/// How many of those events one row holds.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[allow(missing_docs)]
+pub struct RowShare {
+    pub device: u32,
+    pub row: u64,
+    pub events: u64,
+}
+
+/// The cost of one small collective on an unchanged stream.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Cost {
+    /// Median time in the library's calls for one launch, with tracing off.
+    pub enqueue_ns: u64,
+    /// Median time of a batch that was waited for, divided by its length.
+    pub collective_ns: u64,
+    /// Runtime calls for one launch, by name. `None` where the collector cannot trace.
+    pub calls: Option<BTreeMap<String, f64>>,
+}
+
+impl fmt::Display for Outcome {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+impl fmt::Display for Evidence {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}

@@ -1,0 +1,74 @@
+//! The summary that ends a run, and the line that reports each cell on the way.
+
+use crate::{
+    Cell, Results,
+    view::{self, Table, Text, Tone, one_line},
+};
+
+fn paint(text: &Text, colour: bool) -> String {
+    let words = one_line(&text.words);
+    let code = match text.tone {
+        _ if !colour => return words,
+        Tone::Plain => return words,
+        Tone::Good => "32",
+        Tone::Bad => "1;31",
+        Tone::Unsure => "33",
+        Tone::Quiet => "2",
+    };
+    format!("\x1b[{code}m{words}\x1b[0m")
+}
+
+/// One line on a cell that has just ended.
+pub fn cell_line(cell: &Cell, colour: bool) -> String {
+    format!(
+        "{}: {} ({:.1} s)",
+        one_line(&cell.title()),
+        paint(&cell.status(), colour),
+        cell.seconds
+    )
+}
+
+/// The tables, then whatever needs attention, then the verdict.
+pub fn terminal(results: &Results, colour: bool) -> String {
+    let mut blocks: Vec<String> =
+        view::summary_tables(results).iter().map(|table| draw(table, colour)).collect();
+    for cell in results.cells.iter().filter(|cell| cell.needs_attention()) {
+        let (status, title) = (paint(&cell.status(), colour), one_line(&cell.title()));
+        blocks.push(format!(
+            "{status}: {title}\n  {}\n  repro: {}",
+            one_line(&cell.detail),
+            one_line(&cell.repro)
+        ));
+    }
+    let mut ending: Vec<String> =
+        view::caveats(results).iter().map(|caveat| one_line(caveat)).collect();
+    ending.push(paint(&view::headline(results), colour));
+    blocks.push(ending.join("\n"));
+    blocks.join("\n\n") + "\n"
+}
+
+fn draw(table: &Table, colour: bool) -> String {
+    let header: Vec<Text> = table.header.iter().map(Into::into).collect();
+    let lines = || [&header].into_iter().chain(&table.rows);
+    let width = |text: &Text| text.words.chars().count();
+    let widths: Vec<usize> = (0..header.len())
+        .map(|column| lines().map(|row| width(&row[column])).max().unwrap_or(0))
+        .collect();
+    let line = |row: &Vec<Text>| {
+        let padded = row.iter().zip(&widths).map(|(text, room)| {
+            format!("  {}{}", paint(text, colour), " ".repeat(room - width(text)))
+        });
+        padded.collect::<String>().trim_end().to_owned()
+    };
+    let footnote = table
+        .footnote
+        .iter()
+        .flat_map(|note| note.lines())
+        .map(|line| format!("  {}", one_line(line)));
+    [one_line(&table.title)]
+        .into_iter()
+        .chain(lines().map(line))
+        .chain(footnote)
+        .collect::<Vec<_>>()
+        .join("\n")
+}

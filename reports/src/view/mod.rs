@@ -1,0 +1,157 @@
+//! What the reports for people say, apart from how each format draws it.
+
+mod tables;
+
+use std::collections::BTreeSet;
+
+pub use tables::libraries;
+use tables::{cost, matrix, rows};
+
+use crate::{Cell, Evidence, Outcome, Results, Verdict};
+
+/// How a piece of text should strike the reader.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Tone {
+    #[default]
+    Plain,
+    Good,
+    Bad,
+    Unsure,
+    Quiet,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Text {
+    pub words: String,
+    pub tone: Tone,
+    /// The id of the cell that the text is about.
+    pub cell: Option<String>,
+}
+
+impl<S: Into<String>> From<S> for Text {
+    fn from(words: S) -> Self {
+        Self { words: words.into(), ..Self::default() }
+    }
+}
+
+pub struct Table {
+    pub title: String,
+    pub header: Vec<String>,
+    pub rows: Vec<Vec<Text>>,
+    pub footnote: Option<String>,
+}
+
+/// The items in the order of their first appearance.
+fn distinct<T: PartialEq>(items: impl IntoIterator<Item = T>) -> Vec<T> {
+    items.into_iter().fold(Vec::new(), |mut seen, item| {
+        if !seen.contains(&item) {
+            seen.push(item);
+        }
+        seen
+    })
+}
+
+/// The matrix, the stream rows and the cost, as far as the run has them.
+pub fn summary_tables(results: &Results) -> Vec<Table> {
+    matrix(results).into_iter().chain(rows(results)).chain(cost(results)).collect()
+}
+
+impl Cell {
+    pub(crate) fn stack(&self) -> String {
+        let env = self.env.iter().map(|(name, value)| format!(" {name}={value}"));
+        format!("{} + {}{}", self.runtime, self.rccl, env.collect::<String>())
+    }
+
+    /// The outcome in a word or three.
+    pub(crate) fn status(&self) -> Text {
+        let signature = self.signature.as_deref().unwrap_or("?");
+        let (words, tone) = match (self.control, self.outcome) {
+            (true, _) if self.as_expected == Some(true) => {
+                (format!("caught: {signature}"), Tone::Quiet)
+            }
+            (true, Outcome::Fail) => (format!("WRONG FAILURE: {signature}"), Tone::Unsure),
+            (true, outcome) => (format!("NOT CAUGHT: {outcome}"), Tone::Unsure),
+            (false, Outcome::Pass) => ("pass".into(), Tone::Good),
+            (false, Outcome::Fail) => (format!("FAIL {signature}"), Tone::Bad),
+            (false, Outcome::NoVerdict) => ("NO VERDICT".into(), Tone::Unsure),
+            (false, Outcome::Skip) => ("skip".into(), Tone::Quiet),
+        };
+        Text { words, tone, cell: Some(self.id.clone()) }
+    }
+
+    pub(crate) fn title(&self) -> String {
+        format!("{} on {}{}", self.case, self.stack(), if self.control { " (control)" } else { "" })
+    }
+
+    pub(crate) fn needs_attention(&self) -> bool {
+        if self.control { self.as_expected != Some(true) } else { self.outcome != Outcome::Pass }
+    }
+}
+
+/// The verdict, its counts and its evidence, in one line.
+pub fn headline(results: &Results) -> Text {
+    let (verdict, tone) = match results.verdict() {
+        Verdict::Pass => ("PASS", Tone::Good),
+        Verdict::Defect => ("FAIL", Tone::Bad),
+        Verdict::Unproven => ("NO VERDICT", Tone::Unsure),
+    };
+    let count = |outcome| results.subjects().filter(|cell| cell.outcome == outcome).count();
+    let mut counts = vec![
+        format!("{} passed", count(Outcome::Pass)),
+        format!("{} failed", count(Outcome::Fail)),
+    ];
+    let rest = [
+        (count(Outcome::NoVerdict), "without a verdict"),
+        (count(Outcome::Skip), "skipped"),
+        (results.unfinished, "not run"),
+    ];
+    counts.extend(
+        rest.iter().filter(|(count, _)| *count > 0).map(|(count, what)| format!("{count} {what}")),
+    );
+    let controls: Vec<_> = results.cells.iter().filter(|cell| cell.control).collect();
+    let caught = controls.iter().filter(|cell| !cell.needs_attention()).count();
+    let levels: Vec<String> = evidence_levels(results).iter().map(Evidence::to_string).collect();
+    let evidence = if levels.is_empty() { "none".into() } else { levels.join(" and ") };
+    let words = format!(
+        "{verdict}: {}; {caught} of {} controls caught. Evidence: {evidence}.",
+        counts.join(", "),
+        controls.len()
+    );
+    Text { words, tone, cell: None }
+}
+
+fn evidence_levels(results: &Results) -> BTreeSet<Evidence> {
+    results.cells.iter().filter_map(|cell| cell.evidence).collect()
+}
+
+/// What the evidence is worth, and then the run's own notes.
+pub fn caveats(results: &Results) -> Vec<String> {
+    let mut caveats: Vec<String> = (evidence_levels(results).into_iter())
+        .map(|evidence| match evidence {
+            Evidence::Simulated => "Simulated: no GPU and no vendor runtime took part.".into(),
+            Evidence::HostOnly => "Host-only: a vendor's runtime ran, but no GPU did.".into(),
+            Evidence::Hardware => {
+                let on_gpus = results.cells.iter().filter(|cell| cell.evidence == Some(evidence));
+                format!(
+                    "Hardware: {}.",
+                    distinct(on_gpus.flat_map(|cell| cell.devices.clone())).join(", ")
+                )
+            }
+        })
+        .collect();
+    let is_reference = |cell: &Cell| {
+        cell.libraries.iter().any(|library| library.role == "collectives" && library.stand_in)
+    };
+    if results.subjects().any(is_reference) {
+        caveats.push(
+            "A result for a reference variant says nothing of any RCCL or NCCL release.".into(),
+        );
+    }
+    caveats.extend(results.notes.iter().cloned());
+    caveats
+}
+
+/// Text from a log or a trace, made safe for one line of a terminal or of Markdown.
+pub fn one_line(text: &str) -> String {
+    text.chars().map(|letter| if letter.is_control() { ' ' } else { letter }).collect()
+}

@@ -1,0 +1,211 @@
+//! The tables that the terminal, Markdown and HTML reports share.
+
+use std::collections::BTreeMap;
+
+use super::{Table, Text, Tone, distinct};
+use crate::{Cell, Cost, Evidence, Outcome, Results, RowCount};
+
+/// A heading that is longer than this becomes a number, which a footnote explains.
+const LONGEST_HEADING: usize = 24;
+
+fn header<const N: usize>(names: [&str; N]) -> Vec<String> {
+    names.map(Into::into).into()
+}
+
+/// A short name for each stack, without what all stacks share, and the legend for any numbers.
+fn stack_names(results: &Results) -> (Vec<(String, String)>, Option<String>) {
+    let shared = |part: fn(&Cell) -> String| distinct(results.subjects().map(part)).len() == 1;
+    let library_only =
+        shared(|cell| cell.runtime.clone()) && shared(|cell| format!("{:?}", cell.env));
+    let stacks =
+        distinct(results.subjects().map(|cell| {
+            (cell.stack(), if library_only { cell.rccl.clone() } else { cell.stack() })
+        }));
+    let mut legend = Vec::new();
+    let named = stacks.into_iter().map(|(stack, name)| {
+        if name.chars().count() <= LONGEST_HEADING {
+            return (stack, name);
+        }
+        let label = format!("[{}]", legend.len() + 1);
+        legend.push(format!("{label} {name}"));
+        (stack, label)
+    });
+    (named.collect(), (!legend.is_empty()).then(|| legend.join("\n")))
+}
+
+/// Cases down, stacks across, and last what each case's control did.
+pub fn matrix(results: &Results) -> Option<Table> {
+    let (stacks, footnote) = stack_names(results);
+    let row = |case: &String| {
+        let cells = || results.cells.iter().filter(move |cell| cell.case == *case);
+        let status = |stack: &String| {
+            cells()
+                .find(|cell| !cell.control && cell.stack() == *stack)
+                .map_or("-".into(), Cell::status)
+        };
+        // Of several controls, one that misbehaved is the one to show.
+        let control = cells()
+            .filter(|cell| cell.control)
+            .min_by_key(|cell| !cell.needs_attention())
+            .map(|cell| {
+                let name = cell
+                    .attribution
+                    .as_deref()
+                    .and_then(|how| how.split(',').next())
+                    .unwrap_or(&cell.rccl);
+                Text { words: format!("{name} {}", cell.status().words), ..cell.status() }
+            });
+        let none = Text { tone: Tone::Quiet, .."none".into() };
+        [case.into()]
+            .into_iter()
+            .chain(stacks.iter().map(|(stack, _)| status(stack)))
+            .chain([control.unwrap_or(none)])
+            .collect()
+    };
+    let runtimes = distinct(results.subjects().map(|cell| cell.runtime.as_str()));
+    (!runtimes.is_empty()).then(|| Table {
+        title: format!("Cases by stack, on {}", runtimes.join(" and ")),
+        header: ["case".into()]
+            .into_iter()
+            .chain(stacks.iter().map(|(_, name)| name.clone()))
+            .chain(["control".into()])
+            .collect(),
+        rows: distinct(results.subjects().map(|cell| &cell.case)).into_iter().map(row).collect(),
+        footnote,
+    })
+}
+
+/// For each traced cell: where each stream's work was before the fix, and where it is now.
+pub fn rows(results: &Results) -> Vec<Table> {
+    let table = |cell: &Cell| {
+        let control =
+            results.cells.iter().find(|other| Some(&other.id) == cell.control_id.as_ref());
+        let how = |cell: Option<&Cell>| {
+            cell.and_then(|cell| cell.attribution.clone()).unwrap_or_default()
+        };
+        let (before, after) = (how(control), how(Some(cell)));
+        let rule = |how: &str| how.split(',').next().unwrap_or_default().to_owned();
+        let row = |(stream, kind): (&String, &String)| {
+            let issued: u64 = counts(cell, stream, kind).map(|count| count.issued).sum();
+            let before = control.map_or("-".into(), |control| placed(control, stream, kind));
+            vec![
+                stream.into(),
+                kind.into(),
+                issued.to_string().into(),
+                before.into(),
+                placed(cell, stream, kind).into(),
+            ]
+        };
+        Table {
+            title: format!("Stream rows: {}", cell.title()),
+            header: header([
+                "stream",
+                "work",
+                "issued",
+                &format!("before: {}", rule(&before)),
+                &format!("after: {}", rule(&after)),
+            ]),
+            rows: distinct(cell.rows.iter().map(|count| (&count.stream, &count.kind)))
+                .into_iter()
+                .map(row)
+                .collect(),
+            footnote: Some(format!(
+                "Events of {} ranks, traced{}.",
+                cell.ranks,
+                after.split_once(',').unwrap_or_default().1
+            )),
+        }
+    };
+    results.subjects().filter(|cell| !cell.rows.is_empty()).map(table).collect()
+}
+
+fn counts<'a>(
+    cell: &'a Cell,
+    stream: &'a str,
+    kind: &'a str,
+) -> impl Iterator<Item = &'a RowCount> {
+    cell.rows.iter().filter(move |count| count.stream == stream && count.kind == kind)
+}
+
+fn placed(cell: &Cell, stream: &str, kind: &str) -> String {
+    let mut rows: BTreeMap<u64, u64> = BTreeMap::new();
+    for share in counts(cell, stream, kind).flat_map(|count| &count.found) {
+        *rows.entry(share.row).or_default() += share.events;
+    }
+    let parts: Vec<_> = rows.iter().map(|(row, events)| format!("{events} on row {row}")).collect();
+    if parts.is_empty() { "not in the trace".into() } else { parts.join(", ") }
+}
+
+/// What one launch costs on each stack.
+pub fn cost(results: &Results) -> Option<Table> {
+    let (stacks, _) = stack_names(results);
+    let measured: Vec<(&Cell, &Cost)> = results
+        .subjects()
+        .filter(|cell| cell.outcome == Outcome::Pass)
+        .filter_map(|cell| Some((cell, cell.cost.as_ref()?)))
+        .collect();
+    let microseconds = |nanoseconds: u64| format!("{:.1}", nanoseconds as f64 / 1e3).into();
+    let row = |&(cell, cost): &(&Cell, &Cost)| {
+        let name =
+            stacks.iter().find(|(stack, _)| *stack == cell.stack()).map_or("", |(_, name)| name);
+        let (total, which) =
+            cost.calls.as_ref().map_or(("-".into(), "not counted".into()), |calls| {
+                let each = calls.iter().map(|(call, &count)| {
+                    if count == 1.0 { call.clone() } else { format!("{} x {call}", round(count)) }
+                });
+                (round(calls.values().sum()).to_string(), each.collect::<Vec<_>>().join(", "))
+            });
+        vec![
+            name.into(),
+            total.into(),
+            microseconds(cost.enqueue_ns),
+            microseconds(cost.collective_ns),
+            which.into(),
+        ]
+    };
+    let off_gpu = measured.iter().any(|(cell, _)| cell.evidence != Some(Evidence::Hardware));
+    (!measured.is_empty()).then(|| Table {
+        title: "Cost of one launch: an 8-byte all-reduce on an unchanged stream".into(),
+        header: header(["stack", "runtime calls", "enqueue us", "collective us", "calls"]),
+        rows: measured.iter().map(row).collect(),
+        footnote: Some(format!(
+            "Times are medians with tracing off{}.",
+            if off_gpu { ", and are not GPU times" } else { "" }
+        )),
+    })
+}
+
+fn round(count: f64) -> f64 {
+    (count * 100.0).round() / 100.0 + 0.0
+}
+
+/// Every file that a rank's calls were bound to.
+pub fn libraries(results: &Results) -> Option<Table> {
+    let used = results.cells.iter().flat_map(|cell| {
+        cell.libraries.iter().map(move |library| {
+            (if library.role == "runtime" { &cell.runtime } else { &cell.rccl }, library)
+        })
+    });
+    let rows: Vec<Vec<Text>> = (distinct(used).into_iter())
+        .map(|(name, library)| {
+            let version = if library.stand_in {
+                "streamgate's stand-in"
+            } else {
+                library.version.as_deref().unwrap_or("unknown")
+            };
+            let file = if library.stand_in {
+                library.path.rsplit('/').next().unwrap_or_default()
+            } else {
+                &library.path
+            };
+            vec![
+                name.into(),
+                version.into(),
+                library.sha256.chars().take(16).collect::<String>().into(),
+                file.into(),
+            ]
+        })
+        .collect();
+    let header = header(["asked for", "version", "SHA-256 begins", "bound to"]);
+    (!rows.is_empty()).then(|| Table { title: "Libraries".into(), header, rows, footnote: None })
+}

@@ -1,0 +1,123 @@
+//! The verdict's precedence, and that every format tells the same story in safe text.
+
+use std::{fs, path::Path};
+
+use streamgate_reports::{Outcome::*, *};
+
+fn cell(outcome: Outcome) -> Cell {
+    Cell {
+        id: format!("id-{outcome}"),
+        case: format!("case-{outcome}"),
+        runtime: "sim:7".into(),
+        rccl: "ref:tag".into(),
+        evidence: Some(Evidence::Simulated),
+        signature: (outcome == Fail).then(|| "lost-edge".into()),
+        outcome,
+        ..Cell::default()
+    }
+}
+
+fn control(outcome: Outcome) -> Cell {
+    Cell {
+        control: true,
+        as_expected: Some(outcome == Fail),
+        case: "case-pass".into(),
+        ..cell(outcome)
+    }
+}
+
+fn results(cells: impl IntoIterator<Item = Cell>) -> Results {
+    Results { schema: Results::SCHEMA, cells: cells.into_iter().collect(), ..Results::default() }
+}
+
+fn file(results: &Results, name: &str) -> String {
+    let folder = tempfile::tempdir().unwrap();
+    save(results, folder.path(), false).unwrap();
+    assert_eq!(&load(folder.path()).unwrap(), results);
+    fs::read_to_string(folder.path().join(name)).unwrap()
+}
+
+#[test]
+fn the_verdict_and_junit_agree_on_every_mixture() {
+    let required_skip = || Cell { required: true, ..cell(Skip) };
+    let stopped = Results { unfinished: 1, ..results([cell(Pass)]) };
+    for (results, verdict) in [
+        (results([cell(Pass), control(Fail), cell(Skip)]), Verdict::Pass),
+        (results([cell(Pass), cell(NoVerdict), cell(Fail)]), Verdict::Defect),
+        (results([cell(NoVerdict), control(Pass)]), Verdict::Unproven),
+        (results([cell(Pass), required_skip()]), Verdict::Unproven),
+        (results([cell(Skip), control(Fail)]), Verdict::Unproven),
+        (results([]), Verdict::Unproven),
+        (stopped, Verdict::Unproven),
+    ] {
+        assert_eq!(results.verdict(), verdict, "{results:?}");
+        let xml = file(&results, "junit.xml");
+        let document = roxmltree::Document::parse(&xml).unwrap();
+        let has = |tag: &str| document.descendants().any(|node| node.has_tag_name(tag));
+        assert_eq!(has("failure"), verdict == Verdict::Defect, "{xml}");
+        assert_eq!(has("failure") || has("error"), verdict != Verdict::Pass, "{xml}");
+    }
+}
+
+#[test]
+fn the_terminal_shows_the_matrix_the_reason_and_the_evidence() {
+    let failed =
+        Cell { detail: "z is wrong".into(), repro: "streamgate run x".into(), ..cell(Fail) };
+    let expected = "\
+Cases by stack, on sim:7
+  case       ref:tag         control
+  case-pass  pass            ref:tag caught: lost-edge
+  case-fail  FAIL lost-edge  none
+
+FAIL lost-edge: case-fail on sim:7 + ref:tag
+  z is wrong
+  repro: streamgate run x
+
+Simulated: no GPU and no vendor runtime took part.
+FAIL: 1 passed, 1 failed; 1 of 1 controls caught. Evidence: simulated.
+";
+    assert_eq!(terminal(&results([cell(Pass), control(Fail), failed]), false), expected);
+}
+
+#[test]
+fn hostile_names_stay_text_in_every_format() {
+    let hostile = "<script>alert(1)</script>|`x` [a](b)\n# \u{1b}[31m\u{0}\"&";
+    let text = || hostile.to_owned();
+    let bad = Cell {
+        id: text(),
+        case: text(),
+        rccl: text(),
+        detail: text(),
+        notes: vec![text()],
+        ..cell(Fail)
+    };
+    let results = Results { notes: vec![text()], ..results([bad]) };
+    assert!(!file(&results, "report.html").contains("<script"));
+    let markdown = file(&results, "summary.md");
+    assert!(
+        markdown.contains(r"\<script\>alert(1)\</script\>\|\`x\` \[a\](b) \#")
+            && !markdown.contains("<script>")
+    );
+    roxmltree::Document::parse(&file(&results, "junit.xml")).unwrap();
+    assert!(!terminal(&results, false).contains(['\u{1b}', '\0']));
+}
+
+#[test]
+fn a_folder_from_the_first_release_opens_whole() {
+    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/schema-1");
+    let stored: serde_json::Value =
+        serde_json::from_slice(&fs::read(folder.join("results.json")).unwrap()).unwrap();
+    assert_eq!(serde_json::to_value(load(&folder).unwrap()).unwrap(), stored);
+}
+
+#[test]
+fn a_folder_that_cannot_be_read_says_why() {
+    let folder = tempfile::tempdir().unwrap();
+    let error = |text: Option<&str>| {
+        text.inspect(|text| fs::write(folder.path().join("results.json"), text).unwrap());
+        load(folder.path()).unwrap_err().to_string()
+    };
+    assert!(error(None).contains("No such file"));
+    assert!(error(Some("{\"schema\": 1, \"cel")).contains("not a results file"));
+    assert!(error(Some("{\"schema\": 2}")).contains("has schema 2"));
+}

@@ -1,0 +1,248 @@
+//! One rank's training: compute on the null stream, all-reduce on a second, input on a third.
+
+use std::mem::ManuallyDrop;
+
+use streamgate_gpu::{
+    AllReduce, Buffer, Communicator, DataType, Epilogue, Event, Kernel, Matmul, Pinned, Runtime,
+    Stream,
+};
+use streamgate_trace::WorkKind;
+
+use super::{
+    model::{INPUT_FACTOR, INPUT_OFFSET, LAYERS, MOMENTUM, STEPS, Shape},
+    reference,
+};
+use crate::{
+    COLLECTIVE,
+    error::Result,
+    journal::{Entry, Signature},
+    world::World,
+};
+
+const COMPUTE: &str = "compute";
+const COMM: &str = "comm";
+const INPUT: &str = "input";
+
+struct Layer {
+    weights: Buffer,
+    velocity: Buffer,
+    gradient: Buffer,
+    output: Buffer,
+    /// The loss's slope at this layer's sums. For the last layer that is its output.
+    delta: Option<Buffer>,
+}
+
+struct Trainer {
+    shape: Shape,
+    layers: Vec<Layer>,
+    /// One pair a step, so that an upload never overwrites a batch that is still in use.
+    batches: Vec<(Pinned, Buffer)>,
+    compute: Stream,
+    comm: Stream,
+    input: Stream,
+    handover: Event,
+}
+
+pub fn train(shape: Shape, world: &mut World<'_>) -> Result<()> {
+    let communicators = world.communicator()?;
+    world.journal.at("allocating the network", false)?;
+    let trainer = ManuallyDrop::new(Trainer::new(shape, world.members[0].rank, world.runtime)?);
+    world.begin()?;
+    for step in 0..STEPS {
+        if step == 1 {
+            world.runtime.synchronize()?;
+            world.start_tracing()?;
+        }
+        world.journal.at(&format!("training step {step}"), false)?;
+        trainer.step(step, &communicators[0], world)?;
+    }
+    world.journal.at("waiting for the training to end", false)?;
+    world.runtime.synchronize()?;
+    world.save()?;
+    world.journal.at("checking the gradients", false)?;
+    let verdict = trainer.check(world.job.ranks)?;
+    world.journal.write(verdict)?;
+    world.close(communicators)
+}
+
+fn pinned(runtime: Runtime, values: &[f32]) -> Result<Pinned> {
+    Ok(Pinned::new(
+        runtime,
+        &values.iter().flat_map(|value| value.to_le_bytes()).collect::<Vec<_>>(),
+    )?)
+}
+
+fn issued(world: &mut World<'_>, stream: &str, kind: WorkKind, name: &str) {
+    world.members[0].launches.add(stream, stream == COMPUTE, kind, name);
+}
+
+impl Trainer {
+    fn new(shape: Shape, rank: u32, runtime: Runtime) -> Result<Self> {
+        let matrix = || Buffer::zeroed(runtime, DataType::F32, shape.width * shape.width);
+        let batch = || Buffer::zeroed(runtime, DataType::F32, shape.batch() * shape.width);
+        let compute = Stream::null(runtime);
+        let layer = |index: usize| {
+            let delta = (index + 1 < LAYERS).then(batch).transpose()?;
+            let layer = Layer {
+                weights: matrix()?,
+                velocity: matrix()?,
+                gradient: matrix()?,
+                output: batch()?,
+                delta,
+            };
+            layer.weights.upload(&pinned(runtime, &shape.initial_weights(index))?, &compute)?;
+            Ok(layer)
+        };
+        Ok(Self {
+            shape,
+            layers: (0..LAYERS).map(layer).collect::<Result<_>>()?,
+            batches: (0..STEPS)
+                .map(|step| Ok((pinned(runtime, &shape.raw_input(rank, step))?, batch()?)))
+                .collect::<Result<_>>()?,
+            comm: Stream::create(runtime)?,
+            input: Stream::create(runtime)?,
+            handover: Event::create(runtime)?,
+            compute,
+        })
+    }
+
+    fn hand_over(&self, from: &Stream, to: &Stream) -> Result<()> {
+        from.record(&self.handover)?;
+        Ok(to.wait(&self.handover)?)
+    }
+
+    fn multiply(&self, product: &Matmul<'_>, world: &mut World<'_>) -> Result<()> {
+        issued(world, COMPUTE, WorkKind::Kernel, Kernel::Matmul.name());
+        Ok(world.members[0].kernels.matmul(product, &self.compute)?)
+    }
+
+    fn step(&self, step: usize, communicator: &Communicator, world: &mut World<'_>) -> Result<()> {
+        let (host, batch) = &self.batches[step];
+        batch.upload(host, &self.input)?;
+        issued(world, INPUT, WorkKind::Copy, "HtoD");
+        // With a kernel beside them, the copies have a row to be judged against.
+        world.members[0].kernels.scale(batch, INPUT_FACTOR, INPUT_OFFSET, &self.input)?;
+        issued(world, INPUT, WorkKind::Kernel, Kernel::Scale.name());
+        self.hand_over(&self.input, &self.compute)?;
+
+        let (width, samples) = (self.shape.width, self.shape.batch());
+        let input_of =
+            |index: usize| index.checked_sub(1).map_or(batch, |below| &self.layers[below].output);
+        for (index, layer) in self.layers.iter().enumerate() {
+            let epilogue = if index + 1 < LAYERS { Epilogue::Softsign } else { Epilogue::Plain };
+            let (left, right) = ((input_of(index), width, 1), (&layer.weights, 1, width));
+            self.multiply(
+                &Matmul {
+                    left,
+                    right,
+                    out: &layer.output,
+                    rows: 0..samples,
+                    columns: width,
+                    inner: width,
+                    epilogue,
+                },
+                world,
+            )?;
+        }
+        for (index, layer) in self.layers.iter().enumerate().rev() {
+            let delta = layer.delta.as_ref().unwrap_or(&layer.output);
+            self.reduce_gradient(layer, delta, input_of(index), communicator, world)?;
+            if let Some(Layer { output, delta: Some(out), .. }) =
+                index.checked_sub(1).map(|below| &self.layers[below])
+            {
+                let (left, right, epilogue) = (
+                    (delta, width, 1),
+                    (&layer.weights, width, 1),
+                    Epilogue::SoftsignBackward(output),
+                );
+                self.multiply(
+                    &Matmul {
+                        left,
+                        right,
+                        out,
+                        rows: 0..samples,
+                        columns: width,
+                        inner: width,
+                        epilogue,
+                    },
+                    world,
+                )?;
+            }
+        }
+
+        self.hand_over(&self.comm, &self.compute)?;
+        for layer in &self.layers {
+            let (arrays, rate) = (
+                [&layer.weights, &layer.velocity, &layer.gradient],
+                self.shape.rate(world.job.ranks),
+            );
+            world.members[0].kernels.sgd(arrays, rate, MOMENTUM, &self.compute)?;
+            issued(world, COMPUTE, WorkKind::Kernel, Kernel::Sgd.name());
+        }
+        Ok(())
+    }
+
+    /// Computes a layer's gradient a bucket at a time, and reduces each while the next is computed.
+    fn reduce_gradient(
+        &self,
+        layer: &Layer,
+        delta: &Buffer,
+        input: &Buffer,
+        communicator: &Communicator,
+        world: &mut World<'_>,
+    ) -> Result<()> {
+        let (width, bucket, out) =
+            (self.shape.width, self.shape.rows_per_bucket(), &layer.gradient);
+        for first in (0..width).step_by(bucket) {
+            let rows = first..width.min(first + bucket);
+            let sum =
+                AllReduce { input: out, output: out, range: rows.start * width..rows.end * width };
+            let (left, right, inner) = ((delta, 1, width), (input, width, 1), self.shape.batch());
+            self.multiply(
+                &Matmul {
+                    left,
+                    right,
+                    out,
+                    rows,
+                    columns: width,
+                    inner,
+                    epilogue: Epilogue::Plain,
+                },
+                world,
+            )?;
+            self.hand_over(&self.compute, &self.comm)?;
+            world.group(|| world.collectives.all_reduce(communicator, &sum, &self.comm))?;
+            issued(world, COMM, WorkKind::Collective, COLLECTIVE);
+        }
+        Ok(())
+    }
+
+    fn check(&self, ranks: u32) -> Result<Entry> {
+        let mut worst = 0f32;
+        for (index, (layer, host)) in
+            self.layers.iter().zip(reference::train(self.shape, ranks)).enumerate()
+        {
+            for (name, array, expected) in [
+                ("gradient", &layer.gradient, host.gradient),
+                ("velocity", &layer.velocity, host.velocity),
+            ] {
+                let bytes = array.download(&self.compute)?;
+                let found: Vec<f32> =
+                    bytes.as_chunks().0.iter().copied().map(f32::from_le_bytes).collect();
+                match reference::compare(&found, &expected) {
+                    Ok(error) => worst = worst.max(error),
+                    Err(wrong) => {
+                        return Ok(Entry::Failure(
+                            Signature::WrongData,
+                            format!("layer {index}'s {name}: {wrong}"),
+                        ));
+                    }
+                }
+            }
+        }
+        let width = self.shape.width;
+        Ok(Entry::Note(format!(
+            "gradients of {LAYERS} layers of {width}x{width} match the host's within {worst:.0e} of their RMS"
+        )))
+    }
+}

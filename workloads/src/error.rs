@@ -1,0 +1,24 @@
+//! Why a workload stopped early.
+
+use std::io;
+
+pub type Result<T> = std::result::Result<T, Error>;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    /// The stack under test returned an error.
+    #[error(transparent)]
+    Stack(#[from] streamgate_gpu::Error),
+    /// The library will not put two ranks on one GPU.
+    #[error("the library does not let ranks share a GPU: {0}")]
+    SharingRefused(streamgate_gpu::Error),
+    /// Our own means failed, which says nothing of the stack.
+    #[error("{0}")]
+    Harness(String),
+}
+
+impl From<io::Error> for Error {
+    fn from(error: io::Error) -> Self {
+        Self::Harness(format!("cannot use the run's files: {error}"))
+    }
+}

@@ -1,0 +1,141 @@
+//! Which libraries a process really uses.
+//!
+//! Neither a library's own version nor the memory map proves a swap: two copies can be mapped while
+//! calls go to one. So each key symbol is traced to its file, and that file is hashed.
+
+use std::{
+    collections::BTreeSet,
+    fs::{self, File},
+    io::{self, Read},
+    os::unix::fs::FileTypeExt,
+    path::{Path, PathBuf},
+};
+
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+use streamgate_gpu::loader;
+
+/// The start of the file name of every library that is worth listing.
+const GPU_LIBRARIES: &[&str] = &[
+    "libamdhip64",
+    "libhsa-runtime64",
+    "librccl",
+    "librocprofiler",
+    "libroctracer",
+    "libcuda",
+    "libnccl",
+    "libcupti",
+    "libstreamgate",
+];
+/// The device nodes through which a runtime reaches a real GPU.
+const GPU_NODES: &[&str] = &["/dev/kfd", "/dev/nvidiactl", "/dev/dxg"];
+
+/// One process's account of its stack.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Loaded {
+    /// Where the runtime's key symbols are bound. More than one file means a mixed stack.
+    pub runtime: Vec<Binding>,
+    /// The same for the collective library.
+    pub collectives: Vec<Binding>,
+    /// The version that the runtime reports, once it has started.
+    pub runtime_version: Option<String>,
+    /// The version that the collective library reports.
+    pub collectives_version: Option<String>,
+    /// The visible devices' names.
+    pub devices: Vec<String>,
+    /// Every GPU library in the memory map.
+    pub mapped: BTreeSet<PathBuf>,
+    /// Whether the process has a GPU driver's device node open.
+    pub gpu_node_open: bool,
+}
+
+/// A file, and the symbols that are bound to it.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[allow(missing_docs)]
+pub struct Binding {
+    pub path: PathBuf,
+    pub sha256: String,
+    pub symbols: Vec<String>,
+}
+
+/// A file's SHA-256 in hexadecimal.
+pub fn sha256(path: &Path) -> io::Result<String> {
+    let (mut file, mut hasher, mut block) = (File::open(path)?, Sha256::new(), vec![0; 1 << 20]);
+    loop {
+        match file.read(&mut block)? {
+            0 => return Ok(hasher.finalize().iter().map(|byte| format!("{byte:02x}")).collect()),
+            length => hasher.update(&block[..length]),
+        }
+    }
+}
+
+pub(crate) fn bindings(symbols: &[&str]) -> io::Result<Vec<Binding>> {
+    let mut bindings: Vec<Binding> = Vec::new();
+    for &symbol in symbols {
+        let Some(path) = loader::bound_file(symbol) else { continue };
+        let path = path.canonicalize()?;
+        match bindings.iter_mut().find(|binding| binding.path == path) {
+            Some(binding) => binding.symbols.push(symbol.into()),
+            None => bindings.push(Binding {
+                sha256: sha256(&path)?,
+                path,
+                symbols: vec![symbol.into()],
+            }),
+        }
+    }
+    Ok(bindings)
+}
+
+impl Loaded {
+    /// Updates what can change while a process runs.
+    pub(crate) fn refresh(&mut self) -> io::Result<()> {
+        self.mapped = gpu_libraries(&String::from_utf8_lossy(&fs::read("/proc/self/maps")?));
+        self.gpu_node_open = fs::read_dir("/proc/self/fd")?.flatten().any(|open| {
+            fs::read_link(open.path())
+                .is_ok_and(|target| GPU_NODES.iter().any(|node| target == Path::new(node)))
+                && fs::metadata(open.path()).is_ok_and(|node| node.file_type().is_char_device())
+        });
+        Ok(())
+    }
+}
+
+/// The files named in the text of a `/proc/PID/maps`.
+pub fn mapped_files(maps: &str) -> impl Iterator<Item = &Path> {
+    maps.lines().filter_map(|line| Some(Path::new(&line[line.find('/')?..])))
+}
+
+fn gpu_libraries(maps: &str) -> BTreeSet<PathBuf> {
+    let is_gpu_library = |path: &&Path| {
+        let name = path.file_name().unwrap_or_default().to_string_lossy();
+        GPU_LIBRARIES.iter().any(|start| name.starts_with(start))
+    };
+    mapped_files(maps).filter(is_gpu_library).map(Into::into).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_map_yields_each_gpu_library_once_with_its_whole_path() {
+        let maps = "7f00-7f10 r--p 0 fe:00 12   /opt/my rocm/libamdhip64.so.7\n\
+                    7f10-7f20 r-xp 0 fe:00 12   /opt/my rocm/libamdhip64.so.7\n\
+                    7f20-7f30 r-xp 0 fe:00 13   /usr/lib/libc.so.6\n\
+                    7f30-7f40 rw-p 0 00:00 0    [heap]\n";
+        assert_eq!(gpu_libraries(maps), BTreeSet::from(["/opt/my rocm/libamdhip64.so.7".into()]));
+    }
+
+    #[test]
+    fn a_symbol_is_traced_to_its_file_and_an_absent_one_to_none() {
+        let found = bindings(&["malloc", "no_such_symbol", "free"]).unwrap();
+        assert_eq!((found.len(), found[0].symbols.join(" ")), (1, "malloc free".into()));
+        assert!(found[0].path.to_string_lossy().contains("libc"));
+    }
+
+    #[test]
+    fn the_hash_is_sha_256() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        fs::write(&file, "abc").unwrap();
+        assert!(sha256(file.path()).unwrap().starts_with("ba7816bf8f01cfea414140de5dae2223"));
+    }
+}

@@ -1,0 +1,72 @@
+//! What the harness asks of a cell's processes. It passes between two copies of one binary.
+
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+use streamgate_gpu::Api;
+
+use crate::{ddp, scenario::Scenario};
+
+/// The instructions that all of a cell's processes share.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Job {
+    /// What to run.
+    pub workload: Workload,
+    /// Which runtime to start.
+    pub api: Api,
+    /// The libraries that were preloaded. They are only opened to learn why a preload was ignored.
+    pub preloads: Vec<PathBuf>,
+    /// The number of ranks in all processes together.
+    pub ranks: u32,
+    /// The number of ranks in each process, each on a device of its own.
+    pub gpus_per_process: u32,
+    /// Where launch records and traces go.
+    pub artifacts: PathBuf,
+    /// An empty folder for journals and for the ranks' meetings.
+    pub scratch: PathBuf,
+}
+
+/// The programs that a rank can run.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Workload {
+    /// Reports the runtime, its devices and its own collective library, and runs one kernel.
+    Probe {
+        /// A collective library to try, if none was preloaded.
+        collectives: Option<PathBuf>,
+    },
+    /// Reports whether the collector can trace.
+    ProbeTracer,
+    /// Interprets a scenario.
+    Scenario(Scenario),
+    /// Trains a small network under the collector.
+    Ddp(ddp::Shape),
+    /// Issues small collectives on one stream, either timed or under the collector.
+    LaunchCost {
+        /// Whether to trace, for counting calls, instead of timing.
+        traced: bool,
+    },
+}
+
+impl Workload {
+    /// Whether the collector must be preloaded.
+    pub fn is_traced(&self) -> bool {
+        matches!(self, Self::ProbeTracer | Self::Ddp(_) | Self::LaunchCost { traced: true })
+    }
+}
+
+impl Job {
+    /// How many processes run the job.
+    pub fn processes(&self) -> u32 {
+        self.ranks / self.gpus_per_process
+    }
+
+    /// The trace of the process whose first rank this is.
+    pub fn trace_path(&self, rank: u32) -> PathBuf {
+        self.artifacts.join(format!("rank{rank}.trace.json"))
+    }
+
+    /// A rank's launch record.
+    pub fn launches_path(&self, rank: u32) -> PathBuf {
+        self.artifacts.join(format!("rank{rank}.launches.json"))
+    }
+}

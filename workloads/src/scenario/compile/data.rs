@@ -1,0 +1,206 @@
+//! The steps that are about arrays, and the host's model of what each holds.
+
+use streamgate_gpu::{DataType, Kernels};
+
+use super::{Checked, Compiler};
+use crate::{
+    journal::Signature,
+    scenario::{
+        format::{Kernel, Step},
+        order::{Race, Uses},
+        program::{Collective, Op, StreamId, Values, rank_seed},
+    },
+};
+
+const MOST_BYTES: usize = 16 << 30;
+
+pub struct Array {
+    dtype: DataType,
+    elements: usize,
+    values: Values,
+    uses: Uses,
+}
+
+impl Compiler {
+    fn array(&self, name: &str) -> Checked<usize> {
+        let found = self.program.buffer_names.iter().position(|known| known == name);
+        found.ok_or_else(|| format!("no `buffers` step has declared `{name}`"))
+    }
+
+    /// Two arrays of one length, and of one type unless the step converts.
+    fn pair(&self, from: &str, to: &str, converts: bool) -> Checked<(usize, usize)> {
+        let ids = (self.array(from)?, self.array(to)?);
+        let (source, target) = (&self.arrays[ids.0], &self.arrays[ids.1]);
+        if source.elements != target.elements || (source.dtype != target.dtype && !converts) {
+            let describe = |array: &Array| format!("{} of {}", array.elements, array.dtype);
+            return Err(format!(
+                "`{from}` holds {}, but `{to}` holds {}",
+                describe(source),
+                describe(target)
+            ));
+        }
+        Ok(ids)
+    }
+
+    /// Adds work on `stream` that reads `from` and leaves `values` in `to`.
+    fn compute(
+        &mut self,
+        stream: StreamId,
+        from: Option<usize>,
+        to: usize,
+        values: Values,
+    ) -> Checked<()> {
+        let now = self.enqueue(stream);
+        let (clock, program) = (&self.streams[stream].clock, &self.program);
+        let race = |array: usize, Race(other)| {
+            let (name, other) = (&program.buffer_names[array], &program.stream_names[other]);
+            format!(
+                "it races with stream `{other}` on `{name}`; order them with `record` and `wait`, or with `sync`"
+            )
+        };
+        from.map_or(Ok(()), |from| {
+            self.arrays[from].uses.read(now, clock).map_err(|found| race(from, found))
+        })?;
+        let target = &mut self.arrays[to];
+        target.uses.write(now, clock).map_err(|found| race(to, found))?;
+        let largest = values.iter().flatten().copied().max().unwrap_or_default();
+        if largest > target.dtype.exact_up_to() {
+            let (name, ranks, dtype) = (&program.buffer_names[to], self.ranks, target.dtype);
+            return Err(format!(
+                "with {ranks} ranks `{name}` reaches {largest}, which {dtype} does not hold exactly"
+            ));
+        }
+        target.values = values;
+        Ok(())
+    }
+
+    /// Declaring a name again replaces its array.
+    pub fn allocate(&mut self, name: &str, dtype: DataType, elements: usize) -> Checked<Op> {
+        if !(1..=MOST_BYTES / dtype.bytes()).contains(&elements) {
+            return Err(format!("an array has from 1 element to {} GiB", MOST_BYTES >> 30));
+        }
+        self.sync(None)?;
+        let values = vec![vec![0; Kernels::pattern(0).len()]; self.ranks as usize];
+        let array = Array { dtype, elements, values, uses: Uses::default() };
+        let buffer = self.array(name).unwrap_or(self.arrays.len());
+        if buffer == self.arrays.len() {
+            self.program.buffer_names.push(name.into());
+            self.arrays.push(array);
+        } else {
+            self.arrays[buffer] = array;
+        }
+        Ok(Op::Allocate { buffer, dtype, elements })
+    }
+
+    pub fn launch(
+        &mut self,
+        stream: &str,
+        kernel: Kernel,
+        from: Option<&str>,
+        to: &str,
+    ) -> Checked<Op> {
+        let stream = self.live(stream)?;
+        match (kernel, from) {
+            (Kernel::Fill, None) => {
+                self.fills += 1;
+                let (to, seed) = (self.array(to)?, self.fills);
+                let values = (0..self.ranks)
+                    .map(|rank| Kernels::pattern(rank_seed(seed, rank)).collect())
+                    .collect();
+                self.compute(stream, None, to, values).map(|()| Op::Fill { stream, to, seed })
+            }
+            (Kernel::Add, Some(from)) => {
+                let (from, to) = self.pair(from, to, true)?;
+                let values = self.arrays[from]
+                    .values
+                    .iter()
+                    .zip(&self.arrays[to].values)
+                    .map(|(from, to)| add(from, to))
+                    .collect();
+                self.compute(stream, Some(from), to, values).map(|()| Op::Add { stream, from, to })
+            }
+            (Kernel::Fill, Some(_)) => Err("the kernel `fill` takes no `from`".into()),
+            (Kernel::Add, None) => Err("the kernel `add` needs `from`".into()),
+        }
+    }
+
+    pub fn copy(&mut self, stream: &str, from: &str, to: &str) -> Checked<Op> {
+        if from == to {
+            return Err("a copy needs two different arrays".into());
+        }
+        let (stream, (from, to)) = (self.live(stream)?, self.pair(from, to, false)?);
+        self.compute(stream, Some(from), to, self.arrays[from].values.clone()).map(|()| Op::Copy {
+            stream,
+            from,
+            to,
+        })
+    }
+
+    pub fn group(&mut self, steps: &[Step]) -> Checked<Op> {
+        let mut collectives: Vec<Collective> = Vec::new();
+        for step in steps {
+            let Step::Collective { stream, comm, from, to } = step else {
+                return Err(format!("a group holds collectives only, not `{step}`"));
+            };
+            if *comm >= self.communicators.len() {
+                return Err(format!(
+                    "there is no communicator {comm}; they count from 0, and `communicators` is {}",
+                    self.communicators.len()
+                ));
+            }
+            let (stream, (from, to)) = (self.live(stream)?, self.pair(from, to, false)?);
+            if collectives
+                .iter()
+                .any(|other| other.to == from || other.to == to || other.from == to)
+            {
+                return Err("a group's collectives run together, so none may use an array that another writes".into());
+            }
+            collectives.push(Collective { stream, comm: *comm, from, to });
+        }
+        if collectives.is_empty() {
+            return Err("the group is empty".into());
+        }
+
+        // A communicator's part of a group starts after all its streams, and they all follow it.
+        self.join_communicators(&collectives);
+        for &Collective { stream, from, to, .. } in &collectives {
+            let source = &self.arrays[from];
+            let total = source
+                .values
+                .iter()
+                .cloned()
+                .reduce(|total, next| add(&total, &next))
+                .unwrap_or_default();
+            self.program.reduced_bytes += (source.elements * source.dtype.bytes()) as u64;
+            self.compute(stream, Some(from), to, vec![total; self.ranks as usize])?;
+        }
+        self.join_communicators(&collectives);
+        let firsts = collectives
+            .iter()
+            .filter(|one| std::mem::take(&mut self.communicators[one.comm].after_destroy));
+        Ok(Op::Group { after_destroy: firsts.count() > 0, collectives })
+    }
+
+    fn join_communicators(&mut self, collectives: &[Collective]) {
+        for one in collectives {
+            self.communicators[one.comm].clock.join(&self.streams[one.stream].clock);
+        }
+        for one in collectives {
+            self.streams[one.stream].clock.join(&self.communicators[one.comm].clock);
+        }
+    }
+
+    pub fn check(&mut self, name: &str, signature: Option<Signature>) -> Checked<Op> {
+        let buffer = self.array(name)?;
+        self.sync(None)?;
+        Ok(Op::Check {
+            buffer,
+            expected: self.arrays[buffer].values.clone(),
+            signature: signature.unwrap_or(Signature::WrongData),
+        })
+    }
+}
+
+fn add(left: &[u64], right: &[u64]) -> Vec<u64> {
+    left.iter().zip(right).map(|(left, right)| left.saturating_add(*right)).collect()
+}

@@ -1,0 +1,161 @@
+//! Turns a scenario into a program, and refuses one that is wrong in itself.
+//!
+//! A scenario with a race, a deadlock or an inexact sum would fail on a sound stack.
+
+mod data;
+mod streams;
+
+use std::{collections::HashMap, rc::Rc};
+
+use self::{
+    data::Array,
+    streams::{ActiveHold, StreamState},
+};
+use super::{
+    Scenario,
+    format::{NULL_STREAM, Step},
+    order::Clock,
+    program::{Expectation, NULL, Op, Program, StreamId},
+};
+
+const MOST_STEPS: usize = 1_000_000;
+const MOST_COMMUNICATORS: usize = 64;
+
+/// What is wrong with a scenario, and where.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Invalid(String);
+
+/// The error is the reason alone; [`Compiler::steps`] adds the place.
+type Checked<T> = Result<T, String>;
+
+#[derive(Default)]
+struct Compiler {
+    ranks: u32,
+    program: Program,
+    steps_seen: usize,
+    /// The latest stream of each name.
+    stream_ids: HashMap<String, StreamId>,
+    streams: Vec<StreamState>,
+    arrays: Vec<Array>,
+    events: HashMap<String, (usize, Clock)>,
+    /// By the name of the held stream.
+    holds: HashMap<String, ActiveHold>,
+    communicators: Vec<Communicator>,
+    /// The work that the host has waited for.
+    host: Clock,
+    fills: u32,
+}
+
+#[derive(Clone, Default)]
+struct Communicator {
+    clock: Clock,
+    /// A stream has been destroyed since its last collective.
+    after_destroy: bool,
+}
+
+impl Scenario {
+    /// Checks that the scenario is right for this many ranks. Returns the bytes that each reduces.
+    pub fn validate(&self, ranks: u32) -> Result<u64, Invalid> {
+        self.compile(ranks).map(|program| program.reduced_bytes)
+    }
+
+    pub(super) fn compile(&self, ranks: u32) -> Result<Program, Invalid> {
+        let refuse = |reason: String| Err(Invalid(reason));
+        if self.name.trim().is_empty() {
+            return refuse("its name is empty".into());
+        }
+        if !(1..=MOST_COMMUNICATORS).contains(&self.communicators) {
+            return refuse(format!("`communicators` must be from 1 to {MOST_COMMUNICATORS}"));
+        }
+        let communicators = vec![Communicator::default(); self.communicators];
+        let mut compiler = Compiler { ranks, communicators, ..Compiler::default() };
+        assert_eq!(compiler.add_stream(NULL_STREAM, false), NULL);
+        compiler.steps(&label(&self.steps, "step "))?;
+        if let Some(name) = compiler.holds.keys().min() {
+            return refuse(format!("the hold on `{name}` is never released"));
+        }
+        let asserts = |op: &Op| match op {
+            Op::Watch { expectation, .. } => *expectation != Expectation::FreeForProof,
+            op => matches!(op, Op::Check { .. }),
+        };
+        if !compiler.program.ops.iter().any(|(_, op)| asserts(op)) {
+            return refuse("it runs no `check`, `expect-blocked` or `expect-free` step, so a pass would prove nothing".into());
+        }
+        Ok(compiler.program)
+    }
+}
+
+/// A step with the words for its place, which are made once however often it repeats.
+struct Labelled<'a> {
+    place: Rc<str>,
+    step: &'a Step,
+    body: Vec<Labelled<'a>>,
+}
+
+fn label<'a>(steps: &'a [Step], prefix: &str) -> Vec<Labelled<'a>> {
+    let one = |(number, step): (usize, &'a Step)| Labelled {
+        place: format!("{prefix}{number} ({step})").into(),
+        step,
+        body: match step {
+            Step::Repeat { steps, .. } => label(steps, &format!("{prefix}{number}.")),
+            _ => Vec::new(),
+        },
+    };
+    (1..).zip(steps).map(one).collect()
+}
+
+impl Compiler {
+    fn steps(&mut self, steps: &[Labelled<'_>]) -> Result<(), Invalid> {
+        for Labelled { place, step, body } in steps {
+            let invalid = |reason| Invalid(format!("{place}: {reason}"));
+            self.steps_seen += 1;
+            if self.steps_seen > MOST_STEPS {
+                return Err(invalid(format!(
+                    "with its repeats, the scenario has over {MOST_STEPS} steps"
+                )));
+            }
+            if let Step::Repeat { times, .. } = step {
+                if body.is_empty() {
+                    return Err(invalid("it repeats no step".into()));
+                }
+                (0..*times).try_for_each(|_| self.steps(body))?;
+            }
+            let ops = self.step(step).map_err(invalid)?;
+            self.program.ops.extend(ops.into_iter().map(|op| (place.clone(), op)));
+        }
+        Ok(())
+    }
+
+    fn step(&mut self, step: &Step) -> Checked<Vec<Op>> {
+        Ok(vec![match step {
+            Step::Repeat { .. } => return Ok(Vec::new()),
+            Step::Buffers { names, dtype, elements } => {
+                return names.iter().map(|name| self.allocate(name, *dtype, *elements)).collect();
+            }
+            Step::Create { stream, handle_of } => self.create(stream, handle_of.as_deref())?,
+            Step::Destroy { stream } => self.destroy(stream)?,
+            Step::Launch { stream, kernel, from, to } => {
+                self.launch(stream, *kernel, from.as_deref(), to)?
+            }
+            Step::Copy { stream, from, to } => self.copy(stream, from, to)?,
+            Step::Collective { .. } => self.group(std::slice::from_ref(step))?,
+            Step::Group { steps } => self.group(steps)?,
+            Step::Record { stream, event } => self.record(stream, event)?,
+            Step::Wait { stream, event } => self.wait(stream, event)?,
+            Step::Sync { stream } => self.sync(stream.as_deref())?,
+            Step::Hold { stream } => self.hold(stream)?,
+            Step::Release { hold } => self.release(hold)?,
+            Step::ProveDangling { stream } => Op::ProveDangling { stream: self.destroyed(stream)? },
+            Step::ProveIndependent { stream, hold } => self.prove_independent(stream, hold)?,
+            Step::ProveFree { stream, hold } => {
+                self.watch(stream, hold, Expectation::FreeForProof)?
+            }
+            Step::ExpectBlocked { stream, hold } => {
+                self.watch(stream, hold, Expectation::Blocked)?
+            }
+            Step::ExpectFree { stream, hold } => self.watch(stream, hold, Expectation::Free)?,
+            Step::Check { buffer, signature } => self.check(buffer, *signature)?,
+        }])
+    }
+}

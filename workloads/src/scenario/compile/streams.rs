@@ -1,0 +1,180 @@
+//! The steps that are about streams: their lifetime, their order, and holds on them.
+
+use super::{Checked, Compiler};
+use crate::scenario::{
+    order::{Clock, Moment},
+    program::{Expectation, NULL, Op, StreamId},
+};
+
+/// Clocks grow with the square of this.
+const MOST_STREAMS: usize = 4096;
+/// Each hold and each watch needs pinned memory of its own.
+const MOST_HOLDS: usize = 256;
+
+pub struct StreamState {
+    live: bool,
+    replaceable: bool,
+    pub clock: Clock,
+}
+
+#[derive(Clone, Copy)]
+pub struct ActiveHold {
+    index: usize,
+    moment: Moment,
+}
+
+impl Compiler {
+    pub fn add_stream(&mut self, name: &str, replaceable: bool) -> StreamId {
+        let id = self.streams.len();
+        self.streams.push(StreamState { live: true, replaceable, clock: Clock::default() });
+        self.stream_ids.insert(name.into(), id);
+        self.program.stream_names.push(name.into());
+        id
+    }
+
+    fn known(&self, name: &str) -> Checked<StreamId> {
+        self.stream_ids
+            .get(name)
+            .copied()
+            .ok_or_else(|| format!("no stream `{name}` has been created"))
+    }
+
+    pub fn live(&self, name: &str) -> Checked<StreamId> {
+        let id = self.known(name)?;
+        if self.streams[id].live {
+            Ok(id)
+        } else {
+            Err(format!("stream `{name}` has been destroyed"))
+        }
+    }
+
+    pub fn destroyed(&self, name: &str) -> Checked<StreamId> {
+        let id = self.known(name)?;
+        if self.streams[id].live {
+            Err(format!("stream `{name}` has not been destroyed"))
+        } else {
+            Ok(id)
+        }
+    }
+
+    /// Adds a piece of work to a stream.
+    pub fn enqueue(&mut self, id: StreamId) -> Moment {
+        let stream = &mut self.streams[id];
+        stream.replaceable = false;
+        stream.clock.join(&self.host);
+        stream.clock.advance(id)
+    }
+
+    pub fn create(&mut self, name: &str, handle_of: Option<&str>) -> Checked<Op> {
+        if self.live(name).is_ok() || self.holds.contains_key(name) {
+            return Err(format!("stream `{name}` exists already, or is still held"));
+        }
+        if self.streams.len() > MOST_STREAMS {
+            return Err(format!("a scenario can create {MOST_STREAMS} streams at most"));
+        }
+        let handle_of = handle_of.map(|other| self.destroyed(other)).transpose()?;
+        Ok(Op::Create { stream: self.add_stream(name, handle_of.is_none()), handle_of })
+    }
+
+    pub fn destroy(&mut self, name: &str) -> Checked<Op> {
+        let stream = self.live(name)?;
+        if stream == NULL {
+            return Err("the null stream cannot be destroyed".into());
+        }
+        self.streams[stream].live = false;
+        self.communicators.iter_mut().for_each(|communicator| communicator.after_destroy = true);
+        let clock = &self.streams[stream].clock;
+        Ok(Op::Destroy {
+            stream,
+            spans: self
+                .holds
+                .values()
+                .filter(|hold| clock.follows(hold.moment))
+                .map(|hold| hold.index)
+                .collect(),
+        })
+    }
+
+    pub fn record(&mut self, stream: &str, event: &str) -> Checked<Op> {
+        let stream = self.live(stream)?;
+        self.enqueue(stream);
+        let next = self.events.len();
+        let (event, clock) = self.events.entry(event.into()).or_insert((next, Clock::default()));
+        clock.clone_from(&self.streams[stream].clock);
+        self.program.events = self.program.events.max(*event + 1);
+        Ok(Op::Record { stream, event: *event })
+    }
+
+    pub fn wait(&mut self, stream: &str, event: &str) -> Checked<Op> {
+        let stream = self.live(stream)?;
+        self.enqueue(stream);
+        let (event, clock) = self
+            .events
+            .get(event)
+            .ok_or_else(|| format!("event `{event}` has not been recorded"))?;
+        self.streams[stream].clock.join(clock);
+        Ok(Op::Wait { stream, event: *event })
+    }
+
+    pub fn sync(&mut self, stream: Option<&str>) -> Checked<Op> {
+        let stream = stream.map(|name| self.live(name)).transpose()?;
+        let awaited = stream.map_or(&self.streams[..], |id| &self.streams[id..=id]);
+        awaited.iter().for_each(|stream| self.host.join(&stream.clock));
+        self.not_behind_a_hold(&self.host)?;
+        Ok(Op::Sync { stream })
+    }
+
+    fn not_behind_a_hold(&self, clock: &Clock) -> Checked<()> {
+        match self
+            .holds
+            .iter()
+            .filter(|(_, hold)| clock.follows(hold.moment))
+            .map(|(name, _)| name)
+            .min()
+        {
+            Some(name) => {
+                Err(format!("it would wait for the hold on `{name}`, which has not been released"))
+            }
+            None => Ok(()),
+        }
+    }
+
+    pub fn hold(&mut self, name: &str) -> Checked<Op> {
+        let (stream, index) = (self.live(name)?, self.program.holds);
+        self.not_behind_a_hold(&self.streams[stream].clock)?;
+        if index == MOST_HOLDS {
+            return Err(format!("a scenario can have {MOST_HOLDS} holds at most"));
+        }
+        let moment = self.enqueue(stream);
+        self.holds.insert(name.into(), ActiveHold { index, moment });
+        self.program.holds += 1;
+        Ok(Op::Hold { stream, hold: index })
+    }
+
+    fn active_hold(&self, name: &str) -> Checked<ActiveHold> {
+        self.holds.get(name).copied().ok_or_else(|| format!("stream `{name}` is not held"))
+    }
+
+    pub fn release(&mut self, name: &str) -> Checked<Op> {
+        let hold = self.active_hold(name)?.index;
+        self.holds.remove(name);
+        Ok(Op::Release { hold })
+    }
+
+    pub fn prove_independent(&mut self, stream: &str, hold: &str) -> Checked<Op> {
+        let (stream, hold) = (self.live(stream)?, self.active_hold(hold)?.index);
+        self.not_behind_a_hold(&self.streams[stream].clock)?;
+        Ok(Op::ProveIndependent { stream, hold, replaceable: self.streams[stream].replaceable })
+    }
+
+    pub fn watch(&mut self, name: &str, held: &str, expectation: Expectation) -> Checked<Op> {
+        let (stream, hold) = (self.live(name)?, self.active_hold(held)?);
+        let clock = &self.streams[stream].clock;
+        if expectation != Expectation::Blocked {
+            self.not_behind_a_hold(clock)?;
+        } else if !clock.follows(hold.moment) {
+            return Err(format!("nothing orders stream `{name}` after the hold on `{held}`"));
+        }
+        Ok(Op::Watch { stream, hold: hold.index, expectation })
+    }
+}

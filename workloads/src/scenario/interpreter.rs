@@ -1,0 +1,280 @@
+//! Runs a compiled scenario, taking each step on every rank of this process in turn.
+//!
+//! A finding does not end the run: the other processes still need this one in their collectives.
+
+use std::{
+    mem::ManuallyDrop,
+    time::{Duration, Instant},
+};
+
+use streamgate_gpu::{
+    AllReduce, Buffer, Communicator, Event, Hold, Kernel, Mark, Stream, StreamHandle,
+};
+use streamgate_trace::WorkKind;
+
+use super::{
+    Scenario, probes,
+    program::{Collective, NULL, Op, Program, StreamId, Values, rank_seed},
+};
+use crate::{
+    COLLECTIVE,
+    error::{Error, Result},
+    journal::{Entry, Signature},
+    world::{Member, World},
+};
+
+/// One rank's resources, indexed as the program indexes them.
+pub(super) struct Lane {
+    pub streams: Vec<Option<Stream>>,
+    /// Each stream's handle, kept after the stream is destroyed.
+    pub handles: Vec<StreamHandle>,
+    /// Streams that a probe turned down. They stay alive, so that their handle and queue stay taken.
+    pub parked: Vec<Stream>,
+    pub holds: Vec<Hold>,
+    pub marks: Vec<Mark>,
+    buffers: Vec<Option<Buffer>>,
+    events: Vec<Event>,
+}
+
+pub(super) struct Interpreter<'a, 'w> {
+    pub world: &'a mut World<'w>,
+    pub program: &'a Program,
+    pub lanes: Vec<Lane>,
+    /// For each communicator, each member's end.
+    communicators: Vec<Vec<Communicator>>,
+    pub marks_used: usize,
+    /// For each hold, whether a destroy waited for it, so that nothing can overtake it any more.
+    pub outlasted: Vec<bool>,
+    /// The quickest that a collective has been waited for. Probes scale their patience by it.
+    pub pace: Option<Duration>,
+    collective_pending: bool,
+}
+
+pub(crate) fn interpret(scenario: &Scenario, world: &mut World<'_>) -> Result<()> {
+    let program =
+        scenario.compile(world.job.ranks).map_err(|invalid| Error::Harness(invalid.to_string()))?;
+    let communicators =
+        (0..scenario.communicators).map(|_| world.communicator()).collect::<Result<_>>()?;
+    let lanes = world
+        .members
+        .iter()
+        .map(|member| Lane::new(world, member, &program))
+        .collect::<Result<_>>()?;
+    world.begin()?;
+    let mut interpreter = ManuallyDrop::new(Interpreter {
+        world,
+        program: &program,
+        lanes,
+        communicators,
+        marks_used: 0,
+        outlasted: vec![false; program.holds],
+        pace: None,
+        collective_pending: false,
+    });
+    for (place, op) in &program.ops {
+        let after_destroy = matches!(op, Op::Group { after_destroy: true, .. });
+        interpreter.world.journal.at(&format!("taking {place}"), after_destroy)?;
+        interpreter.run(op)?;
+    }
+    interpreter.world.journal.at("waiting for the last work", false)?;
+    interpreter.sync(None)?;
+    interpreter.world.save()?;
+    let communicators = interpreter.communicators.drain(..).flatten().collect();
+    interpreter.world.close(communicators)
+}
+
+impl Lane {
+    /// Makes now all that could wait for the device if it were made during a hold.
+    fn new(world: &World<'_>, member: &Member, program: &Program) -> Result<Self> {
+        fn many<T>(count: usize, make: impl Fn() -> streamgate_gpu::Result<T>) -> Result<Vec<T>> {
+            (0..count).map(|_| Ok(make()?)).collect()
+        }
+        let runtime = world.runtime;
+        runtime.set_device(member.device)?;
+        let streams = program.stream_names.len();
+        Ok(Self {
+            streams: (0..streams).map(|id| (id == NULL).then(|| Stream::null(runtime))).collect(),
+            handles: vec![StreamHandle(0); streams],
+            parked: Vec::new(),
+            holds: many(program.holds, || Hold::new(runtime))?,
+            marks: many(program.ops.iter().map(|(_, op)| probes::marks_needed(op)).sum(), || {
+                Mark::new(runtime)
+            })?,
+            buffers: program.buffer_names.iter().map(|_| None).collect(),
+            events: many(program.events, || Event::create(runtime))?,
+        })
+    }
+
+    pub fn stream(&self, id: StreamId) -> &Stream {
+        self.streams[id].as_ref().expect("the compiler allows live streams only")
+    }
+
+    /// Makes `stream` the one with this id. Any that had the id is parked.
+    pub fn install(&mut self, id: StreamId, stream: Stream) {
+        self.handles[id] = stream.handle();
+        self.parked.extend(self.streams[id].replace(stream));
+    }
+
+    fn buffer(&self, id: usize) -> &Buffer {
+        self.buffers[id].as_ref().expect("the compiler allows declared arrays only")
+    }
+}
+
+impl Interpreter<'_, '_> {
+    /// Takes a step on each rank, with that rank's device current.
+    pub fn each<T>(
+        &mut self,
+        mut step: impl FnMut(&Member, &mut Lane) -> streamgate_gpu::Result<T>,
+    ) -> Result<Vec<T>> {
+        let one = |(member, lane): (&Member, _)| {
+            self.world.runtime.set_device(member.device)?;
+            Ok(step(member, lane)?)
+        };
+        self.world.members.iter().zip(&mut self.lanes).map(one).collect()
+    }
+
+    /// The same for a step that the launch record must list.
+    pub fn issue(
+        &mut self,
+        stream: StreamId,
+        (kind, name): (WorkKind, &str),
+        mut step: impl FnMut(&Member, &Lane, &Stream) -> streamgate_gpu::Result<()>,
+    ) -> Result<()> {
+        self.each(|member, lane| step(member, lane, lane.stream(stream)))?;
+        self.issued(stream, kind, name);
+        Ok(())
+    }
+
+    fn issued(&mut self, stream: StreamId, kind: WorkKind, name: &str) {
+        // A name can be created again, and then means another stream.
+        let names = &self.program.stream_names;
+        let label =
+            match names[..stream].iter().filter(|&earlier| *earlier == names[stream]).count() {
+                0 => names[stream].clone(),
+                earlier => format!("{} #{}", names[stream], earlier + 1),
+            };
+        self.world
+            .members
+            .iter_mut()
+            .for_each(|member| member.launches.add(&label, stream == NULL, kind, name));
+    }
+
+    pub fn report(&mut self, entry: Entry) -> Result<()> {
+        Ok(self.world.journal.write(entry)?)
+    }
+
+    fn run(&mut self, op: &Op) -> Result<()> {
+        let runtime = self.world.runtime;
+        let kernel = |kernel: Kernel| (WorkKind::Kernel, kernel.name());
+        match *op {
+            Op::Allocate { buffer, dtype, elements } => {
+                self.sync(None)?;
+                let allocate = |lane: &mut Lane| {
+                    lane.buffers[buffer] = None;
+                    Buffer::zeroed(runtime, dtype, elements)
+                        .map(|array| lane.buffers[buffer] = Some(array))
+                };
+                self.each(|_, lane| allocate(lane))?;
+                self.issued(NULL, WorkKind::Memset, "");
+                Ok(())
+            }
+            Op::Create { stream, handle_of: None } => self
+                .each(|_, lane| Stream::create(runtime).map(|new| lane.install(stream, new)))
+                .map(drop),
+            Op::Create { stream, handle_of: Some(dead) } => self.create_with_handle(stream, dead),
+            Op::Destroy { stream, ref spans } => self.destroy(stream, spans),
+            Op::Fill { stream, to, seed } => {
+                self.issue(stream, kernel(Kernel::Fill), |member, lane, on| {
+                    member.kernels.fill(lane.buffer(to), rank_seed(seed, member.rank), on)
+                })
+            }
+            Op::Add { stream, from, to } => {
+                self.issue(stream, kernel(Kernel::Add), |member, lane, on| {
+                    member.kernels.add(lane.buffer(from), lane.buffer(to), on)
+                })
+            }
+            Op::Copy { stream, from, to } => {
+                self.issue(stream, (WorkKind::Copy, "DtoD"), |_, lane, on| {
+                    lane.buffer(to).copy_from(lane.buffer(from), on)
+                })
+            }
+            Op::Group { ref collectives, .. } => self.group(collectives),
+            Op::Record { stream, event } => {
+                self.each(|_, lane| lane.stream(stream).record(&lane.events[event])).map(drop)
+            }
+            Op::Wait { stream, event } => {
+                self.each(|_, lane| lane.stream(stream).wait(&lane.events[event])).map(drop)
+            }
+            Op::Sync { stream } => self.sync(stream),
+            Op::Hold { stream, hold } => self.hold(stream, hold),
+            Op::Release { hold } => {
+                self.lanes.iter().for_each(|lane| lane.holds[hold].release());
+                Ok(())
+            }
+            Op::ProveDangling { stream } => self.prove_dangling(stream),
+            Op::ProveIndependent { stream, hold, replaceable } => {
+                self.prove_independent(stream, hold, replaceable)
+            }
+            Op::Watch { stream, hold, expectation } => self.watch(stream, hold, expectation),
+            Op::Check { buffer, ref expected, signature } => {
+                self.check(buffer, expected, signature)
+            }
+        }
+    }
+
+    fn group(&mut self, collectives: &[Collective]) -> Result<()> {
+        self.world.group(|| {
+            for one in collectives {
+                for ((member, lane), communicator) in
+                    self.world.members.iter().zip(&self.lanes).zip(&self.communicators[one.comm])
+                {
+                    // The null handle means the current device's stream.
+                    self.world.runtime.set_device(member.device)?;
+                    let (input, output) = (lane.buffer(one.from), lane.buffer(one.to));
+                    let sum = AllReduce { input, output, range: 0..input.elements() };
+                    self.world.collectives.all_reduce(
+                        communicator,
+                        &sum,
+                        lane.stream(one.stream),
+                    )?;
+                }
+            }
+            Ok(())
+        })?;
+        collectives
+            .iter()
+            .for_each(|one| self.issued(one.stream, WorkKind::Collective, COLLECTIVE));
+        self.collective_pending = true;
+        Ok(())
+    }
+
+    fn sync(&mut self, stream: Option<StreamId>) -> Result<()> {
+        let (runtime, start) = (self.world.runtime, Instant::now());
+        self.each(|_, lane| {
+            stream.map_or_else(|| runtime.synchronize(), |id| lane.stream(id).synchronize())
+        })?;
+        if std::mem::take(&mut self.collective_pending) {
+            self.pace = self.pace.into_iter().chain([start.elapsed()]).min();
+        }
+        Ok(())
+    }
+
+    fn check(&mut self, buffer: usize, expected: &Values, signature: Signature) -> Result<()> {
+        self.sync(None)?;
+        let name = &self.program.buffer_names[buffer];
+        let wrong = self.each(|member, lane| {
+            let (array, period) = (lane.buffer(buffer), &expected[member.rank as usize]);
+            let bytes = array.download(lane.stream(NULL))?;
+            let found = bytes.chunks(array.dtype().bytes()).map(|element| array.dtype().decode(element));
+            let mut wrong = found.zip(period.iter().cycle()).enumerate().filter(|&(_, (found, &right))| found != right as f64);
+            Ok(wrong.next().map(|(index, (found, right))| {
+                let (count, all) = (wrong.count() + 1, array.elements());
+                format!("{count} of {all} elements of `{name}` are wrong: element {index} is {found}, and should be {right}")
+            }))
+        })?;
+        wrong
+            .into_iter()
+            .flatten()
+            .try_for_each(|detail| self.report(Entry::Failure(signature, detail)))
+    }
+}

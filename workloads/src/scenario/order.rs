@@ -1,0 +1,63 @@
+//! What a scenario's own steps order, by vector clocks.
+//!
+//! Only what every runtime promises counts: a stream's order, events, host waits and a
+//! communicator's order. Destroying a stream orders nothing, since on CUDA it does not wait.
+
+use super::program::StreamId;
+
+/// How many pieces of each stream's work come before some point.
+#[derive(Clone, Default)]
+pub struct Clock(Vec<u32>);
+
+/// One piece of work: its stream, and its number there.
+#[derive(Clone, Copy)]
+pub struct Moment(StreamId, u32);
+
+impl Clock {
+    pub fn join(&mut self, other: &Self) {
+        self.0.resize(self.0.len().max(other.0.len()), 0);
+        self.0.iter_mut().zip(&other.0).for_each(|(ours, theirs)| *ours = (*ours).max(*theirs));
+    }
+
+    pub fn follows(&self, Moment(stream, number): Moment) -> bool {
+        self.0.get(stream).is_some_and(|&seen| seen >= number)
+    }
+
+    /// Adds a piece of work to `stream`, whose clock this is.
+    pub fn advance(&mut self, stream: StreamId) -> Moment {
+        self.0.resize(self.0.len().max(stream + 1), 0);
+        self.0[stream] += 1;
+        Moment(stream, self.0[stream])
+    }
+}
+
+/// The uses of one array that later work could race with.
+#[derive(Default)]
+pub struct Uses {
+    write: Option<Moment>,
+    /// The latest on each stream since the write.
+    reads: Vec<Moment>,
+}
+
+/// An earlier use, on this stream, is not ordered before the new one.
+pub struct Race(pub StreamId);
+
+impl Uses {
+    pub fn read(&mut self, now: Moment, clock: &Clock) -> Result<(), Race> {
+        ordered(self.write, clock)?;
+        self.reads.retain(|read| read.0 != now.0);
+        self.reads.push(now);
+        Ok(())
+    }
+
+    pub fn write(&mut self, now: Moment, clock: &Clock) -> Result<(), Race> {
+        ordered(self.reads.drain(..).chain(self.write.replace(now)), clock)
+    }
+}
+
+fn ordered(earlier: impl IntoIterator<Item = Moment>, clock: &Clock) -> Result<(), Race> {
+    earlier
+        .into_iter()
+        .find(|&moment| !clock.follows(moment))
+        .map_or(Ok(()), |moment| Err(Race(moment.0)))
+}

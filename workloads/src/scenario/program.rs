@@ -1,0 +1,122 @@
+//! A compiled scenario: loops unrolled, names turned into indices, expected values worked out.
+
+use std::rc::Rc;
+
+use streamgate_gpu::DataType;
+
+use crate::journal::Signature;
+
+/// Each `create` makes a new index, even for a name that was used before. Index 0 is the null stream.
+pub type StreamId = usize;
+pub const NULL: StreamId = 0;
+
+/// For each rank, one period of an array's contents.
+pub type Values = Vec<Vec<u64>>;
+
+#[derive(Default)]
+pub struct Program {
+    /// Each with the words that say where in the scenario it came from.
+    pub ops: Vec<(Rc<str>, Op)>,
+    pub stream_names: Vec<String>,
+    pub buffer_names: Vec<String>,
+    pub events: usize,
+    pub holds: usize,
+    /// The size of all collectives' inputs together, for one rank.
+    pub reduced_bytes: u64,
+}
+
+pub struct Collective {
+    pub stream: StreamId,
+    pub comm: usize,
+    pub from: usize,
+    pub to: usize,
+}
+
+/// What a watched stream must do during a hold.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Expectation {
+    /// Not finish. If it does, an edge is lost.
+    Blocked,
+    /// Finish. If it does not, there is a false edge.
+    Free,
+    /// Finish. If it does not, no false edge in this run can be believed.
+    FreeForProof,
+}
+
+pub enum Op {
+    Allocate {
+        buffer: usize,
+        dtype: DataType,
+        elements: usize,
+    },
+    Create {
+        stream: StreamId,
+        handle_of: Option<StreamId>,
+    },
+    /// `spans` are the holds that the stream's work is still behind.
+    Destroy {
+        stream: StreamId,
+        spans: Vec<usize>,
+    },
+    Fill {
+        stream: StreamId,
+        to: usize,
+        seed: u32,
+    },
+    Add {
+        stream: StreamId,
+        from: usize,
+        to: usize,
+    },
+    Copy {
+        stream: StreamId,
+        from: usize,
+        to: usize,
+    },
+    Group {
+        collectives: Vec<Collective>,
+        after_destroy: bool,
+    },
+    Record {
+        stream: StreamId,
+        event: usize,
+    },
+    Wait {
+        stream: StreamId,
+        event: usize,
+    },
+    Sync {
+        stream: Option<StreamId>,
+    },
+    Hold {
+        stream: StreamId,
+        hold: usize,
+    },
+    Release {
+        hold: usize,
+    },
+    ProveDangling {
+        stream: StreamId,
+    },
+    /// A stream that has had no work, and need not have a certain handle, can be replaced.
+    ProveIndependent {
+        stream: StreamId,
+        hold: usize,
+        replaceable: bool,
+    },
+    Watch {
+        stream: StreamId,
+        hold: usize,
+        expectation: Expectation,
+    },
+    Check {
+        buffer: usize,
+        expected: Values,
+        signature: Signature,
+    },
+}
+
+/// The seed with which `rank` runs the fill that has this seed.
+pub fn rank_seed(seed: u32, rank: u32) -> u32 {
+    seed.wrapping_mul(1021).wrapping_add(rank)
+}

@@ -1,0 +1,67 @@
+//! The workload's side of the preloaded collector.
+
+use std::{
+    ffi::{CString, c_char},
+    os::unix::ffi::OsStrExt,
+    path::Path,
+};
+
+use streamgate_gpu::loader;
+
+use crate::error::{Error, Result};
+
+type Message = *const c_char;
+
+pub struct Tracer {
+    stop: unsafe extern "C" fn(*const c_char, u32, u32) -> Message,
+    push: unsafe extern "C" fn(*const c_char),
+    pop: extern "C" fn(),
+}
+
+/// # Safety
+/// `T` must be the function's type in the collector.
+unsafe fn function<T: Copy>(name: &str) -> Result<T> {
+    // SAFETY: the caller's promise; a preloaded library is never unloaded.
+    let found = unsafe { loader::global_scope().get::<T>(name).map(|symbol| *symbol) };
+    found.map_err(|_| Error::Harness("the collector is not loaded".into()))
+}
+
+fn outcome(message: Message) -> Result<()> {
+    // SAFETY: the collector returns null or a string that it never frees.
+    if message.is_null() {
+        Ok(())
+    } else {
+        Err(Error::Harness(unsafe { loader::owned_string(message) }))
+    }
+}
+
+fn c_string(bytes: &[u8]) -> CString {
+    CString::new(bytes).expect("paths and annotations hold no NUL")
+}
+
+impl Tracer {
+    pub fn start() -> Result<Self> {
+        // SAFETY: the types are those of the collector's exports.
+        unsafe {
+            outcome(function::<extern "C" fn() -> Message>("streamgate_trace_start")?())?;
+            Ok(Self {
+                stop: function("streamgate_trace_stop")?,
+                push: function("streamgate_trace_push")?,
+                pop: function("streamgate_trace_pop")?,
+            })
+        }
+    }
+
+    pub fn annotate<T>(&self, name: &str, work: impl FnOnce() -> T) -> T {
+        // SAFETY: the collector copies the string.
+        unsafe { (self.push)(c_string(name.as_bytes()).as_ptr()) };
+        let result = work();
+        (self.pop)();
+        result
+    }
+
+    pub fn stop(self, path: &Path, rank: u32, ranks: u32) -> Result<()> {
+        // SAFETY: the string outlives the call.
+        outcome(unsafe { (self.stop)(c_string(path.as_os_str().as_bytes()).as_ptr(), rank, ranks) })
+    }
+}

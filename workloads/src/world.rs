@@ -1,0 +1,139 @@
+//! What every workload starts from: this process's ranks, its libraries and its peers.
+
+use std::fs;
+
+use streamgate_gpu::{Collectives, Communicator, Kernels, Runtime, UniqueId};
+use streamgate_trace::LaunchRecord;
+
+use crate::{
+    COLLECTIVE, Job,
+    error::{Error, Result},
+    journal::{Entry, Journal},
+    peers::Peers,
+    tracer::Tracer,
+};
+
+/// One rank of this process.
+pub struct Member {
+    pub rank: u32,
+    pub device: u32,
+    pub kernels: Kernels,
+    pub launches: LaunchRecord,
+}
+
+pub struct World<'a> {
+    pub job: &'a Job,
+    pub journal: &'a mut Journal,
+    pub runtime: Runtime,
+    pub collectives: Collectives,
+    pub members: Vec<Member>,
+    pub peers: Peers,
+    tracer: Option<Tracer>,
+}
+
+impl<'a> World<'a> {
+    /// Ranks take devices in turn, and wrap around when there are more ranks than devices.
+    pub fn new(
+        job: &'a Job,
+        process: u32,
+        journal: &'a mut Journal,
+        runtime: Runtime,
+    ) -> Result<Self> {
+        let devices = runtime.device_count()?;
+        let member = |rank: u32| -> Result<Member> {
+            let device = rank
+                .checked_rem(devices)
+                .ok_or_else(|| Error::Harness("no GPU is visible".into()))?;
+            runtime.set_device(device)?;
+            Ok(Member {
+                rank,
+                device,
+                kernels: Kernels::load(runtime)?,
+                launches: LaunchRecord::new(rank, job.ranks),
+            })
+        };
+        let first = process * job.gpus_per_process;
+        let members = (first..first + job.gpus_per_process).map(member).collect::<Result<_>>()?;
+        let peers = Peers::new(job.scratch.clone(), process, job.processes());
+        Ok(Self {
+            job,
+            journal,
+            runtime,
+            collectives: Collectives::bind()?,
+            members,
+            peers,
+            tracer: None,
+        })
+    }
+
+    /// Makes a communicator of all ranks, and returns each member's end of it.
+    pub fn communicator(&mut self) -> Result<Vec<Communicator>> {
+        self.journal.at("creating a communicator", false)?;
+        let offer = if self.members[0].rank == 0 {
+            self.collectives.unique_id()?.to_vec()
+        } else {
+            Vec::new()
+        };
+        let id = UniqueId::try_from(self.peers.meet(&offer)?)
+            .map_err(|_| Error::Harness("the unique id is cut short".into()))?;
+        let members: Vec<_> =
+            self.members.iter().map(|member| (member.rank, member.device)).collect();
+        let shared = self.job.ranks > self.runtime.device_count()?;
+        self.collectives.join(self.runtime, &id, self.job.ranks, &members).map_err(|error| {
+            if shared && error.is_invalid_usage() {
+                Error::SharingRefused(error)
+            } else {
+                error.into()
+            }
+        })
+    }
+
+    /// From here on, an error is a defect of the stack and no longer a failure to start.
+    pub fn begin(&mut self) -> Result<()> {
+        self.journal.position.running = true;
+        Ok(self.journal.at("starting the workload", false)?)
+    }
+
+    /// Checks and destroys communicators whose work has ended, once every rank has got this far.
+    pub fn close(&mut self, communicators: Vec<Communicator>) -> Result<()> {
+        self.journal.at("destroying the communicators", false)?;
+        communicators.iter().try_for_each(|communicator| self.collectives.check(communicator))?;
+        self.peers.meet(&[])?;
+        Ok(communicators
+            .into_iter()
+            .try_for_each(|communicator| self.collectives.destroy(self.runtime, communicator))?)
+    }
+
+    /// Makes `calls` as one group. Every collective goes through here, since RCCL sends some
+    /// ungrouped calls down a path that skips its ordering code.
+    pub fn group(&self, calls: impl FnOnce() -> streamgate_gpu::Result<()>) -> Result<()> {
+        let grouped = || self.collectives.group(calls);
+        Ok(match &self.tracer {
+            Some(tracer) => tracer.annotate(COLLECTIVE, grouped),
+            None => grouped(),
+        }?)
+    }
+
+    /// Starts the trace and the launch records together. A workload goes on without a trace.
+    pub fn start_tracing(&mut self) -> Result<()> {
+        self.members.iter_mut().for_each(|member| member.launches.streams.clear());
+        match Tracer::start() {
+            Ok(tracer) => self.tracer = Some(tracer),
+            Err(reason) => self.journal.write(Entry::Untraced(reason.to_string()))?,
+        }
+        Ok(())
+    }
+
+    /// Writes the launch records, and the trace if there is one. All work must have ended.
+    pub fn save(&mut self) -> Result<()> {
+        self.journal.at("writing the launch record and the trace", false)?;
+        for member in &self.members {
+            let json = serde_json::to_vec_pretty(&member.launches).map_err(std::io::Error::from)?;
+            fs::write(self.job.launches_path(member.rank), json)?;
+        }
+        let first = self.members[0].rank;
+        self.tracer.take().map_or(Ok(()), |tracer| {
+            tracer.stop(&self.job.trace_path(first), first, self.job.ranks)
+        })
+    }
+}

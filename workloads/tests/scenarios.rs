@@ -1,0 +1,106 @@
+//! A scenario that is wrong in itself is refused, with its step and the reason.
+
+use streamgate_workloads::scenario::{Load, Scenario, builtin};
+
+const START: &str = r#"{ op = "buffers", names = ["x", "y"] }, { op = "create", stream = "a" }, { op = "create", stream = "b" }"#;
+const FILL_ON_A: &str = r#"{ op = "launch", stream = "a", kernel = "fill", to = "x" }"#;
+const SUM_ON_A: &str = r#"{ op = "collective", stream = "a", from = "x", to = "y" }"#;
+const SUM_ON_B: &str = r#"{ op = "collective", stream = "b", from = "x", to = "y" }"#;
+const HOLD_A: &str = r#"{ op = "hold", stream = "a" }"#;
+const RELEASE_A: &str = r#"{ op = "release", hold = "a" }"#;
+const DESTROY_A: &str = r#"{ op = "destroy", stream = "a" }"#;
+const CHECK: &str = r#"{ op = "check", buffer = "y" }"#;
+
+/// The error for the common start followed by `steps`, or the empty string.
+fn problem(steps: &[&str]) -> String {
+    let text = format!("schema = 1\nname = 'test'\nsteps = [{START},\n{}]", steps.join(",\n"));
+    let checked = Scenario::parse(&text).map_err(|error| error.to_string());
+    checked
+        .and_then(|scenario| scenario.validate(2).map_err(|error| error.to_string()))
+        .err()
+        .unwrap_or_default()
+}
+
+#[track_caller]
+fn refused(steps: &[&str], words: &str) {
+    let problem = problem(steps);
+    assert!(problem.contains(words), "expected `{words}` in `{problem}`");
+}
+
+#[test]
+fn built_in_scenarios_are_valid_at_every_size_and_survive_being_saved() {
+    for scenario in builtin(Load { bytes: 256 << 20, iterations: 1000 }) {
+        assert!(scenario.validate(8).unwrap() > 0, "{}", scenario.name);
+        assert_eq!(Scenario::parse(&scenario.to_toml()).unwrap(), scenario);
+    }
+}
+
+#[test]
+fn a_race_is_refused_and_each_kind_of_order_cures_it() {
+    refused(
+        &[FILL_ON_A, SUM_ON_B, CHECK],
+        "step 5 (collective b): it races with stream `a` on `x`",
+    );
+    refused(&[SUM_ON_B, FILL_ON_A, CHECK], "races with stream `b` on `x`");
+    refused(&[FILL_ON_A, DESTROY_A, SUM_ON_B, CHECK], "races");
+    let event = r#"{ op = "record", stream = "a", event = "e" }, { op = "wait", stream = "b", event = "e" }"#;
+    for order in [event, r#"{ op = "sync", stream = "a" }"#, r#"{ op = "sync" }"#, SUM_ON_A] {
+        assert_eq!(problem(&[FILL_ON_A, order, SUM_ON_B, CHECK]), "");
+    }
+}
+
+#[test]
+fn a_deadlock_or_an_unfounded_expectation_is_refused() {
+    let blocked = r#"{ op = "expect-blocked", stream = "b", hold = "a" }"#;
+    let free = r#"{ op = "expect-free", stream = "b", hold = "a" }"#;
+    refused(&[HOLD_A, CHECK], "would wait for the hold on `a`");
+    refused(&[HOLD_A, free], "never released");
+    refused(&[HOLD_A, blocked, RELEASE_A], "nothing orders stream `b`");
+    refused(&[HOLD_A, SUM_ON_A, SUM_ON_B, free, RELEASE_A], "would wait for the hold");
+    assert_eq!(problem(&[HOLD_A, SUM_ON_A, SUM_ON_B, blocked, RELEASE_A]), "");
+    assert_eq!(problem(&[HOLD_A, SUM_ON_B, free, RELEASE_A]), "");
+}
+
+#[test]
+fn wrong_names_and_lifetimes_are_refused() {
+    refused(&[DESTROY_A, SUM_ON_A, CHECK], "stream `a` has been destroyed");
+    refused(&[r#"{ op = "hold", stream = "c" }"#], "no stream `c`");
+    refused(&[r#"{ op = "create", stream = "a" }"#], "exists already");
+    refused(&[r#"{ op = "destroy", stream = "null" }"#], "cannot be destroyed");
+    refused(&[r#"{ op = "prove-dangling", stream = "a" }"#], "has not been destroyed");
+    refused(&[r#"{ op = "check", buffer = "q" }"#], "declared `q`");
+    refused(&[r#"{ op = "wait", stream = "a", event = "e" }"#], "has not been recorded");
+    refused(
+        &[r#"{ op = "collective", stream = "a", comm = 1, from = "x", to = "y" }"#],
+        "no communicator 1",
+    );
+    refused(
+        &[r#"{ op = "buffers", names = ["y"], type = "f16" }"#, SUM_ON_A],
+        "`y` holds 1024 of f16",
+    );
+    refused(&[&format!(r#"{{ op = "group", steps = [{SUM_ON_A}, {SUM_ON_B}] }}"#)], "run together");
+    refused(&[&format!(r#"{{ op = "group", steps = [{FILL_ON_A}] }}"#)], "collectives only");
+}
+
+#[test]
+fn what_would_prove_nothing_or_never_end_is_refused() {
+    let repeat = |times: u64, step: &str| {
+        format!(r#"{{ op = "repeat", times = {times}, steps = [{step}] }}"#)
+    };
+    refused(&[SUM_ON_A], "would prove nothing");
+    refused(&[&repeat(0, CHECK)], "would prove nothing");
+    refused(&[&repeat(4_000_000_000, &repeat(0, CHECK))], "over 1000000 steps");
+    let in_place = r#"{ op = "collective", stream = "a", from = "x", to = "x" }"#;
+    refused(
+        &[FILL_ON_A, &repeat(30, in_place), CHECK],
+        "step 5.1 (collective a): with 2 ranks `x` reaches",
+    );
+}
+
+#[test]
+fn a_typo_shows_its_line_and_a_later_format_its_version() {
+    refused(&[r#"{ op = "destory", stream = "a" }"#], "unknown variant `destory`");
+    refused(&[r#"{ op = "hold", streem = "a" }"#], "line 4");
+    let later = Scenario::parse("schema = 2\nname = 'n'\nsteps = [{ op = 'new' }]").unwrap_err();
+    assert!(later.to_string().contains("schema 2"));
+}
