@@ -218,7 +218,8 @@ impl Trial<'_> {
                     rows.events()
                 )),
             }
-            (cell.rows, cell.attribution) = (rows.counts, Some(rows.attribution));
+            cell.rows = rows.counts;
+            (cell.attribution, cell.trace_source) = (Some(rows.attribution), Some(rows.source));
         };
         apply(rows, judgement, cell);
         control.as_expected = Some(false);

@@ -91,7 +91,10 @@ pub struct Cell {
     /// Where the trace showed each stream's work.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub rows: Vec<RowCount>,
-    /// How the rows were chosen, and from which source.
+    /// The interface that the trace's records came from.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub trace_source: Option<String>,
+    /// How the rows were chosen.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub attribution: Option<String>,
     /// What one launch cost.

@@ -15,8 +15,8 @@ use super::Problem;
 #[derive(Default)]
 pub struct Rows {
     pub counts: Vec<RowCount>,
-    /// The rule and the source, in words.
     pub attribution: String,
+    pub source: String,
     /// Each rank's findings.
     findings: Vec<Vec<Finding>>,
 }
@@ -47,7 +47,7 @@ pub fn check(job: &Job, control: Option<&Path>) -> Result<Rows, String> {
                 .map_err(|error| format!("cannot write {}: {error}", path.display()))?;
         }
         let report = check_rows(&trace, &record);
-        rows.attribution = format!("{}, with {}", trace.attribution, trace.source);
+        (rows.attribution, rows.source) = (trace.attribution, trace.source);
         rows.findings.push(report.findings);
         rows.counts.extend(report.placements.into_iter().map(|placed| {
             RowCount {

@@ -20,7 +20,7 @@ pub enum Tone {
     Quiet,
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Text {
     pub words: String,
     pub tone: Tone,

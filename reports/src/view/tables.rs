@@ -48,11 +48,7 @@ pub fn matrix(results: &Results) -> Option<Table> {
             .filter(|cell| cell.control)
             .min_by_key(|cell| !cell.needs_attention())
             .map(|cell| {
-                let name = cell
-                    .attribution
-                    .as_deref()
-                    .and_then(|how| how.split(',').next())
-                    .unwrap_or(&cell.rccl);
+                let name = cell.attribution.as_deref().unwrap_or(&cell.rccl);
                 Text { words: format!("{name} {}", cell.status().words), ..cell.status() }
             });
         let none = Text { tone: Tone::Quiet, .."none".into() };
@@ -75,48 +71,52 @@ pub fn matrix(results: &Results) -> Option<Table> {
     })
 }
 
-/// For each traced cell: where each stream's work was before the fix, and where it is now.
+/// Where each stream's work was before the fix, and where it is now. Cells that agree share a table.
 pub fn rows(results: &Results) -> Vec<Table> {
-    let table = |cell: &Cell| {
+    let mut tables: Vec<Table> = Vec::new();
+    for cell in results.subjects().filter(|cell| !cell.rows.is_empty()) {
         let control =
             results.cells.iter().find(|other| Some(&other.id) == cell.control_id.as_ref());
-        let how = |cell: Option<&Cell>| {
-            cell.and_then(|cell| cell.attribution.clone()).unwrap_or_default()
-        };
-        let (before, after) = (how(control), how(Some(cell)));
-        let rule = |how: &str| how.split(',').next().unwrap_or_default().to_owned();
-        let row = |(stream, kind): (&String, &String)| {
-            let issued: u64 = counts(cell, stream, kind).map(|count| count.issued).sum();
-            let before = control.map_or("-".into(), |control| placed(control, stream, kind));
-            vec![
-                stream.into(),
-                kind.into(),
-                issued.to_string().into(),
-                before.into(),
-                placed(cell, stream, kind).into(),
-            ]
-        };
-        Table {
-            title: format!("Stream rows: {}", cell.title()),
-            header: header([
-                "stream",
-                "work",
-                "issued",
-                &format!("before: {}", rule(&before)),
-                &format!("after: {}", rule(&after)),
-            ]),
-            rows: distinct(cell.rows.iter().map(|count| (&count.stream, &count.kind)))
-                .into_iter()
-                .map(row)
-                .collect(),
-            footnote: Some(format!(
-                "Events of {} ranks, traced{}.",
-                cell.ranks,
-                after.split_once(',').unwrap_or_default().1
-            )),
+        let table = row_table(cell, control);
+        match tables.iter_mut().find(|known| {
+            (&known.header, &known.rows, &known.footnote)
+                == (&table.header, &table.rows, &table.footnote)
+        }) {
+            Some(known) => known.title += &format!(", {}", cell.stack()),
+            None => tables.push(table),
         }
+    }
+    tables
+}
+
+fn row_table(cell: &Cell, control: Option<&Cell>) -> Table {
+    let rule =
+        |cell: Option<&Cell>| cell.and_then(|cell| cell.attribution.clone()).unwrap_or_default();
+    let row = |(stream, kind): (&String, &String)| {
+        let issued: u64 = counts(cell, stream, kind).map(|count| count.issued).sum();
+        let before = control.map_or("-".into(), |control| placed(control, stream, kind));
+        vec![
+            stream.into(),
+            kind.into(),
+            issued.to_string().into(),
+            before.into(),
+            placed(cell, stream, kind).into(),
+        ]
     };
-    results.subjects().filter(|cell| !cell.rows.is_empty()).map(table).collect()
+    let (before, after) =
+        (format!("before: {}", rule(control)), format!("after: {}", rule(Some(cell))));
+    Table {
+        title: format!("Stream rows: {}", cell.title()),
+        header: header(["stream", "work", "issued", &before, &after]),
+        rows: distinct(cell.rows.iter().map(|count| (&count.stream, &count.kind)))
+            .into_iter()
+            .map(row)
+            .collect(),
+        footnote: cell
+            .trace_source
+            .as_ref()
+            .map(|source| format!("Events of {} ranks, traced with {source}.", cell.ranks)),
+    }
 }
 
 fn counts<'a>(

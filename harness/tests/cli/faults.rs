@@ -1,0 +1,63 @@
+//! A library that misbehaves gets the right outcome and signature, judged from outside.
+
+use crate::support::Sandbox;
+
+#[test]
+fn the_faulty_library_passes_while_it_behaves() {
+    Sandbox::with_faulty_library()
+        .run("run ddp dangling launch-cost --rccl faulty.so")
+        .expect(0, &[]);
+}
+
+#[test]
+fn every_case_notices_wrong_sums() {
+    let ran = Sandbox::with_faulty_library()
+        .run("sweep --rccl faulty.so --env FAULT=drop-last-element --env FAULT=maximum");
+    ran.expect(1, &["1 of 1024 elements of `z` are wrong: element 1023 is 0"]);
+    assert_eq!(ran.trouble().len(), 2 * streamgate::case_names().len());
+    assert!(ran.trouble().iter().all(|line| line.ends_with("wrong-data")), "{}", ran.stdout);
+}
+
+#[test]
+fn a_collective_on_the_wrong_stream_fails_the_row_check() {
+    let ran = Sandbox::with_faulty_library().run("run ddp --rccl faulty.so --env FAULT=own-stream");
+    assert_eq!(
+        ran.expect(1, &["streams `compute` and `comm` share row 0"]).trouble(),
+        ["ddp faulty.so shared-row"]
+    );
+}
+
+#[test]
+fn each_way_to_die_is_told_apart() {
+    let sandbox = Sandbox::with_faulty_library();
+    for (fault, code, outcome, words) in [
+        ("crash", 1, "crash", "rank 1: died of SIGABRT while taking step 5 (collective a)"),
+        ("error", 1, "crash", "rank 1: ncclAllReduce returned 3"),
+        ("exit-quietly", 1, "crash", "exited with status 0"),
+        ("crash-at-the-end", 1, "crash", "while destroying the communicators"),
+        ("killed", 125, "no-verdict", "rank 1: died of SIGKILL"),
+        ("refuse", 125, "no-verdict", "ncclCommInitRank returned 5"),
+    ] {
+        let ran = sandbox.run(&format!("run dangling --rccl faulty.so --env FAULT={fault}"));
+        assert_eq!(
+            ran.expect(code, &[words]).trouble(),
+            [format!("destroyed-stream/dangling faulty.so {outcome}")]
+        );
+    }
+}
+
+#[test]
+fn a_library_that_will_not_share_a_gpu_is_skipped() {
+    let ran = Sandbox::with_faulty_library()
+        .run("run dangling --rccl faulty.so --env FAULT=refuse --env STREAMGATE_SIM_DEVICES=1");
+    assert_eq!(
+        ran.expect(125, &["does not let ranks share a GPU"]).trouble(),
+        ["destroyed-stream/dangling faulty.so skip"]
+    );
+}
+
+#[test]
+fn a_second_runtime_voids_the_result() {
+    let line = "run dangling --rccl faulty.so --env FAULT=second-runtime --env FAULT_LIBRARY=libs/sim-6/lib/libamdhip64.so.6";
+    Sandbox::with_faulty_library().run(line).expect(125, &["two runtimes are loaded"]);
+}

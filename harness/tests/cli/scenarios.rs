@@ -1,0 +1,87 @@
+//! Users' own scenario files.
+
+use std::{fs, path::Path};
+
+use crate::support::{FIXTURES, Sandbox};
+
+fn with_scenario(text: &str) -> Sandbox {
+    let sandbox = Sandbox::new();
+    sandbox.write("mine.toml", text);
+    sandbox
+}
+
+fn every_step() -> String {
+    fs::read_to_string(Path::new(FIXTURES).join("schema-1.toml")).unwrap()
+}
+
+const DESTROY_THEN: &str = r#"schema = 1
+name = "mine"
+steps = [{ op = "buffers", names = ["x"] }, { op = "create", stream = "a" }, { op = "destroy", stream = "a" },
+         { op = "create", stream = "b" }, STEP, { op = "check", buffer = "x" }]
+"#;
+
+#[test]
+fn a_scenario_of_the_first_release_runs_also_as_windows_saves_it() {
+    for text in [every_step(), format!("\u{feff}{}", every_step().replace('\n', "\r\n"))] {
+        with_scenario(&text)
+            .run("run mine.toml --ranks 3")
+            .expect(0, &["every-step", "the scenario names none"]);
+    }
+}
+
+#[test]
+fn a_group_on_two_streams_after_a_single_launch_is_ordered_by_safe_alone() {
+    let ran = with_scenario(&every_step()).run("sweep mine.toml --rccl ref:fused --rccl ref:safe");
+    assert_eq!(ran.expect(1, &[]).trouble(), ["every-step ref:fused lost-edge"]);
+}
+
+#[test]
+fn a_cells_saved_scenario_reproduces_it() {
+    let sandbox = Sandbox::new();
+    sandbox.run("run stream-switch").expect(0, &[]);
+    fs::copy(
+        sandbox.path("out/stream-switch_sim-7_ref-safe/scenario.toml"),
+        sandbox.path("saved.toml"),
+    )
+    .unwrap();
+    sandbox
+        .run("run saved.toml --rccl ref:never-recorded")
+        .expect(1, &["lost-edge", "repro: streamgate run saved.toml"]);
+}
+
+#[test]
+fn a_trigger_that_did_not_fire_is_no_verdict() {
+    let recycled = DESTROY_THEN.replace("STEP", r#"{ op = "prove-dangling", stream = "a" }"#);
+    with_scenario(&recycled).run("run mine.toml").expect(125, &["so it does not dangle"]);
+    let taken = DESTROY_THEN.replace("STEP", r#"{ op = "create", stream = "c", handle-of = "a" }"#);
+    with_scenario(&taken)
+        .run("run mine.toml")
+        .expect(125, &["none of 64 new streams took the handle"]);
+}
+
+#[test]
+fn a_control_that_passes_or_fails_otherwise_takes_the_pass_away() {
+    let dangling =
+        fs::read_to_string(Path::new(FIXTURES).join("../../../workloads/scenarios/dangling.toml"))
+            .unwrap();
+    for (from, to, words) in
+        [("record-on-switch", "tag", "NOT CAUGHT"), ("stale-stream", "lost-edge", "WRONG FAILURE")]
+    {
+        let ran = with_scenario(&dangling.replace(from, to)).run("run mine.toml");
+        assert_eq!(
+            ran.expect(125, &[words, "the control did not fail as it must"]).trouble().len(),
+            1
+        );
+    }
+}
+
+#[test]
+fn a_wrong_scenario_is_bad_input() {
+    let stale = DESTROY_THEN.replace("STEP", r#"{ op = "sync", stream = "a" }"#);
+    with_scenario(&stale)
+        .run("run mine.toml")
+        .expect(2, &["mine.toml: step 5 (sync a): stream `a` has been destroyed"]);
+    with_scenario(DESTROY_THEN).run("run mine.toml").expect(2, &["line 4"]);
+    let control = every_step() + "[control]\nvariant = 'nope'\nsignature = 'hang'\n";
+    with_scenario(&control).run("run mine.toml").expect(2, &["no variant is called `nope`"]);
+}

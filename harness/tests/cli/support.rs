@@ -1,0 +1,144 @@
+//! Runs the binary in a folder of its own, and builds the C fixtures.
+
+use std::{
+    fs,
+    path::{Path, PathBuf},
+    process::{Command, Output},
+};
+
+use serde_json::Value;
+use tempfile::TempDir;
+
+pub const FIXTURES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures");
+
+pub struct Sandbox(TempDir);
+
+pub struct Ran {
+    pub code: i32,
+    pub stdout: String,
+    pub stderr: String,
+    pub results: Value,
+}
+
+impl Sandbox {
+    pub fn new() -> Self {
+        let sandbox = Self(tempfile::tempdir().unwrap());
+        fs::create_dir(sandbox.path("tmp")).unwrap();
+        sandbox
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.0.path().join(name)
+    }
+
+    pub fn write(&self, name: &str, contents: impl AsRef<[u8]>) {
+        fs::write(self.path(name), contents).unwrap();
+    }
+
+    /// The words of `line` are split at spaces, and a `+` stands for a space inside one.
+    pub fn command(&self, line: &str) -> Command {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_streamgate"));
+        command
+            .args(line.split_whitespace().map(|word| word.replace('+', " ")))
+            .current_dir(self.0.path());
+        command
+            .env("TMPDIR", self.path("tmp"))
+            .env("NCCL_SOCKET_IFNAME", "lo")
+            .env("FAULT_LOG", self.path("litter"));
+        command
+    }
+
+    /// A command on the simulator whose results go to a fresh `out`.
+    pub fn on_sim(&self, line: &str) -> Command {
+        let _ = fs::remove_dir_all(self.path("out"));
+        self.command(&format!("{line} --target sim --out out"))
+    }
+
+    pub fn run(&self, line: &str) -> Ran {
+        self.finished(self.on_sim(line).output().unwrap())
+    }
+
+    pub fn run_exactly(&self, line: &str) -> Ran {
+        self.finished(self.command(line).output().unwrap())
+    }
+
+    pub fn finished(&self, output: Output) -> Ran {
+        assert_eq!(fs::read_dir(self.path("tmp")).unwrap().count(), 0, "temporary files were left");
+        let [stdout, stderr] =
+            [output.stdout, output.stderr].map(|text| String::from_utf8(text).unwrap());
+        Ran { code: output.status.code().unwrap(), stdout, stderr, results: self.results() }
+    }
+
+    pub fn results(&self) -> Value {
+        fs::read(self.path("out/results.json"))
+            .map_or(Value::Null, |json| serde_json::from_slice(&json).unwrap())
+    }
+
+    /// The folder that holds the unpacked libraries of `tree`, such as `sim-7`.
+    pub fn unpacked(&self, tree: &str) -> PathBuf {
+        if !self.path("libs").exists() {
+            assert_eq!(self.run_exactly("unpack libs").code, 0);
+        }
+        self.path("libs").join(tree).join("lib")
+    }
+
+    /// Compiles C, linking it to `library` if there is one.
+    pub fn cc(&self, source: &Path, flags: &str, library: Option<&Path>, output: &str) {
+        let mut cc = Command::new("cc");
+        cc.args(["-Wall", "-Wextra", "-Werror", "-fPIC", "-o", output])
+            .arg(source)
+            .args(flags.split_whitespace());
+        if let Some(library) = library {
+            cc.arg("-Wl,--no-as-needed")
+                .arg(library)
+                .arg(format!("-Wl,-rpath,{}", library.parent().unwrap().display()));
+        }
+        assert!(cc.arg("-ldl").current_dir(self.0.path()).status().unwrap().success());
+    }
+
+    /// Builds `faulty.so`, which misbehaves as `--env FAULT=...` says.
+    pub fn with_faulty_library() -> Self {
+        let sandbox = Self::new();
+        let reference = sandbox.unpacked("ref-safe").join("librccl.so.1");
+        sandbox.cc(
+            &Path::new(FIXTURES).join("faulty_rccl.c"),
+            "-shared",
+            Some(&reference),
+            "faulty.so",
+        );
+        sandbox
+    }
+}
+
+impl Ran {
+    pub fn cells(&self) -> &[Value] {
+        self.results["cells"].as_array().unwrap_or_else(|| panic!("no results: {}", self.stderr))
+    }
+
+    pub fn subjects(&self) -> impl Iterator<Item = &Value> {
+        self.cells().iter().filter(|cell| cell["control"] == false)
+    }
+
+    /// The cells that did not pass, controls aside, as `case library signature-or-outcome`.
+    pub fn trouble(&self) -> Vec<String> {
+        let line = |cell: &Value| {
+            let what = cell["signature"].as_str().or(cell["outcome"].as_str()).unwrap();
+            format!("{} {} {what}", cell["case"].as_str().unwrap(), cell["rccl"].as_str().unwrap())
+        };
+        self.subjects().filter(|cell| cell["outcome"] != "pass").map(line).collect()
+    }
+
+    /// Asserts the exit code, and that the output or the results hold each of `words`.
+    #[track_caller]
+    pub fn expect(&self, code: i32, words: &[&str]) -> &Self {
+        let all = format!("{}{}", self.stderr, self.stdout);
+        assert_eq!(self.code, code, "{all}");
+        for word in words {
+            assert!(
+                all.contains(word) || self.results.to_string().contains(word),
+                "no `{word}` in:\n{all}"
+            );
+        }
+        self
+    }
+}

@@ -1,0 +1,96 @@
+//! Each case fires on the variants that have its defect, and on no others.
+
+use crate::support::Sandbox;
+
+const ALL_VARIANTS: &str = "--rccl ref:null-exempt --rccl ref:never-recorded --rccl ref:record-on-switch \
+                            --rccl ref:tag --rccl ref:fused --rccl ref:safe";
+const DEFECTS: [&str; 6] = [
+    "destroyed-stream/dangling ref:record-on-switch stale-stream",
+    "destroyed-stream/recycled-to-decoy ref:record-on-switch false-edge",
+    "stream-switch ref:never-recorded lost-edge",
+    "null-to-named ref:null-exempt lost-edge",
+    "null-to-named ref:never-recorded lost-edge",
+    "concurrent-collectives ref:record-on-switch stale-stream",
+];
+
+fn sweep(options: &str, stale_detail: &str) {
+    let ran =
+        Sandbox::new().run(&format!("sweep stream null-to concurrent {ALL_VARIANTS} {options}"));
+    ran.expect(
+        1,
+        &[
+            stale_detail,
+            "dangles: the runtime rejects it",
+            "took handle",
+            "judged without a control",
+        ],
+    );
+    assert_eq!(ran.trouble(), DEFECTS, "{}", ran.stdout);
+    assert!(
+        ran.cells()
+            .iter()
+            .filter(|cell| cell["control"] == true)
+            .all(|cell| cell["as_expected"] == true)
+    );
+}
+
+#[test]
+fn on_hip_6_a_stale_handle_is_an_error() {
+    sweep("--rocm sim:6", "hipEventRecord returned 709");
+}
+
+#[test]
+fn on_hip_7_a_stale_handle_is_a_crash() {
+    sweep("--rocm sim:7", "died of SIGSEGV");
+}
+
+#[test]
+fn the_same_shows_with_two_gpus_in_each_of_two_processes() {
+    sweep("--ranks 4 --gpus-per-process 2", "died of SIGSEGV");
+}
+
+#[test]
+fn only_tag_adds_a_runtime_call_to_each_launch() {
+    let ran = Sandbox::new().run(&format!("sweep launch-cost {ALL_VARIANTS} --gpus-per-process 2"));
+    let count = |cell: &serde_json::Value| {
+        cell["cost"]["calls"]
+            .as_object()
+            .unwrap()
+            .values()
+            .map(|n| n.as_f64().unwrap())
+            .sum::<f64>()
+    };
+    let counts: Vec<f64> = ran.expect(0, &["are not GPU times"]).subjects().map(count).collect();
+    assert_eq!(
+        counts.iter().map(|count| count - counts[0]).collect::<Vec<_>>(),
+        [0.0, 0.0, 0.0, 1.0, 0.0, 0.0]
+    );
+}
+
+#[test]
+fn a_stream_that_shares_the_holds_queue_is_replaced() {
+    // With two queues, a stream made between `a` and `b` puts those two on the same one.
+    let create_b = r#"{ op = "create", stream = "b" },"#;
+    let scenario = include_str!("../../../workloads/scenarios/stream-switch.toml");
+    let sandbox = Sandbox::new();
+    sandbox.write(
+        "mine.toml",
+        scenario.replace(create_b, &format!(r#"{{ op = "create", stream = "c" }}, {create_b}"#)),
+    );
+    let ran = sandbox.run("run mine.toml --rccl ref:never-recorded --env GPU_MAX_HW_QUEUES=2");
+    ran.expect(1, &["lost-edge", "streams that shared its queue"]);
+}
+
+#[test]
+fn one_queue_hides_a_lost_edge_and_fakes_a_false_one_so_neither_gets_a_verdict() {
+    for (case, library) in
+        [("stream-switch", "never-recorded"), ("destroyed-stream/recycled-to-decoy", "safe")]
+    {
+        let ran = Sandbox::new()
+            .run(&format!("run {case} --rccl ref:{library} --env GPU_MAX_HW_QUEUES=1"));
+        assert_eq!(
+            ran.expect(125, &["share a hardware queue"]).trouble(),
+            [format!("{case} ref:{library} no-verdict")]
+        );
+    }
+}

@@ -1,0 +1,47 @@
+//! Every built-in case on every runtime, as a test of its own.
+//!
+//! What this machine cannot run is listed as ignored: nextest would show a skip at run time as a pass.
+
+use std::process::{Command, ExitCode};
+
+use libtest_mimic::{Arguments, Failed, Trial};
+
+/// The name in a test, the target, and the tree if one must be named.
+const RUNTIMES: [(&str, &str, Option<&str>); 4] = [
+    ("sim6", "sim", Some("sim:6")),
+    ("sim7", "sim", Some("sim:7")),
+    ("rocm", "rocm", None),
+    ("cuda", "cuda", None),
+];
+
+fn run(case: &str, target: &str, tree: Option<&str>) -> Result<(), Failed> {
+    let out = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR"))?;
+    let output = Command::new(env!("CARGO_BIN_EXE_streamgate"))
+        .args(["run", case, "--target", target])
+        .args(tree.into_iter().flat_map(|tree| ["--rocm", tree]))
+        .arg("--out")
+        .arg(out.path())
+        .env("NCCL_SOCKET_IFNAME", "lo")
+        .output()?;
+    if output.status.success() {
+        return Ok(());
+    }
+    let [summary, progress] =
+        [&output.stdout, &output.stderr].map(|text| String::from_utf8_lossy(text));
+    Err(format!("{}\n{progress}{summary}kept in {}", output.status, out.keep().display()).into())
+}
+
+fn main() -> ExitCode {
+    let mut arguments = Arguments::from_args();
+    // Cases on one real GPU would wait for each other's holds.
+    if ["rocm", "cuda"].into_iter().any(streamgate::has_target) {
+        arguments.test_threads.get_or_insert(1);
+    }
+    let trials = RUNTIMES.into_iter().flat_map(|(name, target, tree)| {
+        streamgate::case_names().into_iter().map(move |case| {
+            Trial::test(format!("{name}::{case}"), move || run(&case, target, tree))
+                .with_ignored_flag(!streamgate::has_target(target))
+        })
+    });
+    libtest_mimic::run(&arguments, trials.collect()).exit_code()
+}
