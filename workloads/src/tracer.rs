@@ -27,12 +27,11 @@ unsafe fn function<T: Copy>(name: &str) -> Result<T> {
 }
 
 fn outcome(message: Message) -> Result<()> {
-    // SAFETY: the collector returns null or a string that it never frees.
     if message.is_null() {
-        Ok(())
-    } else {
-        Err(Error::Harness(unsafe { loader::owned_string(message) }))
+        return Ok(());
     }
+    // SAFETY: the collector returns a string that it never frees.
+    Err(Error::Harness(unsafe { loader::owned_string(message) }))
 }
 
 fn c_string(bytes: &[u8]) -> CString {

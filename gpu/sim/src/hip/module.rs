@@ -33,8 +33,8 @@ pub unsafe fn load(image: *const u8) -> Status<usize> {
     if image.is_null() {
         return Err(hipErrorInvalidValue);
     }
-    // SAFETY: the comparison stops at the first byte that differs.
     let starts_with = |magic: &[u8]| {
+        // SAFETY: the comparison stops at the first byte that differs.
         magic.iter().enumerate().all(|(at, &byte)| unsafe { *image.add(at) } == byte)
     };
     if !starts_with(b"__CLANG_OFFLOAD_BUNDLE__") && !starts_with(b"\x7fELF") {

@@ -69,8 +69,8 @@ unsafe extern "C" fn rocprofiler_configure_callback_tracing_service(
         if context.callbacks.iter().any(|service| service.kind == kind) {
             return Err(SERVICE_ALREADY_CONFIGURED);
         }
-        // SAFETY: see the module's contract.
         let operations =
+            // SAFETY: see the module's contract.
             if count == 0 { &[] } else { unsafe { slice::from_raw_parts(operations, count) } };
         context.callbacks.push(CallbackService {
             kind,
