@@ -16,9 +16,13 @@ use anyhow::{Context, Result, ensure};
 use streamgate_ordering::Variant;
 
 /// The crates whose C symbols go into the archive.
-const LIBRARY_CRATES: [&str; 3] = ["collector", "reference", "sim"];
+const LIBRARY_CRATES: [&str; 4] = ["collector", "reference", "sim", "virtual"];
 /// The workspace crates that those depend on.
 const SUPPORT_CRATES: [&str; 4] = ["gpu", "kernels", "ordering", "trace"];
+
+/// The flavor of the library that takes the place of C library functions. Its crate defines them
+/// under this prefix, or every other library would be linked to them as well.
+const RENAMED: &str = "virtual_";
 
 struct Library {
     /// Relative to the folder that it is unpacked into. The file's name is its soname.
@@ -53,6 +57,11 @@ fn libraries() -> Result<Vec<Library>> {
         source("collector")?.join("collector.map"),
         "",
     )];
+    all.push(library(
+        "virtual/lib/libstreamgate-virtual.so".into(),
+        source("virtual")?.join("virtual.map"),
+        RENAMED,
+    ));
     for (hip, sdk) in [("6", "0"), ("7", "1")] {
         let sim = source("sim")?;
         all.push(library(
@@ -145,7 +154,10 @@ fn link(library: &Library, archive: &Path, file: &Path) -> Result<()> {
         &format!("-Wl,-soname,{soname}"),
     ]);
     command.arg("-Xlinker").arg(format!("--version-script={}", library.script.display()));
-    command.args(exported_symbols(&script).map(|symbol| format!("-Wl,-u,{symbol}")));
+    command.args(exported_symbols(&script).map(|symbol| match library.flavor.as_str() {
+        RENAMED => format!("-Wl,-u,{RENAMED}{symbol},--defsym={symbol}={RENAMED}{symbol}"),
+        _ => format!("-Wl,-u,{symbol}"),
+    }));
     run(command.arg(flavor).arg(archive).args(["-lpthread", "-ldl", "-lm", "-lrt", "-o"]).arg(file))
 }
 

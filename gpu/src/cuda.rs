@@ -207,6 +207,45 @@ impl Driver for CudaDriver {
         None
     }
 
+    unsafe fn query_stream(&self, stream: Handle) -> Result<()> {
+        // SAFETY: the trait's contract.
+        unsafe { call!(self.cuStreamQuery(stream as _)) }
+    }
+
+    unsafe fn begin_capture(&self, stream: Handle) -> Result<()> {
+        // SAFETY: the trait's contract.
+        unsafe {
+            call!(self.cuStreamBeginCapture_v2(stream as _, CU_STREAM_CAPTURE_MODE_THREAD_LOCAL))
+        }
+    }
+
+    unsafe fn end_capture(&self, stream: Handle) -> Result<Handle> {
+        // SAFETY: the trait's contract.
+        output(|out| unsafe { call!(self.cuStreamEndCapture(stream as _, out)) })
+            .map(|graph| graph as Handle)
+    }
+
+    unsafe fn instantiate(&self, graph: Handle) -> Result<Handle> {
+        // SAFETY: the trait's contract.
+        output(|out| unsafe { call!(self.cuGraphInstantiateWithFlags(out, graph as _, 0)) })
+            .map(|instance| instance as Handle)
+    }
+
+    unsafe fn launch_graph(&self, instance: Handle, stream: Handle) -> Result<()> {
+        // SAFETY: the trait's contract.
+        unsafe { call!(self.cuGraphLaunch(instance as _, stream as _)) }
+    }
+
+    unsafe fn destroy_instance(&self, instance: Handle) -> Result<()> {
+        // SAFETY: the trait's contract.
+        unsafe { call!(self.cuGraphExecDestroy(instance as _)) }
+    }
+
+    unsafe fn destroy_graph(&self, graph: Handle) -> Result<()> {
+        // SAFETY: the trait's contract.
+        unsafe { call!(self.cuGraphDestroy(graph as _)) }
+    }
+
     fn create_event(&self) -> Result<Handle> {
         // SAFETY: `output` gives a valid pointer.
         output(|out| unsafe { call!(self.cuEventCreate(out, CU_EVENT_DISABLE_TIMING)) })

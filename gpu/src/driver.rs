@@ -56,9 +56,17 @@ pub(crate) trait Driver: Sync {
     fn create_stream(&self) -> Result<Handle>;
     unsafe fn destroy_stream(&self, stream: Handle) -> Result<()>;
     unsafe fn synchronize_stream(&self, stream: Handle) -> Result<()>;
+    unsafe fn query_stream(&self, stream: Handle) -> Result<()>;
     unsafe fn is_capturing(&self, stream: Handle) -> Result<bool>;
     /// Whether the handle names a stream, if the runtime can be asked that safely.
     fn is_live_stream(&self, stream: Handle) -> Option<bool>;
+
+    unsafe fn begin_capture(&self, stream: Handle) -> Result<()>;
+    unsafe fn end_capture(&self, stream: Handle) -> Result<Handle>;
+    unsafe fn instantiate(&self, graph: Handle) -> Result<Handle>;
+    unsafe fn launch_graph(&self, instance: Handle, stream: Handle) -> Result<()>;
+    unsafe fn destroy_instance(&self, instance: Handle) -> Result<()>;
+    unsafe fn destroy_graph(&self, graph: Handle) -> Result<()>;
 
     fn create_event(&self) -> Result<Handle>;
     unsafe fn destroy_event(&self, event: Handle) -> Result<()>;

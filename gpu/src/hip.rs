@@ -190,6 +190,43 @@ impl Driver for HipDriver {
         }
     }
 
+    unsafe fn query_stream(&self, stream: Handle) -> Result<()> {
+        // SAFETY: the trait's contract.
+        unsafe { call!(self.hipStreamQuery(stream as _)) }
+    }
+
+    unsafe fn begin_capture(&self, stream: Handle) -> Result<()> {
+        // SAFETY: the trait's contract.
+        unsafe { call!(self.hipStreamBeginCapture(stream as _, hipStreamCaptureModeThreadLocal)) }
+    }
+
+    unsafe fn end_capture(&self, stream: Handle) -> Result<Handle> {
+        // SAFETY: the trait's contract.
+        output(|out| unsafe { call!(self.hipStreamEndCapture(stream as _, out)) })
+            .map(|graph| graph as Handle)
+    }
+
+    unsafe fn instantiate(&self, graph: Handle) -> Result<Handle> {
+        // SAFETY: the trait's contract.
+        output(|out| unsafe { call!(self.hipGraphInstantiateWithFlags(out, graph as _, 0)) })
+            .map(|instance| instance as Handle)
+    }
+
+    unsafe fn launch_graph(&self, instance: Handle, stream: Handle) -> Result<()> {
+        // SAFETY: the trait's contract.
+        unsafe { call!(self.hipGraphLaunch(instance as _, stream as _)) }
+    }
+
+    unsafe fn destroy_instance(&self, instance: Handle) -> Result<()> {
+        // SAFETY: the trait's contract.
+        unsafe { call!(self.hipGraphExecDestroy(instance as _)) }
+    }
+
+    unsafe fn destroy_graph(&self, graph: Handle) -> Result<()> {
+        // SAFETY: the trait's contract.
+        unsafe { call!(self.hipGraphDestroy(graph as _)) }
+    }
+
     fn create_event(&self) -> Result<Handle> {
         // SAFETY: `output` gives a valid pointer.
         output(|out| unsafe { call!(self.hipEventCreateWithFlags(out, hipEventDisableTiming)) })

@@ -224,15 +224,22 @@ impl Kernels {
         unsafe { self.launch(Kernel::Mark, 1, &sg_mark_args { flag: mark.address }, stream, None) }
     }
 
-    /// Queues a kernel that runs until `hold` is released, or for `limit` at most.
-    pub fn hold(&self, hold: &Hold, limit: Duration, stream: &Stream) -> Result<()> {
+    /// Queues a kernel that runs until `hold` is released, or for `limit` at most. `stop`
+    /// completes when the kernel does.
+    pub fn hold(
+        &self,
+        hold: &Hold,
+        limit: Duration,
+        stream: &Stream,
+        stop: Option<&Event>,
+    ) -> Result<()> {
         let argument = sg_hold_args {
             release: hold.address,
             state: hold.address + 4,
             limit_ticks: self.ticks(limit),
         };
         // SAFETY: both flags outlive queued work.
-        unsafe { self.launch(Kernel::Hold, 1, &argument, stream, None) }
+        unsafe { self.launch(Kernel::Hold, 1, &argument, stream, stop) }
     }
 
     /// Queues one rank's part of an all-reduce. `stop` completes when the kernel does.

@@ -39,6 +39,20 @@ impl Stream {
         Self { runtime, handle: 0, owned: false }
     }
 
+    /// The stream of whichever thread uses it, on the current device. It synchronises with null.
+    pub fn per_thread(runtime: Runtime) -> Self {
+        Self { runtime, handle: 2, owned: false }
+    }
+
+    /// Makes the stream's destruction this value's business.
+    ///
+    /// # Safety
+    /// As for [`Stream::unchecked`], if anyone else destroys it too.
+    pub unsafe fn owning(mut self) -> Self {
+        self.owned = true;
+        self
+    }
+
     /// A stream that someone else owns. This is the one way to use a handle without proof that it
     /// is live, and so the one way to reproduce a use after destroy.
     ///
@@ -67,6 +81,12 @@ impl Stream {
     pub fn synchronize(&self) -> Result<()> {
         // SAFETY: the handle is live while `self` is.
         unsafe { self.runtime.0.synchronize_stream(self.handle) }
+    }
+
+    /// Succeeds if the stream's work has ended, and is the runtime's "not ready" error if it has not.
+    pub fn query(&self) -> Result<()> {
+        // SAFETY: the handle is live while `self` is.
+        unsafe { self.runtime.0.query_stream(self.handle) }
     }
 
     /// Whether the stream is being captured into a graph.

@@ -4,6 +4,7 @@ use std::{fs, path::Path};
 
 use streamgate_ordering::Variant;
 use streamgate_workloads::{
+    conformance::{TOPICS, Topic},
     ddp::Shape,
     scenario::{self, Load, Scenario},
 };
@@ -26,6 +27,7 @@ pub enum Case {
     /// A user's scenario, and its path as typed.
     File(String, Scenario),
     LaunchCost,
+    Runtime(&'static Topic),
 }
 
 pub struct Selected {
@@ -39,7 +41,12 @@ pub fn catalogue() -> Vec<Case> {
         .into_iter()
         .enumerate()
         .map(|(index, one)| Case::Builtin(index, one));
-    [Case::Ddp].into_iter().chain(scenarios).chain([Case::LaunchCost]).collect()
+    [Case::Ddp]
+        .into_iter()
+        .chain(scenarios)
+        .chain([Case::LaunchCost])
+        .chain(TOPICS.iter().map(Case::Runtime))
+        .collect()
 }
 
 impl Case {
@@ -48,6 +55,7 @@ impl Case {
             Self::Ddp => "ddp",
             Self::Builtin(_, scenario) | Self::File(_, scenario) => &scenario.name,
             Self::LaunchCost => "launch-cost",
+            Self::Runtime(topic) => topic.name,
         }
     }
 
@@ -58,6 +66,7 @@ impl Case {
             }
             Self::Builtin(_, scenario) | Self::File(_, scenario) => &scenario.description,
             Self::LaunchCost => "Counts the runtime calls in one collective launch, and times it",
+            Self::Runtime(topic) => topic.description,
         }
     }
 
@@ -65,7 +74,7 @@ impl Case {
     pub fn least_scenario(&self) -> Option<&Scenario> {
         match self {
             Self::Builtin(_, scenario) | Self::File(_, scenario) => Some(scenario),
-            Self::Ddp | Self::LaunchCost => None,
+            Self::Ddp | Self::LaunchCost | Self::Runtime(_) => None,
         }
     }
 
@@ -80,6 +89,7 @@ impl Case {
     pub fn layout(&self, tuning: &Tuning) -> (u32, u32) {
         match (self, tuning.gpus_per_process.unwrap_or(1)) {
             (Self::Ddp, _) => (tuning.ranks.unwrap_or(DDP_RANKS), 1),
+            (Self::Runtime(_), _) => (1, 1),
             (_, each) => (tuning.ranks.unwrap_or(USUAL_RANKS.max(each)), each),
         }
     }

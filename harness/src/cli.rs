@@ -39,7 +39,7 @@ pub enum Command {
         /// A folder that holds a results.json
         dir: PathBuf,
     },
-    /// Write out the simulator, the reference variants and the collector, for use by other programs
+    /// Write out the simulator, the virtual device, the reference variants and the collector, for use by other programs
     Unpack {
         /// A new or empty folder
         dir: PathBuf,
@@ -52,7 +52,7 @@ pub enum Command {
 /// Where to run, and where results go.
 #[derive(Args)]
 pub struct Place {
-    /// What to run on; auto takes the first that this machine has
+    /// What to run on; auto takes rocm or cuda if this machine has one, else sim
     #[arg(long, value_enum, default_value = "auto")]
     pub target: Target,
     /// The runtime: a ROCm tree, sim:6 or sim:7
@@ -64,6 +64,15 @@ pub struct Place {
     /// A variable for the ranks; in a sweep, give a name several times to try each value
     #[arg(long, value_name = "NAME=VALUE", value_parser = variable)]
     pub env: Vec<(String, String)>,
+    /// Add every ROCm tree that is installed, or with =DIR every tree in that folder
+    #[arg(long, value_name = "DIR", require_equals = true)]
+    pub discover: Option<Option<PathBuf>>,
+    /// How many GPUs --target virtual presents [default: 4]
+    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..=8))]
+    pub virtual_gpus: Option<u32>,
+    /// Which GPU --target virtual presents [default: gfx942]
+    #[arg(long, value_name = "CHIP", value_parser = ["gfx90a", "gfx942", "gfx950"])]
+    pub virtual_chip: Option<String>,
     /// A new or empty folder for the results [default for runs: streamgate-results/TIME]
     #[arg(long, value_name = "DIR")]
     pub out: Option<PathBuf>,
@@ -78,6 +87,9 @@ pub struct Run {
     pub place: Place,
     #[command(flatten)]
     pub tuning: Tuning,
+    /// Print the stacks and what cannot load, and run no case
+    #[arg(long)]
+    pub dry_run: bool,
 }
 
 #[derive(Args, Clone, Default)]

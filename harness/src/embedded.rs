@@ -64,6 +64,10 @@ impl Workspace {
         self.path().join(format!("ref-{variant}/lib/librccl.so.1"))
     }
 
+    pub fn virtual_device(&self) -> PathBuf {
+        self.path().join("virtual/lib/libstreamgate-virtual.so")
+    }
+
     pub fn collector(&self) -> PathBuf {
         self.path().join("collector/lib/libstreamgate-collector.so")
     }

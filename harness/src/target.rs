@@ -12,6 +12,8 @@ pub enum Target {
     Rocm,
     /// The CUDA driver and NCCL on NVIDIA GPUs
     Cuda,
+    /// AMD's real HIP and RCCL on a stand-in for the kernel driver; needs a ROCm tree, but no GPU
+    Virtual,
     /// The simulator, which needs no GPU
     Sim,
 }
@@ -23,7 +25,7 @@ impl Target {
         match self {
             Self::Rocm => &["dev/kfd", "sys/class/kfd"],
             Self::Cuda => &["dev/nvidiactl", "proc/driver/nvidia/version"],
-            Self::Auto | Self::Sim => &[],
+            Self::Auto | Self::Virtual | Self::Sim => &[],
         }
     }
 

@@ -11,6 +11,9 @@ mod verdict;
 mod view;
 
 pub use folder::{Error, load, save};
-pub use schema::{Cell, Cost, Evidence, Library, Outcome, Results, RowCount, RowShare};
+pub use schema::{
+    Cell, Cost, Evidence, Library, Observation, Outcome, Results, RowCount, RowShare,
+};
 pub use terminal::{cell_line, terminal};
 pub use verdict::Verdict;
+pub use view::version_key;

@@ -40,7 +40,7 @@ pub struct Cell {
     pub id: String,
     /// The case's name.
     pub case: String,
-    /// `rocm`, `cuda` or `sim`.
+    /// `rocm`, `cuda`, `virtual` or `sim`.
     pub target: String,
     /// The runtime, as it was typed or found.
     pub runtime: String,
@@ -70,6 +70,12 @@ pub struct Cell {
     /// Whether the case was named exactly, so that a skip leaves the run without a verdict.
     #[serde(default)]
     pub required: bool,
+    /// A kernel that the virtual device cannot run took part, so only order was judged.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub data_unchecked: bool,
+    /// What the runtime was seen to do, for a conformance case.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub observations: Vec<Observation>,
     /// The number of ranks.
     #[serde(default)]
     pub ranks: u32,
@@ -173,6 +179,19 @@ pub struct Cost {
     pub collective_ns: u64,
     /// Runtime calls for one launch, by name. `None` where the collector cannot trace.
     pub calls: Option<BTreeMap<String, f64>>,
+    /// Packets that 100 launches put on the compute queues, as the virtual device counted them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub packets_per_100: Option<f64>,
+}
+
+/// One answer of a runtime.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[allow(missing_docs)]
+pub struct Observation {
+    pub question: String,
+    pub answer: String,
+    /// False for a use after free, whose answer may vary.
+    pub defined: bool,
 }
 
 impl fmt::Display for Outcome {

@@ -4,13 +4,14 @@
 
 use std::{mem::ManuallyDrop, time::Instant};
 
+use serde::{Deserialize, Serialize};
 use streamgate_gpu::{AllReduce, Buffer, Communicator, DataType, Kernels, Stream};
 use streamgate_trace::WorkKind;
 
 use crate::{
     COLLECTIVE,
     error::Result,
-    journal::{Entry, Signature},
+    journal::{Entry, Signature, Stage},
     world::World,
 };
 
@@ -19,13 +20,24 @@ const ELEMENTS: usize = 2;
 const BATCH: u32 = 20;
 const TIMED_BATCHES: u32 = 9;
 
+/// One of the runs that a cost is made from. Each warms up first.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub enum CostPass {
+    /// Reports its times.
+    Timed,
+    /// Writes a trace.
+    Traced,
+    /// Only issues this many collectives, for a device that counts its packets.
+    Plain(u32),
+}
+
 struct Lane {
     stream: Stream,
     input: Buffer,
     output: Buffer,
 }
 
-pub fn measure(traced: bool, world: &mut World<'_>) -> Result<()> {
+pub fn measure(pass: CostPass, world: &mut World<'_>) -> Result<()> {
     let communicators = world.communicator()?;
     let mut lanes = ManuallyDrop::new(Vec::new());
     for member in &world.members {
@@ -37,23 +49,28 @@ pub fn measure(traced: bool, world: &mut World<'_>) -> Result<()> {
         lanes.push(lane);
     }
     world.begin()?;
-    world.journal.at("issuing collectives on one stream", false)?;
+    world.journal.at("issuing collectives on one stream", Stage::Stack)?;
 
-    batch(world, &communicators, &lanes, &mut Vec::new())?;
-    if traced {
-        world.start_tracing()?;
-        batch(world, &communicators, &lanes, &mut Vec::new())?;
-        world.save()?;
-    } else {
-        let mut enqueues = Vec::new();
-        let batches: Result<Vec<u64>> = (0..TIMED_BATCHES)
-            .map(|_| batch(world, &communicators, &lanes, &mut enqueues))
-            .collect();
-        let timing = Entry::Timing {
-            collective_ns: median(batches?) / u64::from(BATCH),
-            enqueue_ns: median(enqueues) / lanes.len() as u64,
-        };
-        world.journal.write(timing)?;
+    let batch = |length, world: &mut World<'_>, enqueues: &mut _| {
+        batch(length, world, &communicators, &lanes, enqueues)
+    };
+    batch(BATCH, world, &mut Vec::new())?;
+    let mut enqueues = Vec::new();
+    match pass {
+        CostPass::Plain(length) => _ = batch(length, world, &mut enqueues)?,
+        CostPass::Traced => {
+            world.start_tracing()?;
+            batch(BATCH, world, &mut enqueues)?;
+            world.save()?;
+        }
+        CostPass::Timed => {
+            let batches = (0..TIMED_BATCHES)
+                .map(|_| batch(BATCH, world, &mut enqueues))
+                .collect::<Result<_>>()?;
+            let (collective_ns, enqueue_ns) =
+                (median(batches) / u64::from(BATCH), median(enqueues) / lanes.len() as u64);
+            world.journal.write(Entry::Timing { enqueue_ns, collective_ns })?;
+        }
     }
 
     let term = |rank, index| Kernels::pattern(rank).nth(index).unwrap_or_default();
@@ -67,7 +84,7 @@ pub fn measure(traced: bool, world: &mut World<'_>) -> Result<()> {
             bytes.chunks(size_of::<f32>()).map(|element| DataType::F32.decode(element)).collect();
         if found != expected {
             let detail = format!("the sums are {found:?}, and should be {expected:?}");
-            world.journal.write(Entry::Failure(Signature::WrongData, detail))?;
+            world.journal.write(Entry::Mismatch(Signature::WrongData, detail))?;
         }
     }
     world.close(communicators)
@@ -75,6 +92,7 @@ pub fn measure(traced: bool, world: &mut World<'_>) -> Result<()> {
 
 /// Returns the nanoseconds until the batch had ended, and adds each group's to `enqueues`.
 fn batch(
+    length: u32,
     world: &mut World<'_>,
     communicators: &[Communicator],
     lanes: &[Lane],
@@ -82,7 +100,7 @@ fn batch(
 ) -> Result<u64> {
     world.peers.meet(&[])?;
     let start = Instant::now();
-    for _ in 0..BATCH {
+    for _ in 0..length {
         let call = Instant::now();
         world.group(|| {
             communicators.iter().zip(lanes).try_for_each(|(communicator, lane)| {

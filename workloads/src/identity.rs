@@ -41,6 +41,8 @@ pub struct Loaded {
     pub runtime_version: Option<String>,
     /// The version that the collective library reports.
     pub collectives_version: Option<String>,
+    /// Why the runtime's own collective library would not load, though it is installed.
+    pub collectives_error: Option<String>,
     /// The visible devices' names.
     pub devices: Vec<String>,
     /// Every GPU library in the memory map.

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 use streamgate_gpu::Api;
 
-use crate::{ddp, scenario::Scenario};
+use crate::{CostPass, conformance::Question, ddp, scenario::Scenario};
 
 /// The instructions that all of a cell's processes share.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -40,17 +40,16 @@ pub enum Workload {
     Scenario(Scenario),
     /// Trains a small network under the collector.
     Ddp(ddp::Shape),
-    /// Issues small collectives on one stream, either timed or under the collector.
-    LaunchCost {
-        /// Whether to trace, for counting calls, instead of timing.
-        traced: bool,
-    },
+    /// Issues small collectives on one stream.
+    LaunchCost(CostPass),
+    /// Finds out one thing about the runtime.
+    Ask(Question),
 }
 
 impl Workload {
     /// Whether the collector must be preloaded.
     pub fn is_traced(&self) -> bool {
-        matches!(self, Self::ProbeTracer | Self::Ddp(_) | Self::LaunchCost { traced: true })
+        matches!(self, Self::ProbeTracer | Self::Ddp(_) | Self::LaunchCost(CostPass::Traced))
     }
 }
 

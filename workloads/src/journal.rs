@@ -43,6 +43,10 @@ pub enum Entry {
     Loaded(Loaded),
     /// A defect, and the evidence.
     Failure(Signature, String),
+    /// A defect whose only evidence is wrong data, which means nothing if a kernel did not really run.
+    Mismatch(Signature, String),
+    /// What the runtime did, for a conformance question.
+    Answer(String),
     /// Something that a pass depends on was not proved.
     Doubt(String),
     /// Failures with this signature prove nothing in this run, and why.
@@ -73,14 +77,26 @@ pub struct Position {
     pub place: String,
     /// Whether set-up is over, so that an error is the stack's defect.
     pub running: bool,
-    /// Whether this is a communicator's first collective since a stream was destroyed.
-    pub after_destroy: bool,
+    /// What an error, a crash or a stall here would mean.
+    pub stage: Stage,
+}
+
+/// What a process is busy with.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Stage {
+    /// Calls into the stack.
+    #[default]
+    Stack,
+    /// The first use of a communicator, or of a stale handle, since a stream was destroyed.
+    AfterDestroy,
+    /// A probe's own bounded wait, or work on the host. A deadline that passes here is no hang.
+    OwnTime,
 }
 
 impl Position {
     /// The signature of an error or a crash here.
     pub fn signature(&self) -> Signature {
-        if self.after_destroy { Signature::StaleStream } else { Signature::Crash }
+        if self.stage == Stage::AfterDestroy { Signature::StaleStream } else { Signature::Crash }
     }
 }
 
@@ -113,9 +129,9 @@ impl Journal {
     }
 
     /// Overwrites the position. Whatever a longer one leaves behind lies after the first newline.
-    pub fn at(&mut self, place: &str, after_destroy: bool) -> io::Result<()> {
+    pub fn at(&mut self, place: &str, stage: Stage) -> io::Result<()> {
         place.clone_into(&mut self.position.place);
-        self.position.after_destroy = after_destroy;
+        self.position.stage = stage;
         self.position_file.write_all_at(&line(&self.position)?, 0)
     }
 }

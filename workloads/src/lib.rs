@@ -3,6 +3,7 @@
 //! The harness writes a [`Job`], starts one process for each rank, and reads their
 //! [journals](journal). Workloads use the vendors' C interfaces only, so they judge any library.
 
+pub mod conformance;
 mod cost;
 pub mod ddp;
 mod error;
@@ -15,8 +16,9 @@ pub mod scenario;
 mod tracer;
 mod world;
 
+pub use cost::CostPass;
 pub use job::{Job, Workload};
-pub use process::run;
+pub use process::{Exit, run};
 
 /// The annotation around each collective call, and that call's name in a launch record.
 pub const COLLECTIVE: &str = "all_reduce";

@@ -8,21 +8,36 @@ use std::{io, mem::ManuallyDrop};
 use streamgate_gpu::{Buffer, Collectives, DataType, Kernels, Runtime, Stream, loader};
 
 use crate::{
-    Job, Workload, cost, ddp,
+    Job, Workload, conformance, cost, ddp,
     error::{Error, Result},
     identity::{self, Loaded},
-    journal::{Entry, Journal},
+    journal::{Entry, Journal, Stage},
     scenario,
     tracer::Tracer,
     world::World,
 };
 
-/// Runs `job` as the process with this index. Returns whether it got to the end; if it did not, the
-/// caller should leave without running exit handlers.
-pub fn run(job: &Job, process: u32) -> io::Result<bool> {
+/// How a process should leave. A runtime's exit handlers can wait for work that will never end.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Exit {
+    /// With success, through the exit handlers.
+    Normally,
+    /// With success, but without them.
+    AtOnce,
+    /// Without them, and with a status that says that the journal has the reason.
+    GivingUp,
+}
+
+/// Runs `job` as the process with this index.
+pub fn run(job: &Job, process: u32) -> io::Result<Exit> {
     let mut journal = Journal::create(&job.scratch, process)?;
-    let Err(error) = attempt(job, process, &mut journal) else {
-        return journal.write(Entry::Done).map(|()| true);
+    let error = match attempt(job, process, &mut journal) {
+        Ok(sound) => {
+            return journal
+                .write(Entry::Done)
+                .map(|()| if sound { Exit::Normally } else { Exit::AtOnce });
+        }
+        Err(error) => error,
     };
     let detail = format!("{error}, while {}", journal.position.place);
     eprintln!("streamgate: {detail}");
@@ -33,25 +48,37 @@ pub fn run(job: &Job, process: u32) -> io::Result<bool> {
         Error::SharingRefused(_) => Entry::Unavailable(error.to_string()),
         Error::Stack(_) | Error::Harness(_) => Entry::Doubt(detail),
     };
-    journal.write(entry).map(|()| false)
+    journal.write(entry).map(|()| Exit::GivingUp)
 }
 
-fn attempt(job: &Job, process: u32, journal: &mut Journal) -> Result<()> {
-    journal.at("loading the libraries", false)?;
+/// Returns whether the runtime is still sound.
+fn attempt(job: &Job, process: u32, journal: &mut Journal) -> Result<bool> {
+    journal.at("loading the libraries", Stage::Stack)?;
     // The loader only warns of a preload that it cannot use. Asking again gets its reason.
     job.preloads.iter().try_for_each(loader::load)?;
     job.api.load()?;
-    if let Workload::Probe { collectives: Some(library) } = &job.workload {
-        let _ = loader::load(library);
-    }
+    let collectives_error = match &job.workload {
+        Workload::Probe { collectives: Some(name) } => {
+            // The loader names the file that it lacks, which may be one that the library needs.
+            let is_absent = |error: &String| {
+                error.contains(&format!(": {}: cannot open shared object", name.display()))
+            };
+            loader::load(name)
+                .err()
+                .map(|error| error.to_string())
+                .filter(|error| !is_absent(error))
+        }
+        _ => None,
+    };
     let mut loaded = Loaded {
         runtime: identity::bindings(job.api.key_symbols())?,
         collectives: identity::bindings(Collectives::KEY_SYMBOLS)?,
+        collectives_error,
         ..Loaded::default()
     };
     report(&mut loaded, journal)?;
 
-    journal.at("starting the runtime", false)?;
+    journal.at("starting the runtime", Stage::Stack)?;
     let runtime = Runtime::open(job.api)?;
     loaded.runtime_version = Some(runtime.version()?);
     loaded.devices = runtime.device_names()?;
@@ -60,14 +87,19 @@ fn attempt(job: &Job, process: u32, journal: &mut Journal) -> Result<()> {
     report(&mut loaded, journal)?;
 
     let mut in_world = |workload: &dyn Fn(&mut World<'_>) -> Result<()>| {
-        journal.at("loading the kernels", false)?;
+        journal.at("loading the kernels", Stage::Stack)?;
         let mut world = ManuallyDrop::new(World::new(job, process, journal, runtime)?);
         workload(&mut world)
     };
     match &job.workload {
         Workload::Scenario(scenario) => in_world(&|world| scenario::interpret(scenario, world))?,
         Workload::Ddp(shape) => in_world(&|world| ddp::train(*shape, world))?,
-        Workload::LaunchCost { traced } => in_world(&|world| cost::measure(*traced, world))?,
+        Workload::LaunchCost(pass) => in_world(&|world| cost::measure(*pass, world))?,
+        Workload::Ask(question) => {
+            conformance::ask(*question, runtime, journal)?;
+            // The runtime may be in no state to run its exit handlers.
+            return Ok(false);
+        }
         Workload::Probe { .. } => run_one_kernel(runtime, journal)?,
         Workload::ProbeTracer => {
             runtime.set_device(0)?;
@@ -79,7 +111,8 @@ fn attempt(job: &Job, process: u32, journal: &mut Journal) -> Result<()> {
     }
     // A library can bring in a second runtime at any time.
     report(&mut loaded, journal)?;
-    Ok(journal.at("exiting", false)?)
+    journal.at("exiting", Stage::Stack)?;
+    Ok(true)
 }
 
 fn report(loaded: &mut Loaded, journal: &mut Journal) -> io::Result<()> {
@@ -89,7 +122,7 @@ fn report(loaded: &mut Loaded, journal: &mut Journal) -> io::Result<()> {
 
 /// Shows that the first device can be used: that it has code for our kernels, and computes.
 fn run_one_kernel(runtime: Runtime, journal: &mut Journal) -> Result<()> {
-    journal.at("running a kernel on device 0", false)?;
+    journal.at("running a kernel on device 0", Stage::Stack)?;
     runtime.set_device(0)?;
     let (kernels, stream) = (Kernels::load(runtime)?, Stream::null(runtime));
     let buffer = Buffer::zeroed(runtime, DataType::U8, Kernels::pattern(0).len())?;

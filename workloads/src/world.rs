@@ -8,7 +8,7 @@ use streamgate_trace::LaunchRecord;
 use crate::{
     COLLECTIVE, Job,
     error::{Error, Result},
-    journal::{Entry, Journal},
+    journal::{Entry, Journal, Stage},
     peers::Peers,
     tracer::Tracer,
 };
@@ -68,7 +68,7 @@ impl<'a> World<'a> {
 
     /// Makes a communicator of all ranks, and returns each member's end of it.
     pub fn communicator(&mut self) -> Result<Vec<Communicator>> {
-        self.journal.at("creating a communicator", false)?;
+        self.journal.at("creating a communicator", Stage::Stack)?;
         let offer = if self.members[0].rank == 0 {
             self.collectives.unique_id()?.to_vec()
         } else {
@@ -91,12 +91,12 @@ impl<'a> World<'a> {
     /// From here on, an error is a defect of the stack and no longer a failure to start.
     pub fn begin(&mut self) -> Result<()> {
         self.journal.position.running = true;
-        Ok(self.journal.at("starting the workload", false)?)
+        Ok(self.journal.at("starting the workload", Stage::Stack)?)
     }
 
     /// Checks and destroys communicators whose work has ended, once every rank has got this far.
     pub fn close(&mut self, communicators: Vec<Communicator>) -> Result<()> {
-        self.journal.at("destroying the communicators", false)?;
+        self.journal.at("destroying the communicators", Stage::Stack)?;
         communicators.iter().try_for_each(|communicator| self.collectives.check(communicator))?;
         self.peers.meet(&[])?;
         Ok(communicators
@@ -126,7 +126,7 @@ impl<'a> World<'a> {
 
     /// Writes the launch records, and the trace if there is one. All work must have ended.
     pub fn save(&mut self) -> Result<()> {
-        self.journal.at("writing the launch record and the trace", false)?;
+        self.journal.at("writing the launch record and the trace", Stage::Stack)?;
         for member in &self.members {
             let json = serde_json::to_vec_pretty(&member.launches).map_err(std::io::Error::from)?;
             fs::write(self.job.launches_path(member.rank), json)?;

@@ -37,6 +37,7 @@ const UNITS: &[Unit] = &[
             hip(Get|PeekAt)LastError hipMalloc hipFree hipHost(Malloc|Free|Register|Unregister)
             hipHostGetDevicePointer hipMem(cpy|set)(Async)? hipStreamCreate(WithFlags)?
             hipStream(Destroy|Query|Synchronize|WaitEvent|GetDevice|GetId|IsCapturing)
+            hipStream(Begin|End)Capture hipGraph(InstantiateWithFlags|Launch|Destroy|ExecDestroy)
             hipEventCreate(WithFlags)? hipEvent(Destroy|Record|Query|Synchronize|ElapsedTime)
             hipModule(LoadData|Unload|GetFunction|LaunchKernel) .*hipExtModuleLaunchKernel.*",
         items: "hipStream(Default|NonBlocking) hipHost(Malloc|Register)(Portable|Mapped|Coherent)
@@ -51,7 +52,8 @@ const UNITS: &[Unit] = &[
             cuCtx(SetCurrent|GetDevice|Synchronize) cuGetErrorString cuMem(Alloc|Free)_v2
             cuMemHostAlloc cuMemFreeHost cuMemHost(Register|GetDevicePointer)_v2
             cuMemHostUnregister cuMemcpy(HtoD|DtoH|DtoD)Async_v2 cuMemsetD8Async
-            cuStream(Create|Destroy_v2|Synchronize|WaitEvent|IsCapturing)
+            cuStream(Create|Destroy_v2|Synchronize|Query|WaitEvent|IsCapturing|BeginCapture_v2)
+            cuStreamEndCapture cuGraph(InstantiateWithFlags|Launch|Destroy|ExecDestroy)
             cuEvent(Create|Destroy_v2|Record) cuModule(LoadData|Unload|GetFunction) cuLaunchKernel",
         items: "CUstream_flags CUevent_flags CU_MEMHOST(ALLOC|REGISTER)_(PORTABLE|DEVICEMAP)",
     },
@@ -87,6 +89,14 @@ const UNITS: &[Unit] = &[
         items: "rocprofiler_tool_configure_result_t rocprofiler_buffer_tracing_.*_record_t offsets
             rocprofiler_callback_tracing_code_object_kernel_symbol_register_data_t
             rocprofiler_(buffer_category|code_object_operation|agent_type)_t",
+    },
+    Unit {
+        header: "gpu/generator/headers/hook.h",
+        output: "profiler/collector/src/hook/bindings.rs",
+        language: "c++",
+        table: None,
+        functions: "",
+        items: "offsets",
     },
 ];
 

@@ -38,6 +38,18 @@ pub struct CUstream_st {
     _unused: [u8; 0],
 }
 pub type CUstream = *mut CUstream_st;
+#[repr(C)]
+#[derive(Debug)]
+pub struct CUgraph_st {
+    _unused: [u8; 0],
+}
+pub type CUgraph = *mut CUgraph_st;
+#[repr(C)]
+#[derive(Debug)]
+pub struct CUgraphExec_st {
+    _unused: [u8; 0],
+}
+pub type CUgraphExec = *mut CUgraphExec_st;
 pub const CU_STREAM_DEFAULT: CUstream_flags_enum = 0;
 pub const CU_STREAM_NON_BLOCKING: CUstream_flags_enum = 1;
 pub type CUstream_flags_enum = ::std::os::raw::c_uint;
@@ -53,6 +65,11 @@ pub const CU_STREAM_CAPTURE_STATUS_ACTIVE: CUstreamCaptureStatus_enum = 1;
 pub const CU_STREAM_CAPTURE_STATUS_INVALIDATED: CUstreamCaptureStatus_enum = 2;
 pub type CUstreamCaptureStatus_enum = ::std::os::raw::c_uint;
 pub use self::CUstreamCaptureStatus_enum as CUstreamCaptureStatus;
+pub const CU_STREAM_CAPTURE_MODE_GLOBAL: CUstreamCaptureMode_enum = 0;
+pub const CU_STREAM_CAPTURE_MODE_THREAD_LOCAL: CUstreamCaptureMode_enum = 1;
+pub const CU_STREAM_CAPTURE_MODE_RELAXED: CUstreamCaptureMode_enum = 2;
+pub type CUstreamCaptureMode_enum = ::std::os::raw::c_uint;
+pub use self::CUstreamCaptureMode_enum as CUstreamCaptureMode;
 pub const CUDA_SUCCESS: cudaError_enum = 0;
 pub const CUDA_ERROR_INVALID_VALUE: cudaError_enum = 1;
 pub const CUDA_ERROR_OUT_OF_MEMORY: cudaError_enum = 2;
@@ -318,11 +335,23 @@ pub struct Cuda {
         ) -> CUresult,
         ::libloading::Error,
     >,
+    pub cuStreamBeginCapture_v2: Result<
+        unsafe extern "C" fn(hStream: CUstream, mode: CUstreamCaptureMode) -> CUresult,
+        ::libloading::Error,
+    >,
+    pub cuStreamEndCapture: Result<
+        unsafe extern "C" fn(hStream: CUstream, phGraph: *mut CUgraph) -> CUresult,
+        ::libloading::Error,
+    >,
     pub cuStreamIsCapturing: Result<
         unsafe extern "C" fn(
             hStream: CUstream,
             captureStatus: *mut CUstreamCaptureStatus,
         ) -> CUresult,
+        ::libloading::Error,
+    >,
+    pub cuStreamQuery: Result<
+        unsafe extern "C" fn(hStream: CUstream) -> CUresult,
         ::libloading::Error,
     >,
     pub cuStreamSynchronize: Result<
@@ -362,6 +391,26 @@ pub struct Cuda {
             kernelParams: *mut *mut ::std::os::raw::c_void,
             extra: *mut *mut ::std::os::raw::c_void,
         ) -> CUresult,
+        ::libloading::Error,
+    >,
+    pub cuGraphInstantiateWithFlags: Result<
+        unsafe extern "C" fn(
+            phGraphExec: *mut CUgraphExec,
+            hGraph: CUgraph,
+            flags: ::std::os::raw::c_ulonglong,
+        ) -> CUresult,
+        ::libloading::Error,
+    >,
+    pub cuGraphLaunch: Result<
+        unsafe extern "C" fn(hGraphExec: CUgraphExec, hStream: CUstream) -> CUresult,
+        ::libloading::Error,
+    >,
+    pub cuGraphExecDestroy: Result<
+        unsafe extern "C" fn(hGraphExec: CUgraphExec) -> CUresult,
+        ::libloading::Error,
+    >,
+    pub cuGraphDestroy: Result<
+        unsafe extern "C" fn(hGraph: CUgraph) -> CUresult,
         ::libloading::Error,
     >,
 }
@@ -421,9 +470,14 @@ impl Cuda {
         let cuMemsetD8Async = __library.get(b"cuMemsetD8Async\0").map(|sym| *sym);
         let cuStreamCreate = __library.get(b"cuStreamCreate\0").map(|sym| *sym);
         let cuStreamWaitEvent = __library.get(b"cuStreamWaitEvent\0").map(|sym| *sym);
+        let cuStreamBeginCapture_v2 = __library
+            .get(b"cuStreamBeginCapture_v2\0")
+            .map(|sym| *sym);
+        let cuStreamEndCapture = __library.get(b"cuStreamEndCapture\0").map(|sym| *sym);
         let cuStreamIsCapturing = __library
             .get(b"cuStreamIsCapturing\0")
             .map(|sym| *sym);
+        let cuStreamQuery = __library.get(b"cuStreamQuery\0").map(|sym| *sym);
         let cuStreamSynchronize = __library
             .get(b"cuStreamSynchronize\0")
             .map(|sym| *sym);
@@ -432,6 +486,12 @@ impl Cuda {
         let cuEventRecord = __library.get(b"cuEventRecord\0").map(|sym| *sym);
         let cuEventDestroy_v2 = __library.get(b"cuEventDestroy_v2\0").map(|sym| *sym);
         let cuLaunchKernel = __library.get(b"cuLaunchKernel\0").map(|sym| *sym);
+        let cuGraphInstantiateWithFlags = __library
+            .get(b"cuGraphInstantiateWithFlags\0")
+            .map(|sym| *sym);
+        let cuGraphLaunch = __library.get(b"cuGraphLaunch\0").map(|sym| *sym);
+        let cuGraphExecDestroy = __library.get(b"cuGraphExecDestroy\0").map(|sym| *sym);
+        let cuGraphDestroy = __library.get(b"cuGraphDestroy\0").map(|sym| *sym);
         Ok(Cuda {
             __library,
             cuGetErrorString,
@@ -460,13 +520,20 @@ impl Cuda {
             cuMemsetD8Async,
             cuStreamCreate,
             cuStreamWaitEvent,
+            cuStreamBeginCapture_v2,
+            cuStreamEndCapture,
             cuStreamIsCapturing,
+            cuStreamQuery,
             cuStreamSynchronize,
             cuStreamDestroy_v2,
             cuEventCreate,
             cuEventRecord,
             cuEventDestroy_v2,
             cuLaunchKernel,
+            cuGraphInstantiateWithFlags,
+            cuGraphLaunch,
+            cuGraphExecDestroy,
+            cuGraphDestroy,
         })
     }
     pub unsafe fn cuGetErrorString(
@@ -691,6 +758,26 @@ impl Cuda {
             .as_ref()
             .expect("Expected function, got error."))(hStream, hEvent, Flags)
     }
+    pub unsafe fn cuStreamBeginCapture_v2(
+        &self,
+        hStream: CUstream,
+        mode: CUstreamCaptureMode,
+    ) -> CUresult {
+        (self
+            .cuStreamBeginCapture_v2
+            .as_ref()
+            .expect("Expected function, got error."))(hStream, mode)
+    }
+    pub unsafe fn cuStreamEndCapture(
+        &self,
+        hStream: CUstream,
+        phGraph: *mut CUgraph,
+    ) -> CUresult {
+        (self
+            .cuStreamEndCapture
+            .as_ref()
+            .expect("Expected function, got error."))(hStream, phGraph)
+    }
     pub unsafe fn cuStreamIsCapturing(
         &self,
         hStream: CUstream,
@@ -700,6 +787,9 @@ impl Cuda {
             .cuStreamIsCapturing
             .as_ref()
             .expect("Expected function, got error."))(hStream, captureStatus)
+    }
+    pub unsafe fn cuStreamQuery(&self, hStream: CUstream) -> CUresult {
+        (self.cuStreamQuery.as_ref().expect("Expected function, got error."))(hStream)
     }
     pub unsafe fn cuStreamSynchronize(&self, hStream: CUstream) -> CUresult {
         (self
@@ -764,5 +854,35 @@ impl Cuda {
             kernelParams,
             extra,
         )
+    }
+    pub unsafe fn cuGraphInstantiateWithFlags(
+        &self,
+        phGraphExec: *mut CUgraphExec,
+        hGraph: CUgraph,
+        flags: ::std::os::raw::c_ulonglong,
+    ) -> CUresult {
+        (self
+            .cuGraphInstantiateWithFlags
+            .as_ref()
+            .expect("Expected function, got error."))(phGraphExec, hGraph, flags)
+    }
+    pub unsafe fn cuGraphLaunch(
+        &self,
+        hGraphExec: CUgraphExec,
+        hStream: CUstream,
+    ) -> CUresult {
+        (self
+            .cuGraphLaunch
+            .as_ref()
+            .expect("Expected function, got error."))(hGraphExec, hStream)
+    }
+    pub unsafe fn cuGraphExecDestroy(&self, hGraphExec: CUgraphExec) -> CUresult {
+        (self
+            .cuGraphExecDestroy
+            .as_ref()
+            .expect("Expected function, got error."))(hGraphExec)
+    }
+    pub unsafe fn cuGraphDestroy(&self, hGraph: CUgraph) -> CUresult {
+        (self.cuGraphDestroy.as_ref().expect("Expected function, got error."))(hGraph)
     }
 }

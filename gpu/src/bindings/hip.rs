@@ -246,6 +246,22 @@ pub struct ihipEvent_t {
     _unused: [u8; 0],
 }
 pub type hipEvent_t = *mut ihipEvent_t;
+#[repr(C)]
+#[derive(Debug)]
+pub struct ihipGraph {
+    _unused: [u8; 0],
+}
+pub type hipGraph_t = *mut ihipGraph;
+#[repr(C)]
+#[derive(Debug)]
+pub struct hipGraphExec {
+    _unused: [u8; 0],
+}
+pub type hipGraphExec_t = *mut hipGraphExec;
+pub const hipStreamCaptureModeGlobal: hipStreamCaptureMode = 0;
+pub const hipStreamCaptureModeThreadLocal: hipStreamCaptureMode = 1;
+pub const hipStreamCaptureModeRelaxed: hipStreamCaptureMode = 2;
+pub type hipStreamCaptureMode = ::std::os::raw::c_uint;
 pub const hipStreamCaptureStatusNone: hipStreamCaptureStatus = 0;
 pub const hipStreamCaptureStatusActive: hipStreamCaptureStatus = 1;
 pub const hipStreamCaptureStatusInvalidated: hipStreamCaptureStatus = 2;
@@ -506,11 +522,45 @@ pub struct Hip {
         ) -> hipError_t,
         ::libloading::Error,
     >,
+    pub hipStreamBeginCapture: Result<
+        unsafe extern "C" fn(
+            stream: hipStream_t,
+            mode: hipStreamCaptureMode,
+        ) -> hipError_t,
+        ::libloading::Error,
+    >,
+    pub hipStreamEndCapture: Result<
+        unsafe extern "C" fn(stream: hipStream_t, pGraph: *mut hipGraph_t) -> hipError_t,
+        ::libloading::Error,
+    >,
     pub hipStreamIsCapturing: Result<
         unsafe extern "C" fn(
             stream: hipStream_t,
             pCaptureStatus: *mut hipStreamCaptureStatus,
         ) -> hipError_t,
+        ::libloading::Error,
+    >,
+    pub hipGraphDestroy: Result<
+        unsafe extern "C" fn(graph: hipGraph_t) -> hipError_t,
+        ::libloading::Error,
+    >,
+    pub hipGraphInstantiateWithFlags: Result<
+        unsafe extern "C" fn(
+            pGraphExec: *mut hipGraphExec_t,
+            graph: hipGraph_t,
+            flags: ::std::os::raw::c_ulonglong,
+        ) -> hipError_t,
+        ::libloading::Error,
+    >,
+    pub hipGraphLaunch: Result<
+        unsafe extern "C" fn(
+            graphExec: hipGraphExec_t,
+            stream: hipStream_t,
+        ) -> hipError_t,
+        ::libloading::Error,
+    >,
+    pub hipGraphExecDestroy: Result<
+        unsafe extern "C" fn(graphExec: hipGraphExec_t) -> hipError_t,
         ::libloading::Error,
     >,
     pub hipExtModuleLaunchKernel: Result<
@@ -633,8 +683,22 @@ impl Hip {
         let hipModuleLaunchKernel = __library
             .get(b"hipModuleLaunchKernel\0")
             .map(|sym| *sym);
+        let hipStreamBeginCapture = __library
+            .get(b"hipStreamBeginCapture\0")
+            .map(|sym| *sym);
+        let hipStreamEndCapture = __library
+            .get(b"hipStreamEndCapture\0")
+            .map(|sym| *sym);
         let hipStreamIsCapturing = __library
             .get(b"hipStreamIsCapturing\0")
+            .map(|sym| *sym);
+        let hipGraphDestroy = __library.get(b"hipGraphDestroy\0").map(|sym| *sym);
+        let hipGraphInstantiateWithFlags = __library
+            .get(b"hipGraphInstantiateWithFlags\0")
+            .map(|sym| *sym);
+        let hipGraphLaunch = __library.get(b"hipGraphLaunch\0").map(|sym| *sym);
+        let hipGraphExecDestroy = __library
+            .get(b"hipGraphExecDestroy\0")
             .map(|sym| *sym);
         let hipExtModuleLaunchKernel = __library
             .get(b"hipExtModuleLaunchKernel\0")
@@ -689,7 +753,13 @@ impl Hip {
             hipModuleGetFunction,
             hipModuleLoadData,
             hipModuleLaunchKernel,
+            hipStreamBeginCapture,
+            hipStreamEndCapture,
             hipStreamIsCapturing,
+            hipGraphDestroy,
+            hipGraphInstantiateWithFlags,
+            hipGraphLaunch,
+            hipGraphExecDestroy,
             hipExtModuleLaunchKernel,
             _Z24hipExtModuleLaunchKernelP18ihipModuleSymbol_tjjjjjjmP12ihipStream_tPPvS4_P11ihipEvent_tS6_j,
         })
@@ -1041,6 +1111,26 @@ impl Hip {
             extra,
         )
     }
+    pub unsafe fn hipStreamBeginCapture(
+        &self,
+        stream: hipStream_t,
+        mode: hipStreamCaptureMode,
+    ) -> hipError_t {
+        (self
+            .hipStreamBeginCapture
+            .as_ref()
+            .expect("Expected function, got error."))(stream, mode)
+    }
+    pub unsafe fn hipStreamEndCapture(
+        &self,
+        stream: hipStream_t,
+        pGraph: *mut hipGraph_t,
+    ) -> hipError_t {
+        (self
+            .hipStreamEndCapture
+            .as_ref()
+            .expect("Expected function, got error."))(stream, pGraph)
+    }
     pub unsafe fn hipStreamIsCapturing(
         &self,
         stream: hipStream_t,
@@ -1050,6 +1140,36 @@ impl Hip {
             .hipStreamIsCapturing
             .as_ref()
             .expect("Expected function, got error."))(stream, pCaptureStatus)
+    }
+    pub unsafe fn hipGraphDestroy(&self, graph: hipGraph_t) -> hipError_t {
+        (self.hipGraphDestroy.as_ref().expect("Expected function, got error."))(graph)
+    }
+    pub unsafe fn hipGraphInstantiateWithFlags(
+        &self,
+        pGraphExec: *mut hipGraphExec_t,
+        graph: hipGraph_t,
+        flags: ::std::os::raw::c_ulonglong,
+    ) -> hipError_t {
+        (self
+            .hipGraphInstantiateWithFlags
+            .as_ref()
+            .expect("Expected function, got error."))(pGraphExec, graph, flags)
+    }
+    pub unsafe fn hipGraphLaunch(
+        &self,
+        graphExec: hipGraphExec_t,
+        stream: hipStream_t,
+    ) -> hipError_t {
+        (self
+            .hipGraphLaunch
+            .as_ref()
+            .expect("Expected function, got error."))(graphExec, stream)
+    }
+    pub unsafe fn hipGraphExecDestroy(&self, graphExec: hipGraphExec_t) -> hipError_t {
+        (self
+            .hipGraphExecDestroy
+            .as_ref()
+            .expect("Expected function, got error."))(graphExec)
     }
     pub unsafe fn hipExtModuleLaunchKernel(
         &self,

@@ -22,7 +22,7 @@ fn control(case: &Case) -> String {
         None if matches!(case, Case::Ddp) => {
             "the same records, attributed by queue, fail a row check".into()
         }
-        None => "none, since it measures".into(),
+        None => "none, since it reports and does not judge".into(),
     }
 }
 

@@ -1,17 +1,20 @@
 //! The subcommands.
 
 mod doctor;
+mod dry_run;
 mod list;
 mod run;
 
 use std::{fs, io, path::Path, process::ExitCode};
 
 use streamgate_reports::{self as reports, Results};
+use streamgate_workloads::{Exit, Job};
 
 use crate::{
     cli::Command,
     embedded,
     error::{Context, Error, Result, exit_code},
+    launch::LastMap,
     output, progress,
 };
 
@@ -52,12 +55,17 @@ fn unpack(folder: &Path) -> Result<ExitCode> {
 }
 
 fn rank(job: &Path, process: u32) -> Result<ExitCode> {
-    let job =
+    let job: Job =
         serde_json::from_slice(&fs::read(job).or_usage(job.display())?).or_usage(job.display())?;
-    // A journal that cannot be written is our failure, which a panic's exit code tells the harness.
-    if streamgate_workloads::run(&job, process).expect("cannot write the journal") {
-        return Ok(ExitCode::SUCCESS);
+    // A scratch folder that cannot be written is our failure, which a panic's exit code tells the harness.
+    let ran =
+        LastMap::arm(&job.scratch, process).and_then(|()| streamgate_workloads::run(&job, process));
+    match ran.expect("cannot write the journal") {
+        Exit::Normally => Ok(ExitCode::SUCCESS),
+        Exit::AtOnce => signal_hook::low_level::exit(0),
+        Exit::GivingUp => {
+            LastMap::save();
+            signal_hook::low_level::exit(RANK_GAVE_UP)
+        }
     }
-    // A runtime's exit handlers can wait for work that will now never end.
-    signal_hook::low_level::exit(RANK_GAVE_UP)
 }

@@ -10,11 +10,11 @@ use crate::{
     cell::{Ran, Trial, sharing_note},
     cli::{Run, shell_line},
     embedded::Workspace,
-    error::{Context, Error, Result},
+    error::{Error, Result},
     launch::Launcher,
     output::Output,
     progress::{self, Progress},
-    stack::{Axes, Library, Platform},
+    stack::{Axes, Library, Plan},
 };
 
 struct Session {
@@ -31,45 +31,37 @@ pub fn run(arguments: &Run, is_sweep: bool) -> Result<ExitCode> {
     if !is_sweep {
         axes.require_one_stack("run")?;
     }
+    let plan = Plan::new(&axes, &launcher, arguments.dry_run)?;
+    if arguments.dry_run {
+        return Ok(super::dry_run::print(&plan, &selection));
+    }
     let cells = selection.len()
         * axes.runtimes.len()
         * axes.environments.len()
         * axes.libraries.len().max(1);
     let mut session = Session::begin(arguments, &axes, cells)?;
+    plan.notes.iter().for_each(|note| session.note(note.clone()));
 
-    let platforms = axes
-        .runtimes
-        .iter()
-        .flat_map(|runtime| axes.environments.iter().map(move |env| (runtime, env)));
-    let outcome =
-        platforms.take_while(|_| !launcher.is_interrupted()).try_for_each(|(runtime, env)| {
-            session.progress.begin(format!("starting {}", runtime.label));
-            let logs = tempfile::tempdir_in(workspace.path())
-                .or_machine("cannot make a scratch folder")?;
-            let platform = Platform::probe(runtime, env, &launcher, logs.path())?;
-            let mut libraries = axes.libraries.clone();
-            if libraries.is_empty() {
-                let (library, note) = platform.default_library(&launcher)?;
-                libraries.push(library);
-                note.into_iter().for_each(|note| session.note(note));
+    let outcome = plan.platforms.iter().try_for_each(|(platform, candidates)| {
+        for selected in &selection {
+            // All libraries of one case on one platform share a control.
+            let mut control = None;
+            for library in
+                candidates.iter().map(|one| &one.library).take_while(|_| !launcher.is_interrupted())
+            {
+                let trial = Trial {
+                    selected,
+                    platform,
+                    library,
+                    tuning: &arguments.tuning,
+                    launcher: &launcher,
+                    control: false,
+                };
+                session.cell(trial, &mut control)?;
             }
-            for selected in &selection {
-                // All libraries of one case on one platform share a control.
-                let mut control = None;
-                for library in libraries.iter().take_while(|_| !launcher.is_interrupted()) {
-                    let trial = Trial {
-                        selected,
-                        platform: &platform,
-                        library,
-                        tuning: &arguments.tuning,
-                        launcher: &launcher,
-                        control: false,
-                    };
-                    session.cell(trial, &mut control)?;
-                }
-            }
-            Ok(())
-        });
+        }
+        Ok(())
+    });
     session.end(outcome, launcher.is_interrupted())
 }
 
@@ -131,10 +123,23 @@ impl Session {
                 cell.notes.push("judged without a control: destroy was seen to block here, so the defect cannot occur".into());
             }
             Some(Some(control)) => {
-                if shared_control.is_none() {
-                    *shared_control = Some(self.control(trial, control)?);
+                let library = Library::collectives(
+                    &format!("ref:{}", control.variant),
+                    trial.launcher.workspace,
+                )?;
+                if let Some(reason) = trial.platform.cannot_express(&library) {
+                    cell.notes.push(format!(
+                        "judged without a control, whose defect cannot occur here: {reason}"
+                    ));
+                } else {
+                    if shared_control.is_none() {
+                        *shared_control = Some(self.control(
+                            Trial { library: &library, control: true, ..trial },
+                            control,
+                        )?);
+                    }
+                    shared_control.iter().for_each(|control| vouch(&mut cell, control));
                 }
-                shared_control.iter().for_each(|control| vouch(&mut cell, control));
             }
             Some(None) => {
                 cell.notes.push("judged without a control: the scenario names none".into())
@@ -148,12 +153,9 @@ impl Session {
         self.add(cell)
     }
 
-    fn control(&mut self, subject: Trial<'_>, control: &Control) -> Result<Cell> {
-        let library =
-            Library::collectives(&format!("ref:{}", control.variant), subject.launcher.workspace)?;
-        self.progress.begin(format!("{}: control", subject.selected.case.name()));
-        let mut cell =
-            Trial { library: &library, control: true, ..subject }.run(&mut self.output)?.cell;
+    fn control(&mut self, trial: Trial<'_>, control: &Control) -> Result<Cell> {
+        self.progress.begin(format!("{}: control", trial.selected.case.name()));
+        let mut cell = trial.run(&mut self.output)?.cell;
         cell.as_expected = Some(
             cell.outcome == Outcome::Fail && cell.signature == Some(control.signature.to_string()),
         );

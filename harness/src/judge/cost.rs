@@ -15,7 +15,7 @@ pub fn times(timed: &Finished) -> Cost {
         Entry::Timing { enqueue_ns, collective_ns } => Cost {
             enqueue_ns: slowest.enqueue_ns.max(enqueue_ns),
             collective_ns: slowest.collective_ns.max(collective_ns),
-            calls: None,
+            ..slowest
         },
         _ => slowest,
     })

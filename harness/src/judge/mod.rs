@@ -10,7 +10,7 @@ use nix::sys::signal::Signal;
 use streamgate_reports::{Evidence, Outcome};
 use streamgate_workloads::{
     identity::Loaded,
-    journal::{Entry, Signature},
+    journal::{Entry, Signature, Stage},
 };
 
 use crate::launch::{Cause, Ending, Finished, Launch, Process};
@@ -30,6 +30,8 @@ pub struct Judgement {
     pub loaded: Option<Loaded>,
     /// Every process saw a destroy wait for its stream's work.
     pub destroy_blocks: bool,
+    /// A kernel computed nothing, so wrong data is no finding and right data was not shown.
+    pub data_unchecked: bool,
     /// Why there is no trace.
     pub untraced: Option<String>,
 }
@@ -135,6 +137,18 @@ pub fn judge(launch: &Launch<'_>, finished: &Finished) -> Judgement {
         }),
         ..Judgement::default()
     };
+    if let Some(kernel) = unknown_kernel(processes) {
+        judgement.data_unchecked = true;
+        judgement
+            .notes
+            .push(format!("the data was not checked: the virtual device cannot run {kernel}"));
+    }
+    let unsupported = |process: &Process| {
+        Some(process.says(&format!(
+            "the virtual device does not support {}",
+            process.device.unsupported.as_ref()?
+        )))
+    };
     let wrong_swap = || {
         processes
             .iter()
@@ -143,11 +157,17 @@ pub fn judge(launch: &Launch<'_>, finished: &Finished) -> Judgement {
     let problem = match finished.cause {
         Cause::Interrupted => Some(Problem::NoVerdict("the run was interrupted".into())),
         // Whatever happened, it did not happen to the stack that was asked for.
-        _ if let Some(reason) = wrong_swap() => Some(Problem::NoVerdict(reason)),
+        _ if let Some(reason) = wrong_swap().or_else(|| processes.iter().find_map(unsupported)) => {
+            Some(Problem::NoVerdict(reason))
+        }
         cause => problem(processes, (cause == Cause::Deadline).then_some(launch.deadline)),
     };
     problem.into_iter().for_each(|problem| judgement.set(problem));
     judgement
+}
+
+fn unknown_kernel(processes: &[Process]) -> Option<&String> {
+    processes.iter().find_map(|process| process.device.unknown_kernels.first())
 }
 
 fn first<T>(processes: &[Process], pick: impl Fn(&Process, &Entry) -> Option<T>) -> Option<T> {
@@ -170,6 +190,15 @@ fn problem(processes: &[Process], missed_deadline: Option<std::time::Duration>) 
     if let Some(reason) = lost {
         return Some(Problem::NoVerdict(reason));
     }
+    let gave_up = |process: &Process| match (process.ending, process.entries.last()) {
+        (Ending::Exited(crate::commands::RANK_GAVE_UP), Some(Entry::Doubt(reason))) => {
+            Some(process.says(reason))
+        }
+        _ => None,
+    };
+    if let Some(reason) = processes.iter().find_map(gave_up) {
+        return Some(Problem::NoVerdict(reason));
+    }
     if let Some((signature, detail)) = failure(processes) {
         return Some(Problem::Fail(signature.to_string(), detail));
     }
@@ -182,7 +211,12 @@ fn problem(processes: &[Process], missed_deadline: Option<std::time::Duration>) 
             places.join("; ")
         );
         let proved = processes.iter().all(|process| process.loaded().is_some());
-        return Some(if proved {
+        // The others may only be waiting for one that is in a wait of our own.
+        let ours = processes
+            .iter()
+            .filter_map(|process| process.position.as_ref())
+            .any(|position| position.stage == Stage::OwnTime);
+        return Some(if proved && !ours {
             Problem::Fail(Signature::Hang.to_string(), detail)
         } else {
             Problem::NoVerdict(detail)
@@ -211,7 +245,10 @@ fn failure(processes: &[Process]) -> Option<(Signature, String)> {
     };
     let firsts = processes.iter().filter_map(|process| {
         let reported = process.entries.iter().find_map(|entry| match entry {
-            Entry::Failure(signature, detail) if !voided(*signature) => {
+            Entry::Mismatch(..) if unknown_kernel(processes).is_some() => None,
+            Entry::Failure(signature, detail) | Entry::Mismatch(signature, detail)
+                if !voided(*signature) =>
+            {
                 Some((*signature, detail.clone()))
             }
             _ => None,

@@ -9,6 +9,8 @@ use std::{
     process::Command,
 };
 
+use streamgate_workloads::Workload;
+
 use super::Launch;
 use crate::embedded::Workspace;
 
@@ -21,6 +23,16 @@ const DEFAULTS: [(&str, &str); 3] = [
     ("CUDA_DEVICE_MAX_CONNECTIONS", "32"),
 ];
 
+/// The same on the virtual device, which has no network, no scratch memory and no IPC handles.
+const VIRTUAL_DEFAULTS: [(&str, &str); 5] = [
+    ("HSA_ENABLE_IPC_MODE_LEGACY", "1"),
+    ("HSA_NO_SCRATCH_RECLAIM", "1"),
+    ("NCCL_IB_DISABLE", "1"),
+    ("NCCL_P2P_DISABLE", "1"),
+    // Every channel costs host memory and start-up time.
+    ("NCCL_MAX_NCHANNELS", "2"),
+];
+
 /// Whether a path can stand in `LD_PRELOAD` and `LD_LIBRARY_PATH`, which have no way to quote.
 pub fn loader_can_take(path: &Path) -> bool {
     !path.as_os_str().as_bytes().iter().any(|byte| b" :;$\t\n".contains(byte))
@@ -28,7 +40,7 @@ pub fn loader_can_take(path: &Path) -> bool {
 
 /// What the dynamic loader is told.
 pub struct Loader {
-    /// The runtime comes first. A librccl would otherwise bring in the HIP of its own tree.
+    /// The runtime comes before the library. A librccl would otherwise bring in the HIP of its own tree.
     pub preloads: Vec<PathBuf>,
     runtime_folder: Option<PathBuf>,
     library_folder: Option<PathBuf>,
@@ -50,8 +62,9 @@ impl Loader {
         let [runtime_folder, library_folder] =
             [&runtime, &library].map(|file| Some(file.as_ref()?.parent()?.into()));
         let collector = launch.workload.is_traced().then(|| workspace.collector());
+        let device = launch.platform.runtime.device.as_ref().map(|_| workspace.virtual_device());
         Ok(Self {
-            preloads: [runtime, library, collector].into_iter().flatten().collect(),
+            preloads: [device, runtime, library, collector].into_iter().flatten().collect(),
             runtime_folder,
             library_folder,
         })
@@ -74,6 +87,18 @@ pub fn apply(command: &mut Command, launch: &Launch<'_>, loader: &Loader, proces
     let chosen = launch.platform.env;
     let users = |name: &str| chosen.get(name).map(OsString::from).or_else(|| env::var_os(name));
     command.envs(DEFAULTS.into_iter().filter(|(name, _)| users(name).is_none()));
+    if let Some(device) = &launch.platform.runtime.device {
+        command.envs(VIRTUAL_DEFAULTS.into_iter().filter(|(name, _)| users(name).is_none()));
+        command
+            .env("STREAMGATE_VIRTUAL_GPUS", device.gpus.to_string())
+            .env("STREAMGATE_VIRTUAL_CHIP", &device.chip);
+    }
+    if matches!(&launch.workload, Workload::Scenario(scenario) if scenario.only_dangles())
+        && users("GLIBC_TUNABLES").is_none()
+    {
+        // The thread cache would keep a small stream object intact after it is freed.
+        command.env("GLIBC_TUNABLES", "glibc.malloc.tcache_count=0");
+    }
     if launch.shares_gpus() {
         // NCCL refuses two ranks on one GPU of one host, so each process poses as a host of its own
         // and they talk over loopback. The newest RCCL has a switch instead.

@@ -1,5 +1,6 @@
 //! Starts a job's processes on this machine, sees them to their end, and gathers their journals.
 
+mod device_log;
 mod environment;
 mod processes;
 mod shared_memory;
@@ -19,13 +20,14 @@ use std::{
 
 pub use environment::loader_can_take;
 pub use processes::{Cause, Ending};
+pub use shared_memory::LastMap;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
 use streamgate_workloads::{
     Job, Workload,
     journal::{self, Entry, Position},
 };
 
-use self::{environment::Loader, processes::Group, shared_memory::Sweeper};
+use self::{device_log::DeviceLog, environment::Loader, processes::Group, shared_memory::Sweeper};
 use crate::{
     embedded::Workspace,
     error::{Context, Result},
@@ -60,6 +62,7 @@ pub struct Process {
     pub entries: Vec<Entry>,
     pub position: Option<Position>,
     pub log: PathBuf,
+    pub device: DeviceLog,
 }
 
 pub struct Launcher<'a> {
@@ -119,20 +122,33 @@ impl<'a> Launcher<'a> {
             launch.folder.join(format!("rank{}.log", process * job.gpus_per_process))
         };
 
+        let device_log = |process: u32| scratch.path().join(format!("{process}.device"));
+
         // Declared first, so that it sweeps after the group has ended, on every path.
         let mut sweeper = Sweeper::new(&tag);
         let mut group = Group::default();
         for process in 0..job.processes() {
             let output = File::options().create(true).append(true).open(log(process))?;
-            let mut command = Command::new(env::current_exe()?);
+            let program: Vec<PathBuf> = launch
+                .platform
+                .runtime
+                .loader
+                .iter()
+                .cloned()
+                .chain([env::current_exe()?])
+                .collect();
+            let mut command = Command::new(&program[0]);
+            command.args(&program[1..]).env("STREAMGATE_VIRTUAL_LOG", device_log(process));
             command.arg("__rank").arg(&job_file).arg(process.to_string());
             command.stdin(Stdio::null()).stdout(output.try_clone()?).stderr(output);
             environment::apply(&mut command, launch, &loader, process, &tag);
             group.spawn(command, launch.core_dumps)?;
         }
         let cause = group.wait(launch.deadline, &self.interrupted);
-        group.running().for_each(|pid| sweeper.note_mappings(pid));
+        group.running().for_each(|pid| sweeper.note_mappings(format!("/proc/{pid}/maps").as_ref()));
         let endings = group.end();
+        (0..job.processes())
+            .for_each(|process| sweeper.note_mappings(&LastMap::path(&job.scratch, process)));
 
         let process = |(process, ending): (u32, Ending)| {
             let (entries, position) = journal::read(&job.scratch, process);
@@ -142,6 +158,7 @@ impl<'a> Launcher<'a> {
                 entries,
                 position,
                 log: log(process),
+                device: DeviceLog::read(&device_log(process)),
             }
         };
         Ok(Finished { processes: (0..).zip(endings).map(process).collect(), job, cause })

@@ -2,11 +2,17 @@
 
 use std::{
     collections::BTreeSet,
-    fs,
+    fs::{self, File},
+    io,
+    os::fd::IntoRawFd,
     path::{Path, PathBuf},
+    sync::atomic::{AtomicI32, Ordering},
 };
 
-use nix::unistd::Pid;
+use nix::{
+    libc,
+    sys::signal::{SaFlags, SigAction, SigHandler, SigSet, Signal, sigaction},
+};
 use streamgate_workloads::identity::mapped_files;
 
 const FOLDER: &str = "/dev/shm";
@@ -28,8 +34,8 @@ impl Sweeper {
     }
 
     /// RCCL and NCCL give their segments random names, so only a rank's own map shows whose they are.
-    pub fn note_mappings(&mut self, pid: Pid) {
-        let maps = fs::read_to_string(format!("/proc/{pid}/maps")).unwrap_or_default();
+    pub fn note_mappings(&mut self, map: &Path) {
+        let maps = fs::read_to_string(map).unwrap_or_default();
         let theirs =
             |path: &&Path| path.parent() == Some(FOLDER.as_ref()) && name_starts(path, "nccl-");
         self.mapped.extend(mapped_files(&maps).filter(theirs).map(Into::into));
@@ -45,5 +51,55 @@ impl Drop for Sweeper {
             .map(|entry| entry.path())
             .filter(|path| name_starts(path, &self.prefix));
         tagged.chain(self.mapped.iter().cloned()).for_each(|path| _ = fs::remove_file(path));
+    }
+}
+
+/// Where this process copies its map to.
+static LAST_MAP: AtomicI32 = AtomicI32::new(-1);
+
+/// A rank's copy of its own memory map, made as it dies, since the harness cannot read it afterwards.
+pub struct LastMap;
+
+impl LastMap {
+    pub fn path(scratch: &Path, process: u32) -> PathBuf {
+        scratch.join(format!("{process}.maps"))
+    }
+
+    /// Has a crash save the map, and then take its course.
+    pub fn arm(scratch: &Path, process: u32) -> io::Result<()> {
+        extern "C" fn on_crash(signal: libc::c_int) {
+            LastMap::save();
+            // SAFETY: `raise` may be called here, and SA_RESETHAND has restored the default action.
+            unsafe { libc::raise(signal) };
+        }
+        LAST_MAP
+            .store(File::create(Self::path(scratch, process))?.into_raw_fd(), Ordering::Relaxed);
+        let action = SigAction::new(
+            SigHandler::Handler(on_crash),
+            SaFlags::SA_RESETHAND | SaFlags::SA_ONSTACK,
+            SigSet::empty(),
+        );
+        for signal in
+            [Signal::SIGSEGV, Signal::SIGABRT, Signal::SIGBUS, Signal::SIGILL, Signal::SIGFPE]
+        {
+            // SAFETY: the handler makes async-signal-safe calls only.
+            unsafe { sigaction(signal, &action) }?;
+        }
+        Ok(())
+    }
+
+    pub fn save() {
+        let mut block = [0u8; 1024];
+        // SAFETY: the path is a C string, and no length exceeds the block's.
+        unsafe {
+            let map = libc::open(c"/proc/self/maps".as_ptr(), libc::O_RDONLY);
+            while let length @ 1.. = libc::read(map, block.as_mut_ptr().cast(), block.len()) {
+                libc::write(
+                    LAST_MAP.load(Ordering::Relaxed),
+                    block.as_ptr().cast(),
+                    length as usize,
+                );
+            }
+        }
     }
 }

@@ -1,7 +1,7 @@
 //! A library file that is to be preloaded, and how one is found in a tree.
 
 use std::{
-    fs::{self, File},
+    fs::File,
     io::Read,
     path::{Path, PathBuf},
 };
@@ -10,13 +10,12 @@ use object::{Object, ObjectKind, ObjectSymbol, ReadCache};
 use streamgate_ordering::Variant;
 use streamgate_workloads::identity::sha256;
 
+use super::tree;
 use crate::{
     embedded::Workspace,
     error::{Context, Error, Result},
 };
 
-/// Where a tree keeps its libraries. The last lets a `lib` folder stand for its tree.
-const FOLDERS: [&str; 5] = ["lib", "lib64", "lib/x86_64-linux-gnu", "usr/lib/x86_64-linux-gnu", ""];
 /// Only streamgate's own runtime and collective library export these.
 const STAND_IN_MARKS: [&str; 2] = ["streamgate_simulator", "streamgate_reference_variant"];
 
@@ -49,9 +48,8 @@ impl Library {
                 None => error,
             });
         }
-        let found =
-            ["librccl.so", "libnccl.so"].into_iter().find_map(|stem| find_in_tree(path, stem));
-        Self::open(name, &found.ok_or_else(|| not_in_tree(name, "librccl.so or libnccl.so"))?)
+        let found = [tree::RCCL, "libnccl.so"].into_iter().find_map(|stem| tree::find(path, stem));
+        Self::open(name, &found.ok_or_else(|| tree::lacks(name, "librccl.so or libnccl.so"))?)
     }
 
     pub fn reference(variant: Variant, workspace: &Workspace) -> Result<Self> {
@@ -72,29 +70,6 @@ impl Library {
             variant: None,
         })
     }
-}
-
-pub fn not_in_tree(tree: &str, what: &str) -> Error {
-    Error::Usage(format!(
-        "{tree} holds no {what}, in itself or in {}",
-        FOLDERS[..FOLDERS.len() - 1].join(", ")
-    ))
-}
-
-/// The library whose name starts with `stem`. The shortest name is the link that programs use.
-pub fn find_in_tree(tree: &Path, stem: &str) -> Option<PathBuf> {
-    FOLDERS.iter().find_map(|folder| {
-        let is_version =
-            |rest: &str| rest.chars().all(|letter| letter == '.' || letter.is_ascii_digit());
-        let names = fs::read_dir(tree.join(folder))
-            .ok()?
-            .flatten()
-            .filter_map(|entry| entry.file_name().into_string().ok());
-        let name = names
-            .filter(|name| name.strip_prefix(stem).is_some_and(is_version))
-            .min_by_key(|name| (name.len(), name.clone()))?;
-        Some(tree.join(folder).join(name))
-    })
 }
 
 fn check_shared_object(path: &Path) -> std::result::Result<(), String> {

@@ -1,19 +1,22 @@
 //! What is under test: a runtime, a collective library and an environment.
 
 mod library;
+mod plan;
 mod platform;
 mod runtime;
+mod tree;
 
 use std::collections::BTreeMap;
 
 pub use library::{Library, is_stand_in};
+pub use plan::Plan;
 pub use platform::Platform;
 pub use runtime::Runtime;
 
 use crate::{
     cli::Place,
     embedded::Workspace,
-    error::{Error, Result},
+    error::{Context, Error, Result},
     target::Target,
 };
 
@@ -40,7 +43,15 @@ fn distinct(items: &[String]) -> impl Iterator<Item = &String> {
 impl Axes {
     pub fn new(place: &Place, workspace: &Workspace) -> Result<Self> {
         let mut notes = Vec::new();
-        let runtimes = if place.rocm.is_empty() {
+        if place.target != Target::Virtual
+            && (place.virtual_gpus.is_some() || place.virtual_chip.is_some())
+        {
+            return Err(Error::Usage(
+                "--virtual-gpus and --virtual-chip need --target virtual".into(),
+            ));
+        }
+        let trees = [place.rocm.clone(), discover(place)?].concat();
+        let runtimes = if trees.is_empty() {
             let target = if place.target == Target::Auto {
                 Target::detect("/".as_ref())
             } else {
@@ -51,10 +62,10 @@ impl Axes {
                     if target == Target::Sim { "no AMD or NVIDIA GPU" } else { "such a GPU" };
                 notes.push(format!("The target is {target}, since this machine has {reason}."));
             }
-            vec![Runtime::default_for(target, workspace)?]
+            vec![Runtime::default_for(target, place, workspace)?]
         } else {
-            distinct(&place.rocm)
-                .map(|tree| Runtime::named(tree, place.target, workspace))
+            distinct(&trees)
+                .map(|tree| Runtime::named(tree, place, workspace))
                 .collect::<Result<_>>()?
         };
         let libraries = distinct(&place.rccl)
@@ -74,6 +85,23 @@ impl Axes {
         }
         Ok(())
     }
+}
+
+fn discover(place: &Place) -> Result<Vec<String>> {
+    let (trees, searched) = match &place.discover {
+        None => return Ok(Vec::new()),
+        Some(None) => {
+            (tree::installed(), "/opt, /usr, $ROCM_PATH, $VIRTUAL_ENV or $CONDA_PREFIX".into())
+        }
+        Some(Some(folder)) => {
+            folder.read_dir().or_usage(format_args!("cannot search {}", folder.display()))?;
+            (tree::under(folder), folder.display().to_string())
+        }
+    };
+    if trees.is_empty() {
+        return Err(Error::Machine(format!("--discover found no ROCm tree in {searched}")));
+    }
+    Ok(trees.iter().map(|tree| tree.to_string_lossy().into()).collect())
 }
 
 /// Every way to give each name one of its values.

@@ -8,9 +8,10 @@ use streamgate_workloads::{Workload, identity::Loaded};
 
 use super::{Environment, Library, Runtime};
 use crate::{
-    error::Result,
+    error::{Error, Result},
     judge::{self, Judgement},
     launch::{Launch, Launcher},
+    target::Target,
 };
 
 /// A first start can be slow: code objects are unpacked, and PTX is compiled.
@@ -40,8 +41,15 @@ impl<'a> Platform<'a> {
         let collectives = runtime.own_collectives.clone().filter(|_| !runtime.is_tree);
         let judgement = platform.ask(Workload::Probe { collectives }, None, launcher, logs)?;
         if judgement.outcome != Outcome::Pass {
+            let no_gpu =
+                runtime.target == Target::Rocm && runtime.is_tree && !runtime.target.is_present();
+            let hint = if no_gpu {
+                "; this machine has no AMD GPU, and --target virtual needs none"
+            } else {
+                ""
+            };
             platform.problem =
-                Some(format!("{} is not usable: {}", runtime.label, judgement.detail));
+                Some(format!("{} is not usable: {}{hint}", runtime.label, judgement.detail));
         }
         (platform.loaded, platform.evidence) =
             (judgement.loaded.unwrap_or_default(), judgement.evidence);
@@ -71,6 +79,12 @@ impl<'a> Platform<'a> {
 
     /// The library to use when the user named none, and a note if it is not the runtime's own.
     pub fn default_library(&self, launcher: &Launcher<'_>) -> Result<(Library, Option<String>)> {
+        if let Some(error) = &self.loaded.collectives_error {
+            return Err(Error::Machine(format!(
+                "the collective library of {} is installed but broken: {error}",
+                self.runtime.label
+            )));
+        }
         let in_tree = self.runtime.own_collectives.as_ref().filter(|_| self.runtime.is_tree);
         match in_tree.or(self
             .loaded

@@ -14,7 +14,7 @@ use std::{
 
 use streamgate_gpu::{Api, loader};
 
-use crate::{Result, Source, cupti, recording, sdk};
+use crate::{Result, Source, cupti, hook, recording, sdk};
 
 /// Completion is reported on another thread, so records can trail the work that a program waited for.
 const LONGEST_TRAIL: Duration = Duration::from_secs(3);
@@ -22,8 +22,22 @@ const LONGEST_TRAIL: Duration = Duration::from_secs(3);
 static SOURCE: OnceLock<Result<&'static dyn Source>> = OnceLock::new();
 
 fn source() -> Result<&'static dyn Source> {
-    let is_hip = || loader::bound_file(Api::Hip.key_symbols()[0]).is_some();
-    SOURCE.get_or_init(|| if is_hip() { sdk::source() } else { cupti::source() }).clone()
+    SOURCE.get_or_init(choose_source).clone()
+}
+
+fn choose_source() -> Result<&'static dyn Source> {
+    if loader::bound_file(Api::Hip.key_symbols()[0]).is_none() {
+        return cupti::source();
+    }
+    match std::env::var("STREAMGATE_TRACE_SOURCE").as_deref() {
+        Ok("sdk") => sdk::source(),
+        Ok("hook") => hook::source(),
+        Ok(other) => {
+            Err(format!("STREAMGATE_TRACE_SOURCE is `{other}`, and must be `sdk` or `hook`"))
+        }
+        Err(_) => sdk::source()
+            .or_else(|no_sdk| hook::source().map_err(|no_hook| format!("{no_sdk}; and {no_hook}"))),
+    }
 }
 
 fn message(result: Result<()>) -> *const c_char {

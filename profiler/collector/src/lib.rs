@@ -1,10 +1,12 @@
 //! The collector: a preloaded library that records which stream each piece of GPU work came from.
 //!
-//! On ROCm it is a rocprofiler-sdk tool, and on CUDA it uses CUPTI. Both sources take the stream
-//! when the call is entered, because a GPU record can arrive before the call returns.
+//! On ROCm it is a rocprofiler-sdk tool, or uses HIP's tracer hook; on CUDA it uses CUPTI. Every source
+//! takes the stream when the call is entered, because a GPU record can arrive before the call returns.
 
 mod cupti;
 mod exports;
+mod hip_calls;
+mod hook;
 mod recording;
 mod sdk;
 

@@ -1,4 +1,4 @@
-//! What has been collected since tracing started. Both sources write here.
+//! What has been collected since tracing started. Every source writes here.
 
 use std::{
     cell::RefCell,
@@ -148,12 +148,14 @@ pub fn pop_annotation(now: u64) {
 pub fn add_work(mut event: GpuEvent) {
     add(|recording| {
         // HIP does small copies and all memsets with kernels, which belong to the call that asked.
-        match (event.kind, recording.intents.get(&event.correlation)) {
-            (GpuKind::Kernel, Some(&Intent::Copy { direction, bytes })) => {
+        // The tracer hook tells neither a copy's direction nor a memset from a copy.
+        let vague = event.kind == GpuKind::Kernel || event.name == copy_name("Unknown");
+        match (vague, recording.intents.get(&event.correlation)) {
+            (true, Some(&Intent::Copy { direction, bytes })) => {
                 (event.kind, event.name, event.bytes) =
                     (GpuKind::Copy, copy_name(direction), bytes);
             }
-            (GpuKind::Kernel, Some(Intent::Memset)) => {
+            (true, Some(Intent::Memset)) => {
                 (event.kind, event.name) = (GpuKind::Memset, "Memset".into())
             }
             _ => {}

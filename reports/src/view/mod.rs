@@ -1,11 +1,14 @@
 //! What the reports for people say, apart from how each format draws it.
 
 mod tables;
+mod versions;
 
 use std::collections::BTreeSet;
 
 pub use tables::libraries;
-use tables::{cost, matrix, rows};
+use tables::{cost, matrix, observations, rows};
+use versions::first_bad;
+pub use versions::version_key;
 
 use crate::{Cell, Evidence, Outcome, Results, Verdict};
 
@@ -51,15 +54,28 @@ fn distinct<T: PartialEq>(items: impl IntoIterator<Item = T>) -> Vec<T> {
     })
 }
 
-/// The matrix, the stream rows and the cost, as far as the run has them.
+/// The tables that every report for people has, as far as the run gives them content.
 pub fn summary_tables(results: &Results) -> Vec<Table> {
-    matrix(results).into_iter().chain(rows(results)).chain(cost(results)).collect()
+    matrix(results)
+        .into_iter()
+        .chain(first_bad(results))
+        .chain(observations(results))
+        .chain(rows(results))
+        .chain(cost(results))
+        .collect()
 }
 
 impl Cell {
+    fn variables(&self) -> String {
+        self.env.iter().map(|(name, value)| format!(" {name}={value}")).collect()
+    }
+
+    fn platform(&self) -> String {
+        format!("{}{}", self.runtime, self.variables())
+    }
+
     pub(crate) fn stack(&self) -> String {
-        let env = self.env.iter().map(|(name, value)| format!(" {name}={value}"));
-        format!("{} + {}{}", self.runtime, self.rccl, env.collect::<String>())
+        format!("{} + {}{}", self.runtime, self.rccl, self.variables())
     }
 
     /// The outcome in a word or three.
@@ -71,6 +87,9 @@ impl Cell {
             }
             (true, Outcome::Fail) => (format!("WRONG FAILURE: {signature}"), Tone::Unsure),
             (true, outcome) => (format!("NOT CAUGHT: {outcome}"), Tone::Unsure),
+            (false, Outcome::Pass) if self.data_unchecked => {
+                ("pass, data not checked".into(), Tone::Good)
+            }
             (false, Outcome::Pass) => ("pass".into(), Tone::Good),
             (false, Outcome::Fail) => (format!("FAIL {signature}"), Tone::Bad),
             (false, Outcome::NoVerdict) => ("NO VERDICT".into(), Tone::Unsure),

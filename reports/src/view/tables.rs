@@ -136,6 +136,35 @@ fn placed(cell: &Cell, stream: &str, kind: &str) -> String {
     if parts.is_empty() { "not in the trace".into() } else { parts.join(", ") }
 }
 
+/// What each runtime was seen to do.
+pub fn observations(results: &Results) -> Option<Table> {
+    let all = || {
+        results
+            .subjects()
+            .flat_map(|cell| cell.observations.iter().map(move |seen| (cell.platform(), seen)))
+    };
+    let platforms = distinct(all().map(|(platform, _)| platform));
+    let row = |question: &String| {
+        let answer = |platform: &String| {
+            let answers = all().filter(|(on, seen)| on == platform && seen.question == *question);
+            distinct(answers.map(|(_, seen)| {
+                format!("{}{}", seen.answer, if seen.defined { "" } else { " (?)" })
+            }))
+            .join(" or ")
+            .into()
+        };
+        [question.into()].into_iter().chain(platforms.iter().map(answer)).collect()
+    };
+    (!platforms.is_empty()).then(|| Table {
+        title: "What the runtime does".into(),
+        header: ["question".into()].into_iter().chain(platforms.iter().cloned()).collect(),
+        rows: distinct(all().map(|(_, seen)| &seen.question)).into_iter().map(row).collect(),
+        footnote: all()
+            .any(|(_, seen)| !seen.defined)
+            .then(|| "(?) marks a use after free, whose outcome may vary.".into()),
+    })
+}
+
 /// What one launch costs on each stack.
 pub fn cost(results: &Results) -> Option<Table> {
     let (stacks, _) = stack_names(results);
@@ -144,6 +173,7 @@ pub fn cost(results: &Results) -> Option<Table> {
         .filter(|cell| cell.outcome == Outcome::Pass)
         .filter_map(|cell| Some((cell, cell.cost.as_ref()?)))
         .collect();
+    let counts_packets = measured.iter().any(|(_, cost)| cost.packets_per_100.is_some());
     let microseconds = |nanoseconds: u64| format!("{:.1}", nanoseconds as f64 / 1e3).into();
     let row = |&(cell, cost): &(&Cell, &Cost)| {
         let name =
@@ -155,18 +185,21 @@ pub fn cost(results: &Results) -> Option<Table> {
                 });
                 (round(calls.values().sum()).to_string(), each.collect::<Vec<_>>().join(", "))
             });
-        vec![
-            name.into(),
-            total.into(),
-            microseconds(cost.enqueue_ns),
-            microseconds(cost.collective_ns),
-            which.into(),
-        ]
+        let packets = counts_packets.then(|| {
+            cost.packets_per_100.map_or("-".into(), |count| round(count).to_string().into())
+        });
+        let times = [microseconds(cost.enqueue_ns), microseconds(cost.collective_ns), which.into()];
+        [name.into(), total.into()].into_iter().chain(packets).chain(times).collect()
     };
     let off_gpu = measured.iter().any(|(cell, _)| cell.evidence != Some(Evidence::Hardware));
     (!measured.is_empty()).then(|| Table {
         title: "Cost of one launch: an 8-byte all-reduce on an unchanged stream".into(),
-        header: header(["stack", "runtime calls", "enqueue us", "collective us", "calls"]),
+        header: (["stack", "runtime calls"]
+            .into_iter()
+            .chain(counts_packets.then_some("packets per 100")))
+        .chain(["enqueue us", "collective us", "calls"])
+        .map(Into::into)
+        .collect(),
         rows: measured.iter().map(row).collect(),
         footnote: Some(format!(
             "Times are medians with tracing off{}.",

@@ -15,7 +15,7 @@ use super::{
 use crate::{
     COLLECTIVE,
     error::Result,
-    journal::{Entry, Signature},
+    journal::{Entry, Signature, Stage},
     world::World,
 };
 
@@ -45,7 +45,7 @@ struct Trainer {
 
 pub fn train(shape: Shape, world: &mut World<'_>) -> Result<()> {
     let communicators = world.communicator()?;
-    world.journal.at("allocating the network", false)?;
+    world.journal.at("allocating the network", Stage::Stack)?;
     let trainer = ManuallyDrop::new(Trainer::new(shape, world.members[0].rank, world.runtime)?);
     world.begin()?;
     for step in 0..STEPS {
@@ -53,13 +53,13 @@ pub fn train(shape: Shape, world: &mut World<'_>) -> Result<()> {
             world.runtime.synchronize()?;
             world.start_tracing()?;
         }
-        world.journal.at(&format!("training step {step}"), false)?;
+        world.journal.at(&format!("training step {step}"), Stage::Stack)?;
         trainer.step(step, &communicators[0], world)?;
     }
-    world.journal.at("waiting for the training to end", false)?;
+    world.journal.at("waiting for the training to end", Stage::Stack)?;
     world.runtime.synchronize()?;
     world.save()?;
-    world.journal.at("checking the gradients", false)?;
+    world.journal.at("checking the gradients", Stage::OwnTime)?;
     let verdict = trainer.check(world.job.ranks)?;
     world.journal.write(verdict)?;
     world.close(communicators)

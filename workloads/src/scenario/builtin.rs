@@ -8,12 +8,18 @@ use super::{
 };
 use crate::journal::Signature;
 
-const FILES: [&str; 5] = [
+const FILES: [&str; 11] = [
     include_str!("../../scenarios/dangling.toml"),
     include_str!("../../scenarios/recycled-to-decoy.toml"),
     include_str!("../../scenarios/recycled-to-next.toml"),
     include_str!("../../scenarios/stream-switch.toml"),
     include_str!("../../scenarios/null-to-named.toml"),
+    include_str!("../../scenarios/stale-event-stream.toml"),
+    include_str!("../../scenarios/group-after-single.toml"),
+    include_str!("../../scenarios/per-thread-stream.toml"),
+    include_str!("../../scenarios/several-threads.toml"),
+    include_str!("../../scenarios/communicator-remade.toml"),
+    include_str!("../../scenarios/graph-capture.toml"),
 ];
 
 const COMMUNICATORS: usize = 6;
@@ -62,9 +68,11 @@ fn concurrent_collectives(load: Load) -> Scenario {
             dtype: DataType::F32,
             elements,
         });
-        steps.extend(
-            lanes().map(|lane| Step::Create { stream: stream(phase, lane), handle_of: None }),
-        );
+        steps.extend(lanes().map(|lane| Step::Create {
+            stream: stream(phase, lane),
+            handle_of: None,
+            kind: None,
+        }));
         if let Some(stream) = phase.checked_sub(1).map(|before| stream(before, 0)) {
             steps
                 .extend([Step::Destroy { stream: stream.clone() }, Step::ProveDangling { stream }]);

@@ -62,6 +62,8 @@ pub(super) enum Step {
         stream: String,
         #[serde(default, skip_serializing_if = "Option::is_none")]
         handle_of: Option<String>,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        kind: Option<StreamKind>,
     },
     Destroy {
         stream: String,
@@ -87,6 +89,22 @@ pub(super) enum Step {
     },
     Group {
         steps: Vec<Step>,
+    },
+    Remake {
+        #[serde(default)]
+        comm: usize,
+    },
+    Capture {
+        stream: String,
+        graph: String,
+        #[serde(default)]
+        comm: usize,
+        from: String,
+        to: String,
+    },
+    Replay {
+        stream: String,
+        graph: String,
     },
     Record {
         stream: String,
@@ -134,6 +152,16 @@ pub(super) enum Step {
         #[serde(default, skip_serializing_if = "Option::is_none")]
         signature: Option<Signature>,
     },
+}
+
+/// A stream whose steps are all taken by one thread that is not the main one.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(super) enum StreamKind {
+    /// An ordinary stream.
+    OwnThread,
+    /// That thread's per-thread stream.
+    PerThread,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -210,6 +238,18 @@ impl Scenario {
             SCHEMA => Ok(toml::from_str(text)?),
             other => Err(ParseError::Schema(other)),
         }
+    }
+
+    /// Whether it needs a handle to dangle, and none to be reused. The allocator can then be made
+    /// unforgiving without changing what the scenario sets up.
+    pub fn only_dangles(&self) -> bool {
+        fn any(steps: &[Step], test: fn(&Step) -> bool) -> bool {
+            steps.iter().any(|step| {
+                test(step) || matches!(step, Step::Repeat { steps, .. } if any(steps, test))
+            })
+        }
+        any(&self.steps, |step| matches!(step, Step::ProveDangling { .. }))
+            && !any(&self.steps, |step| matches!(step, Step::Create { handle_of: Some(_), .. }))
     }
 
     /// The scenario as a file that [`Scenario::parse`] reads back.

@@ -8,18 +8,22 @@ use std::{
 };
 
 use streamgate_gpu::{
-    AllReduce, Buffer, Communicator, Event, Hold, Kernel, Mark, Stream, StreamHandle,
+    AllReduce, Buffer, Communicator, Event, Graph, Hold, HoldState, Kernel, Mark, Stream,
+    StreamHandle,
 };
 use streamgate_trace::WorkKind;
 
 use super::{
-    Scenario, probes,
+    Scenario,
+    format::StreamKind,
+    probes,
     program::{Collective, NULL, Op, Program, StreamId, Values, rank_seed},
+    worker::Worker,
 };
 use crate::{
     COLLECTIVE,
     error::{Error, Result},
-    journal::{Entry, Signature},
+    journal::{Entry, Signature, Stage},
     world::{Member, World},
 };
 
@@ -34,6 +38,8 @@ pub(super) struct Lane {
     pub marks: Vec<Mark>,
     buffers: Vec<Option<Buffer>>,
     events: Vec<Event>,
+    /// `None` once destroyed. A library may wait for its graphs when a communicator is destroyed.
+    graphs: Vec<Option<Graph>>,
 }
 
 pub(super) struct Interpreter<'a, 'w> {
@@ -45,6 +51,8 @@ pub(super) struct Interpreter<'a, 'w> {
     pub marks_used: usize,
     /// For each hold, whether a destroy waited for it, so that nothing can overtake it any more.
     pub outlasted: Vec<bool>,
+    /// For each hold, whether it ran out while the host was inside a collective call.
+    pub blocked_the_host: Vec<bool>,
     /// The quickest that a collective has been waited for. Probes scale their patience by it.
     pub pace: Option<Duration>,
     collective_pending: bool,
@@ -68,17 +76,23 @@ pub(crate) fn interpret(scenario: &Scenario, world: &mut World<'_>) -> Result<()
         communicators,
         marks_used: 0,
         outlasted: vec![false; program.holds],
+        blocked_the_host: vec![false; program.holds],
         pace: None,
         collective_pending: false,
     });
+    let workers = program.stream_kinds.iter().map(|kind| kind.map(|_| Worker::start()).transpose());
+    let workers = ManuallyDrop::new(workers.collect::<std::io::Result<Vec<_>>>()?);
     for (place, op) in &program.ops {
-        let after_destroy = matches!(op, Op::Group { after_destroy: true, .. });
-        interpreter.world.journal.at(&format!("taking {place}"), after_destroy)?;
-        interpreter.run(op)?;
+        interpreter.world.journal.at(&format!("taking {place}"), op.stage())?;
+        match op.stream().and_then(|stream| workers[stream].as_ref()) {
+            Some(worker) => worker.run(|| interpreter.run(op))?,
+            None => interpreter.run(op)?,
+        }
     }
-    interpreter.world.journal.at("waiting for the last work", false)?;
+    interpreter.world.journal.at("waiting for the last work", Stage::Stack)?;
     interpreter.sync(None)?;
     interpreter.world.save()?;
+    interpreter.destroy_graphs();
     let communicators = interpreter.communicators.drain(..).flatten().collect();
     interpreter.world.close(communicators)
 }
@@ -96,6 +110,7 @@ impl Lane {
             streams: (0..streams).map(|id| (id == NULL).then(|| Stream::null(runtime))).collect(),
             handles: vec![StreamHandle(0); streams],
             parked: Vec::new(),
+            graphs: Vec::new(),
             holds: many(program.holds, || Hold::new(runtime))?,
             marks: many(program.ops.iter().map(|(_, op)| probes::marks_needed(op)).sum(), || {
                 Mark::new(runtime)
@@ -178,6 +193,14 @@ impl Interpreter<'_, '_> {
                 self.issued(NULL, WorkKind::Memset, "");
                 Ok(())
             }
+            Op::Create { stream, .. }
+                if self.program.stream_kinds[stream] == Some(StreamKind::PerThread) =>
+            {
+                self.lanes
+                    .iter_mut()
+                    .for_each(|lane| lane.install(stream, Stream::per_thread(runtime)));
+                Ok(())
+            }
             Op::Create { stream, handle_of: None } => self
                 .each(|_, lane| Stream::create(runtime).map(|new| lane.install(stream, new)))
                 .map(drop),
@@ -199,6 +222,18 @@ impl Interpreter<'_, '_> {
                 })
             }
             Op::Group { ref collectives, .. } => self.group(collectives),
+            Op::Remake { comm } => self.remake(comm),
+            Op::Capture { collective } => {
+                self.each(|_, lane| lane.stream(collective.stream).begin_capture())?;
+                self.call_library(&[collective])?;
+                self.each(|_, lane| {
+                    lane.stream(collective.stream)
+                        .end_capture()
+                        .map(|graph| lane.graphs.push(Some(graph)))
+                })
+                .map(drop)
+            }
+            Op::Replay { stream, graph } => self.replay(stream, graph),
             Op::Record { stream, event } => {
                 self.each(|_, lane| lane.stream(stream).record(&lane.events[event])).map(drop)
             }
@@ -222,7 +257,45 @@ impl Interpreter<'_, '_> {
         }
     }
 
+    fn destroy_graphs(&mut self) {
+        self.lanes.iter_mut().flat_map(|lane| &mut lane.graphs).for_each(|graph| *graph = None);
+    }
+
+    fn remake(&mut self, comm: usize) -> Result<()> {
+        self.sync(None)?;
+        self.destroy_graphs();
+        self.world.close(std::mem::take(&mut self.communicators[comm]))?;
+        self.communicators[comm] = self.world.communicator()?;
+        Ok(())
+    }
+
+    fn replay(&mut self, stream: StreamId, graph: usize) -> Result<()> {
+        self.sync(None)?;
+        let _running = self.each(|_, lane| {
+            let graph = lane.graphs[graph].as_ref().expect("the compiler allows live graphs only");
+            // SAFETY: the compiler allows only graphs whose arrays and communicator still exist.
+            unsafe { graph.launch(lane.stream(stream)) }
+        })?;
+        self.issued(stream, WorkKind::Collective, COLLECTIVE);
+        self.sync(None)
+    }
+
     fn group(&mut self, collectives: &[Collective]) -> Result<()> {
+        let running: Vec<usize> =
+            (0..self.program.holds).filter(|&hold| self.is_holding(hold)).collect();
+        self.call_library(collectives)?;
+        for hold in running {
+            self.blocked_the_host[hold] =
+                self.lanes.iter().any(|lane| lane.holds[hold].state() == HoldState::Expired);
+        }
+        collectives
+            .iter()
+            .for_each(|one| self.issued(one.stream, WorkKind::Collective, COLLECTIVE));
+        self.collective_pending = true;
+        Ok(())
+    }
+
+    fn call_library(&self, collectives: &[Collective]) -> Result<()> {
         self.world.group(|| {
             for one in collectives {
                 for ((member, lane), communicator) in
@@ -240,12 +313,7 @@ impl Interpreter<'_, '_> {
                 }
             }
             Ok(())
-        })?;
-        collectives
-            .iter()
-            .for_each(|one| self.issued(one.stream, WorkKind::Collective, COLLECTIVE));
-        self.collective_pending = true;
-        Ok(())
+        })
     }
 
     fn sync(&mut self, stream: Option<StreamId>) -> Result<()> {
@@ -275,6 +343,6 @@ impl Interpreter<'_, '_> {
         wrong
             .into_iter()
             .flatten()
-            .try_for_each(|detail| self.report(Entry::Failure(signature, detail)))
+            .try_for_each(|detail| self.report(Entry::Mismatch(signature, detail)))
     }
 }

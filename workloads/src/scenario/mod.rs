@@ -10,6 +10,7 @@ mod interpreter;
 mod order;
 mod probes;
 mod program;
+mod worker;
 
 pub use builtin::{Load, builtin};
 pub use compile::Invalid;

@@ -87,7 +87,7 @@ impl Interpreter<'_, '_> {
         format!("`{}`", self.program.stream_names[stream])
     }
 
-    fn is_holding(&self, hold: usize) -> bool {
+    pub(super) fn is_holding(&self, hold: usize) -> bool {
         self.lanes.iter().all(|lane| lane.holds[hold].state() == HoldState::Running)
     }
 
@@ -104,7 +104,7 @@ impl Interpreter<'_, '_> {
     pub(super) fn hold(&mut self, stream: StreamId, hold: usize) -> Result<()> {
         let limit = self.limit(HOLD);
         self.issue(stream, (WorkKind::Kernel, Kernel::Hold.name()), |member, lane, on| {
-            member.kernels.hold(&lane.holds[hold], limit, on)
+            member.kernels.hold(&lane.holds[hold], limit, on, None)
         })?;
         if self.wait_until(HOLD, |lanes| {
             lanes.iter().all(|lane| lane.holds[hold].state() != HoldState::Queued)
@@ -261,7 +261,8 @@ impl Interpreter<'_, '_> {
         // A collective cannot finish before every rank has queued it.
         self.world.peers.meet(&[])?;
         if self.outlasted[hold] {
-            return Ok(());
+            let doubt = Entry::Doubt(format!("a destroy ended the hold before {name} was judged"));
+            return if self.program.destroy_may_settle { Ok(()) } else { self.report(doubt) };
         }
         let set = |lane: &Lane| lane.marks[mark].is_set();
         let (patience, finished) = match expectation {
@@ -272,7 +273,14 @@ impl Interpreter<'_, '_> {
         };
         let waited = format!("{} ms", self.limit(patience).as_millis());
         // Read after the marks: a hold that is running now was running when they were set.
-        self.report(match (self.is_holding(hold), expectation, finished) {
+        let (holding, finished) = match expectation {
+            // A library that waits on the host has waited all the same.
+            Expectation::Free | Expectation::FreeForProof if self.blocked_the_host[hold] => {
+                (true, false)
+            }
+            _ => (self.is_holding(hold), finished),
+        };
+        self.report(match (holding, expectation, finished) {
             (false, ..) => Entry::Doubt(format!("the hold had ended before {name} was judged")),
             (_, Expectation::Blocked, true) => {
                 Entry::Failure(Signature::LostEdge, format!("{name} finished while the work that it must follow was held"))
@@ -280,12 +288,12 @@ impl Interpreter<'_, '_> {
             (_, Expectation::Blocked, false) => Entry::Note(format!("{name} stayed behind the held work for {waited}")),
             (_, Expectation::Free, true) => Entry::Note(format!("{name} finished during the unrelated hold")),
             (_, Expectation::Free, false) => {
-                Entry::Failure(Signature::FalseEdge, format!("{name} waited {waited} for a held stream that it has nothing to do with"))
+                Entry::Failure(Signature::FalseEdge, format!("{name} waited over {waited} for a held stream that it has nothing to do with"))
             }
             (_, Expectation::FreeForProof, true) => return Ok(()),
             (_, Expectation::FreeForProof, false) => Entry::Void(
                 Signature::FalseEdge,
-                format!("{name} waits for the hold even with no stale handle involved, so the library's own streams share its queue"),
+                format!("{name} waits for the hold even with nothing to follow: a stream of the library's own shares the held queue, which hides any missing or false edge"),
             ),
         })
     }

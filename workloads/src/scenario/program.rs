@@ -4,7 +4,8 @@ use std::rc::Rc;
 
 use streamgate_gpu::DataType;
 
-use crate::journal::Signature;
+use super::format::StreamKind;
+use crate::journal::{Signature, Stage};
 
 /// Each `create` makes a new index, even for a name that was used before. Index 0 is the null stream.
 pub type StreamId = usize;
@@ -18,13 +19,17 @@ pub struct Program {
     /// Each with the words that say where in the scenario it came from.
     pub ops: Vec<(Rc<str>, Op)>,
     pub stream_names: Vec<String>,
+    pub stream_kinds: Vec<Option<StreamKind>>,
     pub buffer_names: Vec<String>,
     pub events: usize,
     pub holds: usize,
+    /// The scenario allows that a blocking destroy leaves nothing to be judged.
+    pub destroy_may_settle: bool,
     /// The size of all collectives' inputs together, for one rank.
     pub reduced_bytes: u64,
 }
 
+#[derive(Clone, Copy)]
 pub struct Collective {
     pub stream: StreamId,
     pub comm: usize,
@@ -39,7 +44,7 @@ pub enum Expectation {
     Blocked,
     /// Finish. If it does not, there is a false edge.
     Free,
-    /// Finish. If it does not, no false edge in this run can be believed.
+    /// Finish. If it does not, a shared queue may have faked or hidden an edge.
     FreeForProof,
 }
 
@@ -76,6 +81,17 @@ pub enum Op {
     Group {
         collectives: Vec<Collective>,
         after_destroy: bool,
+    },
+    Remake {
+        comm: usize,
+    },
+    /// Graphs are numbered in the order of their capture.
+    Capture {
+        collective: Collective,
+    },
+    Replay {
+        stream: StreamId,
+        graph: usize,
     },
     Record {
         stream: StreamId,
@@ -114,6 +130,44 @@ pub enum Op {
         expected: Values,
         signature: Signature,
     },
+}
+
+impl Op {
+    /// The stream whose thread takes the step.
+    pub fn stream(&self) -> Option<StreamId> {
+        match *self {
+            Self::Allocate { .. }
+            | Self::Remake { .. }
+            | Self::Release { .. }
+            | Self::ProveDangling { .. }
+            | Self::Check { .. } => None,
+            Self::Sync { stream } => stream,
+            Self::Group { ref collectives, .. } => Some(collectives[0].stream),
+            Self::Capture { collective } => Some(collective.stream),
+            Self::Create { stream, .. }
+            | Self::Destroy { stream, .. }
+            | Self::Fill { stream, .. }
+            | Self::Add { stream, .. }
+            | Self::Copy { stream, .. }
+            | Self::Replay { stream, .. }
+            | Self::Record { stream, .. }
+            | Self::Wait { stream, .. }
+            | Self::Hold { stream, .. }
+            | Self::ProveIndependent { stream, .. }
+            | Self::Watch { stream, .. } => Some(stream),
+        }
+    }
+
+    pub fn stage(&self) -> Stage {
+        match self {
+            Self::Group { after_destroy: true, .. } => Stage::AfterDestroy,
+            Self::Hold { .. } | Self::ProveIndependent { .. } | Self::Watch { .. } => {
+                Stage::OwnTime
+            }
+            Self::Destroy { spans, .. } if !spans.is_empty() => Stage::OwnTime,
+            _ => Stage::Stack,
+        }
+    }
 }
 
 /// The seed with which `rank` runs the fill that has this seed.

@@ -9,7 +9,7 @@ use std::{
 
 use parking_lot::{Condvar, Mutex};
 
-use super::tools;
+use super::{hook, tools};
 use crate::{
     now,
     tap::{Finished, Origin, Work},
@@ -47,6 +47,7 @@ struct Packet {
     after: Vec<Arc<Signal>>,
     job: Option<Job>,
     origin: Option<Origin>,
+    watched: Option<hook::Watched>,
     signal: Arc<Signal>,
 }
 
@@ -64,10 +65,11 @@ impl Engine {
         Self { packets }
     }
 
-    pub fn submit(&self, after: Vec<Arc<Signal>>, job: Option<Job>) -> Arc<Signal> {
+    pub fn submit(&self, stream: u64, after: Vec<Arc<Signal>>, job: Option<Job>) -> Arc<Signal> {
         let signal = Arc::<Signal>::default();
         let origin = job.as_ref().and_then(|_| (tools::tap()?.origin)());
-        let packet = Packet { after, job, origin, signal: signal.clone() };
+        let watched = job.as_ref().and_then(|job| hook::watch(job.work, stream));
+        let packet = Packet { after, job, origin, watched, signal: signal.clone() };
         self.packets.send(packet).expect("an engine runs as long as the process");
         signal
     }
@@ -87,4 +89,5 @@ fn execute(packet: Packet, device: u32) {
     if let (Some(work), Some(origin), Some(tap)) = (work, packet.origin, tools::tap()) {
         (tap.finished)(&Finished { origin, device, start, end, work });
     }
+    packet.watched.into_iter().for_each(|watched| watched.report(device, start, end));
 }

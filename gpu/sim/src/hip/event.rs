@@ -18,6 +18,8 @@ pub struct Event {
     signal: Option<Arc<Signal>>,
     /// The handle given to the last plain record. Binding to a launch leaves it as it was.
     remembered_stream: Option<usize>,
+    /// The graph being captured when it was last recorded. Such a record queues nothing.
+    capture: Option<usize>,
 }
 
 pub fn create(flags: u32) -> Status<usize> {
@@ -31,8 +33,13 @@ pub fn create(flags: u32) -> Status<usize> {
         return Err(hipErrorInvalidValue);
     }
     let handle = Box::into_raw(Box::new(0u64)) as usize;
-    let event =
-        Event { device: state::current_device(), timed, signal: None, remembered_stream: None };
+    let event = Event {
+        device: state::current_device(),
+        timed,
+        signal: None,
+        remembered_stream: None,
+        capture: None,
+    };
     state::lock().events.insert(handle, event);
     Ok(handle)
 }
@@ -61,8 +68,13 @@ pub fn record(handle: usize, stream: usize) -> Status {
     if state.streams[&key].device != device {
         return Err(hipErrorInvalidHandle);
     }
+    let capture = state.streams[&key].capture;
+    let event = state.event(handle)?;
+    (event.remembered_stream, event.capture) = (Some(key), capture);
+    if capture.is_some() {
+        return Ok(());
+    }
     let marker = state.enqueue(key, None, None);
-    state.event(handle)?.remembered_stream = Some(key);
     state.bind_event(handle, marker)
 }
 
@@ -70,7 +82,12 @@ pub fn make_wait(stream: usize, handle: usize) -> Status {
     let mut state = state::lock();
     let key = state.resolve(stream, Call::Wait)?;
     let event = state.event(handle)?;
-    let (signal, remembered) = (event.signal.clone(), event.remembered_stream);
+    let (signal, remembered, capture) =
+        (event.signal.clone(), event.remembered_stream, event.capture);
+    if capture.is_some() && state.streams.values().any(|stream| stream.capture == capture) {
+        state.streams.entry(key).and_modify(|waiter| waiter.capture = capture);
+        return Ok(());
+    }
     // HIP takes a destroyed stream as proof that the event is complete, and does not look further.
     let presumed_done = remembered.is_some_and(|stream| !state.streams.contains_key(&stream));
     if let Some(signal) = signal.filter(|signal| !presumed_done && !signal.is_done()) {

@@ -2,7 +2,6 @@
 //!
 //! Every pointer that a caller passes must be valid as HIP's header documents; each unsafe block
 //! here relies on that alone.
-#![allow(non_snake_case)]
 
 use std::{
     cell::Cell,
@@ -15,7 +14,7 @@ use streamgate_gpu::bindings::hip::*;
 use streamgate_kernels::args::SG_HOST_TICKS_PER_MS;
 
 use super::{
-    Status, event,
+    Status, event, graph, hook,
     memory::{self, Place},
     module::{self, Launch},
     stale::Call,
@@ -41,9 +40,13 @@ fn traced<A>(
     // SAFETY: `exports!` zeroes the struct before it writes the fields, so padding is initialised.
     let bytes = unsafe { slice::from_raw_parts(arguments.as_ptr().cast(), size_of::<A>()) };
     tap.inspect(|tap| (tap.enter)(name, bytes));
-    let status = if state::device_count() == 0 { Err(hipErrorNoDevice) } else { body() }
-        .err()
-        .unwrap_or(hipSuccess);
+    let status = if state::device_count() == 0 {
+        Err(hipErrorNoDevice)
+    } else {
+        hook::traced(name, bytes, body)
+    }
+    .err()
+    .unwrap_or(hipSuccess);
     // HIP 6 keeps the last status; HIP 7 keeps the last real error until it is fetched.
     let keep = match release() {
         Release::Six => true,
@@ -177,10 +180,18 @@ exports! {
         give(out, || stream::inspect(on as usize, Call::GetId, |stream| stream.id))
     }
     fn hipStreamIsCapturing(on: hipStream_t, out: *mut hipStreamCaptureStatus) {
-        // The simulator has no call that begins a capture.
         give(out, || Ok(hipStreamCaptureStatusNone))?;
-        stream::inspect(on as usize, Call::IsCapturing, |_| ())
+        let capturing = stream::inspect(on as usize, Call::IsCapturing, |stream| stream.capture.is_some())?;
+        give(out, || Ok(if capturing { hipStreamCaptureStatusActive } else { hipStreamCaptureStatusNone }))
     }
+    fn hipStreamBeginCapture(on: hipStream_t, _mode: hipStreamCaptureMode) { graph::begin(on as usize) }
+    fn hipStreamEndCapture(on: hipStream_t, out: *mut hipGraph_t) { give(out, || Ok(graph::end(on as usize)? as _)) }
+    fn hipGraphInstantiateWithFlags(out: *mut hipGraphExec_t, captured: hipGraph_t, _flags: c_ulonglong) {
+        give(out, || Ok(graph::instantiate(captured as usize)? as _))
+    }
+    fn hipGraphLaunch(instance: hipGraphExec_t, on: hipStream_t) { graph::launch(instance as usize, on as usize) }
+    fn hipGraphExecDestroy(instance: hipGraphExec_t) { graph::destroy(instance as usize) }
+    fn hipGraphDestroy(captured: hipGraph_t) { graph::destroy(captured as usize) }
 
     fn hipEventCreate(out: *mut hipEvent_t) { give(out, || Ok(event::create(0)? as _)) }
     fn hipEventCreateWithFlags(out: *mut hipEvent_t, flags: c_uint) { give(out, || Ok(event::create(flags)? as _)) }

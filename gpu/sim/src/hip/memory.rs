@@ -117,6 +117,7 @@ pub fn device_address(host: usize) -> Status<usize> {
 pub unsafe fn copy(to: usize, from: usize, bytes: usize, stream: usize, wait: bool) -> Status {
     let mut state = state::lock();
     let key = state.resolve(stream, Call::Copy)?;
+    state.refuse_capture(key)?;
     if bytes == 0 {
         return Ok(());
     }
@@ -143,6 +144,7 @@ pub unsafe fn copy(to: usize, from: usize, bytes: usize, stream: usize, wait: bo
 pub fn fill(address: usize, value: u8, bytes: usize, stream: usize) -> Status {
     let mut state = state::lock();
     let key = state.resolve(stream, Call::Copy)?;
+    state.refuse_capture(key)?;
     if bytes > 0 {
         state.place_of(address, bytes)?.ok_or(hipErrorInvalidValue)?;
         // SAFETY: the range is inside an allocation, which is freed only after a drain.

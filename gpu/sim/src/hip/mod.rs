@@ -1,9 +1,11 @@
 //! The libamdhip64 stand-in.
-#![allow(non_upper_case_globals)]
+#![allow(non_snake_case, non_upper_case_globals)]
 
 mod engine;
 mod event;
 mod exports;
+mod graph;
+mod hook;
 mod memory;
 mod module;
 mod stale;

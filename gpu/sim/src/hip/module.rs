@@ -3,13 +3,20 @@
 use std::{
     ffi::{CStr, c_void},
     slice,
+    sync::Arc,
 };
 
 use parking_lot::Mutex;
 use streamgate_gpu::bindings::hip::*;
 use streamgate_kernels::HostKernel;
 
-use super::{Status, engine::Job, stale::Call, state, tools};
+use super::{
+    Status,
+    engine::{Job, Signal},
+    stale::Call,
+    state::{self, State},
+    tools,
+};
 use crate::tap::Work;
 
 pub const COPY_KERNEL: u64 = 1;
@@ -65,6 +72,39 @@ pub fn function(module: usize, name: &CStr) -> Status<usize> {
     Ok(handle_of(kernel))
 }
 
+pub fn known_kernel(handle: usize) -> Option<&'static HostKernel> {
+    FUNCTIONS.lock().iter().copied().find(|&kernel| handle_of(kernel) == handle)
+}
+
+/// A checked launch. Only [`launch`] makes one, and its caller vouches for the argument.
+#[derive(Clone)]
+pub struct Dispatch {
+    kernel: &'static HostKernel,
+    argument: Vec<u8>,
+    blocks: u32,
+    block: u32,
+}
+
+impl State {
+    /// Queues the kernel and returns its completion, or adds it to the graph being captured.
+    pub fn dispatch(&mut self, key: usize, dispatch: Dispatch) -> Option<Arc<Signal>> {
+        if let Some(graph) = self.streams[&key].capture {
+            self.graphs.entry(graph).or_default().push(dispatch);
+            return None;
+        }
+        let Dispatch { kernel, argument, blocks, block } = dispatch;
+        let work = Work::Dispatch {
+            queue: self.queue_id(key),
+            kernel: handle_of(kernel) as u64,
+            blocks,
+            block,
+        };
+        // SAFETY: see `Dispatch`.
+        let run = Box::new(move || unsafe { kernel.run(&argument, blocks) });
+        Some(self.enqueue(key, None, Some(Job { run, work })))
+    }
+}
+
 pub struct Launch {
     pub function: usize,
     pub blocks: [u32; 3],
@@ -79,9 +119,7 @@ pub struct Launch {
 /// # Safety
 /// The argument pointers must be as HIP documents them, and the addresses in the argument valid.
 pub unsafe fn launch(launch: &Launch) -> Status {
-    let known =
-        FUNCTIONS.lock().iter().copied().find(|&kernel| handle_of(kernel) == launch.function);
-    let kernel = known.ok_or(hipErrorInvalidHandle)?;
+    let kernel = known_kernel(launch.function).ok_or(hipErrorInvalidHandle)?;
     // SAFETY: the caller's promise.
     let argument = unsafe { argument(launch, kernel.argument_bytes()) }?;
     let threads =
@@ -102,22 +140,13 @@ pub unsafe fn launch(launch: &Launch) -> Status {
         let marker = state.enqueue(key, None, None);
         state.bind_event(launch.start_event, marker)?;
     }
-    let blocks = launch.blocks[0];
-    let job = Job {
-        // SAFETY: the caller's promise.
-        run: Box::new(move || unsafe { kernel.run(&argument, blocks) }),
-        work: Work::Dispatch {
-            queue: state.queue_id(key),
-            kernel: launch.function as u64,
-            blocks,
-            block: launch.block[0],
-        },
-    };
-    let signal = state.enqueue(key, None, Some(job));
-    if launch.stop_event != 0 {
-        state.bind_event(launch.stop_event, signal)?;
+    match state.dispatch(
+        key,
+        Dispatch { kernel, argument, blocks: launch.blocks[0], block: launch.block[0] },
+    ) {
+        Some(signal) if launch.stop_event != 0 => state.bind_event(launch.stop_event, signal),
+        _ => Ok(()),
     }
-    Ok(())
 }
 
 /// Copies the kernel's one argument from `parameters`, or from `extra`, which is exactly

@@ -1,6 +1,6 @@
 //! The runtime's state, and its devices with their pools of hardware queues.
 //!
-//! One lock guards it all. Nothing waits for a signal, or calls a tool, while holding that lock.
+//! One lock guards it all. Nothing waits for a signal while holding it.
 
 use std::{
     cell::Cell,
@@ -17,6 +17,7 @@ use super::{
     engine::{Engine, Signal},
     event::Event,
     memory::Allocation,
+    module::Dispatch,
     stream::Stream,
 };
 
@@ -33,6 +34,9 @@ pub struct State {
     pub events: HashMap<usize, Event>,
     pub allocations: BTreeMap<usize, Allocation>,
     pub queues_made: u64,
+    /// Graphs and their instances, by handle.
+    pub graphs: HashMap<usize, Vec<Dispatch>>,
+    pub graphs_made: usize,
 }
 
 #[derive(Default)]

@@ -23,6 +23,8 @@ pub struct Stream {
     queue: usize,
     /// The completion of its newest packet.
     pub tail: Option<Arc<Signal>>,
+    /// The graph that it is being captured into.
+    pub capture: Option<usize>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -58,6 +60,7 @@ impl State {
             kind,
             queue: self.acquire_queue(device),
             tail: None,
+            capture: None,
         };
         self.streams_made += 1;
         self.streams.insert(handle, stream);
@@ -117,8 +120,9 @@ impl State {
         let mut after = self.predecessors(key);
         after.extend(also_after);
         let stream = self.streams.get_mut(&key).expect("the key is resolved");
-        let signal =
-            self.devices[stream.device as usize].queues[stream.queue].engine.submit(after, job);
+        let signal = self.devices[stream.device as usize].queues[stream.queue]
+            .engine
+            .submit(stream.id, after, job);
         stream.tail.insert(signal).clone()
     }
 
@@ -128,7 +132,7 @@ impl State {
         let stream = self.streams.get_mut(&key).expect("the key is resolved");
         let engine = self.devices[stream.device as usize].copy_engines[usize::from(to_device)]
             .get_or_insert_with(|| Engine::start("sim-sdma".into(), stream.device));
-        stream.tail.insert(engine.submit(after, Some(job))).clone()
+        stream.tail.insert(engine.submit(stream.id, after, Some(job))).clone()
     }
 }
 
@@ -165,6 +169,7 @@ pub fn destroy(handle: usize) -> Status {
 fn pending(handle: usize, call: Call) -> Status<Vec<Arc<Signal>>> {
     let mut state = state::lock();
     let key = state.resolve(handle, call)?;
+    state.refuse_capture(key)?;
     Ok(match &state.streams[&key] {
         Stream { kind: Kind::Null, .. } => state.predecessors(key),
         stream => stream.tail.iter().cloned().collect(),

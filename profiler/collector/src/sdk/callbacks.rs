@@ -8,22 +8,15 @@ use std::{
 };
 
 use parking_lot::Mutex;
-use streamgate_gpu::{bindings::hip, loader};
+use streamgate_gpu::loader;
 use streamgate_trace::{GpuEvent, GpuKind, Row, Span};
 
 use super::{
     bindings::*,
-    layout::{
-        CallbackRecordV0, CallbackRecordV1, Dispatch, KernelSymbol, MemoryCopy, STREAM_OFFSETS,
-    },
+    layout::{CallbackRecordV0, CallbackRecordV1, Dispatch, KernelSymbol, MemoryCopy, OFFSETS},
     tool::{self, Tool},
 };
-use crate::{
-    Source, field,
-    recording::{self, Intent},
-};
-
-const PER_THREAD_STREAM: u64 = 2;
+use crate::{Source, field, recording};
 
 static KERNEL_NAMES: Mutex<BTreeMap<u64, String>> = Mutex::new(BTreeMap::new());
 
@@ -78,37 +71,12 @@ unsafe fn on_callback(
         if entering {
             let name = tool.operations.get(&operation).map_or("unknown HIP call", String::as_str);
             // SAFETY: the payload holds the arguments of the call with this name.
-            let (stream, intent) = unsafe { arguments(name, payload) };
+            let (stream, intent) = unsafe { OFFSETS.read(name, payload) };
             recording::enter(name, correlation, stream, intent, tool.now());
         } else {
             recording::exit(tool.now());
         }
     }
-}
-
-unsafe fn arguments(name: &str, payload: *const c_void) -> (Option<u64>, Intent) {
-    let plain = name.strip_suffix("_spt").unwrap_or(name);
-    let mut intent = Intent::of(plain);
-    let offset = STREAM_OFFSETS.iter().find(|(call, _)| *call == plain).map(|&(_, offset)| offset);
-    // SAFETY: the offsets are from the SDK's header, for this very call.
-    let stream = unsafe {
-        if plain == "hipMemcpyAsync" {
-            let direction = match field(payload, KIND_IN_hipMemcpyAsync) {
-                hip::hipMemcpyHostToDevice => "HtoD",
-                hip::hipMemcpyDeviceToHost => "DtoH",
-                hip::hipMemcpyDeviceToDevice => "DtoD",
-                _ => "Unknown",
-            };
-            intent =
-                Intent::Copy { direction, bytes: Some(field(payload, BYTES_IN_hipMemcpyAsync)) };
-        }
-        offset.map(|offset| field::<u64>(payload, offset))
-    };
-    let stream = stream.or(intent.implied_stream(plain));
-    (
-        stream.map(|handle| if plain != name && handle <= 1 { PER_THREAD_STREAM } else { handle }),
-        intent,
-    )
 }
 
 pub unsafe extern "C" fn on_records(

@@ -6,6 +6,7 @@
 use std::{ffi::c_void, mem::offset_of};
 
 use super::bindings::*;
+use crate::hip_calls::{Offsets, offsets};
 
 /// The callback record of 0.x, whose correlation id has no ancestor. It is passed by value.
 #[repr(C)]
@@ -28,29 +29,7 @@ pub type Dispatch = rocprofiler_buffer_tracing_kernel_dispatch_record_t;
 pub type MemoryCopy = rocprofiler_buffer_tracing_memory_copy_record_t;
 pub type KernelSymbol = rocprofiler_callback_tracing_code_object_kernel_symbol_register_data_t;
 
-/// The calls that take a stream, and where it is in their payload.
-pub const STREAM_OFFSETS: &[(&str, u32)] = &[
-    ("hipLaunchKernel", STREAM_IN_hipLaunchKernel),
-    ("hipExtLaunchKernel", STREAM_IN_hipExtLaunchKernel),
-    ("hipLaunchCooperativeKernel", STREAM_IN_hipLaunchCooperativeKernel),
-    ("hipModuleLaunchKernel", STREAM_IN_hipModuleLaunchKernel),
-    ("hipModuleLaunchCooperativeKernel", STREAM_IN_hipModuleLaunchCooperativeKernel),
-    ("hipExtModuleLaunchKernel", STREAM_IN_hipExtModuleLaunchKernel),
-    ("hipGraphLaunch", STREAM_IN_hipGraphLaunch),
-    ("hipMemcpyAsync", STREAM_IN_hipMemcpyAsync),
-    ("hipMemcpyWithStream", STREAM_IN_hipMemcpyWithStream),
-    ("hipMemcpyPeerAsync", STREAM_IN_hipMemcpyPeerAsync),
-    ("hipMemcpyHtoDAsync", STREAM_IN_hipMemcpyHtoDAsync),
-    ("hipMemcpyDtoHAsync", STREAM_IN_hipMemcpyDtoHAsync),
-    ("hipMemcpyDtoDAsync", STREAM_IN_hipMemcpyDtoDAsync),
-    ("hipMemsetAsync", STREAM_IN_hipMemsetAsync),
-    ("hipMemsetD8Async", STREAM_IN_hipMemsetD8Async),
-    ("hipMemsetD16Async", STREAM_IN_hipMemsetD16Async),
-    ("hipMemsetD32Async", STREAM_IN_hipMemsetD32Async),
-    ("hipEventRecord", STREAM_IN_hipEventRecord),
-    ("hipStreamWaitEvent", STREAM_IN_hipStreamWaitEvent),
-    ("hipStreamDestroy", STREAM_IN_hipStreamDestroy),
-];
+pub const OFFSETS: Offsets = offsets!();
 
 macro_rules! assert_layout {
     ($type:ty $(= $size:literal)?: $($($field:ident).+ = $offset:literal),*) => {

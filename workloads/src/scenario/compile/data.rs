@@ -6,7 +6,7 @@ use super::{Checked, Compiler};
 use crate::{
     journal::Signature,
     scenario::{
-        format::{Kernel, Step},
+        format::Kernel,
         order::{Race, Uses},
         program::{Collective, Op, StreamId, Values, rank_seed},
     },
@@ -28,7 +28,7 @@ impl Compiler {
     }
 
     /// Two arrays of one length, and of one type unless the step converts.
-    fn pair(&self, from: &str, to: &str, converts: bool) -> Checked<(usize, usize)> {
+    pub fn pair(&self, from: &str, to: &str, converts: bool) -> Checked<(usize, usize)> {
         let ids = (self.array(from)?, self.array(to)?);
         let (source, target) = (&self.arrays[ids.0], &self.arrays[ids.1]);
         if source.elements != target.elements || (source.dtype != target.dtype && !converts) {
@@ -88,6 +88,7 @@ impl Compiler {
             self.arrays.push(array);
         } else {
             self.arrays[buffer] = array;
+            self.graphs.retain(|_, (_, captured)| ![captured.from, captured.to].contains(&buffer));
         }
         Ok(Op::Allocate { buffer, dtype, elements })
     }
@@ -136,58 +137,17 @@ impl Compiler {
         })
     }
 
-    pub fn group(&mut self, steps: &[Step]) -> Checked<Op> {
-        let mut collectives: Vec<Collective> = Vec::new();
-        for step in steps {
-            let Step::Collective { stream, comm, from, to } = step else {
-                return Err(format!("a group holds collectives only, not `{step}`"));
-            };
-            if *comm >= self.communicators.len() {
-                return Err(format!(
-                    "there is no communicator {comm}; they count from 0, and `communicators` is {}",
-                    self.communicators.len()
-                ));
-            }
-            let (stream, (from, to)) = (self.live(stream)?, self.pair(from, to, false)?);
-            if collectives
-                .iter()
-                .any(|other| other.to == from || other.to == to || other.from == to)
-            {
-                return Err("a group's collectives run together, so none may use an array that another writes".into());
-            }
-            collectives.push(Collective { stream, comm: *comm, from, to });
-        }
-        if collectives.is_empty() {
-            return Err("the group is empty".into());
-        }
-
-        // A communicator's part of a group starts after all its streams, and they all follow it.
-        self.join_communicators(&collectives);
-        for &Collective { stream, from, to, .. } in &collectives {
-            let source = &self.arrays[from];
-            let total = source
-                .values
-                .iter()
-                .cloned()
-                .reduce(|total, next| add(&total, &next))
-                .unwrap_or_default();
-            self.program.reduced_bytes += (source.elements * source.dtype.bytes()) as u64;
-            self.compute(stream, Some(from), to, vec![total; self.ranks as usize])?;
-        }
-        self.join_communicators(&collectives);
-        let firsts = collectives
+    /// Adds a sum over all ranks to its stream.
+    pub fn reduce(&mut self, Collective { stream, from, to, .. }: Collective) -> Checked<()> {
+        let source = &self.arrays[from];
+        let total = source
+            .values
             .iter()
-            .filter(|one| std::mem::take(&mut self.communicators[one.comm].after_destroy));
-        Ok(Op::Group { after_destroy: firsts.count() > 0, collectives })
-    }
-
-    fn join_communicators(&mut self, collectives: &[Collective]) {
-        for one in collectives {
-            self.communicators[one.comm].clock.join(&self.streams[one.stream].clock);
-        }
-        for one in collectives {
-            self.streams[one.stream].clock.join(&self.communicators[one.comm].clock);
-        }
+            .cloned()
+            .reduce(|total, next| add(&total, &next))
+            .unwrap_or_default();
+        self.program.reduced_bytes += (source.elements * source.dtype.bytes()) as u64;
+        self.compute(stream, Some(from), to, vec![total; self.ranks as usize])
     }
 
     pub fn check(&mut self, name: &str, signature: Option<Signature>) -> Checked<Op> {

@@ -2,10 +2,14 @@
 //!
 //! A scenario with a race, a deadlock or an inexact sum would fail on a sound stack.
 
+mod collectives;
 mod data;
 mod streams;
 
-use std::{collections::HashMap, rc::Rc};
+use std::{
+    collections::{HashMap, HashSet},
+    rc::Rc,
+};
 
 use self::{
     data::Array,
@@ -15,7 +19,7 @@ use super::{
     Scenario,
     format::{NULL_STREAM, Step},
     order::Clock,
-    program::{Expectation, NULL, Op, Program, StreamId},
+    program::{Collective, Expectation, NULL, Op, Program, StreamId},
 };
 
 const MOST_STEPS: usize = 1_000_000;
@@ -41,7 +45,12 @@ struct Compiler {
     events: HashMap<String, (usize, Clock)>,
     /// By the name of the held stream.
     holds: HashMap<String, ActiveHold>,
+    /// Pairs of a stream and a held stream that a step proves independent.
+    independent: HashSet<(StreamId, StreamId)>,
     communicators: Vec<Communicator>,
+    /// The graphs whose arrays and communicator still exist, each with its number.
+    graphs: HashMap<String, (usize, Collective)>,
+    captures: usize,
     /// The work that the host has waited for.
     host: Clock,
     fills: u32,
@@ -70,7 +79,9 @@ impl Scenario {
         }
         let communicators = vec![Communicator::default(); self.communicators];
         let mut compiler = Compiler { ranks, communicators, ..Compiler::default() };
-        assert_eq!(compiler.add_stream(NULL_STREAM, false), NULL);
+        assert_eq!(compiler.add_stream(NULL_STREAM, None, false), NULL);
+        compiler.program.destroy_may_settle =
+            self.control.as_ref().is_some_and(|control| control.unless_destroy_blocks);
         compiler.steps(&label(&self.steps, "step "))?;
         if let Some(name) = compiler.holds.keys().min() {
             return refuse(format!("the hold on `{name}` is never released"));
@@ -133,7 +144,9 @@ impl Compiler {
             Step::Buffers { names, dtype, elements } => {
                 return names.iter().map(|name| self.allocate(name, *dtype, *elements)).collect();
             }
-            Step::Create { stream, handle_of } => self.create(stream, handle_of.as_deref())?,
+            Step::Create { stream, handle_of, kind } => {
+                self.create(stream, handle_of.as_deref(), *kind)?
+            }
             Step::Destroy { stream } => self.destroy(stream)?,
             Step::Launch { stream, kernel, from, to } => {
                 self.launch(stream, *kernel, from.as_deref(), to)?
@@ -141,6 +154,11 @@ impl Compiler {
             Step::Copy { stream, from, to } => self.copy(stream, from, to)?,
             Step::Collective { .. } => self.group(std::slice::from_ref(step))?,
             Step::Group { steps } => self.group(steps)?,
+            Step::Remake { comm } => self.remake(*comm)?,
+            Step::Capture { stream, graph, comm, from, to } => {
+                self.capture(graph, self.collective(stream, *comm, from, to)?)?
+            }
+            Step::Replay { stream, graph } => self.replay(stream, graph)?,
             Step::Record { stream, event } => self.record(stream, event)?,
             Step::Wait { stream, event } => self.wait(stream, event)?,
             Step::Sync { stream } => self.sync(stream.as_deref())?,

@@ -2,6 +2,7 @@
 
 use super::{Checked, Compiler};
 use crate::scenario::{
+    format::StreamKind,
     order::{Clock, Moment},
     program::{Expectation, NULL, Op, StreamId},
 };
@@ -24,11 +25,17 @@ pub struct ActiveHold {
 }
 
 impl Compiler {
-    pub fn add_stream(&mut self, name: &str, replaceable: bool) -> StreamId {
+    pub fn add_stream(
+        &mut self,
+        name: &str,
+        kind: Option<StreamKind>,
+        replaceable: bool,
+    ) -> StreamId {
         let id = self.streams.len();
         self.streams.push(StreamState { live: true, replaceable, clock: Clock::default() });
         self.stream_ids.insert(name.into(), id);
         self.program.stream_names.push(name.into());
+        self.program.stream_kinds.push(kind);
         id
     }
 
@@ -57,15 +64,37 @@ impl Compiler {
         }
     }
 
+    pub fn is_per_thread(&self, id: StreamId) -> bool {
+        self.program.stream_kinds[id] == Some(StreamKind::PerThread)
+    }
+
     /// Adds a piece of work to a stream.
     pub fn enqueue(&mut self, id: StreamId) -> Moment {
+        // The null stream and per-thread streams wait for each other.
+        let is_partner = |other| {
+            if id == NULL {
+                self.is_per_thread(other)
+            } else {
+                other == NULL && self.is_per_thread(id)
+            }
+        };
+        let partners: Vec<Clock> = (0..self.streams.len())
+            .filter(|&other| is_partner(other))
+            .map(|other| self.streams[other].clock.clone())
+            .collect();
         let stream = &mut self.streams[id];
+        partners.iter().for_each(|clock| stream.clock.join(clock));
         stream.replaceable = false;
         stream.clock.join(&self.host);
         stream.clock.advance(id)
     }
 
-    pub fn create(&mut self, name: &str, handle_of: Option<&str>) -> Checked<Op> {
+    pub fn create(
+        &mut self,
+        name: &str,
+        handle_of: Option<&str>,
+        kind: Option<StreamKind>,
+    ) -> Checked<Op> {
         if self.live(name).is_ok() || self.holds.contains_key(name) {
             return Err(format!("stream `{name}` exists already, or is still held"));
         }
@@ -73,13 +102,20 @@ impl Compiler {
             return Err(format!("a scenario can create {MOST_STREAMS} streams at most"));
         }
         let handle_of = handle_of.map(|other| self.destroyed(other)).transpose()?;
-        Ok(Op::Create { stream: self.add_stream(name, handle_of.is_none()), handle_of })
+        let per_thread = kind == Some(StreamKind::PerThread);
+        if per_thread && handle_of.is_some() {
+            return Err("a per-thread stream has a fixed handle".into());
+        }
+        Ok(Op::Create {
+            stream: self.add_stream(name, kind, handle_of.is_none() && !per_thread),
+            handle_of,
+        })
     }
 
     pub fn destroy(&mut self, name: &str) -> Checked<Op> {
         let stream = self.live(name)?;
-        if stream == NULL {
-            return Err("the null stream cannot be destroyed".into());
+        if stream == NULL || self.is_per_thread(stream) {
+            return Err("the null stream and per-thread streams cannot be destroyed".into());
         }
         self.streams[stream].live = false;
         self.communicators.iter_mut().for_each(|communicator| communicator.after_destroy = true);
@@ -161,10 +197,16 @@ impl Compiler {
         Ok(Op::Release { hold })
     }
 
-    pub fn prove_independent(&mut self, stream: &str, hold: &str) -> Checked<Op> {
-        let (stream, hold) = (self.live(stream)?, self.active_hold(hold)?.index);
+    pub fn prove_independent(&mut self, name: &str, held: &str) -> Checked<Op> {
+        let (stream, hold) = (self.live(name)?, self.active_hold(held)?.index);
         self.not_behind_a_hold(&self.streams[stream].clock)?;
-        Ok(Op::ProveIndependent { stream, hold, replaceable: self.streams[stream].replaceable })
+        self.independent.insert((stream, self.known(held)?));
+        // A later replacement would undo this proof.
+        Ok(Op::ProveIndependent {
+            stream,
+            hold,
+            replaceable: std::mem::take(&mut self.streams[stream].replaceable),
+        })
     }
 
     pub fn watch(&mut self, name: &str, held: &str, expectation: Expectation) -> Checked<Op> {
@@ -174,6 +216,11 @@ impl Compiler {
             self.not_behind_a_hold(clock)?;
         } else if !clock.follows(hold.moment) {
             return Err(format!("nothing orders stream `{name}` after the hold on `{held}`"));
+        }
+        if !self.independent.contains(&(stream, self.known(held)?)) {
+            return Err(format!(
+                "no `prove-independent` step has shown that `{name}` and `{held}` are on different hardware queues"
+            ));
         }
         Ok(Op::Watch { stream, hold: hold.index, expectation })
     }

@@ -1,27 +1,31 @@
 //! Runs one case on one stack, and makes a cell of what happened.
 
+mod conformance;
+mod cost;
+mod rows;
+
 use std::{
     fs,
     path::{Path, PathBuf},
     time::{Duration, Instant},
 };
 
-use streamgate_reports::{self as reports, Cell, Outcome};
-use streamgate_workloads::{Job, Workload, identity::Loaded, scenario::Scenario};
+use streamgate_reports::{self as reports, Cell, Evidence, Outcome};
+use streamgate_workloads::{Workload, identity::Loaded, scenario::Scenario};
 
 use crate::{
     cases::{Case, Selected},
     cli::{Tuning, shell_line},
     error::{Context, Result},
-    judge::{self, Judgement, Problem, rows::Rows},
+    judge::{self, Judgement, Problem},
     launch::{Finished, Launch, Launcher},
     output::Output,
     stack::{Library, Platform, is_stand_in},
 };
 
 /// A real library takes a minute or more to start on eight GPUs.
-const DEADLINE_ON_HARDWARE: Duration = Duration::from_secs(300);
-const DEADLINE_ELSEWHERE: Duration = Duration::from_secs(60);
+const DEADLINE: Duration = Duration::from_secs(300);
+const DEADLINE_WHEN_SIMULATED: Duration = Duration::from_secs(60);
 /// The deadline grows as if the data were reduced this slowly, in bytes a second.
 const SLOWEST_RATE: u64 = 10 << 20;
 
@@ -68,6 +72,8 @@ impl Trial<'_> {
                 own_control = self.rows(&finished.job, &mut judgement, &mut cell, output)?;
             }
             judgement
+        } else if let Case::Runtime(topic) = case {
+            self.conformance(topic, &folder, &mut cell)?
         } else {
             self.cost(&folder, &mut cell)?
         };
@@ -119,6 +125,8 @@ impl Trial<'_> {
             ("--target", Some(runtime.target.to_string())),
             ("--rocm", runtime.is_tree.then(|| runtime.label.clone())),
             ("--rccl", Some(self.library.label.clone())),
+            ("--virtual-gpus", runtime.device.as_ref().map(|device| device.gpus.to_string())),
+            ("--virtual-chip", runtime.device.as_ref().map(|device| device.chip.clone())),
             ("--ranks", text(tuning.ranks)),
             ("--gpus-per-process", text(tuning.gpus_per_process)),
             ("--timeout", text(tuning.timeout.map(|time| time.as_secs_f64()))),
@@ -143,7 +151,14 @@ impl Trial<'_> {
         let too_few = (each > devices).then(|| {
             format!("--gpus-per-process {each} needs that many GPUs, and {devices} are visible")
         });
-        let skip = || self.platform.cannot_express(self.library).or(too_few).map(Problem::Skip);
+        let uses_library = !matches!(self.selected.case, Case::Runtime(_));
+        let skip = || {
+            self.platform
+                .cannot_express(self.library)
+                .filter(|_| uses_library)
+                .or(too_few)
+                .map(Problem::Skip)
+        };
         self.platform.problem.clone().map(Problem::NoVerdict).or_else(skip)
     }
 
@@ -154,19 +169,23 @@ impl Trial<'_> {
         folder: &Path,
     ) -> Result<(Judgement, Finished)> {
         let (ranks, gpus_per_process) = self.selected.case.layout(self.tuning);
-        let base =
-            if self.platform.is_hardware() { DEADLINE_ON_HARDWARE } else { DEADLINE_ELSEWHERE };
+        let base = if self.platform.evidence == Some(Evidence::Simulated) {
+            DEADLINE_WHEN_SIMULATED
+        } else {
+            DEADLINE
+        };
         let usual =
             base + Duration::from_secs(reduced_bytes.saturating_mul(ranks.into()) / SLOWEST_RATE);
+        let asks_runtime = matches!(workload, Workload::Ask(_));
         let launch = Launch {
             platform: self.platform,
-            library: Some(self.library),
+            library: Some(self.library).filter(|_| !asks_runtime),
             workload,
             ranks,
             gpus_per_process,
             folder,
             deadline: self.tuning.timeout.unwrap_or(usual),
-            core_dumps: !self.control,
+            core_dumps: !self.control && !asks_runtime,
         };
         let finished = self.launcher.run(&launch)?;
         for process in &finished.processes {
@@ -190,77 +209,22 @@ impl Trial<'_> {
         Ok(self.launch(Workload::Scenario(scenario), reduced_bytes, folder)?.0)
     }
 
-    /// Judges the rows of a run whose data was right, and returns its control.
-    fn rows(
-        &self,
-        job: &Job,
-        judgement: &mut Judgement,
-        cell: &mut Cell,
-        output: &mut Output,
-    ) -> Result<Option<Cell>> {
-        let rows =
-            match judgement.untraced.clone().map_or_else(|| judge::rows::check(job, None), Err) {
-                Ok(rows) => rows,
-                Err(reason) => {
-                    judgement.set(Problem::NoVerdict(format!(
-                        "the gradients are right, but the rows were not proved: {reason}"
-                    )));
-                    return Ok(None);
-                }
-            };
-        let (mut control, folder) = Trial { control: true, ..*self }.blank(output)?;
-        let mut misattributed = Judgement { notes: Vec::new(), ..judgement.clone() };
-        let apply = |rows: Rows, judgement: &mut Judgement, cell: &mut Cell| {
-            match rows.problem() {
-                Some(problem) => judgement.set(problem),
-                None => judgement.notes.push(format!(
-                    "all {} issued events are in the traces, each on its stream's row",
-                    rows.events()
-                )),
-            }
-            cell.rows = rows.counts;
-            (cell.attribution, cell.trace_source) = (Some(rows.attribution), Some(rows.source));
-        };
-        apply(rows, judgement, cell);
-        control.as_expected = Some(false);
-        match judge::rows::check(job, Some(&folder)) {
-            Ok(rows) => {
-                control.as_expected = Some(rows.all_misplaced());
-                apply(rows, &mut misattributed, &mut control);
-            }
-            Err(reason) => misattributed.set(Problem::NoVerdict(reason)),
-        }
-        self.fill(&mut control, &misattributed);
-        Ok(Some(control))
-    }
-
-    fn cost(&self, folder: &Path, cell: &mut Cell) -> Result<Judgement> {
-        let (timed, finished) = self.launch(Workload::LaunchCost { traced: false }, 0, folder)?;
-        if timed.outcome != Outcome::Pass {
-            return Ok(timed);
-        }
-        let cost = cell.cost.insert(judge::cost::times(&finished));
-        let (mut traced, finished) =
-            self.launch(Workload::LaunchCost { traced: true }, 0, folder)?;
-        if traced.outcome == Outcome::Pass {
-            match traced.untraced.clone().map_or_else(|| judge::cost::calls(&finished.job), Err) {
-                Ok(calls) => cost.calls = Some(calls),
-                Err(reason) => traced.notes.push(format!("calls were not counted: {reason}")),
-            }
-        }
-        Ok(traced)
-    }
-
     fn fill(&self, cell: &mut Cell, judgement: &Judgement) {
         let passed = judgement.outcome == Outcome::Pass;
         cell.outcome = judgement.outcome;
         cell.signature.clone_from(&judgement.signature);
         cell.detail = if passed {
-            "every rank ran the intended libraries, and every check held".into()
+            let what = match self.selected.case {
+                Case::Runtime(_) => "every question was answered",
+                _ if judgement.data_unchecked => "no defect showed, but the data was not checked",
+                _ => "every check held",
+            };
+            format!("every rank ran the intended libraries, and {what}")
         } else {
             judgement.detail.clone()
         };
         cell.notes.clone_from(&judgement.notes);
+        cell.data_unchecked = judgement.data_unchecked;
         // Where no rank got far enough to tell, the probe's process is the witness.
         cell.evidence = judgement.evidence.or(self.platform.evidence);
         cell.devices =

@@ -1,0 +1,61 @@
+//! Work that was captured from a stream, to be replayed.
+
+use crate::{Result, Runtime, Stream, driver::Handle};
+
+/// A captured graph.
+pub struct Graph {
+    runtime: Runtime,
+    handle: Handle,
+}
+
+impl Stream {
+    /// From here until [`Stream::end_capture`], work on the stream is noted and not run.
+    pub fn begin_capture(&self) -> Result<()> {
+        // SAFETY: the handle is live while `self` is.
+        unsafe { self.runtime.0.begin_capture(self.handle) }
+    }
+
+    /// What was noted.
+    pub fn end_capture(&self) -> Result<Graph> {
+        // SAFETY: the handle is live while `self` is.
+        Ok(Graph {
+            runtime: self.runtime,
+            handle: unsafe { self.runtime.0.end_capture(self.handle) }?,
+        })
+    }
+}
+
+impl Graph {
+    /// Instantiates the graph and launches it on `stream`.
+    ///
+    /// # Safety
+    /// All memory and communicators that the captured work uses must still exist.
+    pub unsafe fn launch(&self, stream: &Stream) -> Result<Replay> {
+        // SAFETY: the handles are live, and the rest is the caller's promise.
+        unsafe {
+            let replay =
+                Replay { runtime: self.runtime, handle: self.runtime.0.instantiate(self.handle)? };
+            self.runtime.0.launch_graph(replay.handle, stream.handle).map(|()| replay)
+        }
+    }
+}
+
+impl Drop for Graph {
+    fn drop(&mut self) {
+        // SAFETY: the handle is ours.
+        let _ = unsafe { self.runtime.0.destroy_graph(self.handle) };
+    }
+}
+
+/// A launched instance of a graph. Keep it until its work has ended.
+pub struct Replay {
+    runtime: Runtime,
+    handle: Handle,
+}
+
+impl Drop for Replay {
+    fn drop(&mut self) {
+        // SAFETY: the handle is ours.
+        let _ = unsafe { self.runtime.0.destroy_instance(self.handle) };
+    }
+}

@@ -1,0 +1,54 @@
+//! Which GPUs to present.
+
+use std::{env, sync::LazyLock};
+
+use crate::log;
+
+pub const MOST_GPUS: u32 = 8;
+pub const FIRMWARE_VERSION: u32 = 177;
+pub const XGMI_WEIGHT: u32 = 15;
+
+pub struct Chip {
+    name: &'static str,
+    pub target_version: u32,
+    pub pci_id: u32,
+    pub dies: u32,
+    pub lds_kib: u32,
+}
+
+const CHIPS: [Chip; 3] = [
+    Chip { name: "gfx90a", target_version: 90010, pci_id: 0x740f, dies: 1, lds_kib: 64 },
+    Chip { name: "gfx942", target_version: 90402, pci_id: 0x74a1, dies: 8, lds_kib: 64 },
+    Chip { name: "gfx950", target_version: 90500, pci_id: 0x75a0, dies: 8, lds_kib: 160 },
+];
+
+pub fn gpus() -> u32 {
+    static GPUS: LazyLock<u32> = LazyLock::new(|| {
+        let text = env::var("STREAMGATE_VIRTUAL_GPUS").unwrap_or("4".into());
+        let count = text.parse().ok().filter(|count| (1..=MOST_GPUS).contains(count));
+        count.unwrap_or_else(|| {
+            log::give_up(&format!("STREAMGATE_VIRTUAL_GPUS={text}; it presents 1 to {MOST_GPUS}"))
+        })
+    });
+    *GPUS
+}
+
+pub fn chip() -> &'static Chip {
+    let name = env::var("STREAMGATE_VIRTUAL_CHIP").unwrap_or("gfx942".into());
+    let chip = CHIPS.iter().find(|chip| chip.name == name);
+    chip.unwrap_or_else(|| {
+        log::give_up(&format!(
+            "STREAMGATE_VIRTUAL_CHIP={name}; it presents gfx90a, gfx942 or gfx950"
+        ))
+    })
+}
+
+/// The driver's id for the GPU at this topology node. Node 0 is the CPU.
+pub fn gpu_id(node: u32) -> u32 {
+    1000 + node
+}
+
+/// The PCI bus of the GPU at this node.
+pub fn bus(node: u32) -> u32 {
+    node << 4
+}

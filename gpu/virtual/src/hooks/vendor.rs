@@ -1,0 +1,98 @@
+//! The calls into libdrm and rocm_smi that would reach a driver, and the one that names kernels.
+
+use std::{
+    ffi::{c_char, c_int, c_ulong, c_void},
+    mem,
+};
+
+use super::system::{hooks, open_device};
+use crate::{
+    GPU_KILOHERTZ,
+    config::{self, FIRMWARE_VERSION, XGMI_WEIGHT},
+    dispatch, log,
+};
+
+/// `struct amdgpu_gpu_info`, in 32-bit words, and the two of them that the runtime reads.
+const GPU_INFO_WORDS: usize = 104;
+const FAMILY_WORD: usize = 3;
+const COUNTER_RATE_WORD: usize = 18;
+const FAMILY_AI: u32 = 141;
+
+const RSMI_LINK_XGMI: c_int = 2;
+
+const SYMBOL_NAME_LENGTH: u32 = 1;
+const SYMBOL_NAME: u32 = 2;
+const SYMBOL_KERNEL_OBJECT: u32 = 22;
+
+/// `rsmi_version_t`.
+#[repr(C)]
+struct SmiVersion {
+    numbers: [u32; 3],
+    build: *const c_char,
+}
+
+unsafe fn give<T>(out: *mut T, value: T) -> c_int {
+    // SAFETY: see the parent module's contract.
+    unsafe { out.write(value) };
+    0
+}
+
+hooks! {
+    fn [virtual_drmOpenRender](_minor: c_int) -> c_int { open_device() }
+    fn [virtual_drmClose](file: c_int) -> c_int { libc::close(file) }
+    fn [virtual_drmCommandWriteRead](_file: c_int, _command: c_ulong, _data: *mut c_void, _bytes: c_ulong) -> c_int { -libc::EINVAL }
+
+    // A device's handle is its file descriptor.
+    fn [virtual_amdgpu_device_initialize](file: c_int, major: *mut u32, minor: *mut u32, handle: *mut usize) -> c_int {
+        give(major, 3) | give(minor, 60) | give(handle, file as usize)
+    }
+    fn [virtual_amdgpu_device_deinitialize](_handle: usize) -> c_int { 0 }
+    fn [virtual_amdgpu_device_get_fd](_handle: usize) -> c_int { open_device() }
+    fn [virtual_amdgpu_get_marketing_name](_handle: usize) -> *const c_char { c"virtual GPU".as_ptr() }
+    fn [virtual_amdgpu_query_gpu_info](_handle: usize, out: *mut [u32; GPU_INFO_WORDS]) -> c_int {
+        let mut info = [0; GPU_INFO_WORDS];
+        (info[FAMILY_WORD], info[COUNTER_RATE_WORD]) = (FAMILY_AI, GPU_KILOHERTZ);
+        give(out, info)
+    }
+
+    fn [virtual_rsmi_init](_flags: u64) -> c_int { 0 }
+    fn [virtual_rsmi_version_get](out: *mut SmiVersion) -> c_int { give(out, SmiVersion { numbers: [7, 0, 0], build: c"0".as_ptr() }) }
+    fn [virtual_rsmi_num_monitor_devices](out: *mut u32) -> c_int { give(out, config::gpus()) }
+    fn [virtual_rsmi_dev_pci_id_get](gpu: u32, out: *mut u64) -> c_int { give(out, u64::from(config::bus(gpu + 1)) << 8) }
+    fn [virtual_rsmi_dev_firmware_version_get](_gpu: u32, _block: c_int, out: *mut u64) -> c_int { give(out, FIRMWARE_VERSION.into()) }
+    fn [virtual_rsmi_topo_get_link_type](_from: u32, _to: u32, hops: *mut u64, kind: *mut c_int) -> c_int {
+        give(hops, 1) | give(kind, RSMI_LINK_XGMI)
+    }
+    fn [virtual_rsmi_topo_get_link_weight](_from: u32, _to: u32, out: *mut u64) -> c_int { give(out, XGMI_WEIGHT.into()) }
+
+    // A dispatch gives only a descriptor's address. HIP asks for that here, where the name is known.
+    fn [virtual_hsa_executable_symbol_get_info](symbol: u64, attribute: u32, out: *mut c_void) -> u32 {
+        let real = hsa_symbol_info();
+        let status = real(symbol, attribute, out);
+        let mut length = 0u32;
+        if status == 0 && attribute == SYMBOL_KERNEL_OBJECT && real(symbol, SYMBOL_NAME_LENGTH, (&raw mut length).cast()) == 0 {
+            let mut name = vec![0u8; length as usize + 1];
+            real(symbol, SYMBOL_NAME, name.as_mut_ptr().cast());
+            dispatch::learn(*out.cast::<u64>(), &name[..length as usize]);
+        }
+        status
+    }
+}
+
+type SymbolInfo = unsafe extern "C" fn(u64, u32, *mut c_void) -> u32;
+
+/// `RTLD_NEXT` does not reach a runtime that came in through a plugin, as under Python.
+fn hsa_symbol_info() -> SymbolInfo {
+    let name = c"hsa_executable_symbol_get_info".as_ptr();
+    // SAFETY: the strings are C strings, and the symbol has this type in every HSA runtime.
+    let found = unsafe {
+        let loaded =
+            || libc::dlopen(c"libhsa-runtime64.so.1".as_ptr(), libc::RTLD_NOW | libc::RTLD_NOLOAD);
+        let next = Some(libc::dlsym(libc::RTLD_NEXT, name)).filter(|next| !next.is_null());
+        let address = next.or_else(|| {
+            Some(loaded()).filter(|hsa| !hsa.is_null()).map(|hsa| libc::dlsym(hsa, name))
+        });
+        address.and_then(|address| mem::transmute::<*mut c_void, Option<SymbolInfo>>(address))
+    };
+    found.unwrap_or_else(|| log::give_up("a process without libhsa-runtime64"))
+}

@@ -1,0 +1,227 @@
+//! The ioctls of `/dev/kfd`, at interface version 1.14.
+//!
+//! Each struct is the start of its namesake in `linux/kfd_ioctl.h`, as far as it is used.
+
+use std::{
+    ffi::c_void,
+    slice,
+    sync::atomic::{AtomicU64, Ordering},
+    time::Duration,
+};
+
+use crate::{
+    aql, config, events, gpu_clock, log, memory, now,
+    queue::{self, Ring},
+    sdma,
+};
+
+const GET_VERSION: u8 = 0x01;
+const CREATE_QUEUE: u8 = 0x02;
+const DESTROY_QUEUE: u8 = 0x03;
+const GET_CLOCK_COUNTERS: u8 = 0x05;
+const CREATE_EVENT: u8 = 0x08;
+const DESTROY_EVENT: u8 = 0x09;
+const SET_EVENT: u8 = 0x0a;
+const RESET_EVENT: u8 = 0x0b;
+const WAIT_EVENTS: u8 = 0x0c;
+const GET_PROCESS_APERTURES_NEW: u8 = 0x14;
+const ALLOC_MEMORY_OF_GPU: u8 = 0x16;
+const FREE_MEMORY_OF_GPU: u8 = 0x17;
+const MAP_MEMORY_TO_GPU: u8 = 0x18;
+const UNMAP_MEMORY_FROM_GPU: u8 = 0x19;
+const SET_XNACK_MODE: u8 = 0x21;
+const AVAILABLE_MEMORY: u8 = 0x23;
+
+/// These tune hardware that is not there: SET_MEMORY_POLICY, UPDATE_QUEUE, SET_SCRATCH_BACKING_VA,
+/// GET_TILE_CONFIG, SET_TRAP_HANDLER, ACQUIRE_VM, SET_CU_MASK and RUNTIME_ENABLE. IPC_EXPORT_HANDLE
+/// is among them because RCCL exports handles that no one imports; an import is unsupported.
+const IGNORED: [u8; 9] = [0x04, 0x07, 0x11, 0x12, 0x13, 0x15, 0x1a, 0x25, 0x81];
+/// Features that a real driver may lack too, and that the runtime does without: ALLOC_QUEUE_GWS,
+/// SMI_EVENTS, SVM, DBG_TRAP and PC_SAMPLE.
+const DECLINED: [u8; 5] = [0x1e, 0x1f, 0x20, 0x26, 0x85];
+
+const QUEUE_SDMA: u32 = 1;
+const QUEUE_AQL: u32 = 2;
+const QUEUE_SDMA_XGMI: u32 = 3;
+const QUEUE_SDMA_BY_ENGINE: u32 = 4;
+const ALLOCATION_IS_HOST_MEMORY: u32 = 1 << 2;
+
+#[repr(C)]
+struct CreateQueue {
+    ring: u64,
+    written: u64,
+    read: u64,
+    doorbell_offset: u64,
+    ring_bytes: u32,
+    gpu: u32,
+    kind: u32,
+    share_and_priority: [u32; 2],
+    id: u32,
+}
+
+#[repr(C)]
+struct CreateEvent {
+    page_offset: u64,
+    trigger_data: u32,
+    kind: u32,
+    resets_itself: u32,
+    node: u32,
+    id: u32,
+    slot: u32,
+}
+
+#[repr(C)]
+struct WaitEvents {
+    events: *mut events::Awaited,
+    count: u32,
+    for_all: u32,
+    milliseconds: u32,
+    timed_out: u32,
+}
+
+#[repr(C)]
+struct Apertures {
+    out: *mut DeviceApertures,
+    count: u32,
+}
+
+#[repr(C)]
+struct DeviceApertures {
+    /// The first and last address of the local, the scratch and the global aperture.
+    ranges: [[u64; 2]; 3],
+    gpu: u32,
+}
+
+#[repr(C)]
+struct Allocate {
+    address: u64,
+    bytes: u64,
+    handle: u64,
+    /// On the way in, host memory's own address.
+    map_offset: u64,
+    gpu: u32,
+    flags: u32,
+}
+
+#[repr(C)]
+struct Map {
+    handle: u64,
+    gpus: u64,
+    count: u32,
+    done: u32,
+}
+
+/// The error is an `errno`.
+///
+/// # Safety
+/// `argument` must be what the request says, and as the runtime promises a real driver.
+pub unsafe fn ioctl(request: u64, argument: *mut c_void) -> Result<(), i32> {
+    let (number, bytes) = (request as u8, (request >> 16 & 0x3fff) as usize);
+    macro_rules! argument {
+        ($type:ty) => {{
+            if bytes < size_of::<$type>() {
+                log::give_up(&format!(
+                    "the KFD ioctl {number:#04x} with an argument of {bytes} bytes"
+                ));
+            }
+            &mut *argument.cast::<$type>()
+        }};
+    }
+    // SAFETY: the caller's promise, and the macro checks the size.
+    unsafe {
+        match number {
+            GET_VERSION => *argument!([u32; 2]) = [1, 14],
+            GET_CLOCK_COUNTERS => {
+                *argument!([u64; 4]) = {
+                    let now = now();
+                    [gpu_clock(now), now, now, 1_000_000_000]
+                }
+            }
+            GET_PROCESS_APERTURES_NEW => apertures(argument!(Apertures)),
+            SET_XNACK_MODE => *argument!(i32) = 0,
+            AVAILABLE_MEMORY => *argument!(u64) = 15 << 30,
+            ALLOC_MEMORY_OF_GPU => allocate(argument!(Allocate)),
+            FREE_MEMORY_OF_GPU => memory::forget(*argument!(u64)),
+            MAP_MEMORY_TO_GPU | UNMAP_MEMORY_FROM_GPU => {
+                let map = argument!(Map);
+                map.done = map.count;
+            }
+            CREATE_QUEUE => create_queue(argument!(CreateQueue))?,
+            DESTROY_QUEUE => queue::stop(*argument!(u32)),
+            CREATE_EVENT => create_event(argument!(CreateEvent))?,
+            DESTROY_EVENT => events::destroy(*argument!(u32)),
+            SET_EVENT | RESET_EVENT => events::set(*argument!(u32), number == SET_EVENT),
+            WAIT_EVENTS => {
+                let wait = argument!(WaitEvents);
+                let awaited = if wait.count == 0 {
+                    &mut []
+                } else {
+                    slice::from_raw_parts_mut(wait.events, wait.count as usize)
+                };
+                wait.timed_out =
+                    (!events::wait(awaited, Duration::from_millis(wait.milliseconds.into())))
+                        .into();
+            }
+            _ if IGNORED.contains(&number) => {}
+            _ if DECLINED.contains(&number) => return Err(libc::EINVAL),
+            _ => log::give_up(&format!("the KFD ioctl {number:#04x}")),
+        }
+    }
+    Ok(())
+}
+
+unsafe fn apertures(request: &mut Apertures) {
+    const FOUR_GIB: u64 = 1 << 32;
+    let ranges = [
+        [1 << 48, (1 << 48) + FOUR_GIB - 1],
+        [2 << 48, (2 << 48) + FOUR_GIB - 1],
+        [16 << 20, (1 << 47) - 1],
+    ];
+    for index in 0..request.count.min(config::gpus()) {
+        // SAFETY: the runtime has room for `count`.
+        unsafe {
+            request
+                .out
+                .add(index as usize)
+                .write(DeviceApertures { ranges, gpu: config::gpu_id(index + 1) })
+        };
+    }
+    request.count = config::gpus();
+}
+
+/// The runtime has reserved the address, and will map the device's file over it.
+fn allocate(request: &mut Allocate) {
+    static HANDLES: AtomicU64 = AtomicU64::new(1);
+    request.handle = HANDLES.fetch_add(1, Ordering::Relaxed);
+    if request.flags & ALLOCATION_IS_HOST_MEMORY == 0 {
+        request.map_offset = 0;
+    } else if request.address != request.map_offset {
+        memory::add_alias(request.handle, request.address, request.map_offset, request.bytes);
+    }
+}
+
+unsafe fn create_queue(request: &mut CreateQueue) -> Result<(), i32> {
+    let step = match request.kind {
+        QUEUE_AQL => aql::step,
+        QUEUE_SDMA | QUEUE_SDMA_XGMI | QUEUE_SDMA_BY_ENGINE => sdma::step,
+        kind => log::give_up(&format!("queues of type {kind}")),
+    };
+    let CreateQueue { ring: base, written, read, ring_bytes, .. } = *request;
+    // SAFETY: the caller's promise.
+    request.id = unsafe {
+        queue::start(
+            Ring { base, bytes: ring_bytes.into(), written, read, closing: false.into() },
+            step,
+        )
+    }
+    .map_err(|_| libc::ENOMEM)?;
+    request.doorbell_offset = u64::from(request.id) * 8;
+    Ok(())
+}
+
+fn create_event(request: &mut CreateEvent) -> Result<(), i32> {
+    let id = events::create(request.kind == 0, request.resets_itself != 0).ok_or(libc::ENOMEM)?;
+    // Any offset but zero tells the runtime that there is a signal page.
+    (request.id, request.slot, request.trigger_data, request.page_offset) = (id, id, id, 1);
+    Ok(())
+}

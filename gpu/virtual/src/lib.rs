@@ -1,0 +1,31 @@
+//! The virtual device: a preloaded stand-in for `/dev/kfd`, on which AMD's real libraries run.
+//!
+//! It shows a made-up topology, answers the driver's ioctls, and runs AQL and SDMA queues on threads.
+//! A dispatch runs the host build of the kernel with that name. No GPU instruction is executed.
+
+mod aql;
+mod config;
+mod dispatch;
+mod events;
+mod hooks;
+mod kfd;
+mod log;
+mod memory;
+mod queue;
+mod sdma;
+mod topology;
+
+/// Nanoseconds on the clock that the driver reports as the system's.
+fn now() -> u64 {
+    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    // SAFETY: the pointer is valid.
+    unsafe { libc::clock_gettime(libc::CLOCK_BOOTTIME, &mut time) };
+    time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
+}
+
+/// The GPU's clock. It runs at the rate of the one that the kernels' host builds read.
+const GPU_KILOHERTZ: u32 = streamgate_kernels::args::SG_HOST_TICKS_PER_MS;
+
+fn gpu_clock(nanoseconds: u64) -> u64 {
+    nanoseconds / (1_000_000 / u64::from(GPU_KILOHERTZ))
+}

@@ -1,0 +1,87 @@
+//! A ring of packets, and the thread that works through it. Doorbells are plain memory, so it polls.
+
+use std::{
+    collections::BTreeMap,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, AtomicU64, Ordering},
+    },
+    thread::{self, JoinHandle},
+    time::Duration,
+};
+
+use parking_lot::Mutex;
+
+use crate::memory;
+
+pub struct Ring {
+    pub base: u64,
+    pub bytes: u64,
+    /// The addresses of the two counters. They count packets in AQL and bytes in SDMA.
+    pub written: u64,
+    pub read: u64,
+    pub closing: AtomicBool,
+}
+
+/// The queue was destroyed while it waited.
+pub struct Closed;
+
+/// Runs the packet at the ring's read counter, and moves the counter past it.
+pub type Step = unsafe fn(&Ring) -> Result<(), Closed>;
+
+static QUEUES: Mutex<BTreeMap<u32, (Arc<Ring>, JoinHandle<()>)>> = Mutex::new(BTreeMap::new());
+
+impl Ring {
+    fn counter(&self, address: u64) -> &AtomicU64 {
+        // SAFETY: the runtime keeps both counters until it has destroyed the queue.
+        unsafe { AtomicU64::from_ptr(memory::pointer(address)) }
+    }
+
+    pub fn position(&self) -> u64 {
+        self.counter(self.read).load(Ordering::Relaxed)
+    }
+
+    pub fn advance(&self, by: u64) {
+        self.counter(self.read).fetch_add(by, Ordering::Release);
+    }
+
+    /// Polls less often the longer it takes, since most queues are idle most of the time.
+    pub fn wait_until(&self, ready: impl Fn() -> bool) -> Result<(), Closed> {
+        for polls in 0u64.. {
+            if ready() {
+                break;
+            }
+            if self.closing.load(Ordering::Relaxed) {
+                return Err(Closed);
+            }
+            thread::sleep(Duration::from_micros((10 + polls * 5).min(1000)));
+        }
+        Ok(())
+    }
+}
+
+/// Returns the queue's id.
+///
+/// # Safety
+/// The ring and all that its packets point at must be as the runtime promises a real device.
+pub unsafe fn start(ring: Ring, step: Step) -> std::io::Result<u32> {
+    let ring = Arc::new(ring);
+    let ours = ring.clone();
+    let thread = thread::Builder::new().name("virtual-queue".into()).spawn(move || {
+        let has_work = || ours.counter(ours.written).load(Ordering::Acquire) > ours.position();
+        // SAFETY: the caller's promise.
+        while ours.wait_until(has_work).and_then(|()| unsafe { step(&ours) }).is_ok() {}
+    })?;
+    let mut queues = QUEUES.lock();
+    let id = (0..).find(|id| !queues.contains_key(id)).unwrap_or_default();
+    queues.insert(id, (ring, thread));
+    Ok(id)
+}
+
+pub fn stop(id: u32) {
+    let removed = QUEUES.lock().remove(&id);
+    if let Some((ring, thread)) = removed {
+        ring.closing.store(true, Ordering::Relaxed);
+        let _ = thread.join();
+    }
+}

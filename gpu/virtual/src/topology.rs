@@ -1,0 +1,207 @@
+//! The made-up machine: one CPU node and GPUs joined by XGMI, as the files that sysfs would have.
+
+use std::{
+    env,
+    ffi::OsStr,
+    fs, io,
+    os::unix::ffi::OsStrExt,
+    path::{Path, PathBuf},
+    sync::LazyLock,
+};
+
+use crate::{
+    config::{self, FIRMWARE_VERSION, XGMI_WEIGHT},
+    log,
+};
+
+const SYSFS_ROOTS: [&str; 2] =
+    ["/sys/devices/virtual/kfd/kfd/topology", "/sys/class/kfd/kfd/topology"];
+const PCI_BUSES: &str = "/sys/class/pci_bus/0000:";
+const MEMORY_BYTES: u64 = 16 << 30;
+const LINK_PCIE: u64 = 2;
+const LINK_XGMI: u64 = 11;
+
+/// Written when a runtime first looks, and removed at exit.
+static ROOT: LazyLock<PathBuf> = LazyLock::new(|| {
+    // Beside the log, where the harness removes it even after a crash.
+    let log = env::var_os("STREAMGATE_VIRTUAL_LOG").map(PathBuf::from);
+    let parent = log.as_deref().and_then(Path::parent).map_or_else(env::temp_dir, Into::into);
+    let root = parent.join(format!("streamgate-topology-{}-{}", std::process::id(), crate::now()));
+    if let Err(error) = fs::create_dir(&root).and_then(|()| write(&root)) {
+        log::give_up(&format!(
+            "running without a folder for its topology: {}: {error}",
+            root.display()
+        ));
+    }
+    // SAFETY: this library is never unloaded.
+    unsafe { libc::atexit(at_exit) };
+    root
+});
+
+extern "C" fn at_exit() {
+    log::report_packets();
+    let _ = fs::remove_dir_all(&*ROOT);
+}
+
+/// Where a path into the driver's topology really leads.
+pub fn redirect(path: &[u8]) -> Option<PathBuf> {
+    let rest = SYSFS_ROOTS.iter().find_map(|root| path.strip_prefix(root.as_bytes()))?;
+    Some(OsStr::from_bytes(&[ROOT.as_os_str().as_bytes(), rest].concat()).into())
+}
+
+/// What a path into a GPU's PCI bus resolves to. RCCL walks up from there to find the switches.
+pub fn pci_device(path: &[u8]) -> Option<PathBuf> {
+    let bus = std::str::from_utf8(path.strip_prefix(PCI_BUSES.as_bytes())?.get(..2)?).ok()?;
+    let node =
+        (1..=config::gpus()).find(|&node| u32::from_str_radix(bus, 16) == Ok(config::bus(node)))?;
+    Some(ROOT.join(pci_path(node)))
+}
+
+fn pci_path(node: u32) -> String {
+    format!("pci0000:00/0000:00:{node:02x}.0/0000:{:02x}:00.0", config::bus(node))
+}
+
+fn put(path: PathBuf, text: impl std::fmt::Display) -> io::Result<()> {
+    fs::create_dir_all(path.parent().unwrap_or(&path))?;
+    fs::write(path, format!("{text}\n"))
+}
+
+fn properties(path: PathBuf, values: &[(&str, u64)]) -> io::Result<()> {
+    put(
+        path,
+        values.iter().map(|(name, value)| format!("{name} {value}")).collect::<Vec<_>>().join("\n"),
+    )
+}
+
+fn write(root: &Path) -> io::Result<()> {
+    put(root.join("generation_id"), 1)?;
+    properties(
+        root.join("system_properties"),
+        &[("platform_oem", 0), ("platform_id", 0), ("platform_rev", 0)],
+    )?;
+    for node in 0..=config::gpus() {
+        let (folder, is_gpu) = (root.join(format!("nodes/{node}")), node > 0);
+        put(folder.join("gpu_id"), if is_gpu { config::gpu_id(node) } else { 0 })?;
+        put(folder.join("name"), if is_gpu { "ip discovery" } else { "" })?;
+        let common = [
+            ("mem_banks_count", 1),
+            ("io_links_count", config::gpus().into()),
+            ("max_engine_clk_ccompute", 2000),
+        ];
+        let own = if is_gpu {
+            gpu_properties(node)
+        } else {
+            vec![("cpu_cores_count", cpu_count()), ("simd_count", 0)]
+        };
+        properties(folder.join("properties"), &[&common[..], &own].concat())?;
+        let bank = [
+            ("heap_type", is_gpu.into()),
+            ("size_in_bytes", MEMORY_BYTES),
+            ("flags", 0),
+            ("width", 8192),
+            ("mem_clk_max", 1300),
+        ];
+        properties(folder.join("mem_banks/0/properties"), &bank)?;
+        fs::create_dir_all(folder.join("caches"))?;
+        for (index, other) in (0..=config::gpus()).filter(|&other| other != node).enumerate() {
+            properties(folder.join(format!("io_links/{index}/properties")), &link(node, other))?;
+        }
+        if is_gpu {
+            write_caches(&folder, node)?;
+            write_pci(&root.join(pci_path(node)))?;
+        }
+    }
+    Ok(())
+}
+
+fn cpu_count() -> u64 {
+    // SAFETY: no pointers.
+    unsafe { libc::sysconf(libc::_SC_NPROCESSORS_ONLN) }.max(1) as u64
+}
+
+fn first_simd(node: u32) -> u64 {
+    0x8000_0000 + u64::from(node) * 4096
+}
+
+fn gpu_properties(node: u32) -> Vec<(&'static str, u64)> {
+    /// A doorbell of type 2, address watch points, and memory with error correction.
+    const CAPABILITY: u64 = 0x0400_2280;
+    let chip = config::chip();
+    vec![
+        ("gfx_target_version", chip.target_version.into()),
+        ("vendor_id", 0x1002),
+        ("device_id", chip.pci_id.into()),
+        ("location_id", (config::bus(node) << 8).into()),
+        ("drm_render_minor", (127 + node).into()),
+        ("unique_id", config::gpu_id(node).into()),
+        ("hive_id", 1),
+        ("capability", CAPABILITY),
+        ("fw_version", FIRMWARE_VERSION.into()),
+        ("sdma_fw_version", 24),
+        ("num_xcc", chip.dies.into()),
+        ("simd_id_base", first_simd(node)),
+        ("simd_count", 1216),
+        ("simd_per_cu", 4),
+        ("array_count", 32),
+        ("simd_arrays_per_engine", 1),
+        ("cu_per_simd_array", 10),
+        ("max_waves_per_simd", 8),
+        ("max_slots_scratch_cu", 32),
+        ("wave_front_size", 64),
+        ("lds_size_in_kb", chip.lds_kib.into()),
+        ("caches_count", 2),
+        ("num_cp_queues", 24),
+        ("num_sdma_engines", 2),
+        ("num_sdma_queues_per_engine", 8),
+        ("max_engine_clk_fcompute", 2100),
+    ]
+}
+
+fn link(from: u32, to: u32) -> [(&'static str, u64); 7] {
+    let (kind, weight) =
+        if from > 0 && to > 0 { (LINK_XGMI, XGMI_WEIGHT.into()) } else { (LINK_PCIE, 20) };
+    let ends = [("node_from", from.into()), ("node_to", to.into())];
+    [
+        ("type", kind),
+        ends[0],
+        ends[1],
+        ("weight", weight),
+        ("min_bandwidth", 64000),
+        ("max_bandwidth", 64000),
+        ("flags", 1),
+    ]
+}
+
+fn write_caches(folder: &Path, node: u32) -> io::Result<()> {
+    /// Data, belonging to a compute unit.
+    const KIND: u64 = 9;
+    [(1, 32), (2, 4096)].into_iter().try_for_each(|(level, kib)| {
+        let values = [
+            ("processor_id_low", first_simd(node)),
+            ("level", level),
+            ("size", kib),
+            ("cache_line_size", 128),
+            ("type", KIND),
+            ("sibling_map", 1),
+        ];
+        properties(folder.join(format!("caches/{}/properties", level - 1)), &values)
+    })
+}
+
+/// The device and the bridge above it.
+fn write_pci(device: &Path) -> io::Result<()> {
+    let id = format!("{:#x}", config::chip().pci_id);
+    let files = [
+        ("class", "0x120000"),
+        ("vendor", "0x1002"),
+        ("device", &id),
+        ("subsystem_vendor", "0x1002"),
+        ("subsystem_device", "0x0"),
+        ("max_link_speed", "32.0 GT/s PCIe"),
+        ("max_link_width", "16"),
+        ("numa_node", "0"),
+    ];
+    device.ancestors().take(2).try_for_each(|folder| {
+        files.iter().try_for_each(|(name, text)| put(folder.join(name), text))
+    })
+}

@@ -1,0 +1,96 @@
+//! The stacks of a run: each probed, identified by version and hash, and put in version order.
+
+use streamgate_reports::{Outcome, version_key};
+use streamgate_workloads::Workload;
+
+use super::{Axes, Library, Platform};
+use crate::{
+    error::{Context, Result},
+    launch::Launcher,
+};
+
+pub struct Plan<'a> {
+    pub platforms: Vec<(Platform<'a>, Vec<Candidate>)>,
+    pub notes: Vec<String>,
+}
+
+/// A collective library on one platform.
+pub struct Candidate {
+    pub library: Library,
+    pub version: Option<String>,
+    /// Why it cannot be used there, if it was tried.
+    pub problem: Option<String>,
+}
+
+impl<'a> Plan<'a> {
+    /// Libraries are tried only to put several in order, or if `try_all` is set.
+    pub fn new(axes: &'a Axes, launcher: &Launcher<'_>, try_all: bool) -> Result<Self> {
+        let logs = tempfile::tempdir_in(launcher.workspace.path())
+            .or_machine("cannot make a scratch folder")?;
+        let mut plan = Self { platforms: Vec::new(), notes: Vec::new() };
+        let pairs = axes
+            .runtimes
+            .iter()
+            .flat_map(|runtime| axes.environments.iter().map(move |env| (runtime, env)));
+        for (runtime, env) in pairs.take_while(|_| !launcher.is_interrupted()) {
+            let platform = Platform::probe(runtime, env, launcher, logs.path())?;
+            let mut libraries = axes.libraries.clone();
+            if libraries.is_empty() {
+                let (library, note) = platform.default_library(launcher)?;
+                libraries.push(library);
+                plan.notes.extend(note);
+            }
+            let to_order = libraries.iter().filter(|library| library.variant.is_none()).count() > 1;
+            let mut candidates = Vec::new();
+            for library in libraries {
+                let mut candidate = Candidate { library, version: None, problem: None };
+                if platform.problem.is_none()
+                    && (try_all || (to_order && candidate.library.variant.is_none()))
+                {
+                    let answer = platform.ask(
+                        Workload::Probe { collectives: None },
+                        Some(&candidate.library),
+                        launcher,
+                        logs.path(),
+                    )?;
+                    candidate.version = answer.loaded.and_then(|loaded| loaded.collectives_version);
+                    candidate.problem = (answer.outcome != Outcome::Pass).then_some(answer.detail);
+                }
+                candidates.push(candidate);
+            }
+            candidates.sort_by_key(|candidate| oldest_first(candidate.version.as_deref()));
+            plan.platforms.push((platform, candidates));
+        }
+        plan.platforms
+            .sort_by_key(|(platform, _)| oldest_first(platform.loaded.runtime_version.as_deref()));
+        plan.note_duplicates(axes);
+        Ok(plan)
+    }
+
+    fn note_duplicates(&mut self, axes: &Axes) {
+        let runtimes = axes.runtimes.iter().filter_map(|runtime| runtime.library.as_ref());
+        let collectives = self
+            .platforms
+            .iter()
+            .flat_map(|(_, candidates)| candidates)
+            .map(|candidate| &candidate.library);
+        let all: Vec<&Library> = runtimes.chain(collectives).collect();
+        for (index, library) in all.iter().enumerate() {
+            if let Some(twin) = all[..index]
+                .iter()
+                .find(|twin| twin.sha256 == library.sha256)
+                .filter(|twin| twin.label != library.label)
+            {
+                self.notes.push(format!(
+                    "{} has the same library as {}, byte for byte.",
+                    library.label, twin.label
+                ));
+            }
+        }
+    }
+}
+
+/// What has no version keeps its place, after all that has one.
+fn oldest_first(version: Option<&str>) -> (bool, Vec<u64>) {
+    (version.is_none(), version.map(version_key).unwrap_or_default())
+}

@@ -1,0 +1,315 @@
+//! Questions to a runtime about its streams. Each is asked in a process of its own, since the
+//! answer to some is a crash.
+
+use std::{
+    mem::ManuallyDrop,
+    thread,
+    time::{Duration, Instant},
+};
+
+use serde::{Deserialize, Serialize};
+use streamgate_gpu::{
+    self as gpu, Api, Buffer, DataType, Event, Hold, HoldState, Kernels, Mark, Runtime, Stream,
+};
+
+use crate::{
+    error::{Error, Result},
+    journal::{Entry, Journal, Stage},
+};
+
+/// How long work gets to overtake a hold before it counts as ordered behind it.
+const WINDOW: Duration = Duration::from_millis(400);
+const HOLD_LIMIT: Duration = Duration::from_secs(20);
+const POOLED_STREAMS: usize = 8;
+
+/// One thing to find out.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[allow(missing_docs)]
+pub enum Question {
+    DestroyBlocks,
+    HandleIsReused,
+    ReusedUnderWork,
+    Stale(StaleCall),
+    WaitHolds,
+    WaitHoldsAfterDestroy,
+    StopEventHolds,
+    StopEventHoldsAfterDestroy,
+    Queues,
+}
+
+/// A call that takes a stream.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[allow(missing_docs)]
+pub enum StaleCall {
+    Record,
+    Query,
+    Copy,
+    Synchronize,
+    Destroy,
+    Wait,
+    Launch,
+}
+
+/// The questions of one case.
+pub struct Topic {
+    /// The case's name.
+    pub name: &'static str,
+    /// One line on what it finds out.
+    pub description: &'static str,
+    /// Each question, and the words for it in a report.
+    pub questions: &'static [(Question, &'static str)],
+}
+
+/// Every conformance case.
+pub const TOPICS: [Topic; 4] = {
+    use {Question::*, StaleCall::*};
+    [
+        Topic {
+            name: "runtime/destroy",
+            description: "Reports whether destroy blocks, and when a handle is reused",
+            questions: &[
+                (DestroyBlocks, "destroy waits for the stream's work"),
+                (HandleIsReused, "a destroyed stream's handle is reused"),
+                (ReusedUnderWork, "a handle is reused while its work runs"),
+            ],
+        },
+        Topic {
+            name: "runtime/stale-handle",
+            description: "Reports what each call does with the handle of a destroyed stream",
+            questions: &[
+                (Stale(Record), "stale handle: record an event"),
+                (Stale(Query), "stale handle: query"),
+                (Stale(Copy), "stale handle: copy"),
+                (Stale(Synchronize), "stale handle: synchronize"),
+                (Stale(Destroy), "stale handle: destroy again"),
+                (Stale(Wait), "stale handle: wait for an event"),
+                (Stale(Launch), "stale handle: launch"),
+            ],
+        },
+        Topic {
+            name: "runtime/events",
+            description: "Reports whether a wait holds once the event's stream is gone",
+            questions: &[
+                (WaitHolds, "a wait for a recorded event holds"),
+                (WaitHoldsAfterDestroy, "... and once that stream is destroyed"),
+                (StopEventHolds, "a wait for a stop event holds"),
+                (
+                    StopEventHoldsAfterDestroy,
+                    "... and once an earlier record's stream is destroyed",
+                ),
+            ],
+        },
+        Topic {
+            name: "runtime/queues",
+            description: "Reports how streams are pooled on hardware queues",
+            questions: &[(Queues, "independent queues among 8 streams")],
+        },
+    ]
+};
+
+impl Question {
+    /// Whether the answer follows from the runtime's code, and not from what freed memory holds.
+    /// `version` is as [`Runtime::version`] gives it.
+    pub fn is_defined(self, api: Api, version: &str) -> bool {
+        match self {
+            Self::Stale(call) => {
+                api == Api::Hip && (version.starts_with("HIP 6.") || call == StaleCall::Launch)
+            }
+            _ => true,
+        }
+    }
+}
+
+/// Nothing here is dropped: freeing memory would wait for a hold, or touch a stale handle.
+struct Bench {
+    runtime: Runtime,
+    kernels: Kernels,
+    event: Event,
+    holds: Vec<Hold>,
+    marks: Vec<Mark>,
+}
+
+pub(crate) fn ask(question: Question, runtime: Runtime, journal: &mut Journal) -> Result<()> {
+    runtime.set_device(0)?;
+    let bench = ManuallyDrop::new(Bench {
+        runtime,
+        kernels: Kernels::load(runtime)?,
+        event: Event::create(runtime)?,
+        holds: (0..POOLED_STREAMS).map(|_| Hold::new(runtime)).collect::<gpu::Result<_>>()?,
+        marks: (0..POOLED_STREAMS * POOLED_STREAMS)
+            .map(|_| Mark::new(runtime))
+            .collect::<gpu::Result<_>>()?,
+    });
+    let word = |yes: bool| if yes { "yes" } else { "no" }.to_owned();
+    let answer = match question {
+        Question::DestroyBlocks => word(bench.destroy_under_work()?.0),
+        Question::ReusedUnderWork => word(bench.destroy_under_work()?.1),
+        Question::HandleIsReused => word(bench.is_reused(bench.stream()?)?),
+        Question::Stale(call) => bench.stale(call, journal)?,
+        Question::WaitHolds => word(bench.wait_holds(false)?),
+        Question::WaitHoldsAfterDestroy => word(bench.wait_holds(true)?),
+        Question::StopEventHolds | Question::StopEventHoldsAfterDestroy
+            if !runtime.api().has_stop_events() =>
+        {
+            "no stop events".into()
+        }
+        Question::StopEventHolds => word(bench.stop_event_holds(false)?),
+        Question::StopEventHoldsAfterDestroy => word(bench.stop_event_holds(true)?),
+        Question::Queues => bench.queues()?.to_string(),
+    };
+    bench.holds.iter().for_each(Hold::release);
+    Ok(journal.write(Entry::Answer(answer))?)
+}
+
+fn within(limit: Duration, done: impl Fn() -> bool) -> bool {
+    let start = Instant::now();
+    while !done() && start.elapsed() < limit {
+        thread::sleep(Duration::from_micros(200));
+    }
+    done()
+}
+
+impl Bench {
+    fn stream(&self) -> Result<ManuallyDrop<Stream>> {
+        Ok(ManuallyDrop::new(Stream::create(self.runtime)?))
+    }
+
+    fn destroy(stream: ManuallyDrop<Stream>) -> Result<()> {
+        Ok(ManuallyDrop::into_inner(stream).destroy()?)
+    }
+
+    /// Starts a hold, and returns once it runs.
+    fn hold(
+        &self,
+        index: usize,
+        limit: Duration,
+        stream: &Stream,
+        stop: Option<&Event>,
+    ) -> Result<&Hold> {
+        let hold = &self.holds[index];
+        self.kernels.hold(hold, limit, stream, stop)?;
+        if within(HOLD_LIMIT, || hold.state() != HoldState::Queued) {
+            Ok(hold)
+        } else {
+            Err(Error::Harness("a hold did not start".into()))
+        }
+    }
+
+    /// Whether a kernel on `stream` ends while `hold` runs.
+    fn overtakes(
+        &self,
+        mark: usize,
+        stream: &Stream,
+        hold: &Hold,
+        limit: Duration,
+    ) -> Result<bool> {
+        self.kernels.mark(&self.marks[mark], stream)?;
+        Ok(within(limit, || self.marks[mark].is_set()) && hold.state() == HoldState::Running)
+    }
+
+    /// Whether one of the next few streams gets the handle of `doomed`.
+    fn is_reused(&self, doomed: ManuallyDrop<Stream>) -> Result<bool> {
+        let handle = doomed.handle();
+        Self::destroy(doomed)?;
+        (0..POOLED_STREAMS)
+            .try_fold(false, |reused, _| Ok(reused || self.stream()?.handle() == handle))
+    }
+
+    /// Whether destroy outlasted the stream's work, and whether the handle came back before it ended.
+    fn destroy_under_work(&self) -> Result<(bool, bool)> {
+        let stream = self.stream()?;
+        let hold = self.hold(0, WINDOW, &stream, None)?;
+        let reused = self.is_reused(stream)?;
+        let running = hold.state() == HoldState::Running;
+        Ok((!running, reused && running))
+    }
+
+    /// Makes `waiter` wait for the event, and says whether that kept it behind `hold`.
+    fn is_ordered(&self, waiter: &Stream, hold: &Hold) -> Result<bool> {
+        waiter.wait(&self.event)?;
+        Ok(!self.overtakes(1, waiter, hold, WINDOW)?)
+    }
+
+    fn prove_independent(&self, waiter: &Stream, hold: &Hold) -> Result<()> {
+        if self.overtakes(0, waiter, hold, 5 * WINDOW)? {
+            Ok(())
+        } else {
+            Err(Error::Harness("two streams share a hardware queue, which hides the answer".into()))
+        }
+    }
+
+    fn wait_holds(&self, destroy: bool) -> Result<bool> {
+        let (held, waiter) = (self.stream()?, self.stream()?);
+        // It must end by itself if destroy blocks, and outlast the window if it does not.
+        let hold = self.hold(0, if destroy { 2 * WINDOW } else { HOLD_LIMIT }, &held, None)?;
+        self.prove_independent(&waiter, hold)?;
+        held.record(&self.event)?;
+        if destroy {
+            Self::destroy(held)?;
+        }
+        self.is_ordered(&waiter, hold)
+    }
+
+    /// The calls of the fused ordering: a plain record on one stream, a stop event on a second, a wait on a third.
+    fn stop_event_holds(&self, destroy: bool) -> Result<bool> {
+        let (earlier, held, waiter) = (self.stream()?, self.stream()?, self.stream()?);
+        earlier.record(&self.event)?;
+        earlier.synchronize()?;
+        if destroy {
+            Self::destroy(earlier)?;
+        }
+        let hold = self.hold(0, HOLD_LIMIT, &held, Some(&self.event))?;
+        self.prove_independent(&waiter, hold)?;
+        self.is_ordered(&waiter, hold)
+    }
+
+    /// Holds one stream of each queue in turn. Those that cannot overtake it are on the same queue.
+    fn queues(&self) -> Result<usize> {
+        let mut unplaced =
+            (0..POOLED_STREAMS).map(|_| self.stream()).collect::<Result<Vec<_>>>()?;
+        let mut queues = 0;
+        while let Some(held) = unplaced.pop() {
+            let hold = self.hold(queues, HOLD_LIMIT, &held, None)?;
+            let marks = &self.marks[queues * POOLED_STREAMS..][..unplaced.len()];
+            marks
+                .iter()
+                .zip(&unplaced)
+                .try_for_each(|(mark, stream)| self.kernels.mark(mark, stream))?;
+            within(WINDOW, || marks.iter().all(Mark::is_set));
+            let mut overtook = marks.iter().map(Mark::is_set);
+            unplaced.retain(|_| overtook.next() == Some(true));
+            hold.release();
+            self.runtime.synchronize()?;
+            queues += 1;
+        }
+        Ok(queues)
+    }
+
+    fn stale(&self, call: StaleCall, journal: &mut Journal) -> Result<String> {
+        let buffer = || Buffer::zeroed(self.runtime, DataType::U8, 4).map(ManuallyDrop::new);
+        let (from, to, stream) = (buffer()?, buffer()?, self.stream()?);
+        self.kernels.mark(&self.marks[0], &stream)?;
+        stream.synchronize()?;
+        let handle = stream.handle();
+        Self::destroy(stream)?;
+        journal.at("using a destroyed stream", Stage::AfterDestroy)?;
+        // SAFETY: it is not safe. That is the question, and this process exists to be lost to it.
+        let result = unsafe {
+            let stale = Stream::unchecked(self.runtime, handle);
+            match call {
+                StaleCall::Record => stale.record(&self.event),
+                StaleCall::Query => stale.query(),
+                StaleCall::Copy => to.copy_from(&from, &stale),
+                StaleCall::Synchronize => stale.synchronize(),
+                StaleCall::Destroy => stale.owning().destroy(),
+                StaleCall::Wait => stale.wait(&self.event),
+                StaleCall::Launch => self.kernels.mark(&self.marks[1], &stale),
+            }
+        };
+        match result {
+            Ok(()) => Ok("success".into()),
+            Err(gpu::Error::Call { code, .. }) => Ok(format!("error {code}")),
+            Err(other) => Err(other.into()),
+        }
+    }
+}

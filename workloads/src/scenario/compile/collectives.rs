@@ -1,0 +1,112 @@
+//! The steps that are about communicators: groups, graphs, and making one again.
+
+use std::mem;
+
+use super::{Checked, Communicator, Compiler};
+use crate::scenario::{
+    format::Step,
+    program::{Collective, NULL, Op},
+};
+
+impl Compiler {
+    fn communicator(&self, comm: usize) -> Checked<usize> {
+        let count = self.communicators.len();
+        if comm < count {
+            Ok(comm)
+        } else {
+            Err(format!(
+                "there is no communicator {comm}; they count from 0, and `communicators` is {count}"
+            ))
+        }
+    }
+
+    pub fn collective(
+        &self,
+        stream: &str,
+        comm: usize,
+        from: &str,
+        to: &str,
+    ) -> Checked<Collective> {
+        let (from, to) = self.pair(from, to, false)?;
+        Ok(Collective { stream: self.live(stream)?, comm: self.communicator(comm)?, from, to })
+    }
+
+    pub fn group(&mut self, steps: &[Step]) -> Checked<Op> {
+        let mut collectives: Vec<Collective> = Vec::new();
+        for step in steps {
+            let Step::Collective { stream, comm, from, to } = step else {
+                return Err(format!("a group holds collectives only, not `{step}`"));
+            };
+            let new = self.collective(stream, *comm, from, to)?;
+            if collectives
+                .iter()
+                .any(|other| other.to == new.from || other.to == new.to || other.from == new.to)
+            {
+                return Err("a group's collectives run together, so none may use an array that another writes".into());
+            }
+            if self.is_per_thread(new.stream)
+                && collectives.first().is_some_and(|first| first.stream != new.stream)
+            {
+                return Err(
+                    "a group runs on its first stream's thread, so only that one can be per-thread"
+                        .into(),
+                );
+            }
+            collectives.push(new);
+        }
+        if collectives.is_empty() {
+            return Err("the group is empty".into());
+        }
+
+        // A communicator's part of a group starts after all its streams, and they all follow it.
+        self.join_communicators(&collectives);
+        collectives.iter().try_for_each(|&one| self.reduce(one))?;
+        self.join_communicators(&collectives);
+        let firsts = collectives
+            .iter()
+            .filter(|one| mem::take(&mut self.communicators[one.comm].after_destroy));
+        Ok(Op::Group { after_destroy: firsts.count() > 0, collectives })
+    }
+
+    fn join_communicators(&mut self, collectives: &[Collective]) {
+        for one in collectives {
+            self.communicators[one.comm].clock.join(&self.streams[one.stream].clock);
+        }
+        for one in collectives {
+            self.streams[one.stream].clock.join(&self.communicators[one.comm].clock);
+        }
+    }
+
+    pub fn remake(&mut self, comm: usize) -> Checked<Op> {
+        self.sync(None)?;
+        let comm = self.communicator(comm)?;
+        self.communicators[comm] = Communicator::default();
+        self.graphs.clear();
+        Ok(Op::Remake { comm })
+    }
+
+    /// Nothing runs, so nothing is ordered.
+    pub fn capture(&mut self, graph: &str, collective: Collective) -> Checked<Op> {
+        if collective.stream == NULL {
+            return Err("the null stream cannot be captured".into());
+        }
+        self.graphs.insert(graph.into(), (self.captures, collective));
+        self.captures += 1;
+        Ok(Op::Capture { collective })
+    }
+
+    /// A library does not order replays, so the host waits for the device before and after.
+    pub fn replay(&mut self, stream: &str, name: &str) -> Checked<Op> {
+        let gone = || {
+            format!(
+                "graph `{name}` has not been captured, or its arrays or a communicator have been made again since"
+            )
+        };
+        let (stream, (graph, captured)) =
+            (self.live(stream)?, *self.graphs.get(name).ok_or_else(gone)?);
+        self.sync(None)?;
+        self.reduce(Collective { stream, ..captured })?;
+        self.sync(None)?;
+        Ok(Op::Replay { stream, graph })
+    }
+}
