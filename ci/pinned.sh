@@ -32,3 +32,9 @@ fetch_headers() {
   mv "$work/headers" "$headers"
   rm -rf "$work"
 }
+
+# generate_bindings OUTPUT_ROOT INCLUDE_DIR...
+generate_bindings() {
+  CLANG_PATH=$(command -v "clang-$llvm") LIBCLANG_PATH=/usr/lib/llvm-$llvm/lib \
+    cargo run --quiet --package streamgate-generator -- "$root" "$@"
+}

@@ -144,7 +144,7 @@ pub(crate) fn ask(question: Question, runtime: Runtime, journal: &mut Journal) -
     let answer = match question {
         Question::DestroyBlocks => word(bench.destroy_under_work()?.0),
         Question::ReusedUnderWork => word(bench.destroy_under_work()?.1),
-        Question::HandleIsReused => word(bench.is_reused(bench.stream()?)?),
+        Question::HandleIsReused => word(bench.is_ever_reused()?),
         Question::Stale(call) => bench.stale(call, journal)?,
         Question::WaitHolds => word(bench.wait_holds(false)?),
         Question::WaitHoldsAfterDestroy => word(bench.wait_holds(true)?),
@@ -213,6 +213,14 @@ impl Bench {
         Self::destroy(doomed)?;
         (0..POOLED_STREAMS)
             .try_fold(false, |reused, _| Ok(reused || self.stream()?.handle() == handle))
+    }
+
+    /// Which block the allocator gives first is chance, so this looks at many rounds.
+    fn is_ever_reused(&self) -> Result<bool> {
+        let handles = (0..8 * POOLED_STREAMS)
+            .map(|_| Ok(Stream::create(self.runtime)?.handle()))
+            .collect::<Result<Vec<_>>>()?;
+        Ok(handles.windows(2).any(|pair| pair[0] == pair[1]))
     }
 
     /// Whether destroy outlasted the stream's work, and whether the handle came back before it ended.

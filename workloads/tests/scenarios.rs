@@ -54,11 +54,13 @@ fn a_deadlock_or_an_unfounded_expectation_is_refused() {
     let blocked = r#"{ op = "expect-blocked", stream = "b", hold = "a" }"#;
     let free = r#"{ op = "expect-free", stream = "b", hold = "a" }"#;
     refused(&[HOLD_A, CHECK], "would wait for the hold on `a`");
-    refused(&[HOLD_A, free], "never released");
+    refused(&[HOLD_A], "never released");
     refused(&[HOLD_A, blocked, RELEASE_A], "nothing orders stream `b`");
     refused(&[HOLD_A, SUM_ON_A, SUM_ON_B, free, RELEASE_A], "would wait for the hold");
-    assert_eq!(problem(&[HOLD_A, SUM_ON_A, SUM_ON_B, blocked, RELEASE_A]), "");
-    assert_eq!(problem(&[HOLD_A, SUM_ON_B, free, RELEASE_A]), "");
+    refused(&[HOLD_A, SUM_ON_B, free, RELEASE_A], "no `prove-independent` step");
+    let proof = r#"{ op = "prove-independent", stream = "b", hold = "a" }"#;
+    assert_eq!(problem(&[HOLD_A, proof, SUM_ON_A, SUM_ON_B, blocked, RELEASE_A]), "");
+    assert_eq!(problem(&[HOLD_A, proof, SUM_ON_B, free, RELEASE_A]), "");
 }
 
 #[test]
@@ -103,4 +105,15 @@ fn a_typo_shows_its_line_and_a_later_format_its_version() {
     refused(&[r#"{ op = "hold", streem = "a" }"#], "line 4");
     let later = Scenario::parse("schema = 2\nname = 'n'\nsteps = [{ op = 'new' }]").unwrap_err();
     assert!(later.to_string().contains("schema 2"));
+}
+
+#[test]
+fn a_graph_must_outlive_nothing_that_it_uses() {
+    let capture = r#"{ op = "capture", stream = "a", graph = "g", from = "x", to = "y" }"#;
+    let replay = r#"{ op = "replay", stream = "b", graph = "g" }"#;
+    assert_eq!(problem(&[capture, replay, CHECK]), "");
+    for between in [r#"{ op = "remake" }"#, r#"{ op = "buffers", names = ["x"] }"#] {
+        refused(&[capture, between, replay, CHECK], "have been made again since");
+    }
+    refused(&[&capture.replace("\"a\"", "\"null\"")], "cannot be captured");
 }

@@ -1,7 +1,7 @@
 #define __HIP_PLATFORM_AMD__
 #include <hip/hip_runtime_api.h>
 
-/* hip_ext.h is C++ and is not in the pinned headers. These two are that one function:
+/* hip_ext.h is not in the pinned headers, so ci/check-tree compares this with it. These two are that one function:
  * older runtimes export only the mangled name. */
 #define EXT_LAUNCH(name)                                                                          \
   hipError_t name(hipFunction_t f, uint32_t globalX, uint32_t globalY, uint32_t globalZ,          \

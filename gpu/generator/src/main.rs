@@ -1,6 +1,7 @@
 //! Regenerates the committed bindings. `ci/regenerate` fetches the headers and runs this.
 //!
-//! Usage: `streamgate-generator PROJECT_ROOT OUTPUT_ROOT INCLUDE_DIR...`
+//! Usage: `streamgate-generator PROJECT_ROOT OUTPUT_ROOT INCLUDE_DIR...`. If `ONLY` is set, it lists
+//! the outputs to write.
 #![forbid(unsafe_code)]
 
 use std::{env, fs, path::Path};
@@ -105,7 +106,10 @@ fn main() -> Result<()> {
     let [project, output, includes @ ..] = arguments.as_slice() else {
         bail!("usage: streamgate-generator PROJECT_ROOT OUTPUT_ROOT INCLUDE_DIR...");
     };
-    for unit in UNITS {
+    let only = env::var("ONLY").ok();
+    for unit in
+        UNITS.iter().filter(|unit| only.as_ref().is_none_or(|only| only.contains(unit.output)))
+    {
         let source = generate(unit, Path::new(project), includes)
             .with_context(|| format!("cannot generate {}", unit.output))?;
         let path = Path::new(output).join(unit.output);

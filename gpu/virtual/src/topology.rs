@@ -131,6 +131,7 @@ fn gpu_properties(node: u32) -> Vec<(&'static str, u64)> {
         ("gfx_target_version", chip.target_version.into()),
         ("vendor_id", 0x1002),
         ("device_id", chip.pci_id.into()),
+        ("domain", 0),
         ("location_id", (config::bus(node) << 8).into()),
         ("drm_render_minor", (127 + node).into()),
         ("unique_id", config::gpu_id(node).into()),

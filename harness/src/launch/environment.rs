@@ -93,11 +93,10 @@ pub fn apply(command: &mut Command, launch: &Launch<'_>, loader: &Loader, proces
             .env("STREAMGATE_VIRTUAL_GPUS", device.gpus.to_string())
             .env("STREAMGATE_VIRTUAL_CHIP", &device.chip);
     }
-    if matches!(&launch.workload, Workload::Scenario(scenario) if scenario.only_dangles())
-        && users("GLIBC_TUNABLES").is_none()
+    if let Workload::Scenario(scenario) = &launch.workload
+        && let (Some(blocks), None) = (scenario.thread_cache(), users("GLIBC_TUNABLES"))
     {
-        // The thread cache would keep a small stream object intact after it is freed.
-        command.env("GLIBC_TUNABLES", "glibc.malloc.tcache_count=0");
+        command.env("GLIBC_TUNABLES", format!("glibc.malloc.tcache_count={blocks}"));
     }
     if launch.shares_gpus() {
         // NCCL refuses two ranks on one GPU of one host, so each process poses as a host of its own

@@ -41,7 +41,9 @@ impl Runtime {
         let (target, folder) = match name.strip_prefix("sim:") {
             Some(major @ ("6" | "7")) => (Target::Sim, workspace.simulator(major)),
             Some(_) => {
-                return Err(Error::Usage(format!("--rocm {name}: the simulator is sim:6 or sim:7")));
+                return Err(Error::Usage(format!(
+                    "--rocm {name}: the simulator is sim:6 or sim:7"
+                )));
             }
             None if place.target == Target::Virtual => (Target::Virtual, name.into()),
             None => (Target::Rocm, name.into()),

@@ -78,12 +78,47 @@ fn ddp_has_exact_rows_under_both_sdk_layouts_and_uneven_buckets() {
 }
 
 #[test]
+fn where_hip_loads_no_sdk_the_tracer_hook_gives_the_same_rows() {
+    let ran = Sandbox::new()
+        .run("sweep ddp --env ROCPROFILER_REGISTER_ENABLED=1 --env ROCPROFILER_REGISTER_ENABLED=0");
+    let [sdk, hook] = ran.expect(0, &["folded (synthetic)"]).subjects().collect::<Vec<_>>()[..]
+    else {
+        panic!("two cells")
+    };
+    assert_eq!(
+        [&sdk["trace_source"], &hook["trace_source"]],
+        ["rocprofiler-sdk 1.1.0", "HIP's tracer hook"]
+    );
+    assert_eq!(sdk["rows"], hook["rows"]);
+}
+
+#[test]
+fn conformance_reports_what_each_runtime_does() {
+    let sandbox = Sandbox::new();
+    let answers = |line: &str| {
+        let ran = sandbox.run(line);
+        let all =
+            ran.expect(0, &[]).subjects().flat_map(|cell| cell["observations"].as_array().unwrap());
+        all.map(|seen| seen["answer"].as_str().unwrap().replace("error ", ""))
+            .collect::<Vec<_>>()
+            .join(" ")
+    };
+    assert_eq!(
+        answers("run runtime/ --rocm sim:6"),
+        "yes yes no 709 709 709 709 709 400 1 yes yes yes no 4"
+    );
+    assert_eq!(answers("run stale-handle"), "SIGSEGV SIGSEGV SIGSEGV success success success 709");
+    assert_eq!(answers("run runtime/queues --env GPU_MAX_HW_QUEUES=2"), "2");
+    sandbox.run("run runtime/events --env GPU_MAX_HW_QUEUES=1").expect(125, &["hides the answer"]);
+}
+
+#[test]
 fn ddp_without_a_trace_is_no_pass() {
     let sandbox = Sandbox::new();
     sandbox
-        .run("run ddp --env ROCPROFILER_REGISTER_ENABLED=0")
+        .run("run ddp --env ROCPROFILER_REGISTER_ENABLED=0 --env STREAMGATE_TRACE_SOURCE=sdk")
         .expect(125, &["rows were not proved", "never loaded rocprofiler-sdk"]);
-    sandbox.run("doctor --env ROCPROFILER_REGISTER_ENABLED=0").expect(125, &["PROBLEM  tracing"]);
+    sandbox.run("doctor --env STREAMGATE_TRACE_SOURCE=other").expect(125, &["PROBLEM  tracing"]);
 }
 
 #[test]

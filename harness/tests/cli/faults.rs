@@ -12,9 +12,12 @@ fn the_faulty_library_passes_while_it_behaves() {
 #[test]
 fn every_case_notices_wrong_sums() {
     let ran = Sandbox::with_faulty_library()
-        .run("sweep --rccl faulty.so --env FAULT=drop-last-element --env FAULT=maximum");
+        .run(&format!("sweep ddp launch-cost {} --rccl faulty.so --env FAULT=drop-last-element --env FAULT=maximum", crate::variants::ORDERING_CASES));
     ran.expect(1, &["1 of 1024 elements of `z` are wrong: element 1023 is 0"]);
-    assert_eq!(ran.trouble().len(), 2 * streamgate::case_names().len());
+    assert_eq!(
+        ran.trouble().len(),
+        2 * streamgate::case_names().iter().filter(|name| !name.starts_with("runtime/")).count()
+    );
     assert!(ran.trouble().iter().all(|line| line.ends_with("wrong-data")), "{}", ran.stdout);
 }
 
@@ -36,6 +39,7 @@ fn each_way_to_die_is_told_apart() {
         ("exit-quietly", 1, "crash", "exited with status 0"),
         ("crash-at-the-end", 1, "crash", "while destroying the communicators"),
         ("killed", 125, "no-verdict", "rank 1: died of SIGKILL"),
+        ("refuse-then-peer-crashes", 125, "no-verdict", "rank 1: ncclCommInitRank returned 2"),
         ("refuse", 125, "no-verdict", "ncclCommInitRank returned 5"),
     ] {
         let ran = sandbox.run(&format!("run dangling --rccl faulty.so --env FAULT={fault}"));
@@ -60,4 +64,21 @@ fn a_library_that_will_not_share_a_gpu_is_skipped() {
 fn a_second_runtime_voids_the_result() {
     let line = "run dangling --rccl faulty.so --env FAULT=second-runtime --env FAULT_LIBRARY=libs/sim-6/lib/libamdhip64.so.6";
     Sandbox::with_faulty_library().run(line).expect(125, &["two runtimes are loaded"]);
+}
+
+#[test]
+fn order_that_a_shared_queue_could_have_given_is_no_pass() {
+    let ran = Sandbox::with_faulty_library()
+        .run("run stream-switch --rccl faulty.so --env FAULT=side-streams");
+    ran.expect(125, &["a stream of the library's own shares the held queue"]);
+}
+
+#[test]
+fn waiting_for_the_decoy_on_the_host_is_a_false_edge_too() {
+    let ran = Sandbox::with_faulty_library()
+        .run("run decoy --rccl faulty.so --env FAULT=wait-on-the-host");
+    assert_eq!(
+        ran.expect(1, &[]).trouble(),
+        ["destroyed-stream/recycled-to-decoy faulty.so false-edge"]
+    );
 }

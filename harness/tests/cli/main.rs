@@ -1,10 +1,12 @@
-//! The binary, used as people use it. Everything here runs on the simulator.
+//! The binary, used as people use it. All but `real_rocm` runs on the simulator.
 
 mod bad_input;
 mod commands;
 mod faults;
 mod processes;
+mod real_rocm;
 mod scenarios;
 mod simulator;
 mod support;
+mod trees;
 mod variants;

@@ -96,3 +96,19 @@ fn killing_the_harness_ends_its_ranks_and_what_it_saved_is_no_pass() {
     assert_eq!(report.status.code(), Some(125));
     assert!(String::from_utf8_lossy(&report.stdout).contains("1 passed, 0 failed, 2 not run"));
 }
+
+#[test]
+fn a_crash_leaves_no_segment_of_a_real_librarys_kind() {
+    let sandbox = Sandbox::with_faulty_library();
+    sandbox
+        .run("run dangling --rccl faulty.so --env FAULT=crash-with-litter")
+        .expect(1, &["SIGABRT"]);
+    assert_cleaned(&sandbox, litter(&sandbox).len().max(1));
+}
+
+#[test]
+fn a_deadline_that_passes_in_a_probes_own_wait_is_no_hang() {
+    // With one queue, the probe waits half a second for each of nine streams.
+    let ran = Sandbox::new().run("run stream-switch --env GPU_MAX_HW_QUEUES=1 --timeout 3s");
+    ran.expect(125, &["still running after 3s", "prove-independent"]);
+}

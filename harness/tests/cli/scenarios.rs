@@ -85,3 +85,12 @@ fn a_wrong_scenario_is_bad_input() {
     let control = every_step() + "[control]\nvariant = 'nope'\nsignature = 'hang'\n";
     with_scenario(&control).run("run mine.toml").expect(2, &["no variant is called `nope`"]);
 }
+
+#[test]
+fn an_expectation_that_a_blocking_destroy_made_moot_is_no_pass_unless_the_scenario_allows_it() {
+    let allowed = include_str!("../../../workloads/scenarios/recycled-to-next.toml");
+    with_scenario(allowed).run("run mine.toml").expect(0, &["destroy was seen to block"]);
+    with_scenario(&allowed.replace("unless-destroy-blocks = true", ""))
+        .run("run mine.toml")
+        .expect(125, &["a destroy ended the hold"]);
+}

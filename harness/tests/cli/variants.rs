@@ -2,20 +2,37 @@
 
 use crate::support::Sandbox;
 
-const ALL_VARIANTS: &str = "--rccl ref:null-exempt --rccl ref:never-recorded --rccl ref:record-on-switch \
-                            --rccl ref:tag --rccl ref:fused --rccl ref:safe";
-const DEFECTS: [&str; 6] = [
-    "destroyed-stream/dangling ref:record-on-switch stale-stream",
-    "destroyed-stream/recycled-to-decoy ref:record-on-switch false-edge",
-    "stream-switch ref:never-recorded lost-edge",
-    "null-to-named ref:null-exempt lost-edge",
-    "null-to-named ref:never-recorded lost-edge",
-    "concurrent-collectives ref:record-on-switch stale-stream",
+pub const ALL_VARIANTS: &str = "--rccl ref:null-exempt --rccl ref:never-recorded --rccl ref:record-on-switch \
+                                --rccl ref:tag --rccl ref:fused --rccl ref:safe";
+pub const ORDERING_CASES: &str = "stream null-to group-after threads remade graph concurrent";
+const ALL_BUT_SAFE: &str = "null-exempt never-recorded record-on-switch tag fused";
+
+/// Each ordering case that any variant fails, in order, with the signature and those variants.
+const DEFECTS: [(&str, &str, &str); 13] = [
+    ("destroyed-stream/dangling", "stale-stream", "record-on-switch"),
+    ("destroyed-stream/recycled-to-decoy", "false-edge", "record-on-switch"),
+    ("stream-switch", "lost-edge", "never-recorded"),
+    ("null-to-named", "lost-edge", "null-exempt never-recorded"),
+    ("stale-event-stream", "lost-edge", "never-recorded"),
+    ("stale-event-stream", "stale-stream", "record-on-switch"),
+    ("stale-event-stream", "lost-edge", "fused"),
+    ("group-after-single", "lost-edge", ALL_BUT_SAFE),
+    ("per-thread-stream", "lost-edge", ALL_BUT_SAFE),
+    ("several-threads", "lost-edge", "never-recorded"),
+    ("communicator-remade", "lost-edge", "never-recorded"),
+    ("graph-capture", "lost-edge", "never-recorded record-on-switch tag fused"),
+    ("concurrent-collectives", "stale-stream", "record-on-switch"),
 ];
 
+pub fn defects() -> Vec<String> {
+    let lines = DEFECTS.iter().flat_map(|(case, signature, variants)| {
+        variants.split(' ').map(move |variant| format!("{case} ref:{variant} {signature}"))
+    });
+    lines.collect()
+}
+
 fn sweep(options: &str, stale_detail: &str) {
-    let ran =
-        Sandbox::new().run(&format!("sweep stream null-to concurrent {ALL_VARIANTS} {options}"));
+    let ran = Sandbox::new().run(&format!("sweep {ORDERING_CASES} {ALL_VARIANTS} {options}"));
     ran.expect(
         1,
         &[
@@ -25,7 +42,7 @@ fn sweep(options: &str, stale_detail: &str) {
             "judged without a control",
         ],
     );
-    assert_eq!(ran.trouble(), DEFECTS, "{}", ran.stdout);
+    assert_eq!(ran.trouble(), defects(), "{}", ran.stdout);
     assert!(
         ran.cells()
             .iter()

@@ -240,16 +240,19 @@ impl Scenario {
         }
     }
 
-    /// Whether it needs a handle to dangle, and none to be reused. The allocator can then be made
-    /// unforgiving without changing what the scenario sets up.
-    pub fn only_dangles(&self) -> bool {
+    /// How many freed blocks of a size glibc's thread cache should hold, if it matters. A handle that
+    /// is to be reused must be sure of a place there. One that is to dangle must not get one, since
+    /// the cache keeps a block intact.
+    pub fn thread_cache(&self) -> Option<u32> {
         fn any(steps: &[Step], test: fn(&Step) -> bool) -> bool {
             steps.iter().any(|step| {
                 test(step) || matches!(step, Step::Repeat { steps, .. } if any(steps, test))
             })
         }
-        any(&self.steps, |step| matches!(step, Step::ProveDangling { .. }))
-            && !any(&self.steps, |step| matches!(step, Step::Create { handle_of: Some(_), .. }))
+        if any(&self.steps, |step| matches!(step, Step::Create { handle_of: Some(_), .. })) {
+            return Some(4096);
+        }
+        any(&self.steps, |step| matches!(step, Step::ProveDangling { .. })).then_some(0)
     }
 
     /// The scenario as a file that [`Scenario::parse`] reads back.

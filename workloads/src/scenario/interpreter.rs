@@ -3,6 +3,7 @@
 //! A finding does not end the run: the other processes still need this one in their collectives.
 
 use std::{
+    collections::HashMap,
     mem::ManuallyDrop,
     time::{Duration, Instant},
 };
@@ -16,6 +17,7 @@ use streamgate_trace::WorkKind;
 use super::{
     Scenario,
     format::StreamKind,
+    heap::Reserved,
     probes,
     program::{Collective, NULL, Op, Program, StreamId, Values, rank_seed},
     worker::Worker,
@@ -34,6 +36,8 @@ pub(super) struct Lane {
     pub handles: Vec<StreamHandle>,
     /// Streams that a probe turned down. They stay alive, so that their handle and queue stay taken.
     pub parked: Vec<Stream>,
+    /// The memory of destroyed streams whose handles a later step wants.
+    pub reserved: HashMap<StreamId, Reserved>,
     pub holds: Vec<Hold>,
     pub marks: Vec<Mark>,
     buffers: Vec<Option<Buffer>>,
@@ -110,6 +114,7 @@ impl Lane {
             streams: (0..streams).map(|id| (id == NULL).then(|| Stream::null(runtime))).collect(),
             handles: vec![StreamHandle(0); streams],
             parked: Vec::new(),
+            reserved: HashMap::with_capacity(program.wanted_handles.len()),
             graphs: Vec::new(),
             holds: many(program.holds, || Hold::new(runtime))?,
             marks: many(program.ops.iter().map(|(_, op)| probes::marks_needed(op)).sum(), || {

@@ -6,6 +6,7 @@
 mod builtin;
 mod compile;
 mod format;
+mod heap;
 mod interpreter;
 mod order;
 mod probes;

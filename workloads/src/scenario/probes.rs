@@ -4,7 +4,6 @@
 //! move an idle stream to another hardware queue.
 
 use std::{
-    env,
     sync::mpsc::{self, RecvTimeoutError},
     thread,
     time::{Duration, Instant},
@@ -14,12 +13,14 @@ use streamgate_gpu::{HoldState, Kernel, Stream};
 use streamgate_trace::WorkKind;
 
 use super::{
+    heap,
     interpreter::{Interpreter, Lane},
     program::{Expectation, Op, StreamId},
 };
 use crate::{
     error::Result,
     journal::{Entry, Signature},
+    world::Member,
 };
 
 /// How long to wait for something: a floor, plus a number of collective round trips.
@@ -49,17 +50,6 @@ pub(super) fn marks_needed(op: &Op) -> usize {
         Op::Destroy { spans, .. } => usize::from(!spans.is_empty()),
         op => usize::from(matches!(op, Op::Watch { .. })),
     }
-}
-
-/// Has glibc overwrite what `work` frees, so that a use after free cannot succeed by luck.
-fn scribbling_over_freed_memory<T>(work: impl FnOnce() -> T) -> T {
-    let users_choice = env::var("MALLOC_PERTURB_").ok().and_then(|value| value.parse().ok());
-    // SAFETY: mallopt takes plain numbers and locks the allocator itself.
-    let perturb = |byte| unsafe { libc::mallopt(libc::M_PERTURB, byte) };
-    perturb(0xa5);
-    let result = work();
-    perturb(users_choice.unwrap_or(0));
-    result
 }
 
 impl Interpreter<'_, '_> {
@@ -121,6 +111,7 @@ impl Interpreter<'_, '_> {
         let mut found = true;
         for (member, lane) in self.world.members.iter().zip(&mut self.lanes).rev() {
             runtime.set_device(member.device)?;
+            lane.reserved.remove(&dead);
             for _ in 0..MOST_TRIES_FOR_A_HANDLE {
                 lane.install(stream, Stream::create(runtime)?);
                 if lane.handles[stream] == lane.handles[dead] {
@@ -165,29 +156,41 @@ impl Interpreter<'_, '_> {
         let doomed: Vec<Stream> =
             self.lanes.iter_mut().filter_map(|lane| lane.streams[stream].take()).collect();
         let (runtime, members, lanes) = (self.world.runtime, &self.world.members, &self.lanes);
+        let is_wanted = self.program.wanted_handles.contains(&stream);
         let destroy_all = || {
-            doomed.into_iter().zip(members).try_for_each(|(doomed, member)| {
+            let destroy = |(doomed, member): (Stream, &Member)| {
                 runtime.set_device(member.device)?;
-                scribbling_over_freed_memory(|| doomed.destroy())
-            })
+                let handle = doomed.handle();
+                if is_wanted {
+                    doomed.destroy().map(|()| heap::reserve(handle))
+                } else {
+                    heap::scribbling(|| doomed.destroy()).map(|()| None)
+                }
+            };
+            doomed.into_iter().zip(members).map(destroy).collect::<streamgate_gpu::Result<Vec<_>>>()
         };
-        let Some(last_work) = last_work else { return Ok(destroy_all()?) };
 
         // HIP's destroy waits for the stream's work, so someone else must end the holds.
         let holds: Vec<_> =
             lanes.iter().flat_map(|lane| spans.iter().map(|&hold| &lane.holds[hold])).collect();
         let (returned, watch) = mpsc::channel::<()>();
-        thread::scope(|scope| {
-            scope.spawn(move || {
-                if watch.recv_timeout(DESTROY_GRACE) == Err(RecvTimeoutError::Timeout) {
-                    holds.iter().for_each(|hold| hold.release());
-                }
+        let blocks = thread::scope(|scope| {
+            last_work.map(|_| {
+                scope.spawn(move || {
+                    if watch.recv_timeout(DESTROY_GRACE) == Err(RecvTimeoutError::Timeout) {
+                        holds.iter().for_each(|hold| hold.release());
+                    }
+                })
             });
             let destroyed = destroy_all();
             drop(returned);
             destroyed
         })?;
+        for (lane, block) in self.lanes.iter_mut().zip(blocks) {
+            lane.reserved.extend(block.map(|block| (stream, block)));
+        }
 
+        let Some(last_work) = last_work else { return Ok(()) };
         let name = self.name(stream);
         let waited = was_held && self.lanes.iter().all(|lane| lane.marks[last_work].is_set());
         // Where destroy is not meant to wait, a slow one proves nothing; the next probe will say so.

@@ -20,6 +20,8 @@ pub struct Program {
     pub ops: Vec<(Rc<str>, Op)>,
     pub stream_names: Vec<String>,
     pub stream_kinds: Vec<Option<StreamKind>>,
+    /// The streams whose handles a `create` asks for.
+    pub wanted_handles: Vec<StreamId>,
     pub buffer_names: Vec<String>,
     pub events: usize,
     pub holds: usize,

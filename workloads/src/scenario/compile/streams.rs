@@ -102,6 +102,7 @@ impl Compiler {
             return Err(format!("a scenario can create {MOST_STREAMS} streams at most"));
         }
         let handle_of = handle_of.map(|other| self.destroyed(other)).transpose()?;
+        self.program.wanted_handles.extend(handle_of);
         let per_thread = kind == Some(StreamKind::PerThread);
         if per_thread && handle_of.is_some() {
             return Err("a per-thread stream has a fixed handle".into());

@@ -1,0 +1,141 @@
+//! AMD's real libraries on the virtual device. These need trees from `ci/fetch-rocm`, so they are
+//! ignored by default. `.ci/run` and `ci/check-real-rocm` run them.
+
+use std::{env, path::Path};
+
+use serde_json::Value;
+
+use crate::{
+    support::{Ran, Sandbox},
+    variants::{ALL_VARIANTS, defects},
+};
+
+fn trees() -> Vec<String> {
+    env::var("STREAMGATE_TEST_TREES")
+        .expect("STREAMGATE_TEST_TREES lists ROCm trees")
+        .split(':')
+        .map(Into::into)
+        .collect()
+}
+
+fn on_virtual(sandbox: &Sandbox, line: &str, tree: &str) -> Ran {
+    let _ = std::fs::remove_dir_all(sandbox.path("out"));
+    sandbox.finished(
+        sandbox
+            .command(&format!("{line} --target virtual --out out"))
+            .args(["--rocm", tree])
+            .output()
+            .unwrap(),
+    )
+}
+
+fn is_hip_6(cell: &Value) -> bool {
+    cell["libraries"][0]["version"].as_str().unwrap().starts_with("HIP 6.")
+}
+
+#[test]
+#[ignore = "needs real HIP"]
+fn real_hip_passes_the_whole_suite_with_safe_and_the_simulator_agrees_with_it() {
+    let sandbox = Sandbox::new();
+    let defined = |ran: &Ran| -> Vec<Value> {
+        let all = ran.subjects().filter_map(|cell| cell["observations"].as_array()).flatten();
+        all.filter(|seen| seen["defined"] == true).cloned().collect()
+    };
+    for tree in trees() {
+        let real = on_virtual(&sandbox, "run --rccl ref:safe", &tree);
+        real.expect(0, &["traced with HIP's tracer hook"]);
+        assert!(
+            real.cells()
+                .iter()
+                .all(|cell| cell["evidence"] == "host-only" && cell["data_unchecked"].is_null())
+        );
+        let simulated = sandbox.run(&format!(
+            "run runtime/ --rocm sim:{}",
+            if is_hip_6(&real.cells()[0]) { 6 } else { 7 }
+        ));
+        assert!(defined(&real).len() >= 9);
+        assert_eq!(defined(&real), defined(&simulated), "{tree}");
+    }
+}
+
+#[test]
+#[ignore = "needs real HIP"]
+fn real_hip_shows_each_variants_defects_and_no_others() {
+    for tree in trees() {
+        let ran = on_virtual(
+            &Sandbox::new(),
+            &format!("sweep {} {ALL_VARIANTS}", crate::variants::ORDERING_CASES),
+            &tree,
+        );
+        assert_eq!(ran.expect(1, &[]).trouble(), defects(), "{}", ran.stdout);
+        let stale = ran.subjects().find(|cell| cell["signature"] == "stale-stream").unwrap();
+        assert!(
+            !is_hip_6(stale) || stale["detail"].as_str().unwrap().contains("returned 709"),
+            "{stale}"
+        );
+    }
+}
+
+#[test]
+#[ignore = "needs real HIP"]
+fn real_hip_queues_no_more_packets_for_safe_than_for_fused_and_twice_as_many_for_tag() {
+    for tree in trees() {
+        let ran = on_virtual(
+            &Sandbox::new(),
+            "sweep launch-cost --rccl ref:fused --rccl ref:safe --rccl ref:tag",
+            &tree,
+        );
+        let packets: Vec<f64> = ran
+            .expect(0, &[])
+            .subjects()
+            .map(|cell| cell["cost"]["packets_per_100"].as_f64().unwrap())
+            .collect();
+        assert!(
+            packets[0] >= 100.0
+                && packets[1] <= packets[0]
+                && (90.0..=110.0).contains(&(packets[2] - packets[0])),
+            "{packets:?}"
+        );
+    }
+}
+
+#[test]
+#[ignore = "needs real HIP"]
+fn real_hip_runs_on_eight_devices_of_another_chip_with_several_in_a_process() {
+    for tree in trees() {
+        let line = "run stream-switch --rccl ref:safe --virtual-chip gfx90a --virtual-gpus 8 --ranks 8 --gpus-per-process 4";
+        let ran = on_virtual(&Sandbox::new(), line, &tree);
+        assert_eq!(ran.expect(0, &[]).cells()[0]["devices"].as_array().unwrap().len(), 8);
+    }
+}
+
+#[test]
+#[ignore = "needs real HIP"]
+fn real_hip_gives_no_verdict_on_an_unknown_ioctl_and_still_notices_wrong_sums() {
+    let (sandbox, tree) = (Sandbox::with_faulty_library(), &trees()[0]);
+    on_virtual(&sandbox, "run dangling --rccl faulty.so --env FAULT=unknown-ioctl", tree)
+        .expect(125, &["does not support the KFD ioctl 0x7e"]);
+    on_virtual(&sandbox, "run dangling --rccl faulty.so --env FAULT=maximum", tree)
+        .expect(1, &["wrong-data"]);
+}
+
+#[test]
+#[ignore = "needs real RCCL"]
+fn real_rccl_gets_verdicts_on_order_and_says_that_its_data_was_not_checked() {
+    let tree = env::var("STREAMGATE_TEST_RCCL_TREE")
+        .expect("STREAMGATE_TEST_RCCL_TREE is a tree with RCCL");
+    let ran = on_virtual(
+        &Sandbox::new(),
+        "run dangling stream-switch null-to-named group-after-single --virtual-gpus 2",
+        &tree,
+    );
+    println!("{}", ran.stdout);
+    assert_eq!(ran.subjects().count(), 4);
+    for cell in ran.subjects() {
+        assert!(
+            Path::new(cell["rccl"].as_str().unwrap()).starts_with(&tree)
+                && cell["data_unchecked"] == true
+        );
+        assert!(cell["outcome"] == "pass" || cell["signature"] == "lost-edge", "{cell}");
+    }
+}
