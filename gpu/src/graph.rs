@@ -18,10 +18,8 @@ impl Stream {
     /// What was noted.
     pub fn end_capture(&self) -> Result<Graph> {
         // SAFETY: the handle is live while `self` is.
-        Ok(Graph {
-            runtime: self.runtime,
-            handle: unsafe { self.runtime.0.end_capture(self.handle) }?,
-        })
+        let handle = unsafe { self.runtime.0.end_capture(self.handle) }?;
+        Ok(Graph { runtime: self.runtime, handle })
     }
 }
 

@@ -29,7 +29,9 @@ pub struct Closed;
 /// Runs the packet at the ring's read counter, and moves the counter past it.
 pub type Step = unsafe fn(&Ring) -> Result<(), Closed>;
 
-static QUEUES: Mutex<BTreeMap<u32, (Arc<Ring>, JoinHandle<()>)>> = Mutex::new(BTreeMap::new());
+type Running = (Arc<Ring>, JoinHandle<()>);
+
+static QUEUES: Mutex<BTreeMap<u32, Running>> = Mutex::new(BTreeMap::new());
 
 impl Ring {
     fn counter(&self, address: u64) -> &AtomicU64 {

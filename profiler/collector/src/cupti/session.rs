@@ -119,10 +119,10 @@ impl Source for Session {
     }
 
     fn start(&self) -> Result<()> {
-        // SAFETY: no pointers.
-        ACTIVITIES
-            .into_iter()
-            .try_for_each(|kind| unsafe { call!(self.table, cuptiActivityEnable(kind)) })?;
+        for kind in ACTIVITIES {
+            // SAFETY: no pointers.
+            unsafe { call!(self.table, cuptiActivityEnable(kind)) }?;
+        }
         self.set_callbacks(true)
     }
 

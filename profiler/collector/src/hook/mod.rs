@@ -64,12 +64,21 @@ struct Record {
     bytes_or_name: u64,
 }
 
+impl Record {
+    /// HIP times a launch that has a stop event even when nobody traces, and can report it long
+    /// after it has ended. Such a record has no correlation id.
+    fn predates(&self, started: u64) -> bool {
+        self.correlation == 0 && self.start < started
+    }
+}
+
 struct Hook {
     register: unsafe extern "C" fn(Option<Callback>),
     call_name: unsafe extern "C" fn(u32) -> *const c_char,
 }
 
 static HOOK: OnceLock<Hook> = OnceLock::new();
+static STARTED: AtomicU64 = AtomicU64::new(0);
 
 pub fn source() -> Result<&'static dyn Source> {
     let (hip, absent) = (loader::global_scope(), |_| "this HIP exports no tracer hook".to_owned());
@@ -104,6 +113,7 @@ impl Source for Hook {
     }
 
     fn start(&self) -> Result<()> {
+        STARTED.store(self.now(), Ordering::Relaxed);
         // SAFETY: the callback has the hook's type, and this library is never unloaded.
         unsafe { (self.register)(Some(on_event)) };
         Ok(())
@@ -134,7 +144,10 @@ unsafe extern "C" fn on_event(domain: u32, operation: u32, data: *mut c_void) ->
             // Null asks whether to trace, and 1 announces that a record will follow.
             (DOMAIN_OPERATIONS, DISPATCH | COPY) if data as usize <= 1 => {}
             (DOMAIN_OPERATIONS, DISPATCH | COPY) => {
-                recording::add_work(event(operation, &*data.cast()))
+                let record = &*data.cast::<Record>();
+                if !record.predates(STARTED.load(Ordering::Relaxed)) {
+                    recording::add_work(event(operation, record));
+                }
             }
             _ => return NOT_TRACING,
         }
@@ -178,4 +191,26 @@ fn gpu_index(node: u32) -> u32 {
         id.map_or(*node == 0, |id| id.trim() == "0")
     };
     *INDICES.lock().entry(node).or_insert_with(|| node - (0..node).filter(is_cpu).count() as u32)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_untraced_work_from_before_the_start_is_left_out() {
+        let record = |correlation, start| Record {
+            domain_kind_and_operation: [0; 3],
+            correlation,
+            start,
+            end: 0,
+            node: 1,
+            stream_index: 0,
+            bytes_or_name: 0,
+        };
+        assert_eq!(
+            [record(0, 5), record(0, 15), record(3, 5)].map(|record| record.predates(10)),
+            [true, false, false]
+        );
+    }
 }
