@@ -20,9 +20,7 @@ const LIBRARY_CRATES: [&str; 4] = ["collector", "reference", "sim", "virtual"];
 /// The workspace crates that those depend on.
 const SUPPORT_CRATES: [&str; 4] = ["gpu", "kernels", "ordering", "trace"];
 
-/// The flavor of the library that takes the place of C library functions. Its crate defines them
-/// under this prefix, or every other library would be linked to them as well.
-const RENAMED: &str = "virtual_";
+type Filter = fn(&str) -> bool;
 
 struct Library {
     /// Relative to the folder that it is unpacked into. The file's name is its soname.
@@ -30,6 +28,9 @@ struct Library {
     script: PathBuf,
     /// Becomes the string `streamgate_flavor`, which tells the code what it was linked as.
     flavor: String,
+    /// Exports that take the place of another library's. Their crate defines them under this
+    /// prefix, or every other library would be linked to them as well.
+    renamed: Option<(&'static str, Filter)>,
 }
 
 fn main() -> Result<()> {
@@ -51,17 +52,16 @@ fn source(name: &str) -> Result<PathBuf> {
 }
 
 fn libraries() -> Result<Vec<Library>> {
-    let library = |path, script, flavor: &str| Library { path, script, flavor: flavor.into() };
-    let mut all = vec![library(
-        "collector/lib/libstreamgate-collector.so".into(),
-        source("collector")?.join("collector.map"),
-        "",
-    )];
-    all.push(library(
-        "virtual/lib/libstreamgate-virtual.so".into(),
-        source("virtual")?.join("virtual.map"),
-        RENAMED,
-    ));
+    let library =
+        |path, script, flavor: &str| Library { path, script, flavor: flavor.into(), renamed: None };
+    let tool = |name: &str| {
+        let script = source(name)?.join(format!("{name}.map"));
+        anyhow::Ok(library(format!("{name}/lib/libstreamgate-{name}.so"), script, ""))
+    };
+    let mut all = vec![
+        Library { renamed: Some(("collector_", |symbol| symbol == "_exit")), ..tool("collector")? },
+        Library { renamed: Some(("virtual_", |_| true)), ..tool("virtual")? },
+    ];
     for (hip, sdk) in [("6", "0"), ("7", "1")] {
         let sim = source("sim")?;
         all.push(library(
@@ -154,8 +154,10 @@ fn link(library: &Library, archive: &Path, file: &Path) -> Result<()> {
         &format!("-Wl,-soname,{soname}"),
     ]);
     command.arg("-Xlinker").arg(format!("--version-script={}", library.script.display()));
-    command.args(exported_symbols(&script).map(|symbol| match library.flavor.as_str() {
-        RENAMED => format!("-Wl,-u,{RENAMED}{symbol},--defsym={symbol}={RENAMED}{symbol}"),
+    command.args(exported_symbols(&script).map(|symbol| match library.renamed {
+        Some((prefix, applies)) if applies(symbol) => {
+            format!("-Wl,-u,{prefix}{symbol},--defsym={symbol}={prefix}{symbol}")
+        }
         _ => format!("-Wl,-u,{symbol}"),
     }));
     run(command.arg(flavor).arg(archive).args(["-lpthread", "-ldl", "-lm", "-lrt", "-o"]).arg(file))

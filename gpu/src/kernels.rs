@@ -36,8 +36,11 @@ impl Kernel {
     ];
 
     /// The name that a profiler shows.
-    pub fn name(self) -> &'static str {
-        Self::SYMBOLS[self as usize].to_str().expect("symbols are ASCII")
+    pub const fn name(self) -> &'static str {
+        match Self::SYMBOLS[self as usize].to_str() {
+            Ok(name) => name,
+            Err(_) => unreachable!(),
+        }
     }
 }
 

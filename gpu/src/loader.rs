@@ -5,7 +5,7 @@ use std::{
     ffi::{CStr, OsStr, c_char},
     mem::{self, MaybeUninit},
     os::unix::ffi::OsStrExt,
-    path::PathBuf,
+    path::{Path, PathBuf},
 };
 
 use libloading::os::unix::{Library, RTLD_GLOBAL, RTLD_NOW};
@@ -48,6 +48,11 @@ pub fn bound_file(symbol: &str) -> Option<PathBuf> {
             OsStr::from_bytes(CStr::from_ptr(info.assume_init().dli_fname).to_bytes()).into()
         })
     }
+}
+
+/// The files named in the text of a `/proc/PID/maps`.
+pub fn mapped_files(maps: &str) -> impl Iterator<Item = &Path> {
+    maps.lines().filter_map(|line| Some(Path::new(&line[line.find('/')?..])))
 }
 
 /// Copies a string that a library returned. Null is the empty string.

@@ -57,6 +57,12 @@ impl Buffer {
         }
     }
 
+    /// Queues a memset to zero.
+    pub fn clear(&self, stream: &Stream) -> Result<()> {
+        // SAFETY: the range is ours, and is not freed under queued work.
+        unsafe { self.runtime.0.zero(self.address, self.bytes(), stream.handle) }
+    }
+
     /// Queues a copy from another array of the same size.
     pub fn copy_from(&self, from: &Self, stream: &Stream) -> Result<()> {
         assert_eq!(from.bytes(), self.bytes(), "a copy needs two ends of one size");

@@ -4,8 +4,10 @@ use std::{fs, path::Path};
 
 use streamgate_ordering::Variant;
 use streamgate_workloads::{
+    TorchCase,
     conformance::{TOPICS, Topic},
     ddp::Shape,
+    rows::Pattern,
     scenario::{self, Load, Scenario},
 };
 
@@ -27,6 +29,9 @@ pub enum Case {
     /// A user's scenario, and its path as typed.
     File(String, Scenario),
     LaunchCost,
+    Rows(Pattern),
+    BackendParity,
+    Torch(TorchCase),
     Runtime(&'static Topic),
 }
 
@@ -45,6 +50,8 @@ pub fn catalogue() -> Vec<Case> {
         .into_iter()
         .chain(scenarios)
         .chain([Case::LaunchCost])
+        .chain([Pattern::ManyStreams, Pattern::HtodCopies, Pattern::GraphReplay].map(Case::Rows))
+        .chain([Case::BackendParity, Case::Torch(TorchCase::Ddp), Case::Torch(TorchCase::Streams)])
         .chain(TOPICS.iter().map(Case::Runtime))
         .collect()
 }
@@ -55,6 +62,12 @@ impl Case {
             Self::Ddp => "ddp",
             Self::Builtin(_, scenario) | Self::File(_, scenario) => &scenario.name,
             Self::LaunchCost => "launch-cost",
+            Self::Rows(Pattern::ManyStreams) => "many-streams",
+            Self::Rows(Pattern::HtodCopies) => "htod-copies",
+            Self::Rows(Pattern::GraphReplay) => "graph-replay",
+            Self::BackendParity => "backend-parity",
+            Self::Torch(TorchCase::Ddp) => "torch-ddp",
+            Self::Torch(TorchCase::Streams) => "torch-streams",
             Self::Runtime(topic) => topic.name,
         }
     }
@@ -66,15 +79,44 @@ impl Case {
             }
             Self::Builtin(_, scenario) | Self::File(_, scenario) => &scenario.description,
             Self::LaunchCost => "Counts the runtime calls in one collective launch, and times it",
+            Self::Rows(Pattern::ManyStreams) => {
+                "More streams than hardware queues, each on a row of its own"
+            }
+            Self::Rows(Pattern::HtodCopies) => {
+                "Small and large copies beside a running kernel, each on its stream's row"
+            }
+            Self::Rows(Pattern::GraphReplay) => {
+                "Replayed graphs, whole and on the rows of the streams that launched them"
+            }
+            Self::BackendParity => {
+                "rocprofiler-sdk and HIP's tracer hook give the same rows and arrows"
+            }
+            Self::Torch(TorchCase::Ddp) => {
+                "PyTorch DDP under torch.profiler: Kineto groups the work by stream"
+            }
+            Self::Torch(TorchCase::Streams) => {
+                "Nine PyTorch streams with copies: Kineto gives each its own row"
+            }
             Self::Runtime(topic) => topic.description,
         }
+    }
+
+    /// Whether it calls the collective library that is under test.
+    pub fn uses_library(&self) -> bool {
+        !matches!(
+            self,
+            Self::Runtime(_)
+                | Self::Rows(_)
+                | Self::BackendParity
+                | Self::Torch(TorchCase::Streams)
+        )
     }
 
     /// The scenario as a control runs it, if the case is one.
     pub fn least_scenario(&self) -> Option<&Scenario> {
         match self {
             Self::Builtin(_, scenario) | Self::File(_, scenario) => Some(scenario),
-            Self::Ddp | Self::LaunchCost | Self::Runtime(_) => None,
+            _ => None,
         }
     }
 
@@ -88,8 +130,8 @@ impl Case {
     /// The number of ranks, and how many of them each process has.
     pub fn layout(&self, tuning: &Tuning) -> (u32, u32) {
         match (self, tuning.gpus_per_process.unwrap_or(1)) {
-            (Self::Ddp, _) => (tuning.ranks.unwrap_or(DDP_RANKS), 1),
-            (Self::Runtime(_), _) => (1, 1),
+            (Self::Ddp | Self::Torch(TorchCase::Ddp), _) => (tuning.ranks.unwrap_or(DDP_RANKS), 1),
+            (Self::Runtime(_) | Self::Rows(_) | Self::BackendParity | Self::Torch(_), _) => (1, 1),
             (_, each) => (tuning.ranks.unwrap_or(USUAL_RANKS.max(each)), each),
         }
     }

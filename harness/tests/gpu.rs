@@ -31,6 +31,12 @@ fn run(case: &str, target: &str, tree: Option<&str>) -> Result<(), Failed> {
     Err(format!("{}\n{progress}{summary}kept in {}", output.status, out.keep().display()).into())
 }
 
+/// Finds the package, and does not import it: listing the tests must be quick.
+fn has_pytorch() -> bool {
+    let script = "import importlib.util as u, sys; sys.exit(not u.find_spec('torch'))";
+    Command::new("python3").args(["-c", script]).status().is_ok_and(|status| status.success())
+}
+
 fn main() -> ExitCode {
     let mut arguments = Arguments::from_args();
     // Cases on one real GPU would wait for each other's holds.
@@ -39,8 +45,11 @@ fn main() -> ExitCode {
     }
     let trials = RUNTIMES.into_iter().flat_map(|(name, target, tree)| {
         streamgate::case_names().into_iter().map(move |case| {
+            let ignored = !streamgate::has_target(target)
+                || (case.starts_with("torch-") && !(target != "sim" && has_pytorch()))
+                || (case == "backend-parity" && target == "cuda");
             Trial::test(format!("{name}::{case}"), move || run(&case, target, tree))
-                .with_ignored_flag(!streamgate::has_target(target))
+                .with_ignored_flag(ignored)
         })
     });
     libtest_mimic::run(&arguments, trials.collect()).exit_code()

@@ -101,17 +101,12 @@ impl Loaded {
     }
 }
 
-/// The files named in the text of a `/proc/PID/maps`.
-pub fn mapped_files(maps: &str) -> impl Iterator<Item = &Path> {
-    maps.lines().filter_map(|line| Some(Path::new(&line[line.find('/')?..])))
-}
-
 fn gpu_libraries(maps: &str) -> BTreeSet<PathBuf> {
     let is_gpu_library = |path: &&Path| {
         let name = path.file_name().unwrap_or_default().to_string_lossy();
         GPU_LIBRARIES.iter().any(|start| name.starts_with(start))
     };
-    mapped_files(maps).filter(is_gpu_library).map(Into::into).collect()
+    loader::mapped_files(maps).filter(is_gpu_library).map(Into::into).collect()
 }
 
 #[cfg(test)]

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 use streamgate_gpu::Api;
 
-use crate::{CostPass, conformance::Question, ddp, scenario::Scenario};
+use crate::{CostPass, conformance::Question, ddp, rows::Pattern, scenario::Scenario};
 
 /// The instructions that all of a cell's processes share.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -42,14 +42,29 @@ pub enum Workload {
     Ddp(ddp::Shape),
     /// Issues small collectives on one stream.
     LaunchCost(CostPass),
+    /// Issues work on many streams under the collector.
+    Rows(Vec<Pattern>),
+    /// One of the cases of [`crate::TORCH_SCRIPT`], which Python runs.
+    Torch(TorchCase, ddp::Shape),
     /// Finds out one thing about the runtime.
     Ask(Question),
+}
+
+/// What PyTorch does under its own profiler.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[allow(missing_docs)]
+pub enum TorchCase {
+    Ddp,
+    Streams,
 }
 
 impl Workload {
     /// Whether the collector must be preloaded.
     pub fn is_traced(&self) -> bool {
-        matches!(self, Self::ProbeTracer | Self::Ddp(_) | Self::LaunchCost(CostPass::Traced))
+        matches!(
+            self,
+            Self::ProbeTracer | Self::Ddp(_) | Self::Rows(_) | Self::LaunchCost(CostPass::Traced)
+        )
     }
 }
 

@@ -12,13 +12,17 @@ mod job;
 pub mod journal;
 mod peers;
 mod process;
+pub mod rows;
 pub mod scenario;
 mod tracer;
 mod world;
 
 pub use cost::CostPass;
-pub use job::{Job, Workload};
+pub use job::{Job, TorchCase, Workload};
 pub use process::{Exit, run};
 
 /// The annotation around each collective call, and that call's name in a launch record.
 pub const COLLECTIVE: &str = "all_reduce";
+
+/// The Python program that runs a [`Workload::Torch`]. It takes a job's file and a process's index.
+pub const TORCH_SCRIPT: &str = include_str!("../python/torch_cases.py");

@@ -12,7 +12,7 @@ use crate::{
     error::{Error, Result},
     identity::{self, Loaded},
     journal::{Entry, Journal, Stage},
-    scenario,
+    rows, scenario,
     tracer::Tracer,
     world::World,
 };
@@ -95,6 +95,8 @@ fn attempt(job: &Job, process: u32, journal: &mut Journal) -> Result<bool> {
         Workload::Scenario(scenario) => in_world(&|world| scenario::interpret(scenario, world))?,
         Workload::Ddp(shape) => in_world(&|world| ddp::train(*shape, world))?,
         Workload::LaunchCost(pass) => in_world(&|world| cost::measure(*pass, world))?,
+        Workload::Rows(patterns) => in_world(&|world| rows::run(patterns, world))?,
+        Workload::Torch(..) => return Err(Error::Harness("this job is for Python".into())),
         Workload::Ask(question) => {
             conformance::ask(*question, runtime, journal)?;
             // The runtime may be in no state to run its exit handlers.
@@ -103,8 +105,8 @@ fn attempt(job: &Job, process: u32, journal: &mut Journal) -> Result<bool> {
         Workload::Probe { .. } => run_one_kernel(runtime, journal)?,
         Workload::ProbeTracer => {
             runtime.set_device(0)?;
-            match Tracer::start() {
-                Ok(tracer) => tracer.stop(&job.trace_path(0), 0, 1)?,
+            match Tracer::start(&job.trace_path(0), 0, 1) {
+                Ok(tracer) => tracer.stop()?,
                 Err(reason) => journal.write(Entry::Untraced(reason.to_string()))?,
             }
         }

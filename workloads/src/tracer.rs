@@ -12,8 +12,9 @@ use crate::error::{Error, Result};
 
 type Message = *const c_char;
 
+#[derive(Clone, Copy)]
 pub struct Tracer {
-    stop: unsafe extern "C" fn(*const c_char, u32, u32) -> Message,
+    stop: extern "C" fn() -> Message,
     push: unsafe extern "C" fn(*const c_char),
     pop: extern "C" fn(),
 }
@@ -39,10 +40,12 @@ fn c_string(bytes: &[u8]) -> CString {
 }
 
 impl Tracer {
-    pub fn start() -> Result<Self> {
+    pub fn start(path: &Path, rank: u32, ranks: u32) -> Result<Self> {
         // SAFETY: the types are those of the collector's exports.
         unsafe {
-            outcome(function::<extern "C" fn() -> Message>("streamgate_trace_start")?())?;
+            let start: unsafe extern "C" fn(*const c_char, u32, u32) -> Message =
+                function("streamgate_trace_start")?;
+            outcome(start(c_string(path.as_os_str().as_bytes()).as_ptr(), rank, ranks))?;
             Ok(Self {
                 stop: function("streamgate_trace_stop")?,
                 push: function("streamgate_trace_push")?,
@@ -59,8 +62,7 @@ impl Tracer {
         result
     }
 
-    pub fn stop(self, path: &Path, rank: u32, ranks: u32) -> Result<()> {
-        // SAFETY: the string outlives the call.
-        outcome(unsafe { (self.stop)(c_string(path.as_os_str().as_bytes()).as_ptr(), rank, ranks) })
+    pub fn stop(self) -> Result<()> {
+        outcome((self.stop)())
     }
 }

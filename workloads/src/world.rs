@@ -28,7 +28,7 @@ pub struct World<'a> {
     pub collectives: Collectives,
     pub members: Vec<Member>,
     pub peers: Peers,
-    tracer: Option<Tracer>,
+    pub tracer: Option<Tracer>,
 }
 
 impl<'a> World<'a> {
@@ -117,7 +117,8 @@ impl<'a> World<'a> {
     /// Starts the trace and the launch records together. A workload goes on without a trace.
     pub fn start_tracing(&mut self) -> Result<()> {
         self.members.iter_mut().for_each(|member| member.launches.streams.clear());
-        match Tracer::start() {
+        let first = self.members[0].rank;
+        match Tracer::start(&self.job.trace_path(first), first, self.job.ranks) {
             Ok(tracer) => self.tracer = Some(tracer),
             Err(reason) => self.journal.write(Entry::Untraced(reason.to_string()))?,
         }
@@ -131,9 +132,6 @@ impl<'a> World<'a> {
             let json = serde_json::to_vec_pretty(&member.launches).map_err(std::io::Error::from)?;
             fs::write(self.job.launches_path(member.rank), json)?;
         }
-        let first = self.members[0].rank;
-        self.tracer.take().map_or(Ok(()), |tracer| {
-            tracer.stop(&self.job.trace_path(first), first, self.job.ranks)
-        })
+        self.tracer.take().map_or(Ok(()), Tracer::stop)
     }
 }

@@ -37,32 +37,8 @@ rocprofiler_status_t rocprofiler_query_callback_tracing_kind_operation_name(
     const char **name, uint64_t *length);
 }
 
-/* Offsets into the payload of a HIP API callback, and into an agent. */
-#define ARGUMENT(call, field) offsetof(rocprofiler_callback_tracing_hip_api_data_t, args.call.field)
-#define STREAM(call) STREAM_IN_##call = ARGUMENT(call, stream)
+/* Offsets into an agent. */
 enum offsets {
-  STREAM(hipLaunchKernel),
-  STREAM(hipExtLaunchKernel),
-  STREAM(hipLaunchCooperativeKernel),
-  STREAM(hipModuleLaunchKernel),
-  STREAM(hipModuleLaunchCooperativeKernel),
-  STREAM(hipExtModuleLaunchKernel),
-  STREAM(hipGraphLaunch),
-  STREAM(hipMemcpyAsync),
-  STREAM(hipMemcpyWithStream),
-  STREAM(hipMemcpyPeerAsync),
-  STREAM(hipMemcpyHtoDAsync),
-  STREAM(hipMemcpyDtoHAsync),
-  STREAM(hipMemcpyDtoDAsync),
-  STREAM(hipMemsetAsync),
-  STREAM(hipMemsetD8Async),
-  STREAM(hipMemsetD16Async),
-  STREAM(hipMemsetD32Async),
-  STREAM(hipEventRecord),
-  STREAM(hipStreamWaitEvent),
-  STREAM(hipStreamDestroy),
-  KIND_IN_hipMemcpyAsync = ARGUMENT(hipMemcpyAsync, kind),
-  BYTES_IN_hipMemcpyAsync = ARGUMENT(hipMemcpyAsync, sizeBytes),
   AGENT_ID = offsetof(rocprofiler_agent_v0_t, id),
   AGENT_TYPE = offsetof(rocprofiler_agent_v0_t, type),
   AGENT_INDEX = offsetof(rocprofiler_agent_v0_t, logical_node_type_id),

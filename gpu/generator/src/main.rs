@@ -4,6 +4,8 @@
 //! the outputs to write.
 #![forbid(unsafe_code)]
 
+mod arguments;
+
 use std::{env, fs, path::Path};
 
 use anyhow::{Context, Result, bail};
@@ -77,7 +79,7 @@ const UNITS: &[Unit] = &[
             cuptiActivity(Enable|Disable|RegisterCallbacks|GetNextRecord|FlushAll)
             cuptiActivityGetNumDroppedRecords",
         items: "CUpti_CallbackData CUpti_Activity(Kernel9|Kernel10|Memcpy5|Memcpy6|Memset4)
-            CUpti_ActivityMemcpy(PtoP4|Kind) CUpti_ActivityFlag stream_offsets",
+            CUpti_ActivityMemcpy(PtoP4|Kind) CUpti_ActivityFlag",
     },
     Unit {
         header: "gpu/generator/headers/rocprofiler.h",
@@ -97,7 +99,7 @@ const UNITS: &[Unit] = &[
         language: "c++",
         table: None,
         functions: "",
-        items: "offsets",
+        items: "sizes",
     },
 ];
 
@@ -107,24 +109,33 @@ fn main() -> Result<()> {
         bail!("usage: streamgate-generator PROJECT_ROOT OUTPUT_ROOT INCLUDE_DIR...");
     };
     let only = env::var("ONLY").ok();
-    for unit in
-        UNITS.iter().filter(|unit| only.as_ref().is_none_or(|only| only.contains(unit.output)))
-    {
-        let source = generate(unit, Path::new(project), includes)
-            .with_context(|| format!("cannot generate {}", unit.output))?;
-        let path = Path::new(output).join(unit.output);
+    let emit = |file: &str, make: &dyn Fn() -> Result<String>| {
+        if only.as_ref().is_some_and(|only| !only.contains(file)) {
+            return Ok(());
+        }
+        let source = make().with_context(|| format!("cannot generate {file}"))?;
+        let path = Path::new(output).join(file);
         fs::create_dir_all(path.parent().context("an output has no folder")?)?;
-        fs::write(path, source)?;
+        anyhow::Ok(fs::write(path, source)?)
+    };
+    let parser = |header: &str, language: &str| {
+        bindgen::builder()
+            .header(Path::new(project).join(header).to_string_lossy())
+            .clang_args(["-x", language, "-w"])
+            .clang_args(includes.iter().map(|dir| format!("-I{dir}")))
+            .generate_comments(false)
+    };
+    for unit in UNITS {
+        emit(unit.output, &|| generate(unit, parser(unit.header, unit.language)))?;
+    }
+    for table in arguments::TABLES {
+        emit(table.output, &|| table.generate(parser(table.header, table.language)))?;
     }
     Ok(())
 }
 
-fn generate(unit: &Unit, project: &Path, includes: &[String]) -> Result<String> {
-    let mut builder = bindgen::builder()
-        .header(project.join(unit.header).to_string_lossy())
-        .clang_args(["-x", unit.language, "-w"])
-        .clang_args(includes.iter().map(|dir| format!("-I{dir}")))
-        .generate_comments(false)
+fn generate(unit: &Unit, parser: bindgen::Builder) -> Result<String> {
+    let mut builder = parser
         .layout_tests(false)
         .prepend_enum_name(false)
         .formatter(bindgen::Formatter::Prettyplease);

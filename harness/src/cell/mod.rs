@@ -3,6 +3,7 @@
 mod conformance;
 mod cost;
 mod rows;
+mod torch;
 
 use std::{
     fs,
@@ -15,7 +16,7 @@ use streamgate_workloads::{Workload, identity::Loaded, scenario::Scenario};
 
 use crate::{
     cases::{Case, Selected},
-    cli::{Tuning, shell_line},
+    cli::{Place, Tuning, shell_line},
     error::{Context, Result},
     judge::{self, Judgement, Problem},
     launch::{Finished, Launch, Launcher},
@@ -35,6 +36,7 @@ pub struct Trial<'a> {
     pub selected: &'a Selected,
     pub platform: &'a Platform<'a>,
     pub library: &'a Library,
+    pub place: &'a Place,
     pub tuning: &'a Tuning,
     pub launcher: &'a Launcher<'a>,
     pub control: bool,
@@ -53,29 +55,31 @@ impl Trial<'_> {
         let start = Instant::now();
         let (mut cell, folder) = self.blank(output)?;
         let (case, on_hardware) = (&self.selected.case, self.platform.is_hardware());
-        let mut own_control = None;
-        let judgement = if let Some(problem) = self.obstacle() {
-            let mut judgement = Judgement::default();
-            judgement.set(problem);
-            judgement
-        } else if let Some(scenario) = if self.control {
+        let scenario = if self.control {
             case.least_scenario().cloned()
         } else {
             case.scenario(self.tuning.load(on_hardware))
-        } {
-            self.scenario(scenario, &folder)?
-        } else if matches!(case, Case::Ddp) {
-            let shape = self.tuning.shape(on_hardware);
-            let (mut judgement, finished) =
-                self.launch(Workload::Ddp(shape), shape.reduced_bytes(), &folder)?;
-            if judgement.outcome == Outcome::Pass {
-                own_control = self.rows(&finished.job, &mut judgement, &mut cell, output)?;
+        };
+        let (judgement, own_control) = match (self.obstacle(), scenario, case) {
+            (Some(problem), ..) => (problem.into(), None),
+            (_, Some(scenario), _) => (self.scenario(scenario, &folder)?, None),
+            (.., Case::Ddp) => {
+                let shape = self.tuning.shape(on_hardware);
+                self.rows(
+                    &self.plan(Workload::Ddp(shape), shape.reduced_bytes(), &folder),
+                    &mut cell,
+                    output,
+                )?
             }
-            judgement
-        } else if let Case::Runtime(topic) = case {
-            self.conformance(topic, &folder, &mut cell)?
-        } else {
-            self.cost(&folder, &mut cell)?
+            (.., Case::Rows(pattern)) => self.rows(
+                &self.plan(Workload::Rows(vec![*pattern]), 0, &folder),
+                &mut cell,
+                output,
+            )?,
+            (.., Case::BackendParity) => self.parity(&folder, &mut cell, output)?,
+            (.., Case::Torch(case)) => self.torch(*case, &folder, &mut cell, output)?,
+            (.., Case::Runtime(topic)) => (self.conformance(topic, &folder, &mut cell)?, None),
+            _ => (self.cost(&folder, &mut cell)?, None),
         };
         self.fill(&mut cell, &judgement);
         cell.seconds = start.elapsed().as_millis() as f64 / 1e3;
@@ -121,10 +125,20 @@ impl Trial<'_> {
         fn text(value: Option<impl ToString>) -> Option<String> {
             value.map(|value| value.to_string())
         }
+        // For PyTorch, naming a library is what swaps it in.
+        let is_torch = matches!(self.selected.case, Case::Torch(_));
         let flags = [
             ("--target", Some(runtime.target.to_string())),
-            ("--rocm", runtime.is_tree.then(|| runtime.label.clone())),
-            ("--rccl", Some(self.library.label.clone())),
+            (
+                "--rocm",
+                (runtime.is_tree && !(is_torch && self.place.rocm.is_empty()))
+                    .then(|| runtime.label.clone()),
+            ),
+            (
+                "--rccl",
+                (!(is_torch && self.place.rccl.is_empty())).then(|| self.library.label.clone()),
+            ),
+            ("--python", tuning.python.as_ref().map(|path| path.to_string_lossy().into())),
             ("--virtual-gpus", runtime.device.as_ref().map(|device| device.gpus.to_string())),
             ("--virtual-chip", runtime.device.as_ref().map(|device| device.chip.clone())),
             ("--ranks", text(tuning.ranks)),
@@ -151,7 +165,7 @@ impl Trial<'_> {
         let too_few = (each > devices).then(|| {
             format!("--gpus-per-process {each} needs that many GPUs, and {devices} are visible")
         });
-        let uses_library = !matches!(self.selected.case, Case::Runtime(_));
+        let uses_library = self.selected.case.uses_library();
         let skip = || {
             self.platform
                 .cannot_express(self.library)
@@ -168,6 +182,10 @@ impl Trial<'_> {
         reduced_bytes: u64,
         folder: &Path,
     ) -> Result<(Judgement, Finished)> {
+        self.start(&self.plan(workload, reduced_bytes, folder))
+    }
+
+    fn plan<'a>(&'a self, workload: Workload, reduced_bytes: u64, folder: &'a Path) -> Launch<'a> {
         let (ranks, gpus_per_process) = self.selected.case.layout(self.tuning);
         let base = if self.platform.evidence == Some(Evidence::Simulated) {
             DEADLINE_WHEN_SIMULATED
@@ -177,17 +195,17 @@ impl Trial<'_> {
         let usual =
             base + Duration::from_secs(reduced_bytes.saturating_mul(ranks.into()) / SLOWEST_RATE);
         let asks_runtime = matches!(workload, Workload::Ask(_));
-        let launch = Launch {
-            platform: self.platform,
+        Launch {
             library: Some(self.library).filter(|_| !asks_runtime),
-            workload,
             ranks,
             gpus_per_process,
-            folder,
-            deadline: self.tuning.timeout.unwrap_or(usual),
             core_dumps: !self.control && !asks_runtime,
-        };
-        let finished = self.launcher.run(&launch)?;
+            ..Launch::single(self.platform, workload, folder, self.tuning.timeout.unwrap_or(usual))
+        }
+    }
+
+    fn start(&self, launch: &Launch<'_>) -> Result<(Judgement, Finished)> {
+        let (finished, folder, ranks) = (self.launcher.run(launch)?, launch.folder, launch.ranks);
         for process in &finished.processes {
             let Some(loaded) = process.loaded() else { continue };
             write(
@@ -195,7 +213,7 @@ impl Trial<'_> {
                 &serde_json::to_string_pretty(loaded).unwrap_or_default(),
             )?;
         }
-        let mut judgement = judge::judge(&launch, &finished);
+        let mut judgement = judge::judge(launch, &finished);
         if launch.shares_gpus() {
             judgement.notes.push(sharing_note(ranks, self.platform.device_count()));
         }

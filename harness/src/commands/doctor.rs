@@ -30,7 +30,7 @@ pub fn doctor(place: &Place) -> Result<ExitCode> {
     let workspace = Workspace::new()?;
     let launcher = Launcher::new(&workspace)?;
     let axes = Axes::new(place, &workspace)?;
-    axes.require_one_stack("doctor")?;
+    axes.require_one_stack("`doctor`")?;
     let logs = place.out.clone().unwrap_or_else(|| workspace.path().join("doctor"));
     output::claim(&logs)?;
 

@@ -3,7 +3,9 @@
 mod doctor;
 mod dry_run;
 mod list;
+mod profile;
 mod run;
+mod trace;
 
 use std::{fs, io, path::Path, process::ExitCode};
 
@@ -25,6 +27,8 @@ pub fn dispatch(command: Command) -> Result<ExitCode> {
     match command {
         Command::Run(arguments) => run::run(&arguments, false),
         Command::Sweep(arguments) => run::run(&arguments, true),
+        Command::Profile(arguments) => profile::profile(&arguments),
+        Command::Trace(command) => trace::dispatch(command),
         Command::List => Ok(list::list()),
         Command::Doctor(place) => doctor::doctor(&place),
         Command::Report { dir } => report(&dir),

@@ -29,7 +29,7 @@ pub fn run(arguments: &Run, is_sweep: bool) -> Result<ExitCode> {
     let launcher = Launcher::new(&workspace)?;
     let axes = Axes::new(&arguments.place, &workspace)?;
     if !is_sweep {
-        axes.require_one_stack("run")?;
+        axes.require_one_stack("`run`")?;
     }
     let plan = Plan::new(&axes, &launcher, arguments.dry_run)?;
     if arguments.dry_run {
@@ -53,6 +53,7 @@ pub fn run(arguments: &Run, is_sweep: bool) -> Result<ExitCode> {
                     selected,
                     platform,
                     library,
+                    place: &arguments.place,
                     tuning: &arguments.tuning,
                     launcher: &launcher,
                     control: false,

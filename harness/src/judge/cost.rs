@@ -24,14 +24,16 @@ pub fn times(timed: &Finished) -> Cost {
 /// The runtime calls that the first process made inside the library, for each launch.
 pub fn calls(traced: &Job) -> Result<BTreeMap<String, f64>, String> {
     let trace = read_trace(traced, 0)?;
-    let groups = trace.calls_within(COLLECTIVE);
+    let groups = trace.annotations.iter().filter(|range| *range.name == *COLLECTIVE).count();
     let mut counts: BTreeMap<String, u64> = BTreeMap::new();
-    for call in groups.iter().flatten() {
-        *counts.entry(call.name.clone()).or_default() += 1;
+    for (call, group) in
+        trace.calls.iter().zip(trace.annotation_of_calls(|name| name == COLLECTIVE))
+    {
+        group.inspect(|_| *counts.entry(call.name.to_string()).or_default() += 1);
     }
     if counts.is_empty() || trace.dropped > 0 {
         return Err("the trace lacks some or all of the library's calls".into());
     }
-    let launches = groups.len() as f64 * f64::from(traced.gpus_per_process);
+    let launches = groups as f64 * f64::from(traced.gpus_per_process);
     Ok(counts.into_iter().map(|(name, count)| (name, count as f64 / launches)).collect())
 }

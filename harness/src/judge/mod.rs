@@ -43,6 +43,14 @@ pub enum Problem {
     Skip(String),
 }
 
+impl From<Problem> for Judgement {
+    fn from(problem: Problem) -> Self {
+        let mut judgement = Self::default();
+        judgement.set(problem);
+        judgement
+    }
+}
+
 impl Judgement {
     pub fn set(&mut self, problem: Problem) {
         (self.outcome, self.signature, self.detail) = match problem {

@@ -33,7 +33,7 @@ pub fn check(launch: &Launch<'_>, loaded: &Loaded) -> Result<(), String> {
         .runtime
         .first()
         .map(|binding| (binding.path.as_path(), binding.sha256.as_str()));
-    if let Some(runtime) = preloaded.or(probed) {
+    if let Some(runtime) = preloaded.or(probed).filter(|_| launch.holds_runtime) {
         bound_to(runtime, platform.runtime.api().key_symbols(), &loaded.runtime)?;
     }
     if let Some(library) = launch.library {

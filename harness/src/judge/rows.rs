@@ -6,83 +6,99 @@ use std::{
 };
 
 use streamgate_reports::{RowCount, RowShare};
-use streamgate_trace::{Attribution, Finding, LaunchRecord, Trace, check_rows};
+use streamgate_trace::{
+    Attribution, Check, Finding, Format, Keep, LaunchRecord, Options, Row, Trace,
+};
 use streamgate_workloads::Job;
 
 use super::Problem;
 
-/// What the row checks made of all ranks' traces.
+/// A cell's detail quotes this many findings. `trace check` on its folder lists them all.
+const MOST_QUOTED: usize = 3;
+
+/// What the checks made of all ranks' traces.
 #[derive(Default)]
 pub struct Rows {
     pub counts: Vec<RowCount>,
     pub attribution: String,
     pub source: String,
-    /// Each rank's findings.
-    findings: Vec<Vec<Finding>>,
+    /// Each rank's errors.
+    errors: Vec<Vec<Finding>>,
 }
 
 /// Reads a rank's trace, or says why it cannot be read.
 pub fn read_trace(job: &Job, rank: u32) -> Result<Trace, String> {
     let path = job.trace_path(rank);
-    Trace::read(&read(&path)?).map_err(|error| format!("{}: {error}", path.display()))
+    Trace::open(&path, &Keep::Everything).map_err(|error| format!("{}: {error}", path.display()))
 }
 
-fn read(path: &Path) -> Result<Vec<u8>, String> {
-    fs::read(path).map_err(|error| format!("cannot read {}: {error}", path.display()))
+/// Attributes the trace wrongly, and saves it in the control's folder.
+pub fn spoil(trace: &mut Trace, rank: u32, folder: &Path) -> Result<(), String> {
+    Attribution::control_for(trace).apply(trace);
+    let path = folder.join(format!("rank{rank}.trace.json"));
+    File::create(&path)
+        .and_then(|file| trace.write(file))
+        .map_err(|error| format!("cannot write {}: {error}", path.display()))
 }
 
-/// Checks the traces as the collector wrote them. With `control`, it first attributes them wrongly,
-/// and saves those traces in that folder.
+/// Checks the traces as the profiler wrote them, or with `control` as [`spoil`] leaves them.
 pub fn check(job: &Job, control: Option<&Path>) -> Result<Rows, String> {
     let mut rows = Rows::default();
     for rank in 0..job.ranks {
         let mut trace = read_trace(job, rank)?;
-        let record: LaunchRecord = serde_json::from_slice(&read(&job.launches_path(rank))?)
-            .map_err(|error| format!("rank {rank}'s launch record: {error}"))?;
-        if let Some(folder) = control {
-            Attribution::control_for(&trace).apply(&mut trace);
-            let path = folder.join(format!("rank{rank}.trace.json"));
-            File::create(&path)
-                .and_then(|file| trace.write(file))
-                .map_err(|error| format!("cannot write {}: {error}", path.display()))?;
+        let unreadable =
+            |error: &dyn std::error::Error| format!("rank {rank}'s launch record: {error}");
+        let json = fs::read(job.launches_path(rank)).map_err(|error| unreadable(&error))?;
+        let record: LaunchRecord =
+            serde_json::from_slice(&json).map_err(|error| unreadable(&error))?;
+        if trace.format == Format::Kineto {
+            (trace.source, trace.attribution) = ("Kineto".into(), "as Kineto wrote it".into());
         }
-        let report = check_rows(&trace, &record);
+        if let Some(folder) = control {
+            spoil(&mut trace, rank, folder)?;
+        }
+        let report =
+            streamgate_trace::check(&trace, Options { records: &[&record], ..Options::default() });
         (rows.attribution, rows.source) = (trace.attribution, trace.source);
-        rows.findings.push(report.findings);
-        rows.counts.extend(report.placements.into_iter().map(|placed| {
-            RowCount {
-                rank,
-                stream: placed.stream,
-                kind: placed.kind.to_string(),
-                issued: placed.issued,
-                found: placed
-                    .found
-                    .into_iter()
-                    .map(|(row, events)| RowShare { device: row.device, row: row.number, events })
-                    .collect(),
-            }
+        rows.errors.push(report.errors().cloned().collect());
+        let share = |(row, events): (Row, u64)| {
+            let [device, row] =
+                [row.device, row.number].map(|label| label.number().unwrap_or_default());
+            RowShare { device: device as u32, row: row as u64, events }
+        };
+        rows.counts.extend(report.placements.into_iter().map(|placed| RowCount {
+            rank,
+            stream: placed.stream,
+            kind: placed.kind.to_string(),
+            issued: placed.issued,
+            found: placed.found.into_iter().map(share).collect(),
         }));
     }
     Ok(rows)
 }
 
 impl Rows {
-    /// The first rank's findings, if any rank has some.
-    pub fn problem(&self) -> Option<Problem> {
-        let (rank, findings) =
-            self.findings.iter().enumerate().find(|(_, findings)| !findings.is_empty())?;
-        let messages: Vec<_> = findings.iter().map(|finding| finding.message.as_str()).collect();
+    /// The first rank's errors, if any rank has some. Those of `first` lead.
+    pub fn problem(&self, first: &[Check]) -> Option<Problem> {
+        let (rank, errors) =
+            self.errors.iter().enumerate().find(|(_, errors)| !errors.is_empty())?;
+        let mut errors: Vec<_> = errors.iter().collect();
+        errors.sort_by_key(|error| !first.contains(&error.check));
+        let mut quoted: Vec<_> =
+            errors.iter().take(MOST_QUOTED).map(|error| error.message.clone()).collect();
+        quoted.extend(
+            (errors.len() > MOST_QUOTED)
+                .then(|| format!("and {} more", errors.len() - MOST_QUOTED)),
+        );
         Some(Problem::Fail(
-            findings[0].check.name().into(),
-            format!("rank {rank}: {}", messages.join("; ")),
+            errors[0].check.to_string(),
+            format!("rank {rank}: {}", quoted.join(". ")),
         ))
     }
 
-    /// Whether every rank's rows were found to be wrong, as a control's must be.
-    pub fn all_misplaced(&self) -> bool {
-        self.findings
-            .iter()
-            .all(|findings| findings.iter().any(|finding| finding.check.concerns_rows()))
+    /// Whether one of `checks` fired in every rank, as it must in a control.
+    pub fn all_fail(&self, checks: &[Check]) -> bool {
+        self.errors.iter().all(|errors| errors.iter().any(|error| checks.contains(&error.check)))
     }
 
     pub fn events(&self) -> u64 {

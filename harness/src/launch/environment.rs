@@ -12,7 +12,10 @@ use std::{
 use streamgate_workloads::Workload;
 
 use super::Launch;
-use crate::embedded::Workspace;
+use crate::{
+    embedded::Workspace,
+    stack::{Environment, Runtime},
+};
 
 /// Used unless the user sets them.
 const DEFAULTS: [(&str, &str); 3] = [
@@ -53,6 +56,7 @@ impl Loader {
             .runtime
             .library
             .as_ref()
+            .filter(|_| launch.holds_runtime)
             .map(|library| reachable(&library.path, &scratch.join("runtime")))
             .transpose()?;
         let library = launch
@@ -73,7 +77,7 @@ impl Loader {
 
 /// A path to `file` that the loader can take. Where it can, it links the folder and not the file,
 /// so that the library still finds what lies beside it.
-fn reachable(file: &Path, link: &Path) -> io::Result<PathBuf> {
+pub fn reachable(file: &Path, link: &Path) -> io::Result<PathBuf> {
     match (file.parent(), file.file_name()) {
         _ if loader_can_take(file) => Ok(file.into()),
         (Some(folder), Some(name)) if loader_can_take(name.as_ref()) => {
@@ -83,16 +87,23 @@ fn reachable(file: &Path, link: &Path) -> io::Result<PathBuf> {
     }
 }
 
-pub fn apply(command: &mut Command, launch: &Launch<'_>, loader: &Loader, process: u32, tag: &str) {
-    let chosen = launch.platform.env;
-    let users = |name: &str| chosen.get(name).map(OsString::from).or_else(|| env::var_os(name));
-    command.envs(DEFAULTS.into_iter().filter(|(name, _)| users(name).is_none()));
-    if let Some(device) = &launch.platform.runtime.device {
-        command.envs(VIRTUAL_DEFAULTS.into_iter().filter(|(name, _)| users(name).is_none()));
+/// Tells the virtual device what to present, if the runtime is to run on it.
+pub fn virtual_device(command: &mut Command, runtime: &Runtime, chosen: &Environment) {
+    if let Some(device) = &runtime.device {
+        let is_unset =
+            |(name, _): &(&str, &str)| !chosen.contains_key(*name) && env::var_os(name).is_none();
+        command.envs(VIRTUAL_DEFAULTS.into_iter().filter(is_unset));
         command
             .env("STREAMGATE_VIRTUAL_GPUS", device.gpus.to_string())
             .env("STREAMGATE_VIRTUAL_CHIP", &device.chip);
     }
+}
+
+pub fn apply(command: &mut Command, launch: &Launch<'_>, loader: &Loader, process: u32, tag: &str) {
+    let chosen = launch.platform.env;
+    let users = |name: &str| chosen.get(name).map(OsString::from).or_else(|| env::var_os(name));
+    command.envs(DEFAULTS.into_iter().filter(|(name, _)| users(name).is_none()));
+    virtual_device(command, launch.platform.runtime, chosen);
     if let Workload::Scenario(scenario) = &launch.workload
         && let (Some(blocks), None) = (scenario.thread_cache(), users("GLIBC_TUNABLES"))
     {
@@ -104,7 +115,7 @@ pub fn apply(command: &mut Command, launch: &Launch<'_>, loader: &Loader, proces
         command.env("NCCL_HOSTID", format!("streamgate-{process}")).env("NCCL_IB_DISABLE", "1");
         command.env("NCCL_MULTI_RANK_GPU_ENABLE", "1");
     }
-    command.envs(chosen).env("STREAMGATE_SHM_TAG", tag);
+    command.envs(chosen).envs(launch.env.iter().copied()).env("STREAMGATE_SHM_TAG", tag);
 
     // What the user preloads stays, behind ours, so that ours are the ones bound.
     let path = |path: &PathBuf| path.clone().into_os_string();

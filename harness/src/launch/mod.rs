@@ -3,6 +3,7 @@
 mod device_log;
 mod environment;
 mod processes;
+mod program;
 mod shared_memory;
 
 use std::{
@@ -20,6 +21,7 @@ use std::{
 
 pub use environment::loader_can_take;
 pub use processes::{Cause, Ending};
+pub use program::{Program, find_program};
 pub use shared_memory::LastMap;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
 use streamgate_workloads::{
@@ -46,6 +48,12 @@ pub struct Launch<'a> {
     pub deadline: Duration,
     /// Off for a control, whose crash is intended.
     pub core_dumps: bool,
+    /// Off where a program is to bring its own runtime.
+    pub holds_runtime: bool,
+    /// The interpreter, for a workload that is a script.
+    pub python: Option<&'a Path>,
+    /// Variables that the workload needs, whatever the user has set.
+    pub env: &'a [(&'a str, &'a str)],
 }
 
 /// All that is known of a job once its processes are gone.
@@ -70,7 +78,43 @@ pub struct Launcher<'a> {
     interrupted: Arc<AtomicBool>,
 }
 
-impl Launch<'_> {
+impl<'a> Launch<'a> {
+    /// A job of one rank, with no collective library.
+    pub fn single(
+        platform: &'a Platform<'a>,
+        workload: Workload,
+        folder: &'a Path,
+        deadline: Duration,
+    ) -> Self {
+        Self {
+            platform,
+            library: None,
+            workload,
+            ranks: 1,
+            gpus_per_process: 1,
+            folder,
+            deadline,
+            core_dumps: true,
+            holds_runtime: true,
+            python: None,
+            env: &[],
+        }
+    }
+
+    /// The words that start one process, but for its job and its index.
+    fn program(&self, scratch: &Path) -> io::Result<Vec<PathBuf>> {
+        let loader = self.platform.runtime.loader.iter().filter(|_| self.holds_runtime).cloned();
+        let rest = match self.python {
+            Some(python) => {
+                let script = scratch.join("torch_cases.py");
+                fs::write(&script, streamgate_workloads::TORCH_SCRIPT)?;
+                [python.into(), script]
+            }
+            None => [env::current_exe()?, "__rank".into()],
+        };
+        Ok(loader.chain(rest).collect())
+    }
+
     pub fn shares_gpus(&self) -> bool {
         self.ranks > self.platform.device_count().max(1)
     }
@@ -127,19 +171,12 @@ impl<'a> Launcher<'a> {
         // Declared first, so that it sweeps after the group has ended, on every path.
         let mut sweeper = Sweeper::new(&tag);
         let mut group = Group::default();
+        let program = launch.program(scratch.path())?;
         for process in 0..job.processes() {
             let output = File::options().create(true).append(true).open(log(process))?;
-            let program: Vec<PathBuf> = launch
-                .platform
-                .runtime
-                .loader
-                .iter()
-                .cloned()
-                .chain([env::current_exe()?])
-                .collect();
             let mut command = Command::new(&program[0]);
             command.args(&program[1..]).env("STREAMGATE_VIRTUAL_LOG", device_log(process));
-            command.arg("__rank").arg(&job_file).arg(process.to_string());
+            command.arg(&job_file).arg(process.to_string());
             command.stdin(Stdio::null()).stdout(output.try_clone()?).stderr(output);
             environment::apply(&mut command, launch, &loader, process, &tag);
             group.spawn(command, launch.core_dumps)?;

@@ -13,7 +13,7 @@ use nix::{
     libc,
     sys::signal::{SaFlags, SigAction, SigHandler, SigSet, Signal, sigaction},
 };
-use streamgate_workloads::identity::mapped_files;
+use streamgate_gpu::loader::mapped_files;
 
 const FOLDER: &str = "/dev/shm";
 

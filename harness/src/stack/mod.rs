@@ -80,7 +80,7 @@ impl Axes {
             .any(|&count| count > 1)
         {
             return Err(Error::Usage(format!(
-                "`{command}` takes one --rocm, one --rccl and one value for each --env name; use `sweep` for several"
+                "{command} takes one --rocm, one --rccl and one value for each --env name; use `sweep` for several"
             )));
         }
         Ok(())

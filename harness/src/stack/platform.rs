@@ -64,16 +64,7 @@ impl<'a> Platform<'a> {
         launcher: &Launcher<'_>,
         logs: &Path,
     ) -> Result<Judgement> {
-        let launch = Launch {
-            platform: self,
-            library,
-            workload,
-            ranks: 1,
-            gpus_per_process: 1,
-            folder: logs,
-            deadline: PROBE_DEADLINE,
-            core_dumps: true,
-        };
+        let launch = Launch { library, ..Launch::single(self, workload, logs, PROBE_DEADLINE) };
         Ok(judge::judge(&launch, &launcher.run(&launch)?))
     }
 

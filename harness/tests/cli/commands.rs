@@ -13,7 +13,11 @@ fn the_default_run_passes_and_leaves_all_that_the_contract_names() {
         &["ref:safe stands in", "before: by queue", "after: by stream", "hipExtModuleLaunchKernel"],
     );
     assert_eq!(
-        ran.subjects().map(|cell| cell["case"].as_str().unwrap()).collect::<Vec<_>>(),
+        ran.cells()
+            .iter()
+            .filter(|cell| cell["control"] == false)
+            .map(|cell| cell["case"].as_str().unwrap())
+            .collect::<Vec<_>>(),
         streamgate::case_names()
     );
     assert_eq!(ran.results["schema"], 1);
@@ -21,7 +25,9 @@ fn the_default_run_passes_and_leaves_all_that_the_contract_names() {
     for cell in ran.cells() {
         let stack = ["target", "runtime", "evidence"].map(|key| cell[key].as_str().unwrap());
         assert_eq!((stack, &cell["repeat"]), (["sim", "sim:7", "simulated"], &0.into()));
-        assert_eq!(cell["outcome"], if cell["control"] == true { "fail" } else { "pass" });
+        let usual =
+            if cell["case"].as_str().unwrap().starts_with("torch-") { "skip" } else { "pass" };
+        assert_eq!(cell["outcome"], if cell["control"] == true { "fail" } else { usual });
         assert_eq!(cell["signature"].is_null(), cell["control"] == false);
         let id = cell["id"].as_str().unwrap();
         assert!(ids.insert(id) && sandbox.path("out").join(id).is_dir());

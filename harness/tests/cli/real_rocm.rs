@@ -6,6 +6,7 @@ use std::{env, path::Path};
 use serde_json::Value;
 
 use crate::{
+    profile,
     support::{Ran, Sandbox},
     variants::{ALL_VARIANTS, defects},
 };
@@ -27,6 +28,10 @@ fn on_virtual(sandbox: &Sandbox, line: &str, tree: &str) -> Ran {
             .output()
             .unwrap(),
     )
+}
+
+fn hip_in(tree: &str) -> std::path::PathBuf {
+    glob::glob(&format!("{tree}/**/libamdhip64.so.?")).unwrap().next().unwrap().unwrap()
 }
 
 fn is_hip_6(cell: &Value) -> bool {
@@ -117,6 +122,20 @@ fn real_hip_gives_no_verdict_on_an_unknown_ioctl_and_still_notices_wrong_sums() 
         .expect(125, &["does not support the KFD ioctl 0x7e"]);
     on_virtual(&sandbox, "run dangling --rccl faulty.so --env FAULT=maximum", tree)
         .expect(1, &["wrong-data"]);
+}
+
+#[test]
+#[ignore = "needs real HIP"]
+fn real_hip_loads_the_profiler_into_an_unmodified_program() {
+    for tree in trees() {
+        let sandbox = Sandbox::new();
+        profile::build(&sandbox, &hip_in(&tree));
+        let mut command = sandbox.command("profile --target virtual --out out --rocm");
+        let ran =
+            sandbox.finished(command.args([&tree, "--", "./hip", "status", "7"]).output().unwrap());
+        ran.expect(7, &["tracer hook", "host-only"]);
+        assert_eq!(profile::rows(&sandbox), [profile::ROWS]);
+    }
 }
 
 #[test]

@@ -115,8 +115,11 @@ impl Ran {
         self.results["cells"].as_array().unwrap_or_else(|| panic!("no results: {}", self.stderr))
     }
 
+    /// The cells that were asked for, but for PyTorch's, which `ddp` also matches and which need a GPU.
     pub fn subjects(&self) -> impl Iterator<Item = &Value> {
-        self.cells().iter().filter(|cell| cell["control"] == false)
+        self.cells().iter().filter(|cell| {
+            cell["control"] == false && !cell["case"].as_str().unwrap().starts_with("torch-")
+        })
     }
 
     /// The cells that did not pass, controls aside, as `case library signature-or-outcome`.

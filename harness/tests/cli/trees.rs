@@ -73,7 +73,7 @@ fn no_version_is_named_when_all_agree() {
 fn a_dry_run_prints_the_plan_and_what_cannot_load_and_writes_nothing() {
     let sandbox = with_trees(&TREES[..1]);
     sandbox
-        .run("sweep ddp --rccl trees/fixed --env A=1 --env A=2 --dry-run")
+        .run("sweep dangling --rccl trees/fixed --env A=1 --env A=2 --dry-run")
         .expect(0, &["trees/fixed: 2.31.0, SHA-256", "A=2", "2 cells"]);
     sandbox.write("f.c", "int f;");
     sandbox.cc(Path::new("f.c"), "-shared", None, "other.so");

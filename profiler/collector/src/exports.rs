@@ -1,42 +1,41 @@
-//! The functions with which a program brackets what it wants traced, and names ranges in it.
+//! How tracing is switched on: by the program itself, or by the runtime that loads us as a tool.
 //!
-//! Those that can fail return null, or a message that lives as long as the process.
+//! Functions that can fail return null, or a message that lives as long as the process.
 
 use std::{
-    ffi::{CStr, CString, OsStr, c_char},
-    fs::File,
+    env,
+    ffi::{CStr, CString, OsStr, c_char, c_int},
+    fs::{self, File},
     os::unix::ffi::OsStrExt,
+    path::PathBuf,
     ptr,
-    sync::OnceLock,
-    thread,
-    time::{Duration, Instant},
+    sync::{Mutex, OnceLock},
 };
 
 use streamgate_gpu::{Api, loader};
+use streamgate_trace::{Attribution, spool};
 
-use crate::{Result, Source, cupti, hook, recording, sdk};
-
-/// Completion is reported on another thread, so records can trail the work that a program waited for.
-const LONGEST_TRAIL: Duration = Duration::from_secs(3);
+use crate::{Result, Source, calls, cupti, hook, recording::lock, sdk, session};
 
 static SOURCE: OnceLock<Result<&'static dyn Source>> = OnceLock::new();
+/// Where the trace that the program asked for will go.
+static TRACE: Mutex<Option<PathBuf>> = Mutex::new(None);
 
-fn source() -> Result<&'static dyn Source> {
-    SOURCE.get_or_init(choose_source).clone()
+/// Whether the user allows this one of ROCm's two sources.
+pub fn allows(source: &str) -> bool {
+    env::var_os("STREAMGATE_TRACE_SOURCE").is_none_or(|chosen| chosen == source)
 }
 
 fn choose_source() -> Result<&'static dyn Source> {
     if loader::bound_file(Api::Hip.key_symbols()[0]).is_none() {
         return cupti::source();
     }
-    match std::env::var("STREAMGATE_TRACE_SOURCE").as_deref() {
-        Ok("sdk") => sdk::source(),
-        Ok("hook") => hook::source(),
-        Ok(other) => {
-            Err(format!("STREAMGATE_TRACE_SOURCE is `{other}`, and must be `sdk` or `hook`"))
-        }
-        Err(_) => sdk::source()
+    match [allows("sdk"), allows("hook")] {
+        [true, true] => sdk::source()
             .or_else(|no_sdk| hook::source().map_err(|no_hook| format!("{no_sdk}; and {no_hook}"))),
+        [true, false] => sdk::source(),
+        [false, true] => hook::source(),
+        [false, false] => Err("STREAMGATE_TRACE_SOURCE must be `sdk` or `hook`".into()),
     }
 }
 
@@ -46,38 +45,33 @@ fn message(result: Result<()>) -> *const c_char {
     })
 }
 
-/// Starts tracing. The runtime must have been initialised.
+/// Starts tracing into `path`. The runtime must have been initialised.
 #[unsafe(no_mangle)]
-extern "C" fn streamgate_trace_start() -> *const c_char {
-    message(source().and_then(|source| {
-        if !recording::begin(source.name()) {
-            return Err("tracing has started already".into());
-        }
-        source.start().inspect_err(|_| drop(recording::finish()))
-    }))
-}
-
-/// Stops tracing and writes the trace to `path`. The program must have waited for its GPU work.
-#[unsafe(no_mangle)]
-unsafe extern "C" fn streamgate_trace_stop(
+unsafe extern "C" fn streamgate_trace_start(
     path: *const c_char,
     rank: u32,
     world_size: u32,
 ) -> *const c_char {
     // SAFETY: the caller passes a C string.
-    let path = OsStr::from_bytes(unsafe { CStr::from_ptr(path) }.to_bytes());
-    message(source().and_then(|source| {
-        let start = Instant::now();
-        source.flush()?;
-        while !recording::is_complete() && start.elapsed() < LONGEST_TRAIL {
-            thread::sleep(Duration::from_millis(2));
-            source.flush()?;
-        }
-        source.stop()?;
-        let mut trace = recording::finish().ok_or("tracing has not started")?;
-        trace.rank = Some((rank, world_size));
-        File::create(path)
-            .and_then(|file| trace.write(file))
+    let path = PathBuf::from(OsStr::from_bytes(unsafe { CStr::from_ptr(path) }.to_bytes()));
+    message(SOURCE.get_or_init(choose_source).clone().and_then(|source| {
+        session::start(source, &path.with_extension("spool"), rank, world_size)?;
+        *lock(&TRACE) = Some(path);
+        Ok(())
+    }))
+}
+
+/// Stops tracing and writes the trace. The program must have waited for its GPU work.
+#[unsafe(no_mangle)]
+extern "C" fn streamgate_trace_stop() -> *const c_char {
+    let path = lock(&TRACE).take();
+    message(path.ok_or("tracing has not started".into()).and_then(|path| {
+        session::stop()?;
+        let recorded = path.with_extension("spool");
+        let convert =
+            || spool::convert(File::open(&recorded)?, Attribution::ByStream, File::create(&path)?);
+        convert()
+            .and_then(|_| fs::remove_file(&recorded))
             .map_err(|error| format!("cannot write {}: {error}", path.display()))
     }))
 }
@@ -87,7 +81,7 @@ unsafe extern "C" fn streamgate_trace_stop(
 unsafe extern "C" fn streamgate_trace_push(name: *const c_char) {
     if let Some(Ok(source)) = SOURCE.get() {
         // SAFETY: the caller passes a C string.
-        recording::push_annotation(unsafe { loader::owned_string(name) }, source.now());
+        calls::push_annotation(unsafe { loader::owned_string(name) }, source.now());
     }
 }
 
@@ -95,6 +89,37 @@ unsafe extern "C" fn streamgate_trace_push(name: *const c_char) {
 #[unsafe(no_mangle)]
 extern "C" fn streamgate_trace_pop() {
     if let Some(Ok(source)) = SOURCE.get() {
-        recording::pop_annotation(source.now());
+        calls::pop_annotation(source.now());
+    }
+}
+
+/// The CUDA driver calls this of the library in `CUDA_INJECTION64_PATH`, inside `cuInit`.
+#[unsafe(no_mangle)]
+#[allow(non_snake_case)]
+extern "C" fn InitializeInjection() -> c_int {
+    session::attach(cupti::source());
+    1
+}
+
+/// The HSA runtime calls this of each library in `HSA_TOOLS_LIB`, inside HIP's first call, unless
+/// rocprofiler-sdk has attached. Its arguments are not needed.
+#[unsafe(no_mangle)]
+#[allow(non_snake_case)]
+extern "C" fn OnLoad() -> bool {
+    if allows("hook") {
+        hook::attach();
+    } else {
+        session::attach(sdk::source());
+    }
+    true
+}
+
+/// Takes the place of `_exit`, by which Python's forked workers leave, with no exit handlers.
+#[unsafe(no_mangle)]
+extern "C" fn collector__exit(status: c_int) -> ! {
+    session::leave();
+    loop {
+        // SAFETY: it ends the process.
+        unsafe { libc::syscall(libc::SYS_exit_group, status) };
     }
 }

@@ -3,12 +3,14 @@
 //! On ROCm it is a rocprofiler-sdk tool, or uses HIP's tracer hook; on CUDA it uses CUPTI. Every source
 //! takes the stream when the call is entered, because a GPU record can arrive before the call returns.
 
+mod calls;
 mod cupti;
 mod exports;
-mod hip_calls;
 mod hook;
 mod recording;
 mod sdk;
+mod session;
+mod signature;
 
 /// Why tracing cannot go on, in words for the user.
 type Result<T> = std::result::Result<T, String>;
@@ -17,10 +19,11 @@ type Result<T> = std::result::Result<T, String>;
 trait Source: Sync {
     fn name(&self) -> String;
     /// The time on the clock of the source's records.
-    fn now(&self) -> u64;
+    fn now(&self) -> i64;
     fn start(&self) -> Result<()>;
     /// Delivers the records of all work that has finished.
     fn flush(&self) -> Result<()>;
+    /// Delivers what is left, and then no more.
     fn stop(&self) -> Result<()>;
 }
 

@@ -1,236 +1,229 @@
-//! What has been collected since tracing started. Every source writes here.
+//! The buffer that every source writes to, and the spool that it is drained into.
+//!
+//! Memory is bounded: if the disk falls behind, the thread that finds the buffer full writes it out
+//! itself. The locks are the standard library's, which a forked child can release.
 
 use std::{
     cell::RefCell,
-    collections::{HashMap, HashSet},
+    fs::File,
+    io, mem,
+    os::unix::fs::FileExt,
+    path::PathBuf,
+    sync::{LazyLock, Mutex, MutexGuard, PoisonError},
+    thread::Thread,
 };
 
-use parking_lot::Mutex;
-use streamgate_trace::{Annotation, Attribution, Call, GpuEvent, GpuKind, Span, Trace};
+use foldhash::HashMap;
+use streamgate_trace::{
+    GpuKind, Span,
+    spool::{Direction, Header, RECORD_BYTES, Record},
+};
 
-/// Bounds memory. Past this many, events are counted as dropped, which fails the row checks.
-const MOST_EVENTS: usize = 4_000_000;
+use crate::signature::{Capture, Signature};
 
-static RECORDING: Mutex<Option<Recording>> = Mutex::new(None);
+/// In records. At the first the writing thread is woken, and at the second the caller writes.
+const WAKE_AT: usize = 4 << 10;
+const FULL_AT: usize = 64 << 10;
+/// A program can make up names without end. Further ones are written each time that they are used.
+const MOST_NAME_BYTES: usize = 32 << 20;
+/// How many of the last launches are watched for their records.
+const WATCHED: usize = 1024;
 
-/// What a call will make a GPU do.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Intent {
-    Nothing,
-    Kernel,
-    Copy { direction: &'static str, bytes: Option<u64> },
-    Memset,
-}
-
-impl Intent {
-    /// What a call of this name does, as far as the name tells.
-    pub fn of(call: &str) -> Self {
-        if call.contains("Memcpy") {
-            let direction =
-                ["HtoD", "DtoH", "DtoD"].into_iter().find(|direction| call.contains(direction));
-            Self::Copy { direction: direction.unwrap_or("Unknown"), bytes: None }
-        } else if call.contains("Memset") {
-            Self::Memset
-        } else if call.contains("Launch") && call.contains("Kernel") {
-            Self::Kernel
-        } else {
-            Self::Nothing
-        }
-    }
-
-    /// A copy or memset that takes no stream runs on the null stream.
-    pub fn implied_stream(self, call: &str) -> Option<u64> {
-        (matches!(self, Self::Copy { .. } | Self::Memset) && !call.contains("Async")).then_some(0)
-    }
-}
+type Records = Vec<[u8; RECORD_BYTES]>;
 
 #[derive(Default)]
-struct Recording {
-    trace: Trace,
-    intents: HashMap<u64, Intent>,
+struct Buffer {
+    is_open: bool,
+    records: Records,
+    writer: Option<Thread>,
+    dropped: u64,
+    names: HashMap<Box<[u8]>, u32>,
+    name_bytes: usize,
+    names_made: u32,
+    /// By correlation id, modulo their number: the last launch, and the last that has a record.
+    launches: Vec<[u64; 2]>,
+    captures: u32,
 }
 
-impl Recording {
-    fn has_room(&mut self) -> bool {
-        let trace = &mut self.trace;
-        let room = trace.calls.len() + trace.gpu.len() + trace.annotations.len() < MOST_EVENTS;
-        trace.dropped += u64::from(!room);
-        room
-    }
+struct Spool {
+    /// It is opened for each write, since a program may close or reuse any descriptor.
+    path: PathBuf,
+    header: Header,
+    length: u64,
+    spare: Records,
 }
 
-#[derive(Default)]
-struct Open {
-    /// The outermost call in progress on this thread, and how many are.
-    call: Option<Call>,
-    depth: u32,
-    annotations: Vec<(String, u64)>,
+/// Taken before `BUFFER` where both are.
+static SPOOL: Mutex<Option<Spool>> = Mutex::new(None);
+static BUFFER: LazyLock<Mutex<Buffer>> = LazyLock::new(Mutex::default);
+
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-thread_local! {
-    static OPEN: RefCell<Open> = RefCell::default();
-}
-
-fn with_open<T>(change: impl FnOnce(&mut Open) -> Option<T>) -> Option<T> {
-    // A thread that is ending can still call the runtime, after its own storage is gone.
-    OPEN.try_with(|open| change(&mut open.borrow_mut())).ok().flatten()
-}
-
-fn add(change: impl FnOnce(&mut Recording)) {
-    if let Some(recording) = RECORDING.lock().as_mut()
-        && recording.has_room()
-    {
-        change(recording);
-    }
-}
-
-fn thread() -> u64 {
-    // SAFETY: no arguments.
-    unsafe { libc::gettid() as u64 }
-}
-
-/// Returns false if a recording is already under way.
-pub fn begin(source: String) -> bool {
-    let mut recording = RECORDING.lock();
-    let idle = recording.is_none();
-    let trace = Trace { source, process: std::process::id(), ..Trace::default() };
-    recording.get_or_insert(Recording { trace, ..Recording::default() });
-    idle
-}
-
-/// A call made inside another, as the CUDA runtime makes driver calls, is part of the outer one.
-pub fn enter(name: &str, correlation: u64, stream: Option<u64>, intent: Intent, now: u64) {
-    if intent != Intent::Nothing {
-        add(|recording| _ = recording.intents.insert(correlation, intent));
-    }
-    with_open(|open| {
-        open.depth += 1;
-        let span = Span { start: now, end: now };
-        let call = open.call.get_or_insert_with(|| Call {
-            name: name.into(),
-            thread: thread(),
-            correlation,
-            span,
-            stream,
-        });
-        if let (None, Some(_)) = (call.stream, stream) {
-            (call.stream, call.correlation) = (stream, correlation);
-        }
-        Some(())
-    });
-}
-
-pub fn exit(now: u64) {
-    let finished = with_open(|open| {
-        open.depth = open.depth.saturating_sub(1);
-        open.call.take_if(|_| open.depth == 0)
-    });
-    if let Some(mut call) = finished {
-        call.span.end = now;
-        add(|recording| recording.trace.calls.push(call));
-    }
-}
-
-pub fn push_annotation(name: String, now: u64) {
-    with_open(|open| {
-        open.annotations.push((name, now));
-        Some(())
-    });
-}
-
-pub fn pop_annotation(now: u64) {
-    if let Some((name, start)) = with_open(|open| open.annotations.pop()) {
-        let annotation = Annotation { name, thread: thread(), span: Span { start, end: now } };
-        add(|recording| recording.trace.annotations.push(annotation));
-    }
-}
-
-pub fn add_work(mut event: GpuEvent) {
-    add(|recording| {
-        // HIP does small copies and all memsets with kernels, which belong to the call that asked.
-        // The tracer hook tells neither a copy's direction nor a memset from a copy.
-        let vague = event.kind == GpuKind::Kernel || event.name == copy_name("Unknown");
-        match (vague, recording.intents.get(&event.correlation)) {
-            (true, Some(&Intent::Copy { direction, bytes })) => {
-                (event.kind, event.name, event.bytes) =
-                    (GpuKind::Copy, copy_name(direction), bytes);
+impl Buffer {
+    #[inline]
+    fn name(&mut self, text: &[u8], lasting: bool) -> u32 {
+        self.names.get(text).copied().unwrap_or_else(|| {
+            self.names_made = self.names_made.wrapping_add(1);
+            if lasting || self.name_bytes < MOST_NAME_BYTES {
+                self.name_bytes += text.len() + RECORD_BYTES;
+                self.names.insert(text.into(), self.names_made);
             }
-            (true, Some(Intent::Memset)) => {
-                (event.kind, event.name) = (GpuKind::Memset, "Memset".into())
+            if self.is_open {
+                self.records
+                    .extend(Record::naming(self.names_made, text).map(|record| record.encode()));
             }
-            _ => {}
+            self.names_made
+        })
+    }
+}
+
+#[inline]
+fn add(make: impl FnOnce(&mut Buffer) -> Record) {
+    let mut buffer = lock(&BUFFER);
+    if !buffer.is_open {
+        return;
+    }
+    let record = make(&mut buffer);
+    buffer.records.push(record.encode());
+    match buffer.records.len() {
+        WAKE_AT => buffer.writer.iter().for_each(Thread::unpark),
+        FULL_AT.. => {
+            drop(buffer);
+            drain(false);
         }
-        recording.trace.gpu.push(event);
+        _ => {}
+    }
+}
+
+/// An id for `text` that holds in every recording of this process.
+pub fn lasting_name(text: &str) -> u32 {
+    lock(&BUFFER).name(text.as_bytes(), true)
+}
+
+#[inline]
+pub fn add_call(record: &Record, signature: &Signature, correlation: u64) {
+    add(|buffer| {
+        match signature.capture {
+            Some(Capture::Begins) => buffer.captures += 1,
+            Some(Capture::Ends) => buffer.captures = buffer.captures.saturating_sub(1),
+            None if signature.makes_work && buffer.captures == 0 => {
+                buffer.launches[correlation as usize % WATCHED][0] = correlation;
+            }
+            None => {}
+        }
+        *record
     });
 }
 
-/// Kineto's name for a copy.
-pub fn copy_name(direction: &str) -> String {
-    format!("Memcpy {direction}")
+#[inline]
+pub fn add_named(name: &[u8], correlation: u64, record: impl FnOnce(u32) -> Record) {
+    add(|buffer| {
+        let answered = &mut buffer.launches[correlation as usize % WATCHED][1];
+        *answered = correlation.max(*answered);
+        record(buffer.name(name, false))
+    });
+}
+
+/// What a source knows of finished work.
+#[derive(Clone, Copy, Default)]
+pub struct Work<'a> {
+    pub kind: GpuKind,
+    /// A kernel's.
+    pub name: &'a [u8],
+    pub device: u32,
+    /// Zero means none, here and for `bytes`.
+    pub queue: u64,
+    pub correlation: u64,
+    pub times: [u64; 2],
+    pub direction: Direction,
+    pub bytes: u64,
+}
+
+#[inline]
+pub fn add_work(work: Work<'_>) {
+    let Work { kind, device, queue, correlation, times: [start, end], direction, bytes, .. } = work;
+    let span = Span { start: start as i64, end: end as i64 };
+    add_named(work.name, correlation, |name| Record::Work {
+        kind,
+        name,
+        device,
+        queue,
+        correlation,
+        span,
+        direction,
+        bytes,
+    });
 }
 
 pub fn add_dropped(count: u64) {
-    RECORDING.lock().iter_mut().for_each(|recording| recording.trace.dropped += count);
+    lock(&BUFFER).dropped += count;
 }
 
-/// Whether every call that asked for GPU work has a record of it.
+/// Whether each of the last launches has a record.
 pub fn is_complete() -> bool {
-    RECORDING.lock().iter().all(|recording| {
-        let seen: HashSet<u64> =
-            recording.trace.gpu.iter().map(|event| event.correlation).collect();
-        recording.intents.keys().all(|correlation| seen.contains(correlation))
-    })
+    lock(&BUFFER).launches.iter().all(|[launched, answered]| launched <= answered)
 }
 
-/// Ends the recording and files its work by stream.
-pub fn finish() -> Option<Trace> {
-    let mut trace = RECORDING.lock().take()?.trace;
-    trace.gpu.sort_by_key(|event| (event.span.start, event.correlation));
-    Attribution::ByStream.apply(&mut trace);
-    Some(trace)
+/// Starts a spool in a file that must not exist.
+pub fn open(path: PathBuf, header: Header) -> io::Result<()> {
+    File::create_new(&path)?.write_all_at(&header.encode(), 0)?;
+    let (mut spool, mut buffer) = (lock(&SPOOL), lock(&BUFFER));
+    *spool = Some(Spool { path, header, length: RECORD_BYTES as u64, spare: Vec::new() });
+    let names = buffer.names.iter().flat_map(|(text, &id)| Record::naming(id, text));
+    buffer.records = names.map(|record| record.encode()).collect();
+    (buffer.is_open, buffer.dropped, buffer.captures, buffer.launches) =
+        (true, 0, 0, vec![[0; 2]; WATCHED]);
+    Ok(())
 }
 
-#[cfg(test)]
-mod tests {
-    use streamgate_trace::Row;
+pub fn set_writer(writer: Thread) {
+    lock(&BUFFER).writer = Some(writer);
+}
 
-    use super::*;
-
-    fn dispatch(correlation: u64) -> GpuEvent {
-        let (name, span) = ("__amd_rocclr_copyBuffer".into(), Span { start: correlation, end: 99 });
-        GpuEvent {
-            kind: GpuKind::Kernel,
-            name,
-            row: Row::default(),
-            queue: Some(4),
-            correlation,
-            span,
-            bytes: None,
-        }
+/// Writes out the buffer. What cannot be written is counted as dropped.
+pub fn drain(is_last: bool) {
+    let mut guard = lock(&SPOOL);
+    let Some(spool) = guard.as_mut() else { return };
+    let before = spool.header;
+    {
+        let mut buffer = lock(&BUFFER);
+        mem::swap(&mut buffer.records, &mut spool.spare);
+        spool.header.dropped += mem::take(&mut buffer.dropped);
+        (buffer.is_open, spool.header.ended) = (!is_last, is_last);
     }
+    if spool.spare.is_empty() && spool.header == before {
+        return;
+    }
+    let (file, bytes) = (File::options().write(true).open(&spool.path), spool.spare.as_flattened());
+    if file.as_ref().is_ok_and(|file| file.write_all_at(bytes, spool.length).is_ok()) {
+        spool.length += bytes.len() as u64;
+    } else {
+        spool.header.dropped += spool.spare.len() as u64;
+    }
+    spool.spare.clear();
+    if let (Ok(file), true) = (file, spool.header.dropped > 0 || is_last) {
+        // If even this fails, the header does not say that the recording ended.
+        let _ =
+            file.set_len(spool.length).and_then(|()| file.write_all_at(&spool.header.encode(), 0));
+    }
+    guard.take_if(|_| is_last);
+}
 
-    #[test]
-    fn work_is_filed_under_the_stream_taken_at_entry() {
-        assert!(begin("test".into()) && !begin("again".into()));
-        // A blit whose record arrives before its call returns.
-        enter("hipMemcpyHtoDAsync", 1, Some(0xa0), Intent::of("hipMemcpyHtoDAsync"), 10);
-        add_work(dispatch(1));
-        exit(11);
-        // A runtime call whose stream shows only in the driver call inside it.
-        enter("cudaLaunchKernel", 2, None, Intent::Nothing, 20);
-        enter("cuLaunchKernel", 2, Some(0xb0), Intent::of("cuLaunchKernel"), 21);
-        exit(22);
-        exit(23);
-        assert!(!is_complete());
-        add_work(dispatch(2));
-        assert!(is_complete());
+thread_local! {
+    static FORKING: RefCell<Option<(MutexGuard<'static, Option<Spool>>, MutexGuard<'static, Buffer>)>> =
+        const { RefCell::new(None) };
+}
 
-        let trace = finish().unwrap();
-        let work: Vec<_> = trace.gpu.iter().map(|event| (event.kind, event.row.number)).collect();
-        assert_eq!(work, [(GpuKind::Copy, 1), (GpuKind::Kernel, 2)]);
-        assert_eq!(trace.gpu[0].name, "Memcpy HtoD");
-        let calls: Vec<_> =
-            trace.calls.iter().map(|call| (call.name.as_str(), call.span.end)).collect();
-        assert_eq!(calls, [("hipMemcpyHtoDAsync", 11), ("cudaLaunchKernel", 23)]);
+/// Keeps every other thread out, so that the child gets a buffer that is whole.
+pub fn before_fork() {
+    let _ = FORKING.try_with(|held| held.replace(Some((lock(&SPOOL), lock(&BUFFER)))));
+}
+
+/// The child must not write its parent's records a second time.
+pub fn after_fork(in_child: bool) {
+    if let (Ok(Some((mut spool, mut buffer))), true) = (FORKING.try_with(RefCell::take), in_child) {
+        (*spool, buffer.is_open, buffer.writer) = (None, false, None);
     }
 }

@@ -5,7 +5,7 @@
 mod support;
 
 use criterion::{Criterion, Throughput, criterion_group, criterion_main};
-use streamgate_trace::{Attribution, check_rows};
+use streamgate_trace::{Attribution, Options, check};
 
 fn scaling(criterion: &mut Criterion) {
     let mut group = criterion.benchmark_group("rows");
@@ -16,7 +16,9 @@ fn scaling(criterion: &mut Criterion) {
             bencher.iter(|| Attribution::ByStream.apply(&mut run.trace))
         });
         group.bench_function(format!("check/{steps}"), |bencher| {
-            bencher.iter(|| check_rows(&run.trace, &run.record))
+            bencher.iter(|| {
+                check(&run.trace, Options { records: &[&run.record], ..Options::default() })
+            })
         });
     }
 }

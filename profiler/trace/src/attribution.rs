@@ -1,37 +1,27 @@
 //! The ways to decide which row a piece of GPU work belongs on.
 
-use std::collections::HashMap;
+use foldhash::HashMap;
 
-use crate::{GpuKind, Trace};
+use crate::{
+    GpuEvent, GpuKind, Label, OVERLAP_TOLERANCE, Span, Trace, arrows,
+    links::{Links, Stream},
+};
 
 /// A rule that gives every GPU event a row.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Attribution {
     /// By the stream that the issuing call was given. The default stream is row 0, and the others
-    /// count up from 1 on each device, in the order of their first work.
+    /// count up from 1 on each device, in the order of their first work. Branches of a graph that
+    /// run side by side get further rows.
     ByStream,
     /// Kineto's defect: by hardware queue, with work that has none on row 0.
     ByQueue,
-    /// The same defect made up for a source that tells no queues: kernels are folded onto row 1
-    /// and copies onto row 0.
+    /// Kineto's pull request 1398: as [`Self::ByQueue`], but an HtoD copy with no queue joins its
+    /// stream's queue if that stream has exactly one.
+    Backfill,
+    /// The defect made up for a source that tells no queues: kernels are folded onto row 1 and
+    /// copies onto row 0.
     Folded,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-enum Identity {
-    Default,
-    PerThread {
-        thread: u64,
-    },
-    /// A handle, and how many streams that had it have been destroyed.
-    Created {
-        handle: u64,
-        generation: u32,
-    },
-    /// No call with a stream was seen. Such work gets a row of its own and never hides on another.
-    Unknown {
-        queue: Option<u64>,
-    },
 }
 
 impl Attribution {
@@ -40,6 +30,7 @@ impl Attribution {
         match self {
             Self::ByStream => "by stream",
             Self::ByQueue => "by queue",
+            Self::Backfill => "by queue, with HtoD backfill",
             Self::Folded => "folded (synthetic)",
         }
     }
@@ -53,58 +44,114 @@ impl Attribution {
         }
     }
 
-    /// Renumbers the rows of `trace`, and changes nothing else but its label.
+    /// Renumbers the rows of `trace`. Arrows follow their work, and nothing else changes but the label.
     pub fn apply(self, trace: &mut Trace) {
+        let (links, mut placer) = (Links::of(trace), Placer::new(self));
+        let before: Vec<_> = trace.gpu.iter().map(|event| event.row).collect();
+        placer.learn(trace, &links);
+        placer.place(trace, &links);
+        arrows::follow(trace, &before);
         trace.attribution = self.name().into();
-        match self {
-            Self::ByStream => by_stream(trace),
-            Self::ByQueue => {
-                trace.gpu.iter_mut().for_each(|event| event.row.number = event.queue.unwrap_or(0))
-            }
-            Self::Folded => trace
-                .gpu
-                .iter_mut()
-                .for_each(|event| event.row.number = (event.kind != GpuKind::Copy).into()),
+    }
+}
+
+/// Whose row it is, on one device.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Owner {
+    Stream(Stream),
+    /// No call with a stream was seen. Such work never hides on a stream's row.
+    Unknown {
+        queue: Option<u64>,
+    },
+}
+
+/// One of an owner's rows, and the last work on it that might have a neighbour.
+struct Lane {
+    number: i64,
+    last: Option<Span>,
+}
+
+/// Applies a rule to a trace that may come in parts. It remembers streams, never events.
+pub(crate) struct Placer {
+    rule: Attribution,
+    /// Each stream's queue, or `None` if it has used several.
+    queues: HashMap<(Label, Stream), Option<u64>>,
+    lanes: HashMap<(Label, Owner), Vec<Lane>>,
+    rows_made: HashMap<Label, i64>,
+}
+
+impl Placer {
+    pub fn new(rule: Attribution) -> Self {
+        Self {
+            rule,
+            queues: HashMap::default(),
+            lanes: HashMap::default(),
+            rows_made: HashMap::default(),
         }
     }
-}
 
-/// For each correlation id: when its call began, and the stream that it meant.
-fn identities(trace: &Trace) -> HashMap<u64, (u64, Identity)> {
-    let mut calls: Vec<_> =
-        trace.calls.iter().filter_map(|call| Some((call, call.stream?))).collect();
-    calls.sort_by_key(|(call, _)| (call.span.start, call.correlation));
-    let mut generations: HashMap<u64, u32> = HashMap::new();
-    let mut identities = HashMap::with_capacity(calls.len());
-    for (call, handle) in calls {
-        let generation = generations.entry(handle).or_default();
-        let identity = match handle {
-            0 | 1 => Identity::Default,
-            2 => Identity::PerThread { thread: call.thread },
-            _ => Identity::Created { handle, generation: *generation },
+    /// Backfill must have learnt from every part before it places any.
+    pub fn learn(&mut self, trace: &Trace, links: &Links) {
+        for (index, event) in trace.gpu.iter().enumerate() {
+            if let (Some(queue @ 1..), Some(issuer)) = (event.queue, links.issuer(index)) {
+                let known =
+                    self.queues.entry((event.row.device, issuer.stream)).or_insert(Some(queue));
+                *known = known.filter(|&known| known == queue);
+            }
+        }
+    }
+
+    pub fn place(&mut self, trace: &mut Trace, links: &Links) {
+        // By launch, not by record: records arrive in an order that varies between runs and ranks.
+        let mut order: Vec<usize> = (0..trace.gpu.len()).collect();
+        order.sort_by_cached_key(|&index| {
+            let launch = links.call(trace, index).map(|call| (call.span.start, call.correlation));
+            (launch.is_none(), launch, trace.gpu[index].span.start)
+        });
+        for index in order {
+            let (event, stream) =
+                (&trace.gpu[index], links.issuer(index).map(|issuer| issuer.stream));
+            let number = match self.rule {
+                Attribution::ByStream => {
+                    let in_graph =
+                        links.call(trace, index).is_some_and(|call| call.launches_graph());
+                    self.lane(event, stream, in_graph || stream.is_none())
+                }
+                Attribution::ByQueue => event.queue.unwrap_or(0) as i64,
+                Attribution::Backfill => self.backfill(event, stream) as i64,
+                Attribution::Folded => (event.kind != GpuKind::Copy).into(),
+            };
+            trace.gpu[index].row.number = Label::Number(number);
+        }
+    }
+
+    fn backfill(&self, event: &GpuEvent, stream: Option<Stream>) -> u64 {
+        let is_htod = event.kind == GpuKind::Copy && event.plain_name() == "HtoD";
+        let borrowed = || *self.queues.get(&(event.row.device, stream.filter(|_| is_htod)?))?;
+        event.queue.filter(|&queue| queue != 0).or_else(borrowed).unwrap_or(0)
+    }
+
+    /// Eager work always takes its stream's first row, so that an overlap there stays in sight.
+    fn lane(&mut self, event: &GpuEvent, stream: Option<Stream>, may_branch: bool) -> i64 {
+        let owner = stream.map_or(Owner::Unknown { queue: event.queue }, Owner::Stream);
+        let lanes = self.lanes.entry((event.row.device, owner)).or_default();
+        let is_free = |lane: &Lane| {
+            !may_branch || lane.last.is_none_or(|last| !side_by_side(last, event.span))
         };
-        identities.insert(call.correlation, (call.span.start, identity));
-        *generation += u32::from(call.name.contains("StreamDestroy"));
+        let index = lanes.iter().position(is_free).unwrap_or_else(|| {
+            let made = self.rows_made.entry(event.row.device).or_default();
+            let is_zero = lanes.is_empty() && stream == Some(Stream::Default);
+            *made += i64::from(!is_zero);
+            lanes.push(Lane { number: if is_zero { 0 } else { *made }, last: None });
+            lanes.len() - 1
+        });
+        lanes[index].last = may_branch.then_some(event.span);
+        lanes[index].number
     }
-    identities
 }
 
-fn by_stream(trace: &mut Trace) {
-    let identities = identities(trace);
-    let mut issued: Vec<_> = (trace.gpu.iter_mut())
-        .map(|event| {
-            let unknown = (u64::MAX, Identity::Unknown { queue: event.queue });
-            (identities.get(&event.correlation).copied().unwrap_or(unknown), event)
-        })
-        .collect();
-    // By launch, not by record: records arrive in an order that varies between runs and ranks.
-    issued.sort_by_key(|((launched, _), event)| (*launched, event.correlation));
-    let mut devices: HashMap<u32, HashMap<Identity, u64>> = HashMap::new();
-    for ((_, identity), event) in issued {
-        let rows = devices
-            .entry(event.row.device)
-            .or_insert_with(|| HashMap::from([(Identity::Default, 0)]));
-        let next = rows.len() as u64;
-        event.row.number = *rows.entry(identity).or_insert(next);
-    }
+/// More overlap than the clocks' jitter gives to neighbours on one stream.
+fn side_by_side(first: Span, second: Span) -> bool {
+    let shorter = [first, second].map(|span| span.end.saturating_sub(span.start).max(0));
+    first.end.saturating_sub(second.start) > OVERLAP_TOLERANCE.min(shorter[0].min(shorter[1]) / 2)
 }

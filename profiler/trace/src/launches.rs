@@ -26,6 +26,9 @@ pub struct StreamRecord {
     pub name: String,
     /// Whether it is the null stream.
     pub default: bool,
+    /// The annotation around each of its launches. It tells apart streams that run the same kernels.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tag: Option<String>,
     /// Its work, counted by kind and name.
     pub work: Vec<Issued>,
 }
@@ -37,32 +40,35 @@ pub struct Issued {
     /// The sort of work.
     pub kind: WorkKind,
     /// A kernel's symbol, a copy's direction such as `HtoD`, or the name of the annotation that the
-    /// workload put around a collective call. Empty for a memset.
+    /// workload put around a collective call or a range. Empty for a memset.
     pub name: String,
     /// How many times.
     pub count: u64,
 }
 
 /// The sorts of work that a workload issues.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 #[allow(missing_docs)]
 pub enum WorkKind {
     Kernel,
     /// One call into a collective library, with all the GPU work that the library issues inside it.
     Collective,
+    /// One annotated stretch of code, all of whose GPU work is on the stream, whatever that work is.
+    Range,
     Copy,
     Memset,
 }
 
+impl WorkKind {
+    pub(crate) fn is_annotated(self) -> bool {
+        matches!(self, Self::Collective | Self::Range)
+    }
+}
+
 impl fmt::Display for WorkKind {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Kernel => "kernel",
-            Self::Collective => "collective",
-            Self::Copy => "copy",
-            Self::Memset => "memset",
-        })
+        self.serialize(f)
     }
 }
 
@@ -75,11 +81,24 @@ impl LaunchRecord {
         Self { schema: Self::SCHEMA, rank, world_size, streams: Vec::new() }
     }
 
+    /// The names of the annotations that the record refers to.
+    pub fn annotations(&self) -> impl Iterator<Item = &str> {
+        self.streams.iter().flat_map(|stream| {
+            let ranges = stream.work.iter().filter(|work| work.kind.is_annotated());
+            ranges.map(|work| work.name.as_str()).chain(stream.tag.as_deref())
+        })
+    }
+
     /// Counts one more piece of work on the stream with this name.
     pub fn add(&mut self, stream: &str, default: bool, kind: WorkKind, name: &str) {
         let known = self.streams.iter().position(|known| known.name == stream);
         let index = known.unwrap_or_else(|| {
-            self.streams.push(StreamRecord { name: stream.into(), default, work: Vec::new() });
+            self.streams.push(StreamRecord {
+                name: stream.into(),
+                default,
+                tag: None,
+                work: Vec::new(),
+            });
             self.streams.len() - 1
         });
         let work = &mut self.streams[index].work;

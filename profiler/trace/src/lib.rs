@@ -1,16 +1,33 @@
-//! GPU traces, the launch records that they are judged against, and the checks between the two.
+//! GPU traces: their model and files, the rules that give work a row, and the checks on rows.
 //!
 //! Nothing here calls a GPU library.
 #![forbid(unsafe_code)]
 
+mod arrows;
 mod attribution;
-mod kineto;
+mod check;
+mod diff;
 mod launches;
+mod links;
 mod model;
-mod rows;
+#[cfg(feature = "read")]
+mod read;
+#[cfg(feature = "read")]
+mod repair;
+pub mod spool;
+mod write;
 
 pub use attribution::Attribution;
-pub use kineto::ReadError;
+pub use check::{
+    Check, Example, Finding, OVERLAP_TOLERANCE, Options, Overlaps, Placement, Report, Severity,
+    check, check_ranks,
+};
+pub use diff::{Change, Difference, diff};
 pub use launches::{Issued, LaunchRecord, StreamRecord, WorkKind};
-pub use model::{Annotation, Call, GpuEvent, GpuKind, Row, Span, Trace};
-pub use rows::{Check, Finding, Placement, RowReport, check_rows};
+pub use model::{
+    Annotation, ArrowEnd, ArrowKind, Call, Format, GpuEvent, GpuKind, Label, Name, Row, Span, Trace,
+};
+#[cfg(feature = "read")]
+pub use read::{Keep, ReadError};
+#[cfg(feature = "read")]
+pub use repair::{Repair, RepairError};

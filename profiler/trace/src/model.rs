@@ -1,42 +1,149 @@
-//! One process's trace, whatever produced it.
+//! A trace, whatever produced it.
 
-use std::{collections::HashMap, fmt};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fmt,
+    sync::{Arc, Mutex, PoisonError},
+};
 
-/// What one process did on its GPUs.
+/// A name that many events share.
+pub type Name = Arc<str>;
+
+/// What one process, or several ranks fused into one file, did on their GPUs.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Trace {
-    /// The interface that the records came from, such as `rocprofiler-sdk 1.1.0`.
+    /// What wrote it.
+    pub format: Format,
+    /// The interface that our collector's records came from, such as `rocprofiler-sdk 1.1.0`.
     pub source: String,
-    /// How rows were chosen; see [`crate::Attribution::name`].
+    /// How our collector chose the rows; see [`crate::Attribution::name`].
     pub attribution: String,
-    /// The traced process's id.
-    pub process: u32,
-    /// The process's rank, and the number of ranks.
-    pub rank: Option<(u32, u32)>,
+    /// The process's rank. In a fused file each event has its own.
+    pub rank: Option<u32>,
+    /// The number of ranks in the job.
+    pub world_size: Option<u32>,
     /// Records that were lost before they reached the trace.
     pub dropped: u64,
+    /// The process ended without closing its recording, so its last work may be absent.
+    pub cut_short: bool,
+    /// The file names no streams, so its rows are hardware queues.
+    pub rows_are_queues: bool,
+    /// A spreadsheet has rounded the times, so they prove nothing.
+    pub times_rounded: bool,
+    /// The GPU behind each row's `device`. Fusing ranks makes the two differ.
+    pub gpus: BTreeMap<Label, i64>,
     /// Kernels, copies and memsets.
     pub gpu: Vec<GpuEvent>,
     /// Calls into the runtime.
     pub calls: Vec<Call>,
     /// Ranges that the program named.
     pub annotations: Vec<Annotation>,
+    /// Both ends of every arrow.
+    pub arrows: Vec<ArrowEnd>,
 }
 
-/// A stretch of time, in nanoseconds.
+/// The kinds of file.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize)]
+#[serde(rename_all = "kebab-case")]
+#[allow(missing_docs)]
+pub enum Format {
+    /// Kineto's dialect, from our collector. Only here are row numbers a promise.
+    #[default]
+    Streamgate,
+    Kineto,
+    Rocprofv3Json,
+    Rocprofv3Csv,
+    Rocpd,
+}
+
+impl fmt::Display for Format {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        serde::Serialize::serialize(self, f)
+    }
+}
+
+/// A stretch of time, in nanoseconds. A faulty trace can have it end before it starts.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[allow(missing_docs)]
 pub struct Span {
-    pub start: u64,
-    pub end: u64,
+    pub start: i64,
+    pub end: i64,
 }
 
-/// One line of a timeline: a device, and what the trace calls a stream on it.
+impl Span {
+    /// The last instant inside it.
+    pub(crate) fn last(self) -> i64 {
+        self.end.saturating_sub(1).max(self.start)
+    }
+}
+
+/// Nanoseconds, shown as the microseconds of a trace file.
+pub(crate) struct Micros(pub i64);
+
+impl fmt::Display for Micros {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (sign, size) = (if self.0 < 0 { "-" } else { "" }, self.0.unsigned_abs());
+        write!(f, "{sign}{}.{:03}", size / 1000, size % 1000)
+    }
+}
+
+/// A process or thread id, which the Chrome format lets be a string.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[allow(missing_docs)]
+pub enum Label {
+    Number(i64),
+    Text(&'static str),
+}
+
+impl Label {
+    /// Each distinct text is kept for good, so that rows can be copied. A trace has a handful.
+    pub fn text(text: &str) -> Self {
+        static TEXTS: Mutex<BTreeSet<&str>> = Mutex::new(BTreeSet::new());
+        let mut texts = TEXTS.lock().unwrap_or_else(PoisonError::into_inner);
+        let kept = texts.get(text).copied().unwrap_or_else(|| String::leak(text.into()));
+        texts.insert(kept);
+        Self::Text(kept)
+    }
+
+    /// The number, if it is one.
+    pub fn number(self) -> Option<i64> {
+        if let Self::Number(number) = self { Some(number) } else { None }
+    }
+}
+
+impl Default for Label {
+    fn default() -> Self {
+        Self::Number(0)
+    }
+}
+
+impl fmt::Display for Label {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Number(number) => number.fmt(f),
+            Self::Text(text) => text.fmt(f),
+        }
+    }
+}
+
+/// One line of a timeline, by the `pid` and `tid` under which a viewer draws it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[allow(missing_docs)]
 pub struct Row {
-    pub device: u32,
-    pub number: u64,
+    pub device: Label,
+    pub number: Label,
+}
+
+impl Row {
+    /// The row with these numbers.
+    pub fn new(device: i64, number: i64) -> Self {
+        Self { device: Label::Number(device), number: Label::Number(number) }
+    }
+
+    /// Another row of the same device.
+    pub(crate) fn with_number(self, number: i64) -> Self {
+        Self { number: Label::Number(number), ..self }
+    }
 }
 
 impl fmt::Display for Row {
@@ -46,26 +153,43 @@ impl fmt::Display for Row {
 }
 
 /// The sorts of GPU work.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[allow(missing_docs)]
 pub enum GpuKind {
+    #[default]
     Kernel,
     Copy,
     Memset,
 }
 
+impl GpuKind {
+    /// The work that a HIP or CUDA call of this name asks for. A graph launch can be anything.
+    pub fn issued_by(call: &str) -> Option<Self> {
+        match call {
+            _ if call.contains("Graph") => None,
+            _ if call.contains("Memcpy") => Some(Self::Copy),
+            _ if call.contains("Memset") => Some(Self::Memset),
+            _ => (call.contains("Launch") && call.contains("Kernel")).then_some(Self::Kernel),
+        }
+    }
+}
+
 /// One piece of work that ran on a GPU.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct GpuEvent {
     /// What sort of work it is.
     pub kind: GpuKind,
-    /// A kernel's symbol, or Kineto's name for other work, such as `Memcpy HtoD`.
-    pub name: String,
+    /// A kernel's name, or Kineto's name for other work, such as `Memcpy HtoD`.
+    pub name: Name,
     /// Where the trace shows it.
     pub row: Row,
+    /// The stream that its arguments state, if that is not its row's number.
+    pub labelled: Option<i64>,
+    /// Its rank, in a fused file.
+    pub rank: Option<u32>,
     /// The hardware queue that ran it. A copy engine has none, and CUPTI tells none.
     pub queue: Option<u64>,
-    /// Shared with the call that issued it.
+    /// Shared with the call that issued it. Zero means none.
     pub correlation: u64,
     /// When it ran.
     pub span: Span,
@@ -73,47 +197,111 @@ pub struct GpuEvent {
     pub bytes: Option<u64>,
 }
 
+impl GpuEvent {
+    /// Whether its row was inferred. Nothing shows that such a copy ran on any queue.
+    pub fn is_attributed(&self) -> bool {
+        self.kind == GpuKind::Copy && self.queue.is_none()
+    }
+
+    /// What identifies the work whichever profiler named it: a kernel's name or a copy's direction.
+    pub(crate) fn plain_name(&self) -> &str {
+        match self.kind {
+            GpuKind::Kernel => self.name.strip_suffix(".kd").unwrap_or(&self.name),
+            GpuKind::Copy => self.name.split(' ').nth(1).unwrap_or(&self.name),
+            GpuKind::Memset => "",
+        }
+    }
+}
+
 /// One call into the runtime.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Call {
     /// The C function.
-    pub name: String,
-    /// The calling thread.
-    pub thread: u64,
+    pub name: Name,
+    /// The calling process and thread.
+    pub thread: Row,
+    /// Its rank, in a fused file.
+    pub rank: Option<u32>,
     /// Shared with the work that the call issued.
     pub correlation: u64,
     /// When it ran.
     pub span: Span,
     /// The stream handle that it was given.
     pub stream: Option<u64>,
+    /// The event that it recorded, waited on, or bound to its kernel.
+    pub event: Option<u64>,
+    /// Tells apart the devices that were current, each of which has a null stream of its own.
+    pub context: u32,
+}
+
+impl Call {
+    pub(crate) fn launches_graph(&self) -> bool {
+        self.name.contains("GraphLaunch")
+    }
 }
 
 /// A named range on one thread.
 #[derive(Clone, Debug, PartialEq)]
 #[allow(missing_docs)]
 pub struct Annotation {
-    pub name: String,
-    pub thread: u64,
+    pub name: Name,
+    pub thread: Row,
     pub span: Span,
 }
 
+/// What an arrow means.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum ArrowKind {
+    /// From a call to its work.
+    Launch,
+    /// From work to the first work of another stream that was told to wait for it.
+    Wait,
+}
+
+/// The tail or the head of an arrow. The two share a kind and an id.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(missing_docs)]
+pub struct ArrowEnd {
+    pub kind: ArrowKind,
+    pub id: u64,
+    pub is_head: bool,
+    pub row: Row,
+    pub at: i64,
+}
+
 impl Trace {
-    /// The calls made inside each annotation called `name`, in time order.
-    pub fn calls_within(&self, name: &str) -> Vec<Vec<&Call>> {
-        let mut by_thread: HashMap<u64, Vec<&Call>> = HashMap::new();
-        for call in &self.calls {
-            by_thread.entry(call.thread).or_default().push(call);
+    /// The rows that hold GPU events, and how many each holds.
+    pub fn rows(&self) -> BTreeMap<Row, u64> {
+        let mut rows = BTreeMap::new();
+        self.gpu.iter().for_each(|event| *rows.entry(event.row).or_default() += 1);
+        rows
+    }
+
+    /// The ranks that have GPU events here, as far as the file names them.
+    pub fn ranks(&self) -> BTreeSet<u32> {
+        self.gpu.iter().filter_map(|event| event.rank.or(self.rank)).collect()
+    }
+
+    /// For each call, the index of the innermost annotation around it whose name is `wanted`.
+    pub fn annotation_of_calls(&self, wanted: impl Fn(&str) -> bool) -> Vec<Option<usize>> {
+        let mut ranges: Vec<_> =
+            self.annotations.iter().enumerate().filter(|(_, range)| wanted(&range.name)).collect();
+        ranges.sort_by_key(|(_, range)| (range.thread, range.span.start, !range.span.end));
+        let mut calls: Vec<_> = self.calls.iter().enumerate().collect();
+        calls.sort_by_key(|(_, call)| (call.thread, call.span.start));
+
+        let (mut found, mut open) = (vec![None; calls.len()], Vec::new());
+        let mut ranges = ranges.into_iter().peekable();
+        for (index, call) in calls {
+            let now = (call.thread, call.span.start);
+            while let Some(range) =
+                ranges.next_if(|(_, range)| (range.thread, range.span.start) <= now)
+            {
+                open.push(range);
+            }
+            while open.pop_if(|(_, range)| (range.thread, range.span.last()) < now).is_some() {}
+            found[index] = open.last().map(|&(range, _)| range);
         }
-        by_thread.values_mut().for_each(|calls| calls.sort_by_key(|call| call.span.start));
-        let inside = |annotation: &Annotation| {
-            let calls = by_thread.get(&annotation.thread).map_or(&[][..], Vec::as_slice);
-            let first = calls.partition_point(|call| call.span.start < annotation.span.start);
-            calls[first..]
-                .iter()
-                .copied()
-                .take_while(|call| call.span.start < annotation.span.end)
-                .collect()
-        };
-        self.annotations.iter().filter(|annotation| annotation.name == name).map(inside).collect()
+        found
     }
 }

@@ -49,7 +49,7 @@ fn each_thread_has_its_own_per_thread_stream() {
 fn each_device_counts_for_itself() {
     let mut run = Run::new();
     launch(&mut run, &[0xa0, 0xb0]);
-    run.trace.gpu[1].row.device = 1;
+    run.trace.gpu[1].row.device = Label::Number(1);
     assert_eq!(run.rows(ByStream), [1, 1]);
 }
 
@@ -59,4 +59,75 @@ fn work_with_no_launch_does_not_land_on_row_zero() {
     launch(&mut run, &[0, 0]);
     run.trace.calls.pop();
     assert_eq!(run.rows(ByStream), [0, 1]);
+}
+
+/// The row of one more copy, on stream 0xa0, whose kernels ran on `queues`.
+fn backfilled(queues: &[u64], name: &str, queue: Option<u64>) -> i64 {
+    let mut run = Run::new();
+    run.work(GpuKind::Kernel, "k", 0xb0, Some(9));
+    run.work(GpuKind::Copy, name, 0xa0, queue);
+    queues.iter().for_each(|&queue| run.work(GpuKind::Kernel, "k", 0xa0, Some(queue)));
+    let rows = run.rows(Backfill);
+    assert_eq!(
+        rows[2..].iter().map(|&row| row as u64).collect::<Vec<_>>(),
+        queues,
+        "kernels keep their queues"
+    );
+    rows[1]
+}
+
+#[test]
+fn backfill_moves_an_htod_copy_to_its_streams_only_queue() {
+    assert_eq!(backfilled(&[3, 3], "Memcpy HtoD (Pinned -> Device)", None), 3);
+    assert_eq!(backfilled(&[3, 0], "Memcpy HtoD", Some(0)), 3);
+}
+
+#[test]
+fn backfill_touches_no_other_copy() {
+    assert_eq!(["Memcpy DtoH", "Memcpy DtoD"].map(|name| backfilled(&[3], name, None)), [0, 0]);
+}
+
+#[test]
+fn backfill_keeps_a_copys_own_queue() {
+    assert_eq!(backfilled(&[3], "Memcpy HtoD", Some(5)), 5);
+}
+
+#[test]
+fn backfill_leaves_a_copy_on_zero_if_its_stream_has_several_queues_or_none() {
+    assert_eq!(
+        [&[3, 4][..], &[3, 4, 3], &[0], &[]].map(|queues| backfilled(queues, "Memcpy HtoD", None)),
+        [0; 4]
+    );
+}
+
+#[test]
+fn under_every_rule_a_copy_with_no_queue_is_marked_and_arrows_follow_their_work() {
+    for rule in [ByStream, ByQueue, Backfill, Folded] {
+        let mut run = Run::ddp(2);
+        run.work(GpuKind::Copy, "Memcpy HtoD", 0, Some(1));
+        run.rows(rule);
+        assert_eq!(support::written(&run.trace).matches(r#""placement": "attributed""#).count(), 2);
+        let heads = run.trace.arrows.iter().filter(|end| end.is_head).map(|end| end.row);
+        assert!(heads.eq(run.trace.gpu.iter().map(|event| event.row)));
+    }
+}
+
+#[test]
+fn only_a_graphs_overlapping_work_gets_further_rows() {
+    let rows = |call: &str, shift: i64| {
+        let mut run = Run::new();
+        launch(&mut run, &[0]);
+        run.trace.calls[0].name = call.into();
+        let Span { start, end } = run.trace.gpu[0].span;
+        run.trace.gpu.push(GpuEvent {
+            span: Span { start: start + shift, end: end + shift },
+            ..run.trace.gpu[0].clone()
+        });
+        run.rows(ByStream)
+    };
+    let jitter = support::STEP / 2 - 500;
+    assert_eq!(
+        [rows("hipGraphLaunch", 1), rows("hipGraphLaunch", jitter), rows("hipLaunchKernel", 1)],
+        [[0, 1], [0, 0], [0, 0]]
+    );
 }

@@ -1,6 +1,11 @@
-//! Loads the SDK stand-in when a tool asks for it, by the rules of rocprofiler-register.
+//! Loads tools by the rules of rocprofiler-register, or else by those of the HSA runtime.
 
-use std::{env, mem, sync::OnceLock};
+use std::{
+    env,
+    ffi::{CString, c_void},
+    mem, ptr,
+    sync::OnceLock,
+};
 
 use streamgate_gpu::loader;
 
@@ -13,7 +18,29 @@ use crate::{
 /// The line to the SDK. The first call into HIP decides whether there is one.
 pub fn tap() -> Option<&'static Tap> {
     static TAP: OnceLock<Option<&'static Tap>> = OnceLock::new();
-    *TAP.get_or_init(attach)
+    *TAP.get_or_init(|| {
+        let tap = attach();
+        if tap.is_none() {
+            load_hsa_tools();
+        }
+        tap
+    })
+}
+
+/// There is no HSA here, so a tool gets no table of its functions.
+fn load_hsa_tools() {
+    type OnLoad = unsafe extern "C" fn(*const c_void, u64, u64, *const c_void) -> bool;
+    for name in env::var("HSA_TOOLS_LIB").unwrap_or_default().split_whitespace() {
+        let name = CString::new(name).expect("an environment value has no NUL");
+        // SAFETY: the user asked for this library to be loaded as a tool, whose entry has this type.
+        unsafe {
+            let library = libc::dlopen(name.as_ptr(), libc::RTLD_LAZY);
+            let entry =
+                if library.is_null() { library } else { libc::dlsym(library, c"OnLoad".as_ptr()) };
+            mem::transmute::<*mut c_void, Option<OnLoad>>(entry)
+                .map(|entry| entry(ptr::null(), 0, 0, ptr::null()));
+        }
+    }
 }
 
 fn attach() -> Option<&'static Tap> {

@@ -1203,22 +1203,6 @@ pub struct CUpti_ActivityMemcpy5 {
     pub channelType: CUpti_ChannelType,
     pub pad2: u32,
 }
-pub const STREAM_IN_cuLaunchKernel: stream_offsets = 40;
-pub const STREAM_IN_cuLaunchCooperativeKernel: stream_offsets = 40;
-pub const STREAM_IN_cuGraphLaunch: stream_offsets = 8;
-pub const STREAM_IN_cuMemcpyAsync: stream_offsets = 24;
-pub const STREAM_IN_cuMemcpyPeerAsync: stream_offsets = 40;
-pub const STREAM_IN_cuMemcpyHtoDAsync_v2: stream_offsets = 24;
-pub const STREAM_IN_cuMemcpyDtoHAsync_v2: stream_offsets = 24;
-pub const STREAM_IN_cuMemcpyDtoDAsync_v2: stream_offsets = 24;
-pub const STREAM_IN_cuMemsetD8Async: stream_offsets = 24;
-pub const STREAM_IN_cuMemsetD16Async: stream_offsets = 24;
-pub const STREAM_IN_cuMemsetD32Async: stream_offsets = 24;
-pub const STREAM_IN_cuEventRecord: stream_offsets = 8;
-pub const STREAM_IN_cuStreamWaitEvent: stream_offsets = 0;
-pub const STREAM_IN_cuStreamDestroy_v2: stream_offsets = 0;
-pub const STREAM_IN_CUlaunchConfig: stream_offsets = 32;
-pub type stream_offsets = ::std::os::raw::c_uint;
 pub struct Cupti {
     __library: ::libloading::Library,
     pub cuptiGetResultString: Result<

@@ -4,37 +4,19 @@ use std::{
     ffi::{CStr, c_void},
     mem::offset_of,
     ptr,
+    sync::atomic::Ordering,
 };
 
 use streamgate_gpu::loader;
-use streamgate_trace::{GpuEvent, GpuKind, Row, Span};
+use streamgate_trace::{GpuKind, spool::Direction};
 
 use super::{bindings::*, session};
 use crate::{
-    Source, call, field,
-    recording::{self, Intent},
+    Source, call, calls,
+    recording::{self, Work},
 };
 
-const BUFFER_BYTES: usize = 4 << 20;
-const PER_THREAD_STREAM: u64 = 2;
-
-/// The driver calls that take a stream, and where it is in their parameters.
-const STREAM_OFFSETS: &[(&str, u32)] = &[
-    ("cuLaunchKernel", STREAM_IN_cuLaunchKernel),
-    ("cuLaunchCooperativeKernel", STREAM_IN_cuLaunchCooperativeKernel),
-    ("cuGraphLaunch", STREAM_IN_cuGraphLaunch),
-    ("cuMemcpyAsync", STREAM_IN_cuMemcpyAsync),
-    ("cuMemcpyPeerAsync", STREAM_IN_cuMemcpyPeerAsync),
-    ("cuMemcpyHtoDAsync_v2", STREAM_IN_cuMemcpyHtoDAsync_v2),
-    ("cuMemcpyDtoHAsync_v2", STREAM_IN_cuMemcpyDtoHAsync_v2),
-    ("cuMemcpyDtoDAsync_v2", STREAM_IN_cuMemcpyDtoDAsync_v2),
-    ("cuMemsetD8Async", STREAM_IN_cuMemsetD8Async),
-    ("cuMemsetD16Async", STREAM_IN_cuMemsetD16Async),
-    ("cuMemsetD32Async", STREAM_IN_cuMemsetD32Async),
-    ("cuEventRecord", STREAM_IN_cuEventRecord),
-    ("cuStreamWaitEvent", STREAM_IN_cuStreamWaitEvent),
-    ("cuStreamDestroy_v2", STREAM_IN_cuStreamDestroy_v2),
-];
+const BUFFER_BYTES: usize = 1 << 20;
 
 // CUDA 12's records are read, as a prefix of CUDA 13's.
 const _: () = {
@@ -49,53 +31,29 @@ const _: () = {
     );
 };
 
+/// Only the driver is followed. A call of the runtime ends in one of the driver's, which has the
+/// same correlation id and the real stream.
 pub unsafe extern "C" fn on_call(
     _: *mut c_void,
     domain: CUpti_CallbackDomain,
-    _: CUpti_CallbackId,
+    operation: CUpti_CallbackId,
     data: *const c_void,
 ) {
-    let Some(session) = session::get() else { return };
-    if domain != CUPTI_CB_DOMAIN_DRIVER_API && domain != CUPTI_CB_DOMAIN_RUNTIME_API {
+    let Some(session) = session::get().filter(|_| domain == CUPTI_CB_DOMAIN_DRIVER_API) else {
         return;
-    }
-    // SAFETY: both domains pass this struct, with the parameters of the function that it names.
+    };
+    // SAFETY: the domain passes this struct, with the parameters of the function that it names.
     unsafe {
         let data = &*data.cast::<CUpti_CallbackData>();
         if data.callbackSite != CUPTI_API_ENTER {
-            return recording::exit(session.now());
+            return calls::exit(session.now());
         }
-        let name = CStr::from_ptr(data.functionName).to_string_lossy();
-        // A runtime call's stream is taken from the driver call that it makes.
-        let (stream, intent) = if domain == CUPTI_CB_DOMAIN_DRIVER_API {
-            arguments(&name, data.functionParams)
-        } else {
-            (None, Intent::Nothing)
-        };
-        recording::enter(&name, data.correlationId.into(), stream, intent, session.now());
+        let signature =
+            session.signatures.get(operation, || loader::owned_string(data.functionName));
+        let mut values = signature.read(data.functionParams);
+        values.device = Some(data.contextUid);
+        calls::enter(signature, values, data.correlationId.into(), session.now());
     }
-}
-
-unsafe fn arguments(name: &str, parameters: *const c_void) -> (Option<u64>, Intent) {
-    let plain = name.strip_suffix("_ptsz").or(name.strip_suffix("_ptds")).unwrap_or(name);
-    let intent = Intent::of(plain);
-    // SAFETY: the offsets are from CUPTI's header, for this very call.
-    let stream = unsafe {
-        if plain == "cuLaunchKernelEx" {
-            let config = field::<*const c_void>(parameters, 0);
-            (!config.is_null()).then(|| field::<u64>(config, STREAM_IN_CUlaunchConfig))
-        } else {
-            STREAM_OFFSETS
-                .iter()
-                .find(|(call, _)| *call == plain)
-                .map(|&(_, offset)| field(parameters, offset))
-        }
-    };
-    let stream = stream.or(intent.implied_stream(plain));
-    (
-        stream.map(|handle| if plain != name && handle == 0 { PER_THREAD_STREAM } else { handle }),
-        intent,
-    )
 }
 
 pub unsafe extern "C" fn lend_buffer(
@@ -118,51 +76,57 @@ pub unsafe extern "C" fn on_records(_: CUcontext, _: u32, buffer: *mut u8, _: us
         while let Some(session) = session::get()
             && call!(session.table, cuptiActivityGetNextRecord(buffer, used, &mut record)).is_ok()
         {
-            event(record).into_iter().for_each(recording::add_work);
+            match work(record) {
+                // Work that is still running at the end has no times. Before the end, CUPTI has lost them.
+                Some(Work { times: [_, 0], .. }) => {
+                    recording::add_dropped((!session.is_ending.load(Ordering::Relaxed)).into())
+                }
+                Some(work) => recording::add_work(work),
+                None => {}
+            }
         }
         libc::free(buffer.cast());
     }
 }
 
-unsafe fn event(record: *const CUpti_Activity) -> Option<GpuEvent> {
-    macro_rules! event {
-        ($record:expr, $kind:ident, $name:expr, $bytes:expr) => {
-            Some(GpuEvent {
+unsafe fn work<'a>(record: *const CUpti_Activity) -> Option<Work<'a>> {
+    macro_rules! work {
+        ($record:expr, $kind:ident, $($field:ident: $value:expr),*) => {
+            Some(Work {
                 kind: GpuKind::$kind,
-                name: $name,
-                row: Row { device: $record.deviceId, number: 0 },
-                queue: None,
+                device: $record.deviceId,
                 correlation: $record.correlationId.into(),
-                span: Span { start: $record.start, end: $record.end },
-                bytes: $bytes,
+                times: [$record.start, $record.end],
+                $($field: $value,)*
+                ..Work::default()
             })
         };
     }
-    // SAFETY: a record has the layout that goes with its kind.
+    // SAFETY: a record has the layout that goes with its kind, and CUPTI keeps a kernel's name.
     unsafe {
         match (*record).kind {
             CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL => {
                 let kernel = &*record.cast::<CUpti_ActivityKernel9>();
-                event!(kernel, Kernel, loader::owned_string(kernel.name), None)
+                work!(kernel, Kernel, name: if kernel.name.is_null() { &[] } else { CStr::from_ptr(kernel.name).to_bytes() })
             }
             CUPTI_ACTIVITY_KIND_MEMCPY => {
                 let copy = &*record.cast::<CUpti_ActivityMemcpy5>();
                 let direction = match copy.copyKind.into() {
-                    CUPTI_ACTIVITY_MEMCPY_KIND_HTOD => "HtoD",
-                    CUPTI_ACTIVITY_MEMCPY_KIND_DTOH => "DtoH",
-                    CUPTI_ACTIVITY_MEMCPY_KIND_DTOD => "DtoD",
-                    CUPTI_ACTIVITY_MEMCPY_KIND_HTOH => "HtoH",
-                    _ => "Unknown",
+                    CUPTI_ACTIVITY_MEMCPY_KIND_HTOD => Direction::HtoD,
+                    CUPTI_ACTIVITY_MEMCPY_KIND_DTOH => Direction::DtoH,
+                    CUPTI_ACTIVITY_MEMCPY_KIND_DTOD => Direction::DtoD,
+                    CUPTI_ACTIVITY_MEMCPY_KIND_HTOH => Direction::HtoH,
+                    _ => Direction::Unknown,
                 };
-                event!(copy, Copy, recording::copy_name(direction), Some(copy.bytes))
+                work!(copy, Copy, direction: direction, bytes: copy.bytes)
             }
             CUPTI_ACTIVITY_KIND_MEMCPY2 => {
                 let copy = &*record.cast::<CUpti_ActivityMemcpyPtoP4>();
-                event!(copy, Copy, recording::copy_name("PtoP"), Some(copy.bytes))
+                work!(copy, Copy, direction: Direction::PtoP, bytes: copy.bytes)
             }
             CUPTI_ACTIVITY_KIND_MEMSET => {
                 let memset = &*record.cast::<CUpti_ActivityMemset4>();
-                event!(memset, Memset, "Memset".into(), Some(memset.bytes))
+                work!(memset, Memset, bytes: memset.bytes)
             }
             _ => None,
         }

@@ -4,7 +4,10 @@
 #[allow(unsafe_op_in_unsafe_fn, clippy::all, clippy::undocumented_unsafe_blocks)]
 #[rustfmt::skip]
 mod bindings;
+#[rustfmt::skip]
+mod arguments;
 mod callbacks;
 mod session;
 
+pub use arguments::CALLS;
 pub use session::source;

@@ -1,11 +1,20 @@
 //! Finds CUPTI, subscribes to it, and switches it on and off.
 
-use std::{env, ffi::OsString, path::PathBuf, ptr, sync::OnceLock};
+use std::{
+    env,
+    ffi::OsString,
+    path::PathBuf,
+    ptr,
+    sync::{
+        OnceLock,
+        atomic::{AtomicBool, Ordering},
+    },
+};
 
 use streamgate_gpu::loader;
 
-use super::{bindings::*, callbacks};
-use crate::{Result, Source, call, recording};
+use super::{CALLS, bindings::*, callbacks};
+use crate::{Result, Source, call, recording, signature::Signatures};
 
 /// CUPTI 12.0. The fields that are read have kept their places from there to the pinned headers.
 const OLDEST_VERSION: u32 = 18;
@@ -20,6 +29,8 @@ const ACTIVITIES: [CUpti_ActivityKind; 4] = [
 
 pub struct Session {
     pub table: Cupti,
+    pub signatures: Signatures,
+    pub is_ending: AtomicBool,
     version: u32,
     subscriber: usize,
 }
@@ -88,21 +99,34 @@ impl Session {
                 )
             )?;
         }
-        Ok(Self { table, version, subscriber: subscriber as usize })
+        Ok(Self {
+            table,
+            signatures: Signatures::new(CALLS),
+            is_ending: false.into(),
+            version,
+            subscriber: subscriber as usize,
+        })
     }
 
     fn set_callbacks(&self, enable: bool) -> Result<()> {
-        [CUPTI_CB_DOMAIN_DRIVER_API, CUPTI_CB_DOMAIN_RUNTIME_API].into_iter().try_for_each(
-            |domain| {
-                // SAFETY: the subscription is never ended.
-                unsafe {
-                    call!(
-                        self.table,
-                        cuptiEnableDomain(enable.into(), self.subscriber as _, domain)
-                    )
-                }
-            },
-        )
+        // SAFETY: the subscription is never ended.
+        unsafe {
+            call!(
+                self.table,
+                cuptiEnableDomain(enable.into(), self.subscriber as _, CUPTI_CB_DOMAIN_DRIVER_API)
+            )
+        }
+    }
+
+    fn deliver(&self, flags: u32) -> Result<()> {
+        let mut dropped = 0;
+        // SAFETY: the pointer is valid; a null context means the one global queue.
+        unsafe {
+            call!(self.table, cuptiActivityFlushAll(flags))?;
+            call!(self.table, cuptiActivityGetNumDroppedRecords(ptr::null_mut(), 0, &mut dropped))?;
+        }
+        recording::add_dropped(dropped as u64);
+        Ok(())
     }
 }
 
@@ -111,14 +135,15 @@ impl Source for Session {
         format!("CUPTI (API version {})", self.version)
     }
 
-    fn now(&self) -> u64 {
+    fn now(&self) -> i64 {
         let mut now = 0;
         // SAFETY: the pointer is valid.
         let _ = unsafe { call!(self.table, cuptiGetTimestamp(&mut now)) };
-        now
+        now as i64
     }
 
     fn start(&self) -> Result<()> {
+        self.is_ending.store(false, Ordering::Relaxed);
         for kind in ACTIVITIES {
             // SAFETY: no pointers.
             unsafe { call!(self.table, cuptiActivityEnable(kind)) }?;
@@ -127,18 +152,14 @@ impl Source for Session {
     }
 
     fn flush(&self) -> Result<()> {
-        let mut dropped = 0;
-        // SAFETY: the pointer is valid; a null context means the one global queue.
-        unsafe {
-            call!(self.table, cuptiActivityFlushAll(0))?;
-            call!(self.table, cuptiActivityGetNumDroppedRecords(ptr::null_mut(), 0, &mut dropped))?;
-        }
-        recording::add_dropped(dropped as u64);
-        Ok(())
+        self.deliver(0)
     }
 
     fn stop(&self) -> Result<()> {
         self.set_callbacks(false)?;
+        // Unforced, one kernel that still runs would hold back its whole buffer.
+        self.is_ending.store(true, Ordering::Relaxed);
+        self.deliver(CUPTI_ACTIVITY_FLAG_FLUSH_FORCED)?;
         // SAFETY: no pointers.
         ACTIVITIES
             .into_iter()

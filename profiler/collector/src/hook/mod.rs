@@ -4,37 +4,45 @@
 #[rustfmt::skip]
 mod bindings;
 
+#[rustfmt::skip]
+mod arguments;
+
 use std::{
-    collections::BTreeMap,
+    cell::Cell,
     ffi::{CStr, c_char, c_int, c_void},
     fs,
     sync::{
         OnceLock,
-        atomic::{AtomicU64, Ordering},
+        atomic::{AtomicBool, AtomicU64, Ordering},
     },
 };
 
-use parking_lot::Mutex;
+pub use arguments::CALLS;
+use libloading::os::unix::{Library, RTLD_LAZY};
 use streamgate_gpu::loader;
-use streamgate_trace::{GpuEvent, GpuKind, Row, Span};
+use streamgate_trace::GpuKind;
 
-use self::bindings::*;
+use self::bindings::API_DATA_BYTES;
 use crate::{
-    Result, Source,
-    hip_calls::{Offsets, offsets},
-    recording,
+    Result, Source, calls,
+    recording::{self, Work},
+    session,
+    signature::Signatures,
 };
 
 /// HIP 6.0 to 7.2, whose headers all give a call's data one size. The two function pointers that HIP
 /// calls lie after that data, so with any other size it would jump to garbage.
 const KNOWN_VERSIONS: std::ops::Range<c_int> = 60_000_000..70_300_000;
 const _: () = assert!(API_DATA_BYTES == 1520);
-const OFFSETS: Offsets = offsets!();
+const SONAMES: [&str; 3] = ["libamdhip64.so.7", "libamdhip64.so.6", "libamdhip64.so"];
+const MOST_NODES: usize = 256;
 
 const DOMAIN_OPERATIONS: u32 = 2;
 const DOMAIN_API: u32 = 3;
 const DISPATCH: u32 = 0;
 const COPY: u32 = 1;
+/// OpenCL's `CL_COMMAND_FILL_BUFFER`, which HIP still uses for a memset.
+const FILL: u32 = 0x1207;
 const TRACING: c_int = 0;
 const NOT_TRACING: c_int = -1;
 
@@ -75,29 +83,96 @@ impl Record {
 struct Hook {
     register: unsafe extern "C" fn(Option<Callback>),
     call_name: unsafe extern "C" fn(u32) -> *const c_char,
+    version: unsafe extern "C" fn(*mut c_int) -> u32,
+    signatures: Signatures,
+    /// For each of the driver's topology nodes, its index among the GPUs.
+    gpus: [OnceLock<u32>; MOST_NODES],
 }
 
-static HOOK: OnceLock<Hook> = OnceLock::new();
+static HOOK: OnceLock<Result<Hook>> = OnceLock::new();
 static STARTED: AtomicU64 = AtomicU64::new(0);
+static IS_KNOWN: AtomicBool = AtomicBool::new(false);
 
-pub fn source() -> Result<&'static dyn Source> {
-    let (hip, absent) = (loader::global_scope(), |_| "this HIP exports no tracer hook".to_owned());
-    let mut version = 0;
-    // SAFETY: the types are those of HIP's exports, and HIP is never unloaded.
-    let hook = unsafe {
-        hip.get::<unsafe extern "C" fn(*mut c_int) -> u32>("hipRuntimeGetVersion")
-            .map_err(absent)?(&mut version);
-        Hook {
-            register: *hip.get("hipRegisterTracerCallback").map_err(absent)?,
-            call_name: *hip.get("hipApiName").map_err(absent)?,
+impl Hook {
+    /// Under Python, HIP is loaded but is not in the global scope.
+    fn find() -> Result<Self> {
+        // SAFETY: nothing is loaded that was not there.
+        let local = || {
+            SONAMES.into_iter().find_map(|name| {
+                unsafe { Library::open(Some(name), RTLD_LAZY | libc::RTLD_NOLOAD) }.ok()
+            })
+        };
+        let hip = loader::bound_file("hipApiName")
+            .map(|_| Library::this())
+            .or_else(local)
+            .ok_or("no HIP is loaded")?;
+        let (hip, absent) =
+            (Box::leak(Box::new(hip)), |_| "this HIP exports no tracer hook".to_owned());
+        // SAFETY: the types are those of HIP's exports, and the handle is never closed.
+        unsafe {
+            Ok(Self {
+                register: *hip.get("hipRegisterTracerCallback").map_err(absent)?,
+                call_name: *hip.get("hipApiName").map_err(absent)?,
+                version: *hip.get("hipRuntimeGetVersion").map_err(absent)?,
+                signatures: Signatures::new(CALLS),
+                gpus: [const { OnceLock::new() }; _],
+            })
         }
-    };
+    }
+
+    fn get() -> Result<&'static Self> {
+        HOOK.get_or_init(Self::find).as_ref().map_err(String::clone)
+    }
+
+    /// Records name the driver's topology node, of which the first are CPUs.
+    fn gpu_index(&self, node: u32) -> u32 {
+        let is_cpu = |node: &u32| {
+            let id = fs::read_to_string(format!("/sys/class/kfd/kfd/topology/nodes/{node}/gpu_id"));
+            id.map_or(*node == 0, |id| id.trim() == "0")
+        };
+        self.gpus.get(node as usize).map_or(node, |index| {
+            *index.get_or_init(|| node - (0..node).filter(is_cpu).count() as u32)
+        })
+    }
+}
+
+/// HIP must have started.
+pub fn source() -> Result<&'static dyn Source> {
+    let (hook, mut version) = (Hook::get()?, 0);
+    // SAFETY: the pointer is valid.
+    unsafe { (hook.version)(&mut version) };
     if !KNOWN_VERSIONS.contains(&version) {
         return Err(
             "the layout of this HIP's tracer hook is not known; it is for HIP 6.0 to 7.2".into()
         );
     }
-    Ok(HOOK.get_or_init(|| hook))
+    IS_KNOWN.store(true, Ordering::Release);
+    Ok(hook)
+}
+
+/// For use while HIP starts, when it cannot yet be asked its version. That waits for its first report.
+pub fn attach() {
+    match Hook::get() {
+        // SAFETY: the callback has the hook's type, and this library is never unloaded.
+        Ok(hook) => unsafe { (hook.register)(Some(on_first_event)) },
+        Err(problem) => session::attach(Err(problem)),
+    }
+}
+
+unsafe extern "C" fn on_first_event(domain: u32, operation: u32, data: *mut c_void) -> c_int {
+    static ONCE: OnceLock<()> = OnceLock::new();
+    thread_local!(static IS_ASKING: Cell<bool> = const { Cell::new(false) });
+    if domain != DOMAIN_API || IS_ASKING.replace(true) {
+        return NOT_TRACING;
+    }
+    ONCE.get_or_init(|| session::attach(source()));
+    IS_ASKING.set(false);
+    // SAFETY: HIP's own arguments, in a layout that is now known.
+    if IS_KNOWN.load(Ordering::Acquire) {
+        unsafe { on_event(domain, operation, data) }
+    } else {
+        NOT_TRACING
+    }
 }
 
 impl Source for Hook {
@@ -105,15 +180,16 @@ impl Source for Hook {
         "HIP's tracer hook".into()
     }
 
-    fn now(&self) -> u64 {
+    #[inline]
+    fn now(&self) -> i64 {
         let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
         // SAFETY: the pointer is valid.
         unsafe { libc::clock_gettime(libc::CLOCK_BOOTTIME, &mut time) };
-        time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
+        time.tv_sec * 1_000_000_000 + time.tv_nsec
     }
 
     fn start(&self) -> Result<()> {
-        STARTED.store(self.now(), Ordering::Relaxed);
+        STARTED.store(self.now() as u64, Ordering::Relaxed);
         // SAFETY: the callback has the hook's type, and this library is never unloaded.
         unsafe { (self.register)(Some(on_event)) };
         Ok(())
@@ -145,8 +221,10 @@ unsafe extern "C" fn on_event(domain: u32, operation: u32, data: *mut c_void) ->
             (DOMAIN_OPERATIONS, DISPATCH | COPY) if data as usize <= 1 => {}
             (DOMAIN_OPERATIONS, DISPATCH | COPY) => {
                 let record = &*data.cast::<Record>();
-                if !record.predates(STARTED.load(Ordering::Relaxed)) {
-                    recording::add_work(event(operation, record));
+                if let (Some(Ok(hook)), false) =
+                    (HOOK.get(), record.predates(STARTED.load(Ordering::Relaxed)))
+                {
+                    recording::add_work(work(hook, operation, record));
                 }
             }
             _ => return NOT_TRACING,
@@ -156,41 +234,33 @@ unsafe extern "C" fn on_event(domain: u32, operation: u32, data: *mut c_void) ->
 }
 
 unsafe extern "C" fn on_enter(operation: u32, call: *mut CallData) {
-    let Some(hook) = HOOK.get() else { return };
+    let Some(Ok(hook)) = HOOK.get() else { return };
     // SAFETY: a name is a string literal, and HIP has filled in that call's arguments.
     unsafe {
-        let name = CStr::from_ptr((hook.call_name)(operation)).to_string_lossy();
-        let (stream, intent) = OFFSETS.read(&name, call.cast());
-        recording::enter(&name, (*call).correlation, stream, intent, hook.now());
+        let signature =
+            hook.signatures.get(operation, || loader::owned_string((hook.call_name)(operation)));
+        calls::enter(signature, signature.read(call.cast()), (*call).correlation, hook.now());
     }
 }
 
 unsafe extern "C" fn on_exit(_operation: u32, _call: *mut CallData) {
-    HOOK.get().inspect(|hook| recording::exit(hook.now()));
+    if let Some(Ok(hook)) = HOOK.get() {
+        calls::exit(hook.now());
+    }
 }
 
-unsafe fn event(operation: u32, record: &Record) -> GpuEvent {
-    let (kind, name, bytes) = if operation == DISPATCH {
-        // SAFETY: a dispatch's record holds the kernel's name or null.
-        (GpuKind::Kernel, unsafe { loader::owned_string(record.bytes_or_name as _) }, None)
-    } else {
-        (GpuKind::Copy, recording::copy_name("Unknown"), Some(record.bytes_or_name))
-    };
-    let (row, span) = (
-        Row { device: gpu_index(record.node), number: 0 },
-        Span { start: record.start, end: record.end },
-    );
-    GpuEvent { kind, name, row, queue: None, correlation: record.correlation, span, bytes }
-}
-
-/// Records name the driver's topology node, of which the first are CPUs.
-fn gpu_index(node: u32) -> u32 {
-    static INDICES: Mutex<BTreeMap<u32, u32>> = Mutex::new(BTreeMap::new());
-    let is_cpu = |node: &u32| {
-        let id = fs::read_to_string(format!("/sys/class/kfd/kfd/topology/nodes/{node}/gpu_id"));
-        id.map_or(*node == 0, |id| id.trim() == "0")
-    };
-    *INDICES.lock().entry(node).or_insert_with(|| node - (0..node).filter(is_cpu).count() as u32)
+unsafe fn work<'a>(hook: &Hook, operation: u32, record: &'a Record) -> Work<'a> {
+    let (device, times) = (hook.gpu_index(record.node), [record.start, record.end]);
+    let work = Work { device, correlation: record.correlation, times, ..Work::default() };
+    match (operation, record.domain_kind_and_operation[1], record.bytes_or_name) {
+        (DISPATCH, _, 0) => work,
+        // SAFETY: a dispatch's record holds the kernel's name.
+        (DISPATCH, _, name) => {
+            Work { name: unsafe { CStr::from_ptr(name as _) }.to_bytes(), ..work }
+        }
+        (_, FILL, bytes) => Work { kind: GpuKind::Memset, bytes, ..work },
+        (_, _, bytes) => Work { kind: GpuKind::Copy, bytes, ..work },
+    }
 }
 
 #[cfg(test)]

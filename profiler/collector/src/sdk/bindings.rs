@@ -345,28 +345,6 @@ pub struct rocprofiler_buffer_tracing_memory_copy_record_t {
     pub src_agent_id: rocprofiler_agent_id_t,
     pub bytes: u64,
 }
-pub const STREAM_IN_hipLaunchKernel: offsets = 56;
-pub const STREAM_IN_hipExtLaunchKernel: offsets = 56;
-pub const STREAM_IN_hipLaunchCooperativeKernel: offsets = 56;
-pub const STREAM_IN_hipModuleLaunchKernel: offsets = 48;
-pub const STREAM_IN_hipModuleLaunchCooperativeKernel: offsets = 48;
-pub const STREAM_IN_hipExtModuleLaunchKernel: offsets = 48;
-pub const STREAM_IN_hipGraphLaunch: offsets = 16;
-pub const STREAM_IN_hipMemcpyAsync: offsets = 40;
-pub const STREAM_IN_hipMemcpyWithStream: offsets = 40;
-pub const STREAM_IN_hipMemcpyPeerAsync: offsets = 48;
-pub const STREAM_IN_hipMemcpyHtoDAsync: offsets = 32;
-pub const STREAM_IN_hipMemcpyDtoHAsync: offsets = 32;
-pub const STREAM_IN_hipMemcpyDtoDAsync: offsets = 32;
-pub const STREAM_IN_hipMemsetAsync: offsets = 32;
-pub const STREAM_IN_hipMemsetD8Async: offsets = 32;
-pub const STREAM_IN_hipMemsetD16Async: offsets = 32;
-pub const STREAM_IN_hipMemsetD32Async: offsets = 32;
-pub const STREAM_IN_hipEventRecord: offsets = 16;
-pub const STREAM_IN_hipStreamWaitEvent: offsets = 8;
-pub const STREAM_IN_hipStreamDestroy: offsets = 8;
-pub const KIND_IN_hipMemcpyAsync: offsets = 32;
-pub const BYTES_IN_hipMemcpyAsync: offsets = 24;
 pub const AGENT_ID: offsets = 8;
 pub const AGENT_TYPE: offsets = 16;
 pub const AGENT_INDEX: offsets = 288;

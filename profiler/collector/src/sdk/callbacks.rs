@@ -9,14 +9,17 @@ use std::{
 
 use parking_lot::Mutex;
 use streamgate_gpu::loader;
-use streamgate_trace::{GpuEvent, GpuKind, Row, Span};
+use streamgate_trace::{GpuKind, spool::Direction};
 
 use super::{
     bindings::*,
-    layout::{CallbackRecordV0, CallbackRecordV1, Dispatch, KernelSymbol, MemoryCopy, OFFSETS},
+    layout::{CallbackRecordV0, CallbackRecordV1, Dispatch, KernelSymbol, MemoryCopy},
     tool::{self, Tool},
 };
-use crate::{Source, field, recording};
+use crate::{
+    Source, calls, field,
+    recording::{self, Work},
+};
 
 static KERNEL_NAMES: Mutex<BTreeMap<u64, String>> = Mutex::new(BTreeMap::new());
 
@@ -69,12 +72,14 @@ unsafe fn on_callback(
         }
     } else if let Some(tool) = tool::get() {
         if entering {
-            let name = tool.operations.get(&operation).map_or("unknown HIP call", String::as_str);
+            let name = || {
+                tool.operations.get(operation as usize).cloned().unwrap_or("unknown call".into())
+            };
+            let signature = tool.signatures.get(operation as u32, name);
             // SAFETY: the payload holds the arguments of the call with this name.
-            let (stream, intent) = unsafe { OFFSETS.read(name, payload) };
-            recording::enter(name, correlation, stream, intent, tool.now());
+            calls::enter(signature, unsafe { signature.read(payload) }, correlation, tool.now());
         } else {
-            recording::exit(tool.now());
+            calls::exit(tool.now());
         }
     }
 }
@@ -92,6 +97,7 @@ pub unsafe extern "C" fn on_records(
         dropped_so_far.saturating_sub(DROPPED.fetch_max(dropped_so_far, Ordering::Relaxed)),
     );
     let Some(tool) = tool::get().filter(|_| count > 0) else { return };
+    let names = KERNEL_NAMES.lock();
     // SAFETY: the SDK passes `count` headers, each pointing at a record of the kind that it names.
     unsafe {
         for &header in slice::from_raw_parts(headers, count) {
@@ -101,7 +107,7 @@ pub unsafe extern "C" fn on_records(
                 (
                     ROCPROFILER_BUFFER_CATEGORY_TRACING,
                     ROCPROFILER_BUFFER_TRACING_KERNEL_DISPATCH,
-                ) => whole(record).and_then(|record| dispatch(tool, record)),
+                ) => whole(record).and_then(|record| dispatch(tool, &names, record)),
                 (ROCPROFILER_BUFFER_CATEGORY_TRACING, ROCPROFILER_BUFFER_TRACING_MEMORY_COPY) => {
                     whole(record).and_then(|record| copy(tool, record))
                 }
@@ -118,41 +124,40 @@ unsafe fn whole<'a, T>(record: *const c_void) -> Option<&'a T> {
     unsafe { (field::<u64>(record, 0) >= size_of::<T>() as u64).then(|| &*record.cast()) }
 }
 
-fn dispatch(tool: &Tool, record: &Dispatch) -> Option<GpuEvent> {
+fn dispatch<'a>(
+    tool: &Tool,
+    names: &'a BTreeMap<u64, String>,
+    record: &Dispatch,
+) -> Option<Work<'a>> {
     let info = &record.dispatch_info;
-    Some(GpuEvent {
-        kind: GpuKind::Kernel,
-        name: KERNEL_NAMES
-            .lock()
-            .get(&info.kernel_id)
-            .cloned()
-            .unwrap_or_else(|| format!("kernel {}", info.kernel_id)),
-        row: Row { device: *tool.gpus.get(&info.agent_id.handle)?, number: 0 },
-        queue: Some(info.queue_id.handle),
+    Some(Work {
+        name: names.get(&info.kernel_id).map_or(&[], |name| name.as_bytes()),
+        device: *tool.gpus.get(&info.agent_id.handle)?,
+        queue: info.queue_id.handle,
         correlation: record.correlation_id.internal,
-        span: Span { start: record.start_timestamp, end: record.end_timestamp },
-        bytes: None,
+        times: [record.start_timestamp, record.end_timestamp],
+        ..Work::default()
     })
 }
 
-fn copy(tool: &Tool, record: &MemoryCopy) -> Option<GpuEvent> {
+fn copy(tool: &Tool, record: &MemoryCopy) -> Option<Work<'static>> {
     // A copy's device is its GPU end; the destination of a copy to the host is a CPU.
     let gpu = [record.dst_agent_id, record.src_agent_id]
         .iter()
         .find_map(|agent| tool.gpus.get(&agent.handle));
     let direction = match record.operation {
-        ROCPROFILER_MEMORY_COPY_HOST_TO_DEVICE => "HtoD",
-        ROCPROFILER_MEMORY_COPY_DEVICE_TO_HOST => "DtoH",
-        ROCPROFILER_MEMORY_COPY_DEVICE_TO_DEVICE => "DtoD",
-        _ => "HtoH",
+        ROCPROFILER_MEMORY_COPY_HOST_TO_DEVICE => Direction::HtoD,
+        ROCPROFILER_MEMORY_COPY_DEVICE_TO_HOST => Direction::DtoH,
+        ROCPROFILER_MEMORY_COPY_DEVICE_TO_DEVICE => Direction::DtoD,
+        _ => Direction::HtoH,
     };
-    Some(GpuEvent {
+    Some(Work {
         kind: GpuKind::Copy,
-        name: recording::copy_name(direction),
-        row: Row { device: gpu.copied().or((direction == "HtoH").then_some(0))?, number: 0 },
-        queue: None,
+        device: gpu.copied().or((direction == Direction::HtoH).then_some(0))?,
         correlation: record.correlation_id.internal,
-        span: Span { start: record.start_timestamp, end: record.end_timestamp },
-        bytes: Some(record.bytes),
+        times: [record.start_timestamp, record.end_timestamp],
+        direction,
+        bytes: record.bytes,
+        ..Work::default()
     })
 }

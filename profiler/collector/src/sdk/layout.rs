@@ -5,8 +5,8 @@
 
 use std::{ffi::c_void, mem::offset_of};
 
-use super::bindings::*;
-use crate::hip_calls::{Offsets, offsets};
+use super::{CALLS, bindings::*};
+use crate::signature::stream_offset;
 
 /// The callback record of 0.x, whose correlation id has no ancestor. It is passed by value.
 #[repr(C)]
@@ -28,8 +28,6 @@ pub type CallbackRecordV1 = rocprofiler_callback_tracing_record_t;
 pub type Dispatch = rocprofiler_buffer_tracing_kernel_dispatch_record_t;
 pub type MemoryCopy = rocprofiler_buffer_tracing_memory_copy_record_t;
 pub type KernelSymbol = rocprofiler_callback_tracing_code_object_kernel_symbol_register_data_t;
-
-pub const OFFSETS: Offsets = offsets!();
 
 macro_rules! assert_layout {
     ($type:ty $(= $size:literal)?: $($($field:ident).+ = $offset:literal),*) => {
@@ -54,13 +52,23 @@ assert_layout!(MemoryCopy = 80: operation = 12, correlation_id.internal = 16, st
 const _: () = {
     assert!(AGENT_ID == 8 && AGENT_TYPE == 16 && AGENT_INDEX == 288);
     // A payload starts with its size, hence the 8.
-    assert!(STREAM_IN_hipLaunchKernel == 8 + 48 && STREAM_IN_hipExtLaunchKernel == 8 + 48);
     assert!(
-        STREAM_IN_hipModuleLaunchKernel == 8 + 40 && STREAM_IN_hipExtModuleLaunchKernel == 8 + 40
+        stream_offset(CALLS, "hipLaunchKernel") == 8 + 48
+            && stream_offset(CALLS, "hipExtLaunchKernel") == 8 + 48
     );
-    assert!(STREAM_IN_hipMemcpyAsync == 8 + 32 && STREAM_IN_hipMemcpyWithStream == 8 + 32);
-    assert!(STREAM_IN_hipMemsetAsync == 8 + 24);
-    assert!(STREAM_IN_hipGraphLaunch == 8 + 8 && STREAM_IN_hipEventRecord == 8 + 8);
+    assert!(
+        stream_offset(CALLS, "hipModuleLaunchKernel") == 8 + 40
+            && stream_offset(CALLS, "hipExtModuleLaunchKernel") == 8 + 40
+    );
+    assert!(
+        stream_offset(CALLS, "hipMemcpyAsync") == 8 + 32
+            && stream_offset(CALLS, "hipMemcpyWithStream") == 8 + 32
+    );
+    assert!(stream_offset(CALLS, "hipMemsetAsync") == 8 + 24);
+    assert!(
+        stream_offset(CALLS, "hipGraphLaunch") == 8 + 8
+            && stream_offset(CALLS, "hipEventRecord") == 8 + 8
+    );
     assert!(
         ROCPROFILER_CALLBACK_TRACING_HIP_RUNTIME_API == 5
             && ROCPROFILER_CALLBACK_TRACING_CODE_OBJECT == 10

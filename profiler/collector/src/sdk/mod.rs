@@ -4,8 +4,12 @@
 #[allow(unsafe_op_in_unsafe_fn, clippy::all, clippy::undocumented_unsafe_blocks)]
 #[rustfmt::skip]
 mod bindings;
+#[rustfmt::skip]
+mod arguments;
 mod callbacks;
 mod layout;
+mod register;
 mod tool;
 
+pub use arguments::CALLS;
 pub use tool::source;

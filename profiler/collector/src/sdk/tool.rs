@@ -9,12 +9,13 @@ use std::{
 
 use streamgate_gpu::loader;
 
-use super::{bindings::*, callbacks, layout::AGENT_BYTES};
-use crate::{Result, Source, call, field};
+use super::{CALLS, bindings::*, callbacks, layout::AGENT_BYTES};
+use crate::{
+    Result, Source, call, exports, field, session,
+    signature::{MOST_OPERATIONS, Signatures},
+};
 
 const BUFFER_BYTES: usize = 4 << 20;
-/// Operation ids are dense. No release has a quarter as many.
-const MOST_OPERATIONS: i32 = 4096;
 
 pub struct Tool {
     table: Sdk,
@@ -22,7 +23,8 @@ pub struct Tool {
     tracing: rocprofiler_context_id_t,
     buffer: rocprofiler_buffer_id_t,
     /// Ids were reordered after ROCm 6.2, so calls are known by name.
-    pub operations: HashMap<i32, String>,
+    pub operations: Vec<String>,
+    pub signatures: Signatures,
     /// Each GPU agent's index among the node's GPUs.
     pub gpus: HashMap<u64, u32>,
 }
@@ -68,15 +70,19 @@ unsafe extern "C" fn rocprofiler_configure(
             TOOL.get_or_init(|| {
                 Err(format!("{} is newer than any whose layouts are known", describe(version)))
             });
+            session::attach(source());
             return ptr::null_mut();
         }
     };
+    if !exports::allows("sdk") {
+        return ptr::null_mut();
+    }
     // SAFETY: the SDK passes a client id of its own version.
     unsafe { client.byte_add(name_offset).cast::<*const c_char>().write(c"streamgate".as_ptr()) };
     Box::leak(Box::new(rocprofiler_tool_configure_result_t {
         size: size_of::<rocprofiler_tool_configure_result_t>(),
         initialize: Some(initialise),
-        finalize: None,
+        finalize: Some(finalise),
         tool_data: version as usize as _,
     }))
 }
@@ -86,7 +92,13 @@ unsafe extern "C" fn initialise(
     _finalise: rocprofiler_client_finalize_t,
     version: *mut c_void,
 ) -> c_int {
-    if TOOL.get_or_init(|| Tool::new(version as usize as u32)).is_ok() { 0 } else { -1 }
+    let is_ready = TOOL.get_or_init(|| Tool::new(version as usize as u32)).is_ok();
+    session::attach(source());
+    if is_ready { 0 } else { -1 }
+}
+
+extern "C" fn finalise(_: *mut c_void) {
+    session::leave();
 }
 
 impl Tool {
@@ -164,8 +176,16 @@ impl Tool {
             )?;
         }
         let operations =
-            (0..MOST_OPERATIONS).map_while(|id| Some((id, operation_name(&table, id)?))).collect();
-        Ok(Self { table, version, tracing, buffer, operations, gpus })
+            (0..MOST_OPERATIONS as i32).map_while(|id| operation_name(&table, id)).collect();
+        Ok(Self {
+            table,
+            version,
+            tracing,
+            buffer,
+            operations,
+            signatures: Signatures::new(CALLS),
+            gpus,
+        })
     }
 }
 
@@ -211,11 +231,11 @@ impl Source for Tool {
         describe(self.version)
     }
 
-    fn now(&self) -> u64 {
+    fn now(&self) -> i64 {
         let mut now = 0;
         // SAFETY: the pointer is valid.
         let _ = unsafe { call!(self.table, rocprofiler_get_timestamp(&mut now)) };
-        now
+        now as i64
     }
 
     fn start(&self) -> Result<()> {
@@ -229,8 +249,12 @@ impl Source for Tool {
     }
 
     fn stop(&self) -> Result<()> {
+        // At exit the SDK may have stopped the context and flushed the buffer itself, and then
+        // refuses both calls. Nothing is lost by that.
         // SAFETY: no pointers.
-        unsafe { call!(self.table, rocprofiler_stop_context(self.tracing)) }
+        let _ = unsafe { call!(self.table, rocprofiler_stop_context(self.tracing)) };
+        let _ = self.flush();
+        Ok(())
     }
 }
 

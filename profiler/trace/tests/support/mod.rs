@@ -1,15 +1,50 @@
 //! Builds a trace together with the launch record that is true of it.
 #![allow(dead_code)]
 
+use std::io::Cursor;
+
 use streamgate_trace::*;
 
 pub const COMM: u64 = 0xc000;
 pub const INPUT: u64 = 0x1000;
+/// Calls are this many nanoseconds apart, and their work takes half as long.
+pub const STEP: i64 = 100_000;
 
 pub struct Run {
     pub trace: Trace,
     pub record: LaunchRecord,
-    pub thread: u64,
+    pub thread: i64,
+}
+
+pub fn number(event: &GpuEvent) -> i64 {
+    event.row.number.number().unwrap()
+}
+
+pub fn put(event: &mut GpuEvent, row: i64) {
+    event.row.number = Label::Number(row);
+}
+
+pub fn written(trace: &Trace) -> String {
+    let mut json = Vec::new();
+    trace.write(&mut json).unwrap();
+    String::from_utf8(json).unwrap()
+}
+
+pub fn read(file: impl Into<Vec<u8>>) -> Result<Trace, ReadError> {
+    Trace::read(Cursor::new(file.into()), &Keep::Everything)
+}
+
+/// The checks that have a finding of this severity.
+pub fn found(report: &Report, severity: Severity) -> Vec<Check> {
+    let findings = report.findings.iter().filter(|finding| finding.severity == severity);
+    let mut checks: Vec<_> = findings.map(|finding| finding.check).collect();
+    checks.dedup();
+    checks
+}
+
+/// The errors in a trace that has no launch record.
+pub fn errors(trace: &Trace) -> Vec<Check> {
+    found(&check(trace, Options::default()), Severity::Error)
 }
 
 impl Run {
@@ -31,36 +66,54 @@ impl Run {
         run
     }
 
-    fn now(&self) -> u64 {
-        3_000_000_000_000_123 + 100 * self.trace.calls.len() as u64
+    fn now(&self) -> i64 {
+        3_000_000_000_000_123 + STEP * self.trace.calls.len() as i64
     }
 
     pub fn call(&mut self, name: &str, stream: u64) -> u64 {
         let (correlation, span) =
             (self.trace.calls.len() as u64 + 1, Span { start: self.now(), end: self.now() + 9 });
+        let (name, thread) = (name.into(), Row::new(99, self.thread));
         self.trace.calls.push(Call {
-            name: name.into(),
-            thread: self.thread,
+            name,
+            thread,
             correlation,
             span,
             stream: Some(stream),
+            ..Call::default()
         });
         correlation
     }
 
     pub fn work(&mut self, kind: GpuKind, name: &str, stream: u64, queue: Option<u64>) {
-        let correlation = self.call("launch", stream);
-        let span = Span { start: self.now(), end: self.now() + 50 };
-        let bytes = (kind == GpuKind::Copy).then_some(65536);
+        let correlation = self.call(
+            if kind == GpuKind::Kernel { "hipLaunchKernel" } else { "hipMemcpyAsync" },
+            stream,
+        );
+        let (span, bytes) = (
+            Span { start: self.now(), end: self.now() + STEP / 2 },
+            (kind == GpuKind::Copy).then_some(65536),
+        );
         self.trace.gpu.push(GpuEvent {
             kind,
             name: name.into(),
-            row: Row::default(),
             queue,
             correlation,
             span,
             bytes,
+            ..GpuEvent::default()
         });
+        let tail = ArrowEnd {
+            kind: ArrowKind::Launch,
+            id: correlation,
+            is_head: false,
+            row: Row::new(99, self.thread),
+            at: span.start - STEP,
+        };
+        self.trace.arrows.extend([
+            tail,
+            ArrowEnd { is_head: true, row: Row::default(), at: span.start, ..tail },
+        ]);
     }
 
     pub fn kernel(&mut self, stream: &str, handle: u64, name: &str, queue: u64) {
@@ -73,31 +126,36 @@ impl Run {
         self.work(GpuKind::Copy, "Memcpy HtoD", handle, None);
     }
 
-    /// One collective on `comm`, inside which the library issues `work`.
-    pub fn collective(&mut self, work: &[(GpuKind, u64)]) {
-        self.record.add("comm", false, WorkKind::Collective, "all_reduce");
+    pub fn annotated(&mut self, name: &str, work: &[(GpuKind, u64)]) {
         let start = self.now();
         work.iter().for_each(|&(kind, stream)| self.work(kind, "library work", stream, Some(4)));
         let span = Span { start, end: self.now() - 1 };
         self.trace.annotations.push(Annotation {
-            name: "all_reduce".into(),
-            thread: self.thread,
+            name: name.into(),
+            thread: Row::new(99, self.thread),
             span,
         });
     }
 
-    pub fn rows(&mut self, attribution: Attribution) -> Vec<u64> {
+    /// One collective on `comm`, inside which the library issues `work`.
+    pub fn collective(&mut self, work: &[(GpuKind, u64)]) {
+        self.record.add("comm", false, WorkKind::Collective, "all_reduce");
+        self.annotated("all_reduce", work);
+    }
+
+    pub fn rows(&mut self, attribution: Attribution) -> Vec<i64> {
         attribution.apply(&mut self.trace);
-        self.trace.gpu.iter().map(|event| event.row.number).collect()
+        self.trace.gpu.iter().map(number).collect()
+    }
+
+    /// The verdict of the launch record alone: the launches' stream arguments are taken away.
+    pub fn report(&self) -> Report {
+        let mut trace = self.trace.clone();
+        trace.calls.iter_mut().for_each(|call| call.stream = None);
+        check(&trace, Options { records: &[&self.record], ..Options::default() })
     }
 
     pub fn checks(&self) -> Vec<Check> {
-        let mut checks: Vec<_> = check_rows(&self.trace, &self.record)
-            .findings
-            .iter()
-            .map(|found| found.check)
-            .collect();
-        checks.dedup();
-        checks
+        found(&self.report(), Severity::Error)
     }
 }

@@ -1,6 +1,8 @@
 //! The command line.
 
-use std::{path::PathBuf, time::Duration};
+pub mod trace;
+
+use std::{ffi::OsString, path::PathBuf, time::Duration};
 
 use clap::{Args, Parser, Subcommand, value_parser};
 
@@ -30,6 +32,12 @@ pub enum Command {
         after_help = "Example:\n  streamgate sweep --rccl /opt/rocm-7.1.0 --rccl /opt/rocm-7.2.0"
     )]
     Sweep(Run),
+    /// Trace any program, with its GPU work filed by stream
+    #[command(after_help = "Example:\n  streamgate profile --out traces -- python train.py")]
+    Profile(Profile),
+    /// Check, compare and repair traces from Kineto, rocprofv3 or streamgate
+    #[command(subcommand)]
+    Trace(trace::Command),
     /// List the cases and the reference variants
     List,
     /// Check that this machine can run the cases, and say what is wrong if not
@@ -92,6 +100,28 @@ pub struct Run {
     pub dry_run: bool,
 }
 
+/// A user's program, and what it is to run on.
+#[derive(Args)]
+pub struct Wrapped {
+    #[command(flatten)]
+    pub place: Place,
+    /// The program and its arguments
+    #[arg(last = true, required = true, value_name = "COMMAND")]
+    pub command: Vec<OsString>,
+}
+
+#[derive(Args)]
+pub struct Profile {
+    /// On ROCm, allow only this source [default: sdk where HIP loads it, else hook]
+    #[arg(long, value_parser = ["sdk", "hook"])]
+    pub source: Option<String>,
+    /// How work gets its row
+    #[arg(long, value_enum, default_value = "by-stream", visible_alias = "policy")]
+    pub attribution: trace::Policy,
+    #[command(flatten)]
+    pub wrapped: Wrapped,
+}
+
 #[derive(Args, Clone, Default)]
 pub struct Tuning {
     /// Ranks in all processes together; RCCL skips its ordering code with one [default: 4 for ddp, else 2]
@@ -115,6 +145,16 @@ pub struct Tuning {
     /// ddp: gradient bytes in each all-reduce [default: 8M on GPUs, else 32K]
     #[arg(long, value_name = "BYTES", value_parser = size)]
     pub bucket: Option<usize>,
+    /// torch-*: a Python, or a virtual environment, that has PyTorch [default: python3]
+    #[arg(long, value_name = "PATH", value_parser = python)]
+    pub python: Option<PathBuf>,
+}
+
+fn python(text: &str) -> Result<PathBuf, String> {
+    let in_environment = PathBuf::from(text).join("bin/python");
+    let program = if in_environment.is_file() { in_environment } else { text.into() };
+    crate::launch::find_program(program.as_ref())
+        .ok_or_else(|| "it is neither a program nor a virtual environment".into())
 }
 
 fn variable(text: &str) -> Result<(String, String), String> {

@@ -1,0 +1,204 @@
+//! `streamgate trace check`.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    process::ExitCode,
+};
+
+use serde_json::json;
+use streamgate_reports::Verdict;
+use streamgate_trace::{Check, Keep, LaunchRecord, OVERLAP_TOLERANCE, Options, Trace, check_ranks};
+
+use super::{
+    inputs::{self, Input},
+    outcome::Outcome,
+};
+use crate::{
+    cli::trace::Checking,
+    error::{Error, Result, exit_code},
+    progress,
+};
+
+struct Session<'a> {
+    arguments: &'a Checking,
+    records: BTreeMap<u32, LaunchRecord>,
+    outcomes: Vec<Outcome>,
+    /// Each with its cause.
+    unreadable: Vec<(String, String)>,
+    /// The indices of the outcomes that speak for a run with GPU work.
+    runs: Vec<usize>,
+    /// The indices of the arguments that led to GPU work.
+    fruitful: BTreeSet<usize>,
+    named_ranks: BTreeSet<u32>,
+    unnamed_ranks: usize,
+}
+
+pub fn check(arguments: &Checking) -> Result<ExitCode> {
+    let mut session = Session {
+        arguments,
+        records: inputs::launch_records(&arguments.launches)?,
+        outcomes: Vec::new(),
+        unreadable: Vec::new(),
+        runs: Vec::new(),
+        fruitful: BTreeSet::new(),
+        named_ranks: BTreeSet::new(),
+        unnamed_ranks: 0,
+    };
+    let keep = Keep::Annotations(
+        session.records.values().flat_map(LaunchRecord::annotations).map(Into::into).collect(),
+    );
+    inputs::runs(&arguments.paths)?.iter().for_each(|run| session.run(run, &keep));
+    session.ranks();
+    let (verdict, summary) = session.verdict();
+
+    if arguments.json {
+        let unreadable: Vec<_> = session
+            .unreadable
+            .iter()
+            .map(|(path, cause)| json!({ "path": path, "cause": cause }))
+            .collect();
+        progress::print(&format!(
+            "{:#}\n",
+            json!({ "schema": 1, "traces": session.outcomes, "unreadable": unreadable })
+        ));
+    } else {
+        progress::print(&session.outcomes.iter().map(Outcome::text).collect::<String>());
+    }
+    if !session.unreadable.is_empty() {
+        let causes: Vec<_> = session
+            .unreadable
+            .iter()
+            .map(|(path, cause)| format!("cannot read {path}: {cause}"))
+            .collect();
+        return Err(Error::Usage(causes.join("\nstreamgate: ")));
+    }
+    if arguments.json {
+        progress::say(&summary)
+    } else {
+        progress::print(&(summary + "\n"))
+    }
+    Ok(exit_code(verdict))
+}
+
+impl Session<'_> {
+    /// Each file is listed by itself, but a run's tables are judged together.
+    fn run(&mut self, inputs: &[Input], keep: &Keep) {
+        let (first, mut whole) = (self.outcomes.len(), None::<Trace>);
+        for input in inputs {
+            let mut trace = match Trace::open(&input.path, keep) {
+                Ok(trace) => trace,
+                Err(error) if input.is_bystander(&error) => continue,
+                Err(error) => {
+                    return self
+                        .unreadable
+                        .push((input.path.display().to_string(), error.to_string()));
+                }
+            };
+            trace.rank = trace.rank.or(input.rank_in_name());
+            self.outcomes.push(Outcome::new(&input.path, &trace));
+            match &mut whole {
+                None => whole = Some(trace),
+                Some(whole) => {
+                    whole.gpu.append(&mut trace.gpu);
+                    whole.calls.append(&mut trace.calls);
+                    whole.rows_are_queues |= trace.rows_are_queues;
+                    whole.times_rounded |= trace.times_rounded;
+                }
+            }
+        }
+        let Some(trace) = whole else { return };
+        let ranks: BTreeSet<u32> =
+            trace.ranks().into_iter().chain(trace.rank.filter(|_| trace.gpu.is_empty())).collect();
+        let is_its_record = |record: &&LaunchRecord| {
+            ranks.contains(&record.rank)
+                || ranks.is_empty() && !trace.gpu.is_empty() && self.records.len() == 1
+        };
+        let records: Vec<_> = self.records.values().filter(is_its_record).collect();
+        let report = streamgate_trace::check(
+            &trace,
+            Options {
+                records: &records,
+                tolerance: self.arguments.tolerance.unwrap_or(OVERLAP_TOLERANCE),
+            },
+        );
+        let speaker = (first..self.outcomes.len())
+            .max_by_key(|&index| self.outcomes[index].gpu_events)
+            .unwrap_or(first);
+        self.outcomes[speaker].judged(report);
+        if !trace.gpu.is_empty() {
+            self.runs.push(speaker);
+            self.fruitful.extend(inputs.iter().map(|input| input.argument));
+            self.unnamed_ranks += usize::from(ranks.is_empty());
+            self.named_ranks.extend(ranks);
+        }
+    }
+
+    /// A record asks for its own rank. With a folder, it asks for its whole job.
+    fn ranks(&mut self) {
+        let has_folder =
+            self.arguments.paths.iter().chain(&self.arguments.launches).any(|path| path.is_dir());
+        let job =
+            self.records.values().map(|record| record.world_size).max().filter(|_| has_folder);
+        let expected: BTreeSet<u32> = (0..self.arguments.ranks.or(job).unwrap_or(0))
+            .chain(self.records.keys().copied())
+            .collect();
+        if !expected.is_empty() {
+            self.outcomes
+                .iter_mut()
+                .for_each(|outcome| _ = outcome.proved.insert(Check::MissingRank));
+        }
+        if let (Some(first), Some(finding)) = (
+            self.outcomes.first_mut(),
+            check_ranks(&self.named_ranks, self.unnamed_ranks, &expected),
+        ) {
+            first.findings.insert(0, finding);
+        }
+    }
+
+    fn verdict(&self) -> (Verdict, String) {
+        let runs = || self.runs.iter().map(|&index| &self.outcomes[index]);
+        let lacking = |check: Check| {
+            runs().filter(|outcome| !outcome.proved.contains(&check)).collect::<Vec<_>>()
+        };
+        let (errors, count) =
+            (self.outcomes.iter().map(Outcome::errors).sum::<usize>(), self.runs.len());
+        let plural = |count: usize, noun: &str| {
+            format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+        };
+        let barren = self
+            .arguments
+            .paths
+            .iter()
+            .enumerate()
+            .find(|(index, _)| !self.fruitful.contains(index));
+        let unmet = self
+            .arguments
+            .require
+            .iter()
+            .find_map(|&check| Some((check, *lacking(check).first()?)));
+        // Records that fit no trace must not pass for evidence.
+        let unmatched = !self.records.is_empty() && lacking(Check::MissingWork).len() == count;
+        if errors > 0 {
+            (Verdict::Defect, format!("FAIL: {}.", plural(errors, "error")))
+        } else if let Some((_, path)) = barren {
+            (Verdict::Unproven, format!("NO VERDICT: {} holds no GPU events.", path.display()))
+        } else if let Some((check, outcome)) = unmet {
+            (
+                Verdict::Unproven,
+                format!(
+                    "NO VERDICT: {check} is required, and was not proved: {} has no evidence for it.",
+                    outcome.path
+                ),
+            )
+        } else if unmatched {
+            (Verdict::Unproven, "NO VERDICT: no trace states a rank, so none could be matched to its launch record.".into())
+        } else {
+            let caveat = match lacking(Check::SharedRow).len() {
+                0 => String::new(),
+                unproved if unproved == count => ", but the rows were not proved".into(),
+                unproved => format!(", but the rows of {unproved} were not proved"),
+            };
+            (Verdict::Pass, format!("PASS: no errors in {}{caveat}.", plural(count, "trace")))
+        }
+    }
+}

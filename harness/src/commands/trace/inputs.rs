@@ -1,0 +1,148 @@
+//! Finds the traces and the launch records that a command line names.
+
+use std::{
+    collections::BTreeMap,
+    fs,
+    path::{Path, PathBuf},
+};
+
+use streamgate_trace::{LaunchRecord, ReadError};
+use walkdir::WalkDir;
+
+use crate::{
+    cli::trace::MOST_RANKS,
+    error::{Context, Error, Result},
+};
+
+const LARGEST_RECORD: u64 = 256 << 20;
+/// How the tables of one rocprofv3 run end.
+const TABLES: [&str; 3] = ["kernel_trace.csv", "memory_copy_trace.csv", "hip_api_trace.csv"];
+
+pub struct Input {
+    pub path: PathBuf,
+    /// The index of the argument that it is, or that it was found in.
+    pub argument: usize,
+    pub was_found: bool,
+}
+
+impl Input {
+    /// Whether the error only says that a file in a folder is some other thing.
+    pub fn is_bystander(&self, error: &ReadError) -> bool {
+        let ending = self.path.extension().unwrap_or_default().to_string_lossy().to_lowercase();
+        let name = self.path.to_string_lossy();
+        let claims_to_be_one = ["json", "db"].contains(&&*ending)
+            || name.ends_with(".json.gz")
+            || self.run().is_some();
+        self.was_found
+            && (matches!(error, ReadError::Other(_))
+                || matches!(error, ReadError::Unknown(_)) && !claims_to_be_one)
+    }
+
+    /// What the tables of its rocprofv3 run have in common.
+    fn run(&self) -> Option<String> {
+        let name = self.path.to_string_lossy();
+        TABLES
+            .iter()
+            .find_map(|table| name.trim_end_matches(".gz").strip_suffix(table))
+            .map(Into::into)
+    }
+
+    /// The 3 of `rank3.json` or `rank-3.json`.
+    pub fn rank_in_name(&self) -> Option<u32> {
+        let name = self.path.file_name()?.to_string_lossy().to_lowercase();
+        let digits = name.rsplit_once("rank")?.1.trim_start_matches(['-', '_']);
+        digits.split(|letter: char| !letter.is_ascii_digit()).next()?.parse().ok()
+    }
+}
+
+fn files_in(folder: &Path) -> Result<Vec<PathBuf>> {
+    let is_shown = |entry: &walkdir::DirEntry| {
+        entry.depth() == 0 || !entry.file_name().to_string_lossy().starts_with('.')
+    };
+    let entries = WalkDir::new(folder).sort_by_file_name().into_iter().filter_entry(is_shown);
+    let entries = entries.collect::<std::result::Result<Vec<_>, _>>().or_usage(folder.display())?;
+    Ok(entries
+        .into_iter()
+        .map(walkdir::DirEntry::into_path)
+        .filter(|path| path.is_file())
+        .collect())
+}
+
+/// One list for each run: a single file, or the tables that rocprofv3 wrote side by side.
+pub fn runs(paths: &[PathBuf]) -> Result<Vec<Vec<Input>>> {
+    let (mut runs, mut known) = (Vec::<Vec<Input>>::new(), BTreeMap::new());
+    for (argument, path) in paths.iter().enumerate() {
+        let was_found = path.is_dir();
+        for path in if was_found { files_in(path)? } else { vec![path.clone()] } {
+            let input = Input { path, argument, was_found };
+            let index =
+                *known.entry(input.run().ok_or_else(|| input.path.clone())).or_insert(runs.len());
+            match runs.get_mut(index) {
+                Some(run) if run.iter().any(|other| other.path == input.path) => {}
+                Some(run) => run.push(input),
+                None => runs.push(vec![input]),
+            }
+        }
+    }
+    Ok(runs)
+}
+
+/// By rank.
+pub fn launch_records(paths: &[PathBuf]) -> Result<BTreeMap<u32, LaunchRecord>> {
+    let mut records = BTreeMap::new();
+    for path in paths {
+        let mut files = vec![path.clone()];
+        if path.is_dir() {
+            files = files_in(path)?;
+            files.retain(|file| file.to_string_lossy().ends_with(".launches.json"));
+        }
+        if files.is_empty() {
+            return Err(Error::Usage(format!("{} holds no *.launches.json", path.display())));
+        }
+        for file in files {
+            let subject = format!("cannot read launch record {}", file.display());
+            for record in read_records(&file).or_usage(&subject)? {
+                if let Some(twin) = records.insert(record.rank, record) {
+                    return Err(Error::Usage(format!(
+                        "{subject}: there is another of rank {}",
+                        twin.rank
+                    )));
+                }
+            }
+        }
+    }
+    Ok(records)
+}
+
+/// A file holds one record, or an array of them.
+fn read_records(path: &Path) -> std::result::Result<Vec<LaunchRecord>, Box<dyn std::error::Error>> {
+    if fs::metadata(path)?.len() > LARGEST_RECORD {
+        return Err(format!("it is larger than the limit of {} MiB", LARGEST_RECORD >> 20).into());
+    }
+    let text = String::from_utf8(fs::read(path)?).map_err(|_| "it must be saved as UTF-8")?;
+    let text = text.trim_start_matches('\u{feff}');
+    let any: serde_json::Value = serde_json::from_str(text)?;
+    let schema = &any.get(0).unwrap_or(&any)["schema"];
+    if schema.is_number() && *schema != LaunchRecord::SCHEMA {
+        return Err(format!(
+            "it has schema {schema}, and this release reads schema {}",
+            LaunchRecord::SCHEMA
+        )
+        .into());
+    }
+    let records: Vec<LaunchRecord> = if any.is_array() {
+        serde_json::from_str(text)?
+    } else {
+        vec![serde_json::from_str(text)?]
+    };
+    match records
+        .iter()
+        .find(|record| record.rank >= record.world_size || record.world_size > MOST_RANKS)
+    {
+        Some(record) => {
+            Err(format!("rank {} of {} is not a rank", record.rank, record.world_size).into())
+        }
+        None if records.is_empty() => Err("it is an empty array".into()),
+        None => Ok(records),
+    }
+}

@@ -1,0 +1,114 @@
+//! The calls and annotations that are open on each thread.
+
+use std::cell::{Cell, RefCell};
+
+use streamgate_trace::{Span, spool::Record};
+
+use crate::{
+    recording, session,
+    signature::{Signature, Values},
+};
+
+/// The runtimes nest their calls two or three deep. Deeper ones are left out.
+const DEEPEST: usize = 8;
+
+#[derive(Clone, Copy)]
+struct Open {
+    signature: &'static Signature,
+    correlation: u64,
+    start: i64,
+    values: Values,
+}
+
+/// It has no destructor, since a thread that is ending can still call the runtime.
+struct Thread {
+    id: Cell<u32>,
+    context: Cell<u32>,
+    /// The recording that `depth` counts for. A call that outlasts one gets no exit callback.
+    recording: Cell<u32>,
+    depth: Cell<usize>,
+    open: [Cell<Option<Open>>; DEEPEST],
+}
+
+thread_local! {
+    static THREAD: Thread = const {
+        Thread {
+            id: Cell::new(0),
+            context: Cell::new(0),
+            recording: Cell::new(0),
+            depth: Cell::new(0),
+            open: [const { Cell::new(None) }; DEEPEST],
+        }
+    };
+    static ANNOTATIONS: RefCell<Vec<(String, i64)>> = const { RefCell::new(Vec::new()) };
+}
+
+fn thread_id() -> u32 {
+    // SAFETY: no arguments.
+    unsafe { libc::gettid() as u32 }
+}
+
+/// The stream is taken here, since a GPU record can arrive before the call returns.
+#[inline]
+pub fn enter(signature: &'static Signature, mut values: Values, correlation: u64, now: i64) {
+    let Some(recording) = session::current() else { return };
+    THREAD.with(|thread| {
+        if thread.recording.replace(recording) != recording {
+            thread.depth.set(0);
+            // A forked child records anew, and has another id.
+            thread.id.set(thread_id());
+        }
+        values.device.inspect(|&device| thread.context.set(device));
+        let depth = thread.depth.replace(thread.depth.get() + 1);
+        if let (None, Some(outer)) = (values.stream, depth.checked_sub(1)) {
+            values.stream =
+                thread.open.get(outer).and_then(Cell::get).and_then(|outer| outer.values.stream);
+        }
+        thread
+            .open
+            .get(depth)
+            .inspect(|slot| slot.set(Some(Open { signature, correlation, start: now, values })));
+    });
+}
+
+#[inline]
+pub fn exit(now: i64) {
+    THREAD.with(|thread| {
+        let Some(depth) = thread.depth.get().checked_sub(1) else { return };
+        thread.depth.set(depth);
+        // A call inside another is the runtime's own business, unless work takes its correlation id.
+        let open = thread
+            .open
+            .get(depth)
+            .and_then(Cell::take)
+            .filter(|open| depth == 0 || open.signature.makes_work);
+        if let Some(Open { signature, correlation, start, values }) = open {
+            let (Values { stream, event, direction, bytes, .. }, span) =
+                (values, Span { start, end: now });
+            let (name, context, thread) = (signature.name, thread.context.get(), thread.id.get());
+            let record = Record::Call {
+                name,
+                thread,
+                context,
+                correlation,
+                span,
+                stream,
+                event,
+                direction,
+                bytes,
+            };
+            recording::add_call(&record, signature, correlation);
+        }
+    });
+}
+
+pub fn push_annotation(name: String, now: i64) {
+    let _ = ANNOTATIONS.try_with(|open| open.borrow_mut().push((name, now)));
+}
+
+pub fn pop_annotation(now: i64) {
+    if let Ok(Some((name, start))) = ANNOTATIONS.try_with(|open| open.borrow_mut().pop()) {
+        let (thread, span) = (thread_id(), Span { start, end: now });
+        recording::add_named(name.as_bytes(), 0, |name| Record::Range { name, thread, span });
+    }
+}

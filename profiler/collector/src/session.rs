@@ -1,0 +1,237 @@
+//! When a recording begins and ends: on request, or under `streamgate profile` with the process.
+
+use std::{
+    env, fs, io,
+    path::{Path, PathBuf},
+    process, ptr,
+    sync::{
+        Mutex, Once, OnceLock,
+        atomic::{AtomicBool, AtomicU32, Ordering::SeqCst},
+    },
+    thread,
+    time::{Duration, Instant},
+};
+
+use streamgate_trace::spool::Header;
+
+use crate::{Result, Source, recording};
+
+/// The folder that `streamgate profile` collects spools from.
+const FOLDER: &str = "STREAMGATE_PROFILE";
+/// A crash loses the records of this long at most, and those that the source still holds.
+const FLUSH_EVERY: Duration = Duration::from_millis(100);
+/// Completion is reported on another thread, so records can trail the work that a program waited
+/// for. At exit the wait is short, since a launch that failed has none.
+const LONGEST_TRAIL: Duration = Duration::from_secs(3);
+const LONGEST_TRAIL_AT_EXIT: Duration = Duration::from_millis(500);
+const POLL: Duration = Duration::from_millis(2);
+
+/// The number of the recording under way, or 0.
+static CURRENT: AtomicU32 = AtomicU32::new(0);
+/// The process whose writing thread runs, or 0. A child of `vfork` shares this memory.
+static WRITER_OF: AtomicU32 = AtomicU32::new(0);
+/// How many milliseconds the writing thread is to wait for trailing records before it ends, or 0.
+static ENDING: AtomicU32 = AtomicU32::new(0);
+/// Under `profile`: the process's next call opens a spool.
+static ARMED: AtomicBool = AtomicBool::new(false);
+static PROFILED: OnceLock<&'static dyn Source> = OnceLock::new();
+
+#[inline]
+pub fn current() -> Option<u32> {
+    match CURRENT.load(SeqCst) {
+        0 if ARMED.load(SeqCst) => open_armed(),
+        0 => None,
+        number => Some(number),
+    }
+}
+
+pub fn is_profiled() -> bool {
+    env::var_os(FOLDER).is_some()
+}
+
+/// Under `profile`, traces the rest of the process with `source`, unless another has come first.
+pub fn attach(source: Result<&'static dyn Source>) {
+    if !is_profiled() {
+        return;
+    }
+    let started = source.and_then(|source| {
+        if PROFILED.set(source).is_err() {
+            return Ok(());
+        }
+        follow_forks();
+        ARMED.store(true, SeqCst);
+        source.start()
+    });
+    started.unwrap_or_else(|problem| complain(&problem));
+}
+
+/// Tells `profile` why this process is not traced.
+fn complain(problem: &str) {
+    let path = Path::new(&env::var_os(FOLDER).unwrap_or_default())
+        .join(format!("{}.problem", process::id()));
+    if fs::write(path, problem).is_err() {
+        eprintln!("streamgate: process {} is not traced: {problem}", process::id());
+    }
+}
+
+/// A process that never calls the runtime leaves no file, and gets no thread.
+#[cold]
+fn open_armed() -> Option<u32> {
+    static OPENING: AtomicU32 = AtomicU32::new(0);
+    // Not a lock: one that a parent held at a fork would stay held.
+    if OPENING.swap(process::id(), SeqCst) == process::id() {
+        while ARMED.load(SeqCst) && CURRENT.load(SeqCst) == 0 {
+            thread::yield_now();
+        }
+    } else if let (Some(&source), Some(folder)) = (PROFILED.get(), env::var_os(FOLDER)) {
+        let number =
+            |names: [&str; 4]| names.into_iter().find_map(|name| env::var(name).ok()?.parse().ok());
+        let rank = number(["RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "SLURM_PROCID"]);
+        let size = number(["WORLD_SIZE", "OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_NTASKS"]);
+        // A process keeps its id across an exec, and hosts share ids.
+        let paths =
+            (1..).map(|copy| Path::new(&folder).join(format!("{}-{copy}.spool", process::id())));
+        let mut attempts = paths.map(|path| open(source, path, rank, size));
+        match attempts.find(|attempt| {
+            !attempt.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::AlreadyExists)
+        }) {
+            Some(Err(error)) => complain(&format!("cannot start a recording: {error}")),
+            _ => end_at_exit(),
+        }
+    }
+    ARMED.store(false, SeqCst);
+    Some(CURRENT.load(SeqCst)).filter(|&number| number != 0)
+}
+
+fn open(
+    source: &'static dyn Source,
+    path: PathBuf,
+    rank: Option<u32>,
+    world_size: Option<u32>,
+) -> io::Result<()> {
+    static OPENED: AtomicU32 = AtomicU32::new(0);
+    let source_name = recording::lasting_name(&source.name());
+    recording::open(
+        path,
+        Header {
+            process: process::id(),
+            source: source_name,
+            rank,
+            world_size,
+            ..Header::default()
+        },
+    )?;
+    ENDING.store(0, SeqCst);
+    let writer = without_signals(|| {
+        thread::Builder::new().name("streamgate".into()).spawn(move || write(source))
+    })?;
+    recording::set_writer(writer.thread().clone());
+    WRITER_OF.store(process::id(), SeqCst);
+    CURRENT.store(OPENED.fetch_add(1, SeqCst) + 1, SeqCst);
+    Ok(())
+}
+
+/// So that a thread made in `work` takes none of the program's signals.
+fn without_signals<T>(work: impl FnOnce() -> T) -> T {
+    // SAFETY: both sets are valid, and the thread's own mask is put back.
+    unsafe {
+        let (mut all, mut before) = (std::mem::zeroed(), std::mem::zeroed());
+        libc::sigfillset(&mut all);
+        libc::pthread_sigmask(libc::SIG_SETMASK, &all, &mut before);
+        let result = work();
+        libc::pthread_sigmask(libc::SIG_SETMASK, &before, ptr::null_mut());
+        result
+    }
+}
+
+/// Why the source could not be flushed or stopped at the end.
+static FAULT: Mutex<Option<String>> = Mutex::new(None);
+
+/// The writing thread. It also ends the recording, so that asking for that is safe in a signal handler.
+fn write(source: &'static dyn Source) {
+    let mut flushed = Instant::now();
+    while ENDING.load(SeqCst) == 0 {
+        thread::park_timeout(FLUSH_EVERY / 10);
+        if flushed.elapsed() >= FLUSH_EVERY {
+            // A source that is busy is flushed the next time.
+            let _ = source.flush();
+            flushed = Instant::now();
+        }
+        recording::drain(false);
+    }
+    let (start, trail) = (Instant::now(), Duration::from_millis(ENDING.load(SeqCst).into()));
+    while source.flush().is_ok() && !recording::is_complete() && start.elapsed() < trail {
+        thread::sleep(POLL);
+    }
+    CURRENT.store(0, SeqCst);
+    let fault = source.stop().err();
+    recording::add_dropped(fault.is_some().into());
+    *recording::lock(&FAULT) = fault;
+    recording::drain(true);
+    WRITER_OF.store(0, SeqCst);
+}
+
+/// Makes system calls only. It gives up in the end, since the caller may hold a lock that the source needs.
+fn end(trail: Duration) -> bool {
+    let is_ours = || WRITER_OF.load(SeqCst) == process::id();
+    if is_ours() {
+        ENDING.store(trail.as_millis() as u32, SeqCst);
+        let start = Instant::now();
+        while is_ours() && start.elapsed() < 10 * trail {
+            thread::sleep(POLL);
+        }
+    }
+    !is_ours()
+}
+
+/// For every way in which a process can leave in good order.
+pub extern "C" fn leave() {
+    end(LONGEST_TRAIL_AT_EXIT);
+}
+
+/// Registered after the runtime has started, so that it runs before the runtime is torn down.
+fn end_at_exit() {
+    // SAFETY: this library is never unloaded.
+    unsafe { libc::atexit(leave) };
+}
+
+fn follow_forks() {
+    static ONCE: Once = Once::new();
+    extern "C" fn before() {
+        recording::before_fork();
+    }
+    extern "C" fn in_parent() {
+        recording::after_fork(false);
+    }
+    extern "C" fn in_child() {
+        recording::after_fork(true);
+        CURRENT.store(0, SeqCst);
+        ARMED.store(PROFILED.get().is_some(), SeqCst);
+    }
+    // SAFETY: this library is never unloaded.
+    ONCE.call_once(|| {
+        _ = unsafe { libc::pthread_atfork(Some(before), Some(in_parent), Some(in_child)) }
+    });
+}
+
+/// Starts a recording that the program has asked for.
+pub fn start(source: &'static dyn Source, spool: &Path, rank: u32, world_size: u32) -> Result<()> {
+    if CURRENT.load(SeqCst) != 0 || is_profiled() {
+        return Err("tracing has started already".into());
+    }
+    follow_forks();
+    open(source, spool.into(), Some(rank), Some(world_size))
+        .map_err(|error| format!("cannot write {}: {error}", spool.display()))?;
+    source.start().inspect_err(|_| {
+        end(LONGEST_TRAIL_AT_EXIT);
+        let _ = fs::remove_file(spool);
+    })
+}
+
+/// Ends it. The program must have waited for its GPU work.
+pub fn stop() -> Result<()> {
+    if !end(LONGEST_TRAIL) {
+        return Err("the source of the trace did not stop".into());
+    }
+    recording::lock(&FAULT).take().map_or(Ok(()), Err)
+}

@@ -1,0 +1,214 @@
+//! What to take from the arguments of each call. It is worked out once, when the call is first seen.
+
+use std::{ffi::c_void, sync::OnceLock};
+
+use streamgate_gpu::bindings::hip;
+use streamgate_trace::{GpuKind, spool::Direction};
+
+use crate::{field, recording};
+
+const PER_THREAD_STREAM: u64 = 2;
+/// Operation ids are dense. No interface has a quarter as many.
+pub const MOST_OPERATIONS: usize = 4096;
+
+/// An argument that matters, and its offset in what the source passes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Argument {
+    Stream(u32),
+    /// A pointer to a struct, and the stream's offset in that.
+    StreamBehind(u32, u32),
+    Event(u32),
+    CopyKind(u32),
+    Bytes(u32),
+    /// The device that becomes current.
+    Device(u32),
+}
+
+/// A generated table, sorted by name.
+pub type Table = &'static [(&'static str, &'static [Argument])];
+
+/// What a call does to the number of captures under way.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Capture {
+    Begins,
+    Ends,
+}
+
+pub struct Signature {
+    pub name: u32,
+    /// Whether a GPU record should follow.
+    pub makes_work: bool,
+    pub capture: Option<Capture>,
+    arguments: &'static [Argument],
+    /// A copy or memset that takes no stream runs on the null stream.
+    implies_null: bool,
+    /// In this form of the call, null means the thread's own stream. So does 1, on HIP.
+    per_thread_up_to: Option<u64>,
+    direction: Direction,
+}
+
+/// The arguments of one call.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Values {
+    pub stream: Option<u64>,
+    pub event: u64,
+    pub direction: Direction,
+    pub bytes: u64,
+    pub device: Option<u32>,
+}
+
+impl Signature {
+    pub fn new(table: Table, name: &str) -> Self {
+        let (plain, per_thread_up_to) = [("_spt", 1), ("_ptsz", 0), ("_ptds", 0)]
+            .into_iter()
+            .find_map(|(suffix, handle)| Some((name.strip_suffix(suffix)?, Some(handle))))
+            .unwrap_or((name, None));
+        let find = |name: &str| {
+            table.binary_search_by_key(&name, |&(call, _)| call).ok().map(|index| table[index].1)
+        };
+        let kind = GpuKind::issued_by(name);
+        let captures = [("BeginCapture", Capture::Begins), ("EndCapture", Capture::Ends)];
+        Self {
+            name: recording::lasting_name(name),
+            makes_work: kind.is_some() || name.contains("GraphLaunch"),
+            capture: captures
+                .into_iter()
+                .find(|(word, _)| name.contains(word))
+                .map(|(_, capture)| capture),
+            arguments: find(name).or_else(|| find(plain)).unwrap_or_default(),
+            implies_null: kind.is_some_and(|kind| kind != GpuKind::Kernel)
+                && !name.contains("Async"),
+            per_thread_up_to,
+            direction: Direction::named_in(name),
+        }
+    }
+
+    /// # Safety
+    /// `payload` must hold this call's arguments, in the layout of the table's source.
+    #[inline]
+    pub unsafe fn read(&self, payload: *const c_void) -> Values {
+        let mut values = Values {
+            stream: self.implies_null.then_some(0),
+            direction: self.direction,
+            ..Values::default()
+        };
+        for &argument in self.arguments {
+            // SAFETY: the caller's promise; the offsets are from the source's header, and a
+            // program's pointer to a launch configuration is null or valid.
+            unsafe {
+                match argument {
+                    Argument::Stream(at) => values.stream = Some(field(payload, at)),
+                    Argument::StreamBehind(at, inner) => {
+                        let config = field::<*const c_void>(payload, at);
+                        values.stream = (!config.is_null()).then(|| field(config, inner));
+                    }
+                    Argument::Event(at) => values.event = field(payload, at),
+                    Argument::CopyKind(at) => values.direction = direction(field(payload, at)),
+                    Argument::Bytes(at) => values.bytes = field(payload, at),
+                    Argument::Device(at) => values.device = Some(field(payload, at)),
+                }
+            }
+        }
+        if values.stream.zip(self.per_thread_up_to).is_some_and(|(handle, last)| handle <= last) {
+            values.stream = Some(PER_THREAD_STREAM);
+        }
+        values
+    }
+}
+
+fn direction(kind: hip::hipMemcpyKind) -> Direction {
+    match kind {
+        hip::hipMemcpyHostToHost => Direction::HtoH,
+        hip::hipMemcpyHostToDevice => Direction::HtoD,
+        hip::hipMemcpyDeviceToHost => Direction::DtoH,
+        hip::hipMemcpyDeviceToDevice | hip::hipMemcpyDeviceToDeviceNoCU => Direction::DtoD,
+        _ => Direction::Unknown,
+    }
+}
+
+/// One source's signatures, by operation id. Ids differ between releases, so calls are known by name.
+pub struct Signatures {
+    table: Table,
+    known: Box<[OnceLock<Signature>]>,
+}
+
+impl Signatures {
+    pub fn new(table: Table) -> Self {
+        Self { table, known: (0..=MOST_OPERATIONS).map(|_| OnceLock::new()).collect() }
+    }
+
+    #[inline]
+    pub fn get(&self, operation: u32, name: impl FnOnce() -> String) -> &Signature {
+        let index = (operation as usize).min(MOST_OPERATIONS);
+        let name = || if index < MOST_OPERATIONS { name() } else { "unknown call".into() };
+        self.known[index].get_or_init(|| Signature::new(self.table, &name()))
+    }
+}
+
+/// Where a call's stream is. For assertions that stop the build.
+pub const fn stream_offset(table: Table, call: &str) -> u32 {
+    match table {
+        [(name, arguments), ..] if name.len() == call.len() && name.eq_ignore_ascii_case(call) => {
+            let mut index = 0;
+            loop {
+                if let Argument::Stream(at) = arguments[index] {
+                    return at;
+                }
+                index += 1;
+            }
+        }
+        [_] | [] => 0,
+        _ => {
+            let (first, second) = table.split_at(table.len() / 2);
+            stream_offset(first, call) + stream_offset(second, call)
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn read(table: Table, name: &str, words: &[u64]) -> Values {
+        // SAFETY: each test passes the words that its call reads.
+        unsafe { Signature::new(table, name).read(words.as_ptr().cast()) }
+    }
+
+    #[test]
+    fn a_null_stream_is_the_threads_own_in_the_per_thread_form_of_a_call() {
+        let (hip, cuda) = (crate::sdk::CALLS, crate::cupti::CALLS);
+        let stream = |table, name, handle| read(table, name, &[handle; 12]).stream;
+        assert_eq!(
+            [0, 1, 0xa0].map(|handle| stream(hip, "hipLaunchKernel", handle)),
+            [0, 1, 0xa0].map(Some)
+        );
+        assert_eq!(
+            [0, 1, 0xa0].map(|handle| stream(hip, "hipLaunchKernel_spt", handle)),
+            [2, 2, 0xa0].map(Some)
+        );
+        assert_eq!(
+            [0, 1].map(|handle| stream(cuda, "cuLaunchKernel_ptsz", handle)),
+            [2, 1].map(Some)
+        );
+        assert_eq!(
+            ["hipMemcpy", "hipMemset_spt", "hipMalloc"].map(|name| stream(hip, name, 9)),
+            [Some(0), Some(2), None]
+        );
+    }
+
+    #[test]
+    fn a_stream_is_found_inside_a_launch_configuration() {
+        let config = [0, 0, 0, 0, 0xa0u64];
+        let address = config.as_ptr() as u64;
+        assert_eq!(read(crate::sdk::CALLS, "hipLaunchKernelExC", &[0, address]).stream, Some(0xa0));
+        assert_eq!(read(crate::cupti::CALLS, "cuLaunchKernelEx", &[address]).stream, Some(0xa0));
+        assert_eq!(read(crate::cupti::CALLS, "cuLaunchKernelEx", &[0]).stream, None);
+    }
+
+    #[test]
+    fn every_table_can_be_searched() {
+        for table in [crate::sdk::CALLS, crate::hook::CALLS, crate::cupti::CALLS] {
+            assert!(table.is_sorted_by_key(|&(name, _)| name) && table.len() > 70);
+        }
+    }
+}

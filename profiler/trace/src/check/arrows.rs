@@ -1,0 +1,55 @@
+//! Arrows that lack an end, have two tails, point back in time, or miss their work.
+
+use foldhash::HashMap;
+
+use super::{Check, Report, Severity};
+use crate::{ArrowEnd, GpuEvent, Label, Trace, model::Micros};
+
+pub fn check(trace: &Trace, tolerance: i64, report: &mut Report) {
+    if trace.arrows.is_empty() {
+        let message = "arrows were not checked: the trace has none";
+        return report.add(Severity::Note, Check::BrokenArrow, message.into(), []);
+    }
+    report.proved.insert(Check::BrokenArrow);
+    let mut starting: HashMap<(Label, i64), Vec<&GpuEvent>> = HashMap::default();
+    for event in &trace.gpu {
+        starting.entry((event.row.device, event.span.start)).or_default().push(event);
+    }
+    let work_at =
+        |end: &ArrowEnd| starting.get(&(end.row.device, end.at)).map_or(&[][..], Vec::as_slice);
+
+    let mut ends: Vec<&ArrowEnd> = trace.arrows.iter().collect();
+    ends.sort_by_key(|end| (end.kind, end.id, end.is_head, end.at));
+    let [mut backward, mut doubled, mut adrift, mut unpaired]: [Vec<&ArrowEnd>; 4] =
+        Default::default();
+    for arrow in ends.chunk_by(|a, b| (a.kind, a.id) == (b.kind, b.id)) {
+        let (tails, heads) = arrow.split_at(arrow.partition_point(|end| !end.is_head));
+        match (tails, heads) {
+            ([], _) | (_, []) => unpaired.extend(arrow),
+            ([tail], _) => backward
+                .extend(heads.iter().filter(|head| tail.at.saturating_sub(head.at) > tolerance)),
+            _ => doubled.push(heads[0]),
+        }
+        adrift.extend(heads.iter().filter(|head| {
+            !work_at(head).is_empty()
+                && !tails.is_empty()
+                && work_at(head).iter().all(|event| event.row != head.row)
+        }));
+    }
+    for (severity, what, ends) in [
+        (Severity::Error, "arrows point back in time", backward),
+        (Severity::Warning, "arrows have several tails, which can stall a viewer", doubled),
+        (Severity::Warning, "arrows end on another row than their work", adrift),
+        (Severity::Note, "arrow ends have no partner, as in most healthy traces", unpaired),
+    ] {
+        if let Some(first) = ends.first() {
+            let message = format!(
+                "{} {what}; the first has id {} at ts {}",
+                ends.len(),
+                first.id,
+                Micros(first.at)
+            );
+            report.add(severity, Check::BrokenArrow, message, work_at(first).iter().copied());
+        }
+    }
+}

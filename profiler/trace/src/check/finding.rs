@@ -1,0 +1,177 @@
+//! What a check reports.
+
+use std::{fmt, str::FromStr};
+
+use serde::{Serialize, Serializer};
+
+use crate::{GpuEvent, model::Micros};
+
+const MOST_EXAMPLES: usize = 3;
+const LONGEST_NAME: usize = 60;
+
+/// The checks, in the order in which their findings are reported.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Check {
+    /// The source lost records.
+    DroppedRecords,
+    /// A rank has no trace, or no GPU work in it.
+    MissingRank,
+    /// Work was issued and is not in the trace.
+    MissingWork,
+    /// Work is in the trace and was not issued.
+    ExtraWork,
+    /// Two streams are on one row.
+    SharedRow,
+    /// One stream's kernels are on several rows.
+    SplitStream,
+    /// A copy or memset is not on its stream's row.
+    MisplacedCopy,
+    /// The default stream is not row 0, or the other rows do not count up from 1.
+    RowNumber,
+    /// The `stream` arguments group events otherwise than their rows do.
+    RowLabel,
+    /// Work on one row overlaps.
+    Overlap,
+    /// Work ends before it starts.
+    NegativeDuration,
+    /// Work starts before the call that issued it.
+    BeforeLaunch,
+    /// An arrow lacks an end, points back in time, or misses its work.
+    BrokenArrow,
+}
+
+impl Check {
+    /// Every check.
+    pub const ALL: [Self; 13] = [
+        Self::DroppedRecords,
+        Self::MissingRank,
+        Self::MissingWork,
+        Self::ExtraWork,
+        Self::SharedRow,
+        Self::SplitStream,
+        Self::MisplacedCopy,
+        Self::RowNumber,
+        Self::RowLabel,
+        Self::Overlap,
+        Self::NegativeDuration,
+        Self::BeforeLaunch,
+        Self::BrokenArrow,
+    ];
+    /// Those that need to know the true streams.
+    pub const GROUPING: [Self; 3] = [Self::SharedRow, Self::SplitStream, Self::MisplacedCopy];
+}
+
+impl fmt::Display for Check {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+impl FromStr for Check {
+    type Err = String;
+
+    fn from_str(name: &str) -> Result<Self, String> {
+        let found = Self::ALL.into_iter().find(|check| check.to_string() == name);
+        found.ok_or_else(|| {
+            format!("the checks are {}", Self::ALL.map(|check| check.to_string()).join(", "))
+        })
+    }
+}
+
+/// Only an error makes a trace wrong.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "kebab-case")]
+#[allow(missing_docs)]
+pub enum Severity {
+    Error,
+    Warning,
+    Note,
+}
+
+impl fmt::Display for Severity {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+/// One thing that is wrong with a trace, or worth knowing of it.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[allow(missing_docs)]
+pub struct Finding {
+    pub check: Check,
+    pub severity: Severity,
+    /// It ends with the first of `events`.
+    pub message: String,
+    /// A few of the events concerned.
+    pub events: Vec<Example>,
+}
+
+/// An event, by all that finds it in a viewer.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Example(pub GpuEvent);
+
+impl Example {
+    pub(crate) fn few<'a>(events: impl IntoIterator<Item = &'a GpuEvent>) -> Vec<Self> {
+        events.into_iter().take(MOST_EXAMPLES).cloned().map(Self).collect()
+    }
+}
+
+impl Serialize for Example {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let GpuEvent { name, row, correlation, span, .. } = &self.0;
+        serde_json::json!({
+            "name": **name,
+            "device": row.device.to_string(),
+            "row": row.number.to_string(),
+            "correlation": correlation,
+            "start_ns": span.start,
+            "end_ns": span.end,
+        })
+        .serialize(serializer)
+    }
+}
+
+impl fmt::Display for Example {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let GpuEvent { name, row, correlation, span, .. } = &self.0;
+        write!(
+            f,
+            "`{}` on {row}, correlation {correlation}, ts {}",
+            shortened(name),
+            Micros(span.start)
+        )
+    }
+}
+
+/// Kernel names run to thousands of characters, and may hold anything.
+pub(crate) fn shortened(name: &str) -> String {
+    let visible = name.chars().map(|letter| if letter.is_control() { ' ' } else { letter });
+    let more = if name.chars().nth(LONGEST_NAME).is_some() { "..." } else { "" };
+    visible.take(LONGEST_NAME).chain(more.chars()).collect()
+}
+
+impl Finding {
+    pub(super) fn new<'a>(
+        severity: Severity,
+        check: Check,
+        mut message: String,
+        events: impl IntoIterator<Item = &'a GpuEvent>,
+    ) -> Self {
+        let events = Example::few(events);
+        if let Some(first) = events.first() {
+            message = format!("{message}; see {first}");
+        }
+        Self { check, severity, message, events }
+    }
+}
+
+/// The first few of `names`, in words.
+pub(super) fn listed(names: impl ExactSizeIterator<Item = String>) -> String {
+    const MOST: usize = 4;
+    let more = names.len().saturating_sub(MOST);
+    let mut words: Vec<_> =
+        names.take(MOST).chain((more > 0).then(|| format!("{more} more"))).collect();
+    let last = words.pop().unwrap_or_default();
+    if words.is_empty() { last } else { format!("{} and {last}", words.join(", ")) }
+}

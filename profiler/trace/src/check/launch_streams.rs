@@ -1,0 +1,113 @@
+//! Judges rows against the stream argument of each launch, in traces whose launches have one.
+
+use std::{cmp::Reverse, collections::BTreeMap};
+
+use super::{Check, Report, Severity, finding::listed};
+use crate::{
+    GpuKind, Label, Row, Trace,
+    links::{Issuer, Links, Stream},
+};
+
+/// The work of one stream.
+pub struct Group {
+    pub issuer: Issuer,
+    /// The row with most of its kernels. Copies only break ties, since they are what strays.
+    pub home: Row,
+    /// The indices of its events, by row.
+    pub rows: BTreeMap<Row, Vec<usize>>,
+}
+
+/// A graph's work is left out: a runtime may run it on streams of its own.
+pub fn groups(trace: &Trace, links: &Links) -> Vec<Group> {
+    let mut groups: BTreeMap<(Issuer, Option<Label>), BTreeMap<Row, Vec<usize>>> = BTreeMap::new();
+    for (index, event) in trace.gpu.iter().enumerate() {
+        let is_eager = links.call(trace, index).is_some_and(|call| !call.launches_graph());
+        let Some(issuer) = links.issuer(index).filter(|_| is_eager) else { continue };
+        // Each device has special streams of its own.
+        let device = (!matches!(issuer.stream, Stream::Created(..))).then_some(event.row.device);
+        groups.entry((issuer, device)).or_default().entry(event.row).or_default().push(index);
+    }
+    let group = |((issuer, _), mut rows): ((Issuer, _), BTreeMap<Row, Vec<usize>>)| {
+        let kernels = |events: &[usize]| {
+            events.iter().filter(|&&event| trace.gpu[event].kind == GpuKind::Kernel).count()
+        };
+        let (&home, _) = rows
+            .iter()
+            .max_by_key(|&(row, events)| (kernels(events), events.len(), Reverse(row)))?;
+        // A copy between two GPUs may be shown on either.
+        for (_, events) in rows.iter_mut().filter(|(row, _)| row.device != home.device) {
+            events.retain(|&event| !matches!(trace.gpu[event].plain_name(), "DtoD" | "PtoP"));
+        }
+        Some(Group { issuer, home, rows })
+    };
+    groups.into_iter().filter_map(group).collect()
+}
+
+pub fn check(trace: &Trace, links: &Links, report: &mut Report) {
+    let groups = groups(trace, links);
+    coverage(trace, links, &groups, report);
+    let mut tenants: BTreeMap<(Row, u32), Vec<&Group>> = BTreeMap::new();
+    for group in &groups {
+        let Group { issuer: Issuer { stream, epoch, .. }, home, rows } = group;
+        tenants.entry((*home, *epoch)).or_default().push(group);
+        for (row, events) in rows.iter().filter(|&(row, _)| row != home) {
+            let (kernels, others): (Vec<_>, Vec<_>) = events
+                .iter()
+                .map(|&event| &trace.gpu[event])
+                .partition(|event| event.kind == GpuKind::Kernel);
+            for (check, what, strays) in [
+                (Check::SplitStream, "kernels", kernels),
+                (Check::MisplacedCopy, "copies or memsets", others),
+            ] {
+                if !strays.is_empty() {
+                    let message = format!(
+                        "{} {what} launched on {stream} are on {row}, but the stream is on {home}",
+                        strays.len()
+                    );
+                    report.error(check, message, strays);
+                }
+            }
+        }
+    }
+    for ((row, _), mut sharers) in tenants.into_iter().filter(|(_, sharers)| sharers.len() > 1) {
+        // The smallest is the likeliest intruder, so it is the one to show.
+        sharers.sort_by_key(|group| group.rows[&row].len());
+        let names =
+            listed(sharers.iter().map(|group| {
+                format!("{} ({} events)", group.issuer.stream, group.rows[&row].len())
+            }));
+        report.error(
+            Check::SharedRow,
+            format!("{names} share {row}"),
+            sharers.iter().map(|group| &trace.gpu[group.rows[&row][0]]),
+        );
+    }
+}
+
+/// Says how much of the trace the launches vouch for, unless a launch record vouches for all.
+fn coverage(trace: &Trace, links: &Links, groups: &[Group], report: &mut Report) {
+    if report.proved.contains(&Check::SharedRow) {
+        return;
+    }
+    let (judged, all) = (
+        groups.iter().flat_map(|group| group.rows.values()).map(Vec::len).sum::<usize>(),
+        trace.gpu.len(),
+    );
+    let why = if links.ambiguous > 0 {
+        "several processes share correlation ids, and no event names its rank"
+    } else {
+        "no launch names their stream, and there is no launch record"
+    };
+    if judged > 0 {
+        report.proved.extend(Check::GROUPING);
+    }
+    let message = match judged {
+        0 => format!("the rows were not proved: {why}"),
+        _ if judged < all => format!(
+            "the rows of {} of {all} GPU events were not proved: they are a graph's, or {why}",
+            all - judged
+        ),
+        _ => return,
+    };
+    report.add(Severity::Note, Check::SharedRow, message, []);
+}

@@ -1,0 +1,135 @@
+//! The checks on a trace. They judge groupings, and take no profiler's word for what a stream is.
+
+mod arrows;
+mod finding;
+pub(crate) mod launch_streams;
+mod ranks;
+mod record;
+mod times;
+mod units;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+pub(crate) use finding::shortened;
+pub use finding::{Check, Example, Finding, Severity};
+pub use ranks::check_ranks;
+pub use record::Placement;
+pub use times::{OVERLAP_TOLERANCE, Overlaps};
+
+use crate::{GpuEvent, Label, LaunchRecord, Row, Trace, links::Links};
+
+/// What a trace is judged against.
+#[derive(Clone, Copy, Debug)]
+pub struct Options<'a> {
+    /// The launch record of each rank in the trace, if there are any.
+    pub records: &'a [&'a LaunchRecord],
+    /// How many nanoseconds of overlap, or of work before its launch, are put down to the clocks.
+    pub tolerance: i64,
+}
+
+impl Default for Options<'_> {
+    fn default() -> Self {
+        Self { records: &[], tolerance: OVERLAP_TOLERANCE }
+    }
+}
+
+/// The verdict on one trace.
+#[derive(Clone, Debug, Default)]
+pub struct Report {
+    /// Errors first.
+    pub findings: Vec<Finding>,
+    /// The checks that had evidence to work on.
+    pub proved: BTreeSet<Check>,
+    /// Where the work of the launch records was found.
+    pub placements: Vec<Placement>,
+    /// All overlaps on a row, tolerated or not.
+    pub overlaps: Overlaps,
+}
+
+/// Runs every check that concerns one trace.
+pub fn check(trace: &Trace, options: Options<'_>) -> Report {
+    let (mut report, links) = (Report::default(), Links::of(trace));
+    completeness(trace, &mut report);
+    for record in options.records {
+        record::check(trace, &links, record, &mut report);
+    }
+    if !trace.gpu.is_empty() {
+        launch_streams::check(trace, &links, &mut report);
+        labels(trace, &mut report);
+        times::check(trace, &links, options.tolerance, &mut report);
+        arrows::check(trace, options.tolerance, &mut report);
+        if options.records.is_empty() {
+            let message = "counts were not proved: that takes a launch record".to_owned();
+            report.add(Severity::Note, Check::MissingWork, message, []);
+        }
+    }
+    report.findings.sort_by_key(|finding| (finding.severity, finding.check));
+    report
+}
+
+impl Report {
+    /// The findings that make the trace wrong.
+    pub fn errors(&self) -> impl Iterator<Item = &Finding> {
+        self.findings.iter().filter(|finding| finding.severity == Severity::Error)
+    }
+
+    fn add<'a>(
+        &mut self,
+        severity: Severity,
+        check: Check,
+        message: String,
+        events: impl IntoIterator<Item = &'a GpuEvent>,
+    ) {
+        self.findings.push(Finding::new(severity, check, message, events));
+    }
+
+    fn error<'a>(
+        &mut self,
+        check: Check,
+        message: String,
+        events: impl IntoIterator<Item = &'a GpuEvent>,
+    ) {
+        self.add(Severity::Error, check, message, events);
+    }
+}
+
+/// Only our collector says what it lost.
+fn completeness(trace: &Trace, report: &mut Report) {
+    if trace.format == crate::Format::Streamgate {
+        report.proved.insert(Check::DroppedRecords);
+    }
+    if trace.dropped > 0 {
+        report.error(Check::DroppedRecords, format!("{} records were lost", trace.dropped), []);
+    }
+    if trace.cut_short {
+        let message =
+            "the process ended without closing its recording, so its last work may be absent";
+        report.add(Severity::Warning, Check::DroppedRecords, message.into(), []);
+    }
+}
+
+/// Viewers group by `tid`, and analysis tools by the `stream` argument. The groups must be the same.
+fn labels(trace: &Trace, report: &mut Report) {
+    report.proved.insert(Check::RowLabel);
+    let (mut by_row, mut by_label) = (BTreeMap::new(), BTreeMap::new());
+    let label_of = |event: &GpuEvent| event.labelled.map_or(event.row.number, Label::Number);
+    let mut disputed: BTreeMap<Row, [&GpuEvent; 2]> = BTreeMap::new();
+    for event in &trace.gpu {
+        let neighbour = *by_row.entry(event.row).or_insert(event);
+        let namesake = *by_label.entry((event.row.device, label_of(event))).or_insert(event);
+        for other in [neighbour, namesake] {
+            if (other.row, label_of(other)) != (event.row, label_of(event)) {
+                disputed.entry(event.row).or_insert([event, other]);
+            }
+        }
+    }
+    for (row, [event, other]) in disputed {
+        let message = format!(
+            "an event on {row} is labelled stream {}, and one on {} stream {}, so a viewer and an analysis tool group them differently",
+            label_of(event),
+            other.row,
+            label_of(other)
+        );
+        report.error(Check::RowLabel, message, [event, other]);
+    }
+}

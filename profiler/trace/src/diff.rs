@@ -1,0 +1,209 @@
+//! Compares two traces, whatever numbers their rows and devices have.
+//!
+//! Two versions of one recording are compared event by event. Two runs are compared by how much
+//! work of each name lies on each row.
+
+use std::{cmp::Reverse, collections::BTreeMap, fmt};
+
+use foldhash::{HashMap, HashSet};
+use serde::Serialize;
+
+use crate::{ArrowKind, Example, GpuEvent, GpuKind, Label, Row, Trace, check::shortened};
+
+/// The ways in which the second trace can differ from the first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "kebab-case")]
+#[allow(missing_docs)]
+pub enum Change {
+    Moved,
+    Lost,
+    Added,
+    Arrows,
+}
+
+impl fmt::Display for Change {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+/// One difference, with a few of the events that it concerns.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[allow(missing_docs)]
+pub struct Difference {
+    pub change: Change,
+    pub count: usize,
+    pub message: String,
+    pub events: Vec<Example>,
+}
+
+/// An event's rank, kind and name, and within one recording its correlation id and start.
+type Key<'a> = (Option<u32>, GpuKind, &'a str, Option<(u64, i64)>);
+type Sides<'a> = [BTreeMap<Row, Vec<&'a GpuEvent>>; 2];
+
+fn key(event: &GpuEvent, exact: bool) -> Key<'_> {
+    (
+        event.rank,
+        event.kind,
+        event.plain_name(),
+        exact.then_some((event.correlation, event.span.start)),
+    )
+}
+
+/// How `b` differs from `a`. Empty means the same work in the same groups, with the same arrows.
+pub fn diff(a: &Trace, b: &Trace) -> Vec<Difference> {
+    let in_a: HashSet<Key<'_>> = a.gpu.iter().map(|event| key(event, true)).collect();
+    let shared = b.gpu.iter().filter(|event| in_a.contains(&key(event, true))).count();
+    let exact = 2 * shared > a.gpu.len().min(b.gpu.len());
+    let mut work: BTreeMap<Key<'_>, Sides<'_>> = BTreeMap::new();
+    for (side, trace) in [a, b].into_iter().enumerate() {
+        for event in &trace.gpu {
+            work.entry(key(event, exact)).or_default()[side]
+                .entry(event.row)
+                .or_default()
+                .push(event);
+        }
+    }
+    let partners = pair_rows([a, b], &work);
+
+    let mut changes: BTreeMap<(Change, Option<Row>, Option<Row>), Vec<&GpuEvent>> = BTreeMap::new();
+    for [mut old, mut new] in work.into_values() {
+        for (row, events) in &mut old {
+            if let Some(twins) = partners.get(row).and_then(|partner| new.get_mut(partner)) {
+                let same = events.len().min(twins.len());
+                events.truncate(events.len() - same);
+                twins.truncate(twins.len() - same);
+            }
+        }
+        let [mut old, mut new] = [old, new].map(|side| side.into_values().flatten());
+        loop {
+            let (change, event) = match (old.next(), new.next()) {
+                (Some(old), Some(new)) => ((Change::Moved, Some(old.row), Some(new.row)), new),
+                (Some(old), None) => ((Change::Lost, Some(old.row), None), old),
+                (None, Some(new)) => ((Change::Added, None, Some(new.row)), new),
+                (None, None) => break,
+            };
+            changes.entry(change).or_default().push(event);
+        }
+    }
+    let mut differences: Vec<_> =
+        changes.into_iter().map(|(change, events)| describe(change, &events, &partners)).collect();
+    if differences.is_empty() {
+        // Work that has moved takes its arrows along, which is no further news.
+        differences = arrow_differences([a, b], &partners);
+    }
+    differences
+}
+
+/// For rows of the first trace, their partners in the second. Equal rows pair first, then those with
+/// most in common; among equals, the order of first work decides.
+fn pair_rows(traces: [&Trace; 2], work: &BTreeMap<Key<'_>, Sides<'_>>) -> HashMap<Row, Row> {
+    let mut common: HashMap<(Row, Row), u64> = HashMap::default();
+    for [old, new] in work.values() {
+        for (&row, events) in old {
+            new.iter().for_each(|(&other, twins)| {
+                *common.entry((row, other)).or_default() += events.len().min(twins.len()) as u64
+            });
+        }
+    }
+    let sizes = traces.map(Trace::rows);
+    let firsts = traces.map(|trace| {
+        let mut firsts: HashMap<Row, u64> = HashMap::default();
+        for event in &trace.gpu {
+            let first = firsts.entry(event.row).or_insert(event.correlation);
+            *first = event.correlation.min(*first);
+        }
+        firsts
+    });
+    let mut pairs: Vec<_> = common.into_iter().collect();
+    pairs.sort_by_cached_key(|&((old, new), count)| {
+        let equal = sizes[0][&old] == count && sizes[1][&new] == count;
+        (!equal, Reverse(count), firsts[0][&old], firsts[1][&new], old, new)
+    });
+    let (mut partners, mut taken) = (HashMap::default(), HashSet::default());
+    for ((old, new), _) in pairs {
+        if !partners.contains_key(&old) && taken.insert(new) {
+            partners.insert(old, new);
+        }
+    }
+    partners
+}
+
+fn describe(
+    (change, old, new): (Change, Option<Row>, Option<Row>),
+    events: &[&GpuEvent],
+    partners: &HashMap<Row, Row>,
+) -> Difference {
+    let what = match (old, new) {
+        (Some(old), Some(new)) => {
+            let rest =
+                partners.get(&old).map_or("which has no row of its own in B".into(), |partner| {
+                    format!("which is B's {partner}")
+                });
+            format!("moved from A's {old}, {rest}, to B's {new}")
+        }
+        (Some(old), None) => format!("of A's {old} are not in B"),
+        (None, new) => format!("of B's {} are not in A", new.unwrap_or_default()),
+    };
+    let (count, events) = (events.len(), Example::few(events.iter().copied()));
+    Difference {
+        change,
+        count,
+        message: format!("{count} events {what}; see {}", events[0]),
+        events,
+    }
+}
+
+/// An arrow by the work at its head and, for a wait, at its tail; rows are in the second trace's terms.
+type Arrow<'a> = (ArrowKind, Option<(Row, &'a str)>, (Row, &'a str));
+
+fn arrows<'a>(trace: &'a Trace, rename: impl Fn(Row) -> Row) -> Vec<(Arrow<'a>, &'a GpuEvent)> {
+    let mut anchors: HashMap<(bool, Label, i64), Vec<&GpuEvent>> = HashMap::default();
+    for event in &trace.gpu {
+        for (is_head, at) in [(true, event.span.start), (false, event.span.last())] {
+            anchors.entry((is_head, event.row.device, at)).or_default().push(event);
+        }
+    }
+    let work_at = |end: &crate::ArrowEnd| {
+        let events = anchors.get(&(end.is_head, end.row.device, end.at))?;
+        events
+            .iter()
+            .copied()
+            .max_by_key(|event| (event.row == end.row, event.correlation == end.id))
+    };
+    let named = |event: &'a GpuEvent| (rename(event.row), event.plain_name());
+    let tails: HashMap<_, _> = trace
+        .arrows
+        .iter()
+        .filter(|end| !end.is_head)
+        .map(|end| ((end.kind, end.id), end))
+        .collect();
+    let whole = |head: &crate::ArrowEnd| {
+        let (tail, event) = (tails.get(&(head.kind, head.id))?, work_at(head)?);
+        let from = work_at(tail).filter(|_| head.kind == ArrowKind::Wait).map(named);
+        Some(((head.kind, from, named(event)), event))
+    };
+    trace.arrows.iter().filter(|end| end.is_head).filter_map(whole).collect()
+}
+
+/// Only between files of one format, since formats differ in which arrows they can hold.
+fn arrow_differences([a, b]: [&Trace; 2], partners: &HashMap<Row, Row>) -> Vec<Difference> {
+    if a.format != b.format {
+        return Vec::new();
+    }
+    let sides = [arrows(a, |row| partners.get(&row).copied().unwrap_or(row)), arrows(b, |row| row)];
+    let mut surplus: BTreeMap<Arrow<'_>, (isize, &GpuEvent)> = BTreeMap::new();
+    for (side, step) in sides.into_iter().zip([-1, 1]) {
+        side.into_iter()
+            .for_each(|(arrow, event)| surplus.entry(arrow).or_insert((0, event)).0 += step);
+    }
+    let describe = |((_, from, (row, name)), (surplus, event)): (Arrow<'_>, (isize, &GpuEvent))| {
+        let from =
+            from.map_or("a launch".into(), |(row, name)| format!("`{}` on {row}", shortened(name)));
+        let (count, how) = (surplus.unsigned_abs(), if surplus < 0 { "fewer" } else { "more" });
+        let message =
+            format!("B has {count} {how} arrows from {from} to `{}` on {row}", shortened(name));
+        Difference { change: Change::Arrows, count, message, events: Example::few([event]) }
+    };
+    surplus.into_iter().filter(|(_, (surplus, _))| *surplus != 0).map(describe).collect()
+}

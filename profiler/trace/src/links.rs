@@ -1,0 +1,130 @@
+//! Joins GPU work to the call that issued it, and that call to the stream that it meant.
+
+use std::fmt;
+
+use foldhash::HashMap;
+
+use crate::{Call, Label, Trace};
+
+/// A stream, which a handle alone does not identify.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Stream {
+    Default,
+    PerThread(Label),
+    /// A handle, and how many streams that had it have been destroyed.
+    Created(u64, u32),
+}
+
+impl fmt::Display for Stream {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Default => f.write_str("the default stream"),
+            Self::PerThread(thread) => write!(f, "the stream of thread {thread}"),
+            Self::Created(handle, 0) => write!(f, "stream {handle:#x}"),
+            Self::Created(handle, earlier) => write!(f, "stream {handle:#x} (use {})", earlier + 1),
+        }
+    }
+}
+
+/// What destroys have done to each process's handles so far. It carries over between the parts of
+/// a trace that is too long to hold at once.
+#[derive(Default)]
+pub struct Lifetimes {
+    generations: HashMap<(Label, u64), u32>,
+    epochs: HashMap<Label, u32>,
+}
+
+/// What one call says of its stream.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Issuer {
+    pub process: Label,
+    /// How many destroys that name no handle came before. After one, any handle may be a new
+    /// stream, and roctracer renumbers its rows; so only work of one epoch can be compared.
+    pub epoch: u32,
+    pub stream: Stream,
+}
+
+impl Lifetimes {
+    fn issuer(&mut self, call: &Call) -> Option<Issuer> {
+        let (process, destroys) = (call.thread.device, call.name.contains("StreamDestroy"));
+        let epoch = self.epochs.entry(process).or_default();
+        *epoch += u32::from(destroys && call.stream.is_none());
+        let stream = match call.stream? {
+            0 | 1 if !call.name.ends_with("_spt") => Stream::Default,
+            0..=2 => Stream::PerThread(call.thread.number),
+            handle => {
+                let generation = self.generations.entry((process, handle)).or_default();
+                *generation += u32::from(destroys);
+                Stream::Created(handle, *generation - u32::from(destroys))
+            }
+        };
+        Some(Issuer { process, epoch: *epoch, stream })
+    }
+}
+
+pub struct Links {
+    /// The calls' indices in time order.
+    pub order: Vec<usize>,
+    /// For each call.
+    pub issuers: Vec<Option<Issuer>>,
+    /// For each GPU event, the index of its call.
+    pub launches: Vec<Option<usize>>,
+    /// Events whose correlation id several processes used, with no rank to tell them apart.
+    pub ambiguous: usize,
+}
+
+impl Links {
+    pub fn of(trace: &Trace) -> Self {
+        Self::continuing(trace, &mut Lifetimes::default())
+    }
+
+    pub fn continuing(trace: &Trace, lifetimes: &mut Lifetimes) -> Self {
+        let calls = &trace.calls;
+        let mut order: Vec<usize> = (0..calls.len()).collect();
+        order.sort_by_key(|&index| (calls[index].span.start, calls[index].correlation));
+        let mut issuers = vec![None; calls.len()];
+        let mut by_id: HashMap<_, Option<usize>> = HashMap::default();
+        for &index in &order {
+            let call = &calls[index];
+            issuers[index] = lifetimes.issuer(call);
+            let known = by_id.entry((call.rank, call.correlation)).or_insert(Some(index));
+            // Nested calls share an id. The outermost that names a stream speaks for them.
+            *known = known.filter(|&first| calls[first].thread.device == call.thread.device).map(
+                |first| {
+                    if calls[first].stream.is_none() && call.stream.is_some() {
+                        index
+                    } else {
+                        first
+                    }
+                },
+            );
+        }
+        let found = trace.gpu.iter().map(|event| {
+            by_id.get(&(event.rank, event.correlation)).filter(|_| event.correlation != 0)
+        });
+        Self {
+            ambiguous: found.clone().filter(|call| *call == Some(&None)).count(),
+            launches: found.map(|call| call.copied().flatten()).collect(),
+            order,
+            issuers,
+        }
+    }
+
+    pub fn call<'a>(&self, trace: &'a Trace, event: usize) -> Option<&'a Call> {
+        self.launches[event].map(|call| &trace.calls[call])
+    }
+
+    pub fn issuer(&self, event: usize) -> Option<Issuer> {
+        self.issuers[self.launches[event]?]
+    }
+
+    /// For each call, its GPU events in time order.
+    pub fn work_of_calls(&self, trace: &Trace) -> Vec<Vec<usize>> {
+        let mut work = vec![Vec::new(); trace.calls.len()];
+        for (event, call) in self.launches.iter().enumerate() {
+            call.inspect(|&call| work[call].push(event));
+        }
+        work.iter_mut().for_each(|events| events.sort_by_key(|&event| trace.gpu[event].span.start));
+        work
+    }
+}

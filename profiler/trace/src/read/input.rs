@@ -1,0 +1,147 @@
+//! A file's content, after gzip and UTF-16 are undone.
+
+use std::{
+    fs::File,
+    io::{self, Cursor, Read},
+    path::Path,
+    sync::mpsc::{self, Receiver},
+    thread,
+};
+
+use encoding_rs_io::DecodeReaderBytes;
+use flate2::read::MultiGzDecoder;
+
+use super::{ReadError, limit};
+
+/// Enough to tell the format by, past any title that a spreadsheet has put on top.
+const HEAD_BYTES: u64 = 64 << 10;
+const CHUNK_BYTES: u64 = 256 << 10;
+const CHUNKS_AHEAD: usize = 4;
+
+type Source = Box<dyn Read + Send>;
+
+pub struct Input {
+    head: Cursor<Vec<u8>>,
+    /// What stopped the head short. It is reported where a reader gets to it.
+    fault: Option<io::Error>,
+    rest: Source,
+    given: u64,
+    /// Whether offsets in the content differ from those in the file.
+    pub is_decoded: bool,
+}
+
+impl Input {
+    pub fn open(path: &Path) -> Result<Self, ReadError> {
+        let file = File::open(path)?;
+        if file.metadata()?.len() > limit::BYTES {
+            return Err(too_large().into());
+        }
+        Self::new(file)
+    }
+
+    pub fn new(file: impl Read + Send + 'static) -> Result<Self, ReadError> {
+        let mut input = Self::peek(Box::new(file), false);
+        if let Some(fault) = input.fault.take() {
+            return Err(fault.into());
+        }
+        if input.head().starts_with(&[0x1f, 0x8b]) {
+            input = Self::peek(Box::new(Inflated::start(input)?), true);
+        }
+        if matches!(input.head(), [0xff, 0xfe, ..] | [0xfe, 0xff, ..]) {
+            input = Self::peek(Box::new(DecodeReaderBytes::new(input)), true);
+        }
+        Ok(input)
+    }
+
+    fn peek(mut rest: Source, is_decoded: bool) -> Self {
+        let mut head = Vec::new();
+        let fault = rest.by_ref().take(HEAD_BYTES).read_to_end(&mut head).err();
+        Self { head: Cursor::new(head), fault, rest, given: 0, is_decoded }
+    }
+
+    pub fn head(&self) -> &[u8] {
+        self.head.get_ref()
+    }
+
+    /// Whether the head is all that there is.
+    pub fn is_whole(&self) -> bool {
+        self.fault.is_none() && (self.head().len() as u64) < HEAD_BYTES
+    }
+
+    /// Why the head is short, if the file is damaged that early.
+    pub fn fault(&self) -> Option<&io::Error> {
+        self.fault.as_ref()
+    }
+}
+
+fn too_large() -> io::Error {
+    io::Error::other(format!("the data is larger than the limit of {} GiB", limit::BYTES >> 30))
+}
+
+impl Read for Input {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let length = match self.head.read(buffer)? {
+            0 => self.fault.take().map_or_else(|| self.rest.read(buffer), Err)?,
+            length => length,
+        };
+        self.given += length as u64;
+        if self.given > limit::BYTES { Err(too_large()) } else { Ok(length) }
+    }
+}
+
+/// Inflates on a thread of its own, beside the parsing.
+struct Inflated {
+    chunks: Receiver<io::Result<Vec<u8>>>,
+    current: Cursor<Vec<u8>>,
+}
+
+impl Inflated {
+    fn start(compressed: Input) -> io::Result<Self> {
+        let (sender, chunks) = mpsc::sync_channel(CHUNKS_AHEAD);
+        let inflate = move || {
+            let (mut decoder, mut made) = (MultiGzDecoder::new(compressed), 0);
+            loop {
+                let mut chunk = Vec::with_capacity(CHUNK_BYTES as usize);
+                let outcome = decoder.by_ref().take(CHUNK_BYTES).read_to_end(&mut chunk);
+                made += chunk.len() as u64;
+                let taken = decoder.get_ref().given;
+                let fault = match outcome {
+                    Ok(0) => return,
+                    Ok(_)
+                        if made > limit::EXPANSION_JUDGED_AFTER
+                            && made / taken > limit::EXPANSION =>
+                    {
+                        Some(format!(
+                            "the gzip data expands more than the limit of {} times",
+                            limit::EXPANSION
+                        ))
+                    }
+                    Ok(_) => None,
+                    Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => {
+                        Some(format!("the gzip data is cut off after {taken} bytes"))
+                    }
+                    Err(error) => Some(format!("the gzip data is damaged ({error})")),
+                };
+                let delivered = sender.send(Ok(chunk)).is_ok();
+                if let Some(fault) = &fault {
+                    let _ = sender.send(Err(io::Error::other(fault.clone())));
+                }
+                if !delivered || fault.is_some() {
+                    return;
+                }
+            }
+        };
+        thread::Builder::new().name("inflate".into()).spawn(inflate)?;
+        Ok(Self { chunks, current: Cursor::default() })
+    }
+}
+
+impl Read for Inflated {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        while self.current.position() == self.current.get_ref().len() as u64 {
+            let Ok(chunk) = self.chunks.recv() else { return Ok(0) };
+            self.current = Cursor::new(chunk?);
+        }
+        self.current.read(buffer)
+    }
+}

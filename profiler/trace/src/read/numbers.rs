@@ -1,0 +1,72 @@
+//! Decimal text to integers, exactly. An `f64` cannot hold the nanoseconds of a timestamp.
+
+/// The number times ten to the `scale`, rounded, and whether that needed no rounding.
+fn scaled(text: &[u8], scale: i32) -> Option<(i128, bool)> {
+    let (negative, text) = match text {
+        [sign @ (b'-' | b'+'), rest @ ..] => (*sign == b'-', rest),
+        _ => (false, text),
+    };
+    let (mantissa, exponent) = match text.iter().position(|byte| matches!(byte, b'e' | b'E')) {
+        Some(at) => (&text[..at], str::from_utf8(&text[at + 1..]).ok()?.parse::<i16>().ok()?),
+        None => (text, 0),
+    };
+    let (mut value, mut shift, mut digits, mut past_point) =
+        (0i128, scale + i32::from(exponent), 0, false);
+    for &byte in mantissa {
+        match byte {
+            b'.' if !past_point => past_point = true,
+            // Decimals beyond the thirtieth digit change nothing.
+            b'0'..=b'9' if past_point && digits > 30 => {}
+            b'0'..=b'9' => {
+                value = value.checked_mul(10)?.checked_add((byte - b'0').into())?;
+                (shift, digits) = (shift - i32::from(past_point), digits + 1);
+            }
+            _ => return None,
+        }
+    }
+    let (size, exact) = match (digits, 10i128.checked_pow(shift.unsigned_abs())) {
+        (0, _) => return None,
+        (_, power) if shift >= 0 => (value.checked_mul(power?)?, true),
+        (_, Some(power)) => (value.checked_add(power / 2)? / power, value % power == 0),
+        (_, None) => (0, value == 0),
+    };
+    Some((if negative { -size } else { size }, exact))
+}
+
+/// A whole number, also as `7.0`, `1e3` or `0x1f`.
+pub fn integer(text: &[u8]) -> Option<i128> {
+    match text {
+        [b'0', b'x' | b'X', digits @ ..] => {
+            u64::from_str_radix(str::from_utf8(digits).ok()?, 16).ok().map(Into::into)
+        }
+        _ => scaled(text, 0).and_then(|(value, exact)| exact.then_some(value)),
+    }
+}
+
+pub fn microseconds_as_nanoseconds(text: &[u8]) -> Option<i64> {
+    scaled(text, 3)?.0.try_into().ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn times_keep_their_last_nanosecond() {
+        let time = |text: &str| microseconds_as_nanoseconds(text.as_bytes());
+        assert_eq!(time("1712867402348289.123"), Some(1_712_867_402_348_289_123));
+        assert_eq!(
+            ["4", "-0.5", "1.6e+07", "0.0004999", "0.0015", "1e-300"].map(time),
+            [4000, -500, 16_000_000_000, 0, 2, 0].map(Some)
+        );
+        assert_eq!(["", "nan", "inf", "1e16", "1.2.3", "-", "1e999"].map(time), [None; 7]);
+    }
+
+    #[test]
+    fn integers_are_whole() {
+        assert_eq!(
+            ["7", "7.00", "0x1f", "-1", "7.5", "0x", "x"].map(|text| integer(text.as_bytes())),
+            [Some(7), Some(7), Some(31), Some(-1), None, None, None]
+        );
+    }
+}

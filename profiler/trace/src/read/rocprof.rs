@@ -1,0 +1,109 @@
+//! What rocprofv3's three formats have in common.
+
+use std::collections::BTreeSet;
+
+use super::{Keep, Names};
+use crate::{Call, Format, GpuEvent, GpuKind, Label, Row, Span, Trace, spool::Direction};
+
+/// A kernel or a copy.
+pub struct Work<'a> {
+    pub process: u32,
+    /// For a copy, see [`gpu_end`].
+    pub agent: i64,
+    /// ROCm 6 tells none.
+    pub stream: Option<i64>,
+    pub queue: Option<u64>,
+    pub kernel: Result<&'a str, Direction>,
+    pub correlation: u64,
+    pub span: Span,
+    pub bytes: Option<u64>,
+}
+
+/// From a name such as `MEMORY_COPY_HOST_TO_DEVICE`.
+pub fn direction(name: &str) -> Direction {
+    let name = name.to_ascii_uppercase();
+    let ways = [
+        ("HOST_TO_DEVICE", Direction::HtoD),
+        ("DEVICE_TO_HOST", Direction::DtoH),
+        ("DEVICE_TO_DEVICE", Direction::DtoD),
+        ("HOST_TO_HOST", Direction::HtoH),
+    ];
+    ways.into_iter()
+        .find(|(words, _)| name.contains(words))
+        .map_or(Direction::Unknown, |(_, way)| way)
+}
+
+/// A copy's device is its GPU end.
+pub fn gpu_end<T>(direction: Direction, source: T, destination: T) -> T {
+    if direction == Direction::DtoH { source } else { destination }
+}
+
+pub struct Builder<'a> {
+    keep: &'a Keep,
+    names: Names,
+    pub trace: Trace,
+}
+
+impl<'a> Builder<'a> {
+    pub fn new(format: Format, keep: &'a Keep) -> Self {
+        Self { keep, names: Names::default(), trace: Trace { format, ..Trace::default() } }
+    }
+
+    pub fn work(&mut self, work: Work<'_>) {
+        let Work { process, agent, stream, kernel, correlation, span, bytes, .. } = work;
+        let queue = work.queue.filter(|&queue| queue != 0);
+        self.trace.rows_are_queues |= stream.is_none();
+        let (kind, name) = match kernel {
+            Ok(name) => (GpuKind::Kernel, self.names.get(name)),
+            Err(direction) => (GpuKind::Copy, self.names.get(&direction.copy_name())),
+        };
+        let row = Row::new(agent, stream.unwrap_or(queue.unwrap_or(0) as i64));
+        self.trace.gpu.push(GpuEvent {
+            kind,
+            name,
+            row,
+            labelled: None,
+            rank: Some(process),
+            queue,
+            correlation,
+            span,
+            bytes,
+        });
+    }
+
+    /// Its stream id is the profiler's own, like that of the work, and so is no evidence.
+    pub fn call(&mut self, name: &str, process: u32, thread: i64, correlation: u64, span: Span) {
+        if self.keep.call(name) {
+            let (name, thread) = (self.names.get(name), Row::new(process.into(), thread));
+            self.trace.calls.push(Call {
+                name,
+                thread,
+                rank: Some(process),
+                correlation,
+                span,
+                ..Call::default()
+            });
+        }
+    }
+
+    /// Where a file holds several processes, each is a rank, in the order of their ids, with rows of its own.
+    pub fn finish(mut self) -> Trace {
+        let processes: BTreeSet<_> = self.trace.gpu.iter().filter_map(|event| event.rank).collect();
+        let processes: Vec<_> = processes.into_iter().collect();
+        let several = processes.len() > 1;
+        let rank_of = |process: Option<u32>| {
+            Some(processes.binary_search(&process?).ok()? as u32).filter(|_| several)
+        };
+        for event in &mut self.trace.gpu {
+            if let (true, Some(process), Some(agent)) =
+                (several, event.rank, event.row.device.number())
+            {
+                event.row.device = Label::text(&format!("{agent} in process {process}"));
+                self.trace.gpus.insert(event.row.device, agent);
+            }
+            event.rank = rank_of(event.rank);
+        }
+        self.trace.calls.iter_mut().for_each(|call| call.rank = rank_of(call.rank));
+        self.trace
+    }
+}

@@ -1,0 +1,179 @@
+//! Moves a trace file's events to the rows that a rule gives them, and leaves every other byte alone.
+
+use std::{
+    cmp::Reverse,
+    io::{self, BufReader, BufWriter, Read, Write},
+    ops::Range,
+    path::{Path, PathBuf},
+};
+
+use foldhash::{HashMap, HashSet};
+
+use crate::{
+    Attribution, Format, Keep, Label, ReadError, Row, Trace, arrows,
+    check::launch_streams,
+    links::{Links, Stream},
+    read::{self, Input, Places},
+    write::ATTRIBUTED,
+};
+
+/// Why a file was not repaired.
+#[derive(Debug, thiserror::Error)]
+#[allow(missing_docs)]
+pub enum RepairError {
+    #[error(transparent)]
+    Read(#[from] ReadError),
+    /// The trace does not hold what the rule needs.
+    #[error("{0}")]
+    NoEvidence(&'static str),
+}
+
+/// The edits that repair one file.
+#[derive(Debug)]
+pub struct Repair {
+    path: PathBuf,
+    edits: Vec<(Range<u64>, String)>,
+    /// How many GPU events there are.
+    pub events: usize,
+    /// How many of them change their row.
+    pub moved: usize,
+    /// How many of those are copies that have no queue, and are marked as attributed.
+    pub attributed: usize,
+    /// How many stay where they are because nothing says where they belong.
+    pub unproved: usize,
+}
+
+impl Repair {
+    /// Works out the edits. It reads the file, and writes nothing.
+    pub fn plan(path: &Path, rule: Attribution) -> Result<Self, RepairError> {
+        let mut places = Places::default();
+        let before =
+            read::read(Input::open(path)?, Some(path), &Keep::default(), Some(&mut places))?;
+        let mut after = before.clone();
+        let unproved = place(&mut after, rule).map_err(RepairError::NoEvidence)?;
+        let mut repair = Self {
+            path: path.into(),
+            edits: Vec::new(),
+            events: after.gpu.len(),
+            moved: 0,
+            attributed: 0,
+            unproved,
+        };
+
+        for ((old, new), place) in before.gpu.iter().zip(&after.gpu).zip(places.gpu) {
+            if (old.row, old.labelled) == (new.row, new.labelled) {
+                continue;
+            }
+            let ([open, close], number) = (place.tid_quotes, new.row.number);
+            repair.moved += 1;
+            repair.edits.push((place.tid, format!("{open}{number}{close}")));
+            if let Some(stream) = place.stream {
+                let mark = if new.is_attributed() && !place.is_marked {
+                    format!(", {ATTRIBUTED}")
+                } else {
+                    String::new()
+                };
+                repair.attributed += usize::from(new.is_attributed());
+                repair.edits.push((stream, format!("{number}{mark}")));
+            }
+        }
+        for ((old, new), tid) in before.arrows.iter().zip(&after.arrows).zip(places.arrows) {
+            repair.edits.extend((old.row != new.row).then(|| (tid, new.row.number.to_string())));
+        }
+        repair
+            .edits
+            .extend(places.attribution.map(|label| (label, format!("\"{}\"", rule.name()))));
+        repair.edits.sort_by_key(|(place, _)| place.start);
+        Ok(repair)
+    }
+
+    /// Writes the repaired file, uncompressed.
+    pub fn write(&self, out: impl Write) -> io::Result<()> {
+        let mut input = BufReader::new(Input::open(&self.path).map_err(io::Error::other)?);
+        let (mut out, mut done) = (BufWriter::with_capacity(1 << 16, out), 0);
+        for (place, text) in &self.edits {
+            let kept = io::copy(&mut input.by_ref().take(place.start - done), &mut out)?;
+            let replaced =
+                io::copy(&mut input.by_ref().take(place.end - place.start), &mut io::sink())?;
+            if done + kept + replaced != place.end {
+                return Err(io::Error::other("the input changed while it was repaired"));
+            }
+            out.write_all(text.as_bytes())?;
+            done = place.end;
+        }
+        io::copy(&mut input, &mut out)?;
+        out.flush()
+    }
+}
+
+/// Returns how many events had no evidence.
+fn place(trace: &mut Trace, rule: Attribution) -> Result<usize, &'static str> {
+    if !matches!(trace.format, Format::Streamgate | Format::Kineto) {
+        return Err(
+            "rocprofv3's files hold only the profiler's own view of streams, so there is nothing to repair them from",
+        );
+    }
+    if trace.gpu.is_empty() {
+        return Err("the trace has no GPU events");
+    }
+    let links = Links::of(trace);
+    let unproved = (0..trace.gpu.len()).filter(|&event| links.issuer(event).is_none()).count();
+    let (has_streams, has_queues) =
+        (unproved < trace.gpu.len(), trace.gpu.iter().any(|event| event.queue.is_some()));
+    match rule {
+        Attribution::ByStream | Attribution::Backfill if !has_streams => {
+            return Err(
+                "no launch in the trace names its stream, as in Kineto's since October 2024",
+            );
+        }
+        Attribution::ByStream if trace.format == Format::Kineto => regroup(trace, &links),
+        // Before Kineto named queues, its rows were the queues.
+        Attribution::Backfill if !has_queues && trace.format == Format::Kineto => {
+            for event in &mut trace.gpu {
+                let row = event
+                    .row
+                    .number
+                    .number()
+                    .ok_or("the trace names no queues, and its rows are not numbers")?;
+                event.queue = u64::try_from(row).ok().filter(|&queue| queue != 0);
+            }
+            rule.apply(trace);
+            trace.gpu.iter_mut().for_each(|event| event.queue = None);
+        }
+        Attribution::ByQueue | Attribution::Backfill if !has_queues => {
+            return Err("no event in the trace names its hardware queue");
+        }
+        _ => rule.apply(trace),
+    }
+    Ok(if rule == Attribution::ByQueue { 0 } else { unproved })
+}
+
+/// Another profiler's numbers mean nothing, so as few events move as can: each row stays with its
+/// busiest stream, and a stream that loses its row gets an unused one.
+fn regroup(trace: &mut Trace, links: &Links) {
+    let before: Vec<Row> = trace.gpu.iter().map(|event| event.row).collect();
+    let mut groups = launch_streams::groups(trace, links);
+    groups.sort_by_key(|group| Reverse(group.rows[&group.home].len()));
+    let mut used: HashSet<Row> = before.iter().copied().collect();
+    let (mut claimed, mut given) = (HashSet::default(), HashMap::<(Label, Stream), Row>::default());
+    for group in groups {
+        let (home, stream) = (group.home, group.issuer.stream);
+        let row = if claimed.insert((home, group.issuer.epoch)) {
+            home
+        } else {
+            *given.entry((home.device, stream)).or_insert_with(|| {
+                let mut rows =
+                    (i64::from(stream != Stream::Default)..).map(|number| home.with_number(number));
+                rows.find(|&row| used.insert(row)).expect("some number is free")
+            })
+        };
+        // An event on another device's row has lost more than its row, and is left to be seen.
+        for event in group.rows.into_values().flatten() {
+            let event = &mut trace.gpu[event];
+            if event.row.device == row.device && row.number.number().is_some() {
+                (event.row, event.labelled) = (row, None);
+            }
+        }
+    }
+    arrows::follow(trace, &before);
+}

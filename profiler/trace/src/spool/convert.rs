@@ -1,0 +1,230 @@
+//! Turns a spool into a trace, a part at a time, so that memory does not grow with its length.
+//!
+//! A call and its work can lie far apart in the file, but share a correlation id, and ids rise with
+//! time. So blocks are read in the order of their lowest id: every id below the next block's is
+//! then complete.
+
+use std::io::{self, Read, Seek, SeekFrom, Write};
+
+use foldhash::HashMap;
+
+use super::{Direction, Header, RECORD_BYTES, Record};
+use crate::{
+    Annotation, Attribution, Call, GpuEvent, GpuKind, Name, Row, Trace,
+    arrows::Archer,
+    attribution::Placer,
+    links::{Lifetimes, Links},
+    write::Writer,
+};
+
+const BLOCK_RECORDS: usize = 4096;
+const PART_RECORDS: usize = 8 * BLOCK_RECORDS;
+
+/// What a spool held.
+#[derive(Clone, Debug, Default)]
+#[allow(missing_docs)]
+pub struct Summary {
+    pub header: Header,
+    pub source: String,
+    pub calls: u64,
+    pub gpu_events: u64,
+}
+
+struct Spool<R> {
+    file: R,
+    summary: Summary,
+    names: HashMap<u32, Name>,
+    /// Each block's lowest correlation id and its index, in that order.
+    blocks: Vec<(u64, u64)>,
+}
+
+/// Writes the trace of `spool` to `out`. A last record that was cut short is left out, and a
+/// damaged one counts as dropped.
+pub fn convert(spool: impl Read + Seek, rule: Attribution, out: impl Write) -> io::Result<Summary> {
+    let mut spool = Spool::survey(spool)?;
+    let (mut placer, mut archer) = (Placer::new(rule), Archer::default());
+    if rule == Attribution::Backfill {
+        spool.for_each_part(|part, links| {
+            placer.learn(part, links);
+            Ok(())
+        })?;
+    }
+    let Header { rank, world_size, dropped, ended, .. } = spool.summary.header;
+    let (source, attribution) = (spool.summary.source.clone(), rule.name().into());
+    let head = Trace {
+        source,
+        attribution,
+        rank,
+        world_size,
+        dropped,
+        cut_short: !ended,
+        ..Trace::default()
+    };
+    let mut writer = Writer::begin(out, &head)?;
+    spool.for_each_part(|part, links| {
+        placer.place(part, links);
+        archer.draw(part, links);
+        writer.events(part)
+    })?;
+    writer.end().map(|()| spool.summary)
+}
+
+impl<R: Read + Seek> Spool<R> {
+    fn survey(mut file: R) -> io::Result<Self> {
+        let mut bytes = [0; RECORD_BYTES];
+        file.rewind()?;
+        let header = file.read_exact(&mut bytes).ok().and_then(|()| Header::decode(&bytes));
+        let header =
+            header.ok_or_else(|| io::Error::other("it has no spool header of a known version"))?;
+        let summary = Summary { header, ..Summary::default() };
+        let mut spool = Self { file, summary, names: HashMap::default(), blocks: Vec::new() };
+        let mut texts: HashMap<u32, Vec<u8>> = HashMap::default();
+        for index in 0.. {
+            let (block, summary) = (spool.block(index)?, &mut spool.summary);
+            if block.is_empty() {
+                break;
+            }
+            for record in &block {
+                match record {
+                    Some(Record::Call { .. }) => summary.calls += 1,
+                    Some(Record::Work { .. }) => summary.gpu_events += 1,
+                    Some(Record::Text { name, piece }) => {
+                        texts
+                            .entry(*name)
+                            .or_default()
+                            .extend(piece.iter().take_while(|&&byte| byte != 0));
+                    }
+                    Some(Record::Range { .. }) => {}
+                    None => summary.header.dropped = summary.header.dropped.saturating_add(1),
+                }
+            }
+            let lowest =
+                block.iter().flatten().map(Record::correlation).filter(|&id| id != 0).min();
+            spool.blocks.push((lowest.unwrap_or(0), index));
+        }
+        spool.blocks.sort_unstable();
+        spool.names = texts.into_iter().map(|(id, text)| (id, readable(&text))).collect();
+        spool.summary.source = spool.name(header.source).to_string();
+        Ok(spool)
+    }
+
+    fn block(&mut self, index: u64) -> io::Result<Vec<Option<Record>>> {
+        let size = (BLOCK_RECORDS * RECORD_BYTES) as u64;
+        self.file.seek(SeekFrom::Start(RECORD_BYTES as u64 + index * size))?;
+        let mut bytes = Vec::with_capacity(size as usize);
+        self.file.by_ref().take(size).read_to_end(&mut bytes)?;
+        Ok(bytes.as_chunks().0.iter().map(Record::decode).collect())
+    }
+
+    fn name(&self, id: u32) -> Name {
+        self.names.get(&id).cloned().unwrap_or_else(|| "unnamed".into())
+    }
+
+    fn for_each_part(
+        &mut self,
+        mut visit: impl FnMut(&mut Trace, &Links) -> io::Result<()>,
+    ) -> io::Result<()> {
+        let (mut pending, mut lifetimes) = (Vec::new(), Lifetimes::default());
+        let mut due = PART_RECORDS;
+        for position in 0..self.blocks.len() {
+            pending.extend(self.block(self.blocks[position].1)?.into_iter().flatten());
+            let next = self.blocks.get(position + 1).map(|&(lowest, _)| lowest.max(1));
+            if pending.len() >= due || next.is_none() {
+                let is_complete =
+                    |record: &mut Record| next.is_none_or(|next| record.correlation() < next);
+                let mut part = self.part(&pending.extract_if(.., is_complete).collect::<Vec<_>>());
+                let links = Links::continuing(&part, &mut lifetimes);
+                visit(&mut part, &links)?;
+                due = pending.len() + PART_RECORDS;
+            }
+        }
+        Ok(())
+    }
+
+    fn part(&self, records: &[Record]) -> Trace {
+        let on = |thread: u32| Row::new(self.summary.header.process.into(), thread.into());
+        let some = |value: u64| (value != 0).then_some(value);
+        let (mut part, mut asked) = (Trace::default(), HashMap::default());
+        for &record in records {
+            match record {
+                Record::Call {
+                    name,
+                    thread,
+                    context,
+                    correlation,
+                    span,
+                    stream,
+                    event,
+                    direction,
+                    bytes,
+                } => {
+                    let (name, thread, event) = (self.name(name), on(thread), some(event));
+                    if let Some(kind @ (GpuKind::Copy | GpuKind::Memset)) =
+                        GpuKind::issued_by(&name)
+                    {
+                        asked.insert(correlation, (kind, direction, bytes));
+                    }
+                    part.calls.push(Call {
+                        name,
+                        thread,
+                        rank: None,
+                        correlation,
+                        span,
+                        stream,
+                        event,
+                        context,
+                    });
+                }
+                Record::Range { name, thread, span } => {
+                    part.annotations.push(Annotation {
+                        name: self.name(name),
+                        thread: on(thread),
+                        span,
+                    });
+                }
+                Record::Work { .. } | Record::Text { .. } => {}
+            }
+        }
+        for &record in records {
+            let Record::Work { kind, name, device, queue, correlation, span, direction, bytes } =
+                record
+            else {
+                continue;
+            };
+            // HIP does small copies and all memsets with kernels, and the tracer hook tells no
+            // direction. The call that asked knows better.
+            let (kind, direction, bytes) = match asked.get(&correlation) {
+                Some(&(kind, way, size)) if direction == Direction::Unknown => {
+                    (kind, way, some(bytes).unwrap_or(size))
+                }
+                _ => (kind, direction, bytes),
+            };
+            let name = match kind {
+                GpuKind::Kernel => self.name(name),
+                GpuKind::Copy => direction.copy_name().into(),
+                GpuKind::Memset => "Memset".into(),
+            };
+            let (row, queue, bytes) = (Row::new(device.into(), 0), some(queue), some(bytes));
+            part.gpu.push(GpuEvent {
+                kind,
+                name,
+                row,
+                queue,
+                correlation,
+                span,
+                bytes,
+                ..GpuEvent::default()
+            });
+        }
+        part.gpu.sort_by_key(|event| (event.span.start, event.correlation));
+        part
+    }
+}
+
+/// Demangled, as in Kineto's traces.
+fn readable(symbol: &[u8]) -> Name {
+    let parsed =
+        symbol.starts_with(b"_Z").then(|| cpp_demangle::Symbol::new(symbol).ok()).flatten();
+    let demangled = parsed.and_then(|parsed| parsed.demangle().ok());
+    demangled.map_or_else(|| String::from_utf8_lossy(symbol).into(), Into::into)
+}

@@ -1,0 +1,10 @@
+//! The spool: what the collector writes while a program runs, and how that becomes a trace.
+//!
+//! A spool is a header and then records of one size, appended as they come, so that whatever a
+//! crash leaves can be read. All three sources write the same [`Record`].
+
+mod convert;
+mod record;
+
+pub use convert::{Summary, convert};
+pub use record::{Direction, Header, MAGIC, RECORD_BYTES, Record};
