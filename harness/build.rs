@@ -16,9 +16,9 @@ use anyhow::{Context, Result, ensure};
 use streamgate_ordering::Variant;
 
 /// The crates whose C symbols go into the archive.
-const LIBRARY_CRATES: [&str; 4] = ["collector", "reference", "sim", "virtual"];
+const LIBRARY_CRATES: [&str; 5] = ["collector", "reference", "sanitizer", "sim", "virtual"];
 /// The workspace crates that those depend on.
-const SUPPORT_CRATES: [&str; 4] = ["gpu", "kernels", "ordering", "trace"];
+const SUPPORT_CRATES: [&str; 5] = ["gpu", "hazards", "kernels", "ordering", "trace"];
 
 type Filter = fn(&str) -> bool;
 
@@ -60,6 +60,7 @@ fn libraries() -> Result<Vec<Library>> {
     };
     let mut all = vec![
         Library { renamed: Some(("collector_", |symbol| symbol == "_exit")), ..tool("collector")? },
+        Library { renamed: Some(("sanitizer_", |_| true)), ..tool("sanitizer")? },
         Library { renamed: Some(("virtual_", |_| true)), ..tool("virtual")? },
     ];
     for (hip, sdk) in [("6", "0"), ("7", "1")] {

@@ -2,7 +2,7 @@
 
 use std::{
     error::Error as _,
-    ffi::{CStr, OsStr, c_char},
+    ffi::{CStr, CString, OsStr, c_char, c_void},
     mem::{self, MaybeUninit},
     os::unix::ffi::OsStrExt,
     path::{Path, PathBuf},
@@ -37,12 +37,17 @@ fn open(library: &OsStr, flags: i32) -> Result<()> {
     })
 }
 
-/// The file that a call to `symbol` would enter, or `None` if nothing exports it.
+/// The file that a call to `symbol` would end in, or `None` if nothing exports it. The sanitizer
+/// only passes calls on, and is asked where to.
 pub fn bound_file(symbol: &str) -> Option<PathBuf> {
+    type Behind = unsafe extern "C" fn(*const c_char) -> *mut c_void;
     // SAFETY: the address is only passed to dladdr, which fills `info` when it returns non-zero;
     // the file name in it lives as long as the library stays loaded.
     unsafe {
-        let address = Library::this().get::<*mut ()>(symbol).ok()?.into_raw();
+        let mut address = Library::this().get::<*mut ()>(symbol).ok()?.into_raw();
+        if let Ok(behind) = Library::this().get::<Behind>("streamgate_sanitizer_real") {
+            address = behind(CString::new(symbol).ok()?.as_ptr());
+        }
         let mut info = MaybeUninit::<libc::Dl_info>::uninit();
         (libc::dladdr(address, info.as_mut_ptr()) != 0).then(|| {
             OsStr::from_bytes(CStr::from_ptr(info.assume_init().dli_fname).to_bytes()).into()

@@ -1,6 +1,6 @@
 //! The cases, and which of them a command line asks for.
 
-use std::{fs, path::Path};
+use std::path::Path;
 
 use streamgate_ordering::Variant;
 use streamgate_workloads::{
@@ -18,8 +18,6 @@ use crate::{
 
 const DDP_RANKS: u32 = 4;
 const USUAL_RANKS: u32 = 2;
-/// A scenario is a short list of steps. Anything this large is some other file.
-const LARGEST_SCENARIO: u64 = 16 << 20;
 
 #[derive(Clone)]
 pub enum Case {
@@ -28,6 +26,8 @@ pub enum Case {
     Builtin(usize, Scenario),
     /// A user's scenario, and its path as typed.
     File(String, Scenario),
+    /// Random scenarios under this name, run one after another.
+    Programs(&'static str, Vec<Scenario>),
     LaunchCost,
     Rows(Pattern),
     BackendParity,
@@ -61,6 +61,7 @@ impl Case {
         match self {
             Self::Ddp => "ddp",
             Self::Builtin(_, scenario) | Self::File(_, scenario) => &scenario.name,
+            Self::Programs(name, _) => name,
             Self::LaunchCost => "launch-cost",
             Self::Rows(Pattern::ManyStreams) => "many-streams",
             Self::Rows(Pattern::HtodCopies) => "htod-copies",
@@ -78,6 +79,7 @@ impl Case {
                 "Data-parallel training: gradients match the host's, and the trace has each stream on its row"
             }
             Self::Builtin(_, scenario) | Self::File(_, scenario) => &scenario.description,
+            Self::Programs(..) => "Random scenarios",
             Self::LaunchCost => "Counts the runtime calls in one collective launch, and times it",
             Self::Rows(Pattern::ManyStreams) => {
                 "More streams than hardware queues, each on a row of its own"
@@ -215,14 +217,6 @@ pub fn select(arguments: &[String], tuning: &Tuning) -> Result<Vec<Selected>> {
 
 fn read_scenario(path: &str) -> Result<Scenario> {
     let subject = format!("cannot read scenario {path}");
-    let file = fs::metadata(path).or_usage(&subject)?;
-    if !file.is_file() || file.len() > LARGEST_SCENARIO {
-        return Err(Error::Usage(format!(
-            "{subject}: it is not a regular file of at most {} MiB",
-            LARGEST_SCENARIO >> 20
-        )));
-    }
-    let text = String::from_utf8(fs::read(path).or_usage(&subject)?)
-        .or_usage(format_args!("{subject}: TOML must be saved as UTF-8"))?;
+    let text = crate::input::text(path.as_ref(), &subject)?;
     Scenario::parse(&text).or_usage(&subject)
 }

@@ -68,6 +68,10 @@ impl Workspace {
         self.path().join("virtual/lib/libstreamgate-virtual.so")
     }
 
+    pub fn sanitizer(&self) -> PathBuf {
+        self.path().join("sanitizer/lib/libstreamgate-sanitizer.so")
+    }
+
     pub fn collector(&self) -> PathBuf {
         self.path().join("collector/lib/libstreamgate-collector.so")
     }

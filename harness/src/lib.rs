@@ -9,10 +9,13 @@ mod cli;
 mod commands;
 mod embedded;
 mod error;
+mod input;
 mod judge;
 mod launch;
 mod output;
 mod progress;
+mod sanitizer;
+mod session;
 mod stack;
 mod target;
 

@@ -5,6 +5,7 @@ mod folder;
 mod html;
 mod junit;
 mod markdown;
+pub mod sanitized;
 mod schema;
 mod terminal;
 mod verdict;
@@ -14,6 +15,6 @@ pub use folder::{Error, load, save};
 pub use schema::{
     Cell, Cost, Evidence, Library, Observation, Outcome, Results, RowCount, RowShare,
 };
-pub use terminal::{cell_line, terminal};
+pub use terminal::{callers, cell_line, terminal};
 pub use verdict::Verdict;
 pub use view::version_key;

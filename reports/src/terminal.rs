@@ -28,6 +28,11 @@ pub fn cell_line(cell: &Cell, colour: bool) -> String {
     )
 }
 
+/// The sanitizer's counts for one program.
+pub fn callers(libraries: &[crate::sanitized::Caller]) -> String {
+    draw(&view::callers(libraries), false)
+}
+
 /// The tables, then whatever needs attention, then the verdict.
 pub fn terminal(results: &Results, colour: bool) -> String {
     let mut blocks: Vec<String> =

@@ -20,6 +20,8 @@ pub struct Job {
     pub ranks: u32,
     /// The number of ranks in each process, each on a device of its own.
     pub gpus_per_process: u32,
+    /// Whether the sanitizer or the guard keeps destroyed streams alive, so that no handle dangles or is reused.
+    pub keeps_streams: bool,
     /// Where launch records and traces go.
     pub artifacts: PathBuf,
     /// An empty folder for journals and for the ranks' meetings.
@@ -38,6 +40,8 @@ pub enum Workload {
     ProbeTracer,
     /// Interprets a scenario.
     Scenario(Scenario),
+    /// Interprets several, each with communicators of its own, and leaves no launch record.
+    Scenarios(Vec<Scenario>),
     /// Trains a small network under the collector.
     Ddp(ddp::Shape),
     /// Issues small collectives on one stream.
@@ -59,6 +63,16 @@ pub enum TorchCase {
 }
 
 impl Workload {
+    /// Whether it surely launches a collective that has a group to itself.
+    pub fn has_plain_collective(&self) -> bool {
+        match self {
+            Self::Scenario(scenario) => scenario.has_plain_collective(),
+            Self::Scenarios(all) => all.iter().any(Scenario::has_plain_collective),
+            Self::Ddp(_) | Self::LaunchCost(_) | Self::Torch(TorchCase::Ddp, _) => true,
+            _ => false,
+        }
+    }
+
     /// Whether the collector must be preloaded.
     pub fn is_traced(&self) -> bool {
         matches!(

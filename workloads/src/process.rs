@@ -92,7 +92,13 @@ fn attempt(job: &Job, process: u32, journal: &mut Journal) -> Result<bool> {
         workload(&mut world)
     };
     match &job.workload {
-        Workload::Scenario(scenario) => in_world(&|world| scenario::interpret(scenario, world))?,
+        Workload::Scenario(scenario) => in_world(&|world| {
+            scenario::interpret(scenario, world)?;
+            world.save()
+        })?,
+        Workload::Scenarios(all) => {
+            in_world(&|world| all.iter().try_for_each(|one| scenario::interpret(one, world)))?
+        }
         Workload::Ddp(shape) => in_world(&|world| ddp::train(*shape, world))?,
         Workload::LaunchCost(pass) => in_world(&|world| cost::measure(*pass, world))?,
         Workload::Rows(patterns) => in_world(&|world| rows::run(patterns, world))?,

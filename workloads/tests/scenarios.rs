@@ -41,7 +41,7 @@ fn a_race_is_refused_and_each_kind_of_order_cures_it() {
         &[FILL_ON_A, SUM_ON_B, CHECK],
         "step 5 (collective b): it races with stream `a` on `x`",
     );
-    refused(&[SUM_ON_B, FILL_ON_A, CHECK], "races with stream `b` on `x`");
+    refused(&[SUM_ON_B, FILL_ON_A, CHECK], "races with a collective of communicator 0 on `x`");
     refused(&[FILL_ON_A, DESTROY_A, SUM_ON_B, CHECK], "races");
     let event = r#"{ op = "record", stream = "a", event = "e" }, { op = "wait", stream = "b", event = "e" }"#;
     for order in [event, r#"{ op = "sync", stream = "a" }"#, r#"{ op = "sync" }"#, SUM_ON_A] {
@@ -116,4 +116,17 @@ fn a_graph_must_outlive_nothing_that_it_uses() {
         refused(&[capture, between, replay, CHECK], "have been made again since");
     }
     refused(&[&capture.replace("\"a\"", "\"null\"")], "cannot be captured");
+}
+
+#[test]
+fn communicators_that_share_a_stream_in_a_group_are_not_ordered_with_each_other() {
+    let with_second_on = |comm: u32| {
+        let text = format!(
+            "schema = 1\nname = 'test'\ncommunicators = 2\nsteps = [{START}, {{ op = 'buffers', names = ['z'] }},
+            {{ op = 'group', steps = [{SUM_ON_A}, {{ op = 'collective', stream = 'a', comm = 1, from = 'x', to = 'z' }}] }},
+            {{ op = 'collective', stream = 'b', comm = {comm}, from = 'z', to = 'z' }}, {CHECK}]"
+        );
+        Scenario::parse(&text).unwrap().validate(2).is_ok()
+    };
+    assert_eq!([0, 1].map(with_second_on), [false, true]);
 }

@@ -5,7 +5,8 @@
 use std::{collections::BTreeMap, fmt::Write};
 
 use anyhow::{Context, Result, ensure};
-use syn::{Fields, Item, Type};
+
+use crate::layouts::{Field, Layouts};
 
 pub struct Table {
     pub header: &'static str,
@@ -36,71 +37,7 @@ pub const TABLES: &[Table] = &[
     },
 ];
 
-struct Field {
-    name: String,
-    /// The name of its type, or of the type that it points to.
-    base: String,
-    is_pointer: bool,
-    offset: u32,
-}
-
-#[derive(Default)]
-struct Layouts {
-    records: BTreeMap<String, Vec<Field>>,
-    aliases: BTreeMap<String, String>,
-}
-
-fn base_of(of: &Type) -> (String, bool) {
-    match of {
-        Type::Ptr(pointer) => (base_of(&pointer.elem).0, true),
-        Type::Path(path) => (
-            path.path.segments.last().map(|last| last.ident.to_string()).unwrap_or_default(),
-            false,
-        ),
-        _ => Default::default(),
-    }
-}
-
 impl Layouts {
-    /// The offsets are clang's, taken from the layout tests that bindgen writes.
-    fn parse(source: &str) -> Result<Self> {
-        let offsets: BTreeMap<&str, u32> = (source.split("Offset of field: ").skip(1))
-            .filter_map(|test| {
-                let (field, rest) = test.split_once('"')?;
-                Some((field, rest.split_once("- ")?.1.split_once("usize")?.0.parse().ok()?))
-            })
-            .collect();
-        let mut layouts = Self::default();
-        for item in syn::parse_file(source)?.items {
-            let (record, fields) = match item {
-                Item::Struct(record) => (record.ident, record.fields),
-                Item::Union(record) => (record.ident, Fields::Named(record.fields)),
-                Item::Type(alias) => {
-                    layouts.aliases.insert(alias.ident.to_string(), base_of(&alias.ty).0);
-                    continue;
-                }
-                _ => continue,
-            };
-            let field = |field: &syn::Field| {
-                let (name, (base, is_pointer)) =
-                    (field.ident.as_ref()?.to_string(), base_of(&field.ty));
-                Some(Field {
-                    offset: *offsets.get(format!("{record}::{name}").as_str())?,
-                    name,
-                    base,
-                    is_pointer,
-                })
-            };
-            layouts.records.insert(record.to_string(), fields.iter().filter_map(field).collect());
-        }
-        Ok(layouts)
-    }
-
-    fn fields(&self, name: &str) -> &[Field] {
-        let aliased = || self.aliases.get(name).map_or(&[][..], |name| self.fields(name));
-        self.records.get(name).map_or_else(aliased, Vec::as_slice)
-    }
-
     /// What the collector needs of one call, as its `Argument` values.
     fn arguments(&self, call: &str, record: &str, start: u32) -> Vec<String> {
         let is_stream = |field: &&Field| {
@@ -139,10 +76,8 @@ impl Layouts {
 
 impl Table {
     pub fn generate(&self, parser: bindgen::Builder) -> Result<String> {
-        let source = parser
-            .allowlist_type(self.payload.unwrap_or("cu[A-Z].*_params"))
-            .formatter(bindgen::Formatter::None);
-        let layouts = Layouts::parse(&source.generate()?.to_string())?;
+        let layouts =
+            Layouts::of(parser.allowlist_type(self.payload.unwrap_or("cu[A-Z].*_params")))?;
         let calls: BTreeMap<&str, (&str, u32)> = match self.payload {
             Some(payload) => {
                 let all = layouts

@@ -5,6 +5,8 @@
 #![forbid(unsafe_code)]
 
 mod arguments;
+mod interposed;
+mod layouts;
 
 use std::{env, fs, path::Path};
 
@@ -75,7 +77,8 @@ const UNITS: &[Unit] = &[
         output: "profiler/collector/src/cupti/bindings.rs",
         language: "c",
         table: Some("Cupti"),
-        functions: "cuptiGet(Version|ResultString|Timestamp) cupti(Subscribe|EnableDomain)
+        functions:
+            "cuptiGet(Version|ResultString|Timestamp) cupti(Subscribe|EnableDomain|EnableCallback)
             cuptiActivity(Enable|Disable|RegisterCallbacks|GetNextRecord|FlushAll)
             cuptiActivityGetNumDroppedRecords",
         items: "CUpti_CallbackData CUpti_Activity(Kernel9|Kernel10|Memcpy5|Memcpy6|Memset4)
@@ -130,6 +133,12 @@ fn main() -> Result<()> {
     }
     for table in arguments::TABLES {
         emit(table.output, &|| table.generate(parser(table.header, table.language)))?;
+    }
+    for (index, output) in [interposed::TABLE, interposed::SCRIPT].into_iter().enumerate() {
+        emit(
+            output,
+            &|| Ok(interposed::generate(parser(interposed::HEADER, "c"))?[index].clone()),
+        )?;
     }
     Ok(())
 }

@@ -21,6 +21,7 @@ use crate::{
     judge::{self, Judgement, Problem},
     launch::{Finished, Launch, Launcher},
     output::Output,
+    sanitizer::Watch,
     stack::{Library, Platform, is_stand_in},
 };
 
@@ -39,6 +40,7 @@ pub struct Trial<'a> {
     pub place: &'a Place,
     pub tuning: &'a Tuning,
     pub launcher: &'a Launcher<'a>,
+    pub watch: &'a Watch,
     pub control: bool,
 }
 
@@ -76,6 +78,7 @@ impl Trial<'_> {
                 &mut cell,
                 output,
             )?,
+            (.., Case::Programs(_, programs)) => (self.programs(programs, &folder)?, None),
             (.., Case::BackendParity) => self.parity(&folder, &mut cell, output)?,
             (.., Case::Torch(case)) => self.torch(*case, &folder, &mut cell, output)?,
             (.., Case::Runtime(topic)) => (self.conformance(topic, &folder, &mut cell)?, None),
@@ -87,7 +90,7 @@ impl Trial<'_> {
     }
 
     /// A cell with no outcome yet, and its folder.
-    fn blank(&self, output: &mut Output) -> Result<(Cell, PathBuf)> {
+    pub fn blank(&self, output: &mut Output) -> Result<(Cell, PathBuf)> {
         let (case, platform) = (&self.selected.case, self.platform);
         let env: Vec<_> =
             platform.env.iter().map(|(name, value)| format!("{name}={value}")).collect();
@@ -141,6 +144,12 @@ impl Trial<'_> {
             ("--python", tuning.python.as_ref().map(|path| path.to_string_lossy().into())),
             ("--virtual-gpus", runtime.device.as_ref().map(|device| device.gpus.to_string())),
             ("--virtual-chip", runtime.device.as_ref().map(|device| device.chip.clone())),
+            ("--quarantine", text(tuning.sanitizing.quarantine).filter(|_| !self.control)),
+            (
+                "--suppressions",
+                text(tuning.sanitizing.suppressions.as_ref().map(|path| path.display()))
+                    .filter(|_| !self.control),
+            ),
             ("--ranks", text(tuning.ranks)),
             ("--gpus-per-process", text(tuning.gpus_per_process)),
             ("--timeout", text(tuning.timeout.map(|time| time.as_secs_f64()))),
@@ -151,15 +160,22 @@ impl Trial<'_> {
         ];
         let flags =
             flags.into_iter().chain(env.iter().map(|variable| ("--env", Some(variable.clone()))));
+        let switches = [("--sanitize", tuning.sanitize), ("--guard", tuning.guard)];
         shell_line(
             ["run".into(), case.into()]
                 .into_iter()
-                .chain(flags.filter_map(|(flag, value)| Some([flag.into(), value?])).flatten()),
+                .chain(flags.filter_map(|(flag, value)| Some([flag.into(), value?])).flatten())
+                .chain(
+                    switches
+                        .into_iter()
+                        .filter(|&(_, is_on)| is_on && !self.control)
+                        .map(|(flag, _)| flag.into()),
+                ),
         )
     }
 
     /// Why it is no use starting the ranks.
-    fn obstacle(&self) -> Option<Problem> {
+    pub fn obstacle(&self) -> Option<Problem> {
         let (each, devices) =
             (self.selected.case.layout(self.tuning).1, self.platform.device_count());
         let too_few = (each > devices).then(|| {
@@ -200,6 +216,13 @@ impl Trial<'_> {
             ranks,
             gpus_per_process,
             core_dumps: !self.control && !asks_runtime,
+            // A control proves the trigger, so nothing may keep its streams alive. The runtime's
+            // questions misuse handles on purpose.
+            watch: Some(self.watch).filter(|watch| {
+                watch.is_on()
+                    && !asks_runtime
+                    && (!self.control || matches!(self.selected.case, Case::Programs(..)))
+            }),
             ..Launch::single(self.platform, workload, folder, self.tuning.timeout.unwrap_or(usual))
         }
     }
@@ -211,6 +234,18 @@ impl Trial<'_> {
             write(
                 &folder.join(format!("rank{}.libraries.json", process.rank)),
                 &serde_json::to_string_pretty(loaded).unwrap_or_default(),
+            )?;
+        }
+        if let Some(sanitized) =
+            finished.sanitized.as_ref().filter(|sanitized| !sanitized.findings.is_empty())
+        {
+            write(
+                &folder.join("sanitizer.txt"),
+                &sanitized
+                    .findings
+                    .iter()
+                    .map(|finding| format!("{finding}\n"))
+                    .collect::<String>(),
             )?;
         }
         let mut judgement = judge::judge(launch, &finished);
@@ -227,7 +262,11 @@ impl Trial<'_> {
         Ok(self.launch(Workload::Scenario(scenario), reduced_bytes, folder)?.0)
     }
 
-    fn fill(&self, cell: &mut Cell, judgement: &Judgement) {
+    pub fn programs(&self, programs: &[Scenario], folder: &Path) -> Result<Judgement> {
+        Ok(self.launch(Workload::Scenarios(programs.into()), 0, folder)?.0)
+    }
+
+    pub fn fill(&self, cell: &mut Cell, judgement: &Judgement) {
         let passed = judgement.outcome == Outcome::Pass;
         cell.outcome = judgement.outcome;
         cell.signature.clone_from(&judgement.signature);
@@ -242,6 +281,7 @@ impl Trial<'_> {
             judgement.detail.clone()
         };
         cell.notes.clone_from(&judgement.notes);
+        cell.sanitizer.clone_from(&judgement.sanitized);
         cell.data_unchecked = judgement.data_unchecked;
         // Where no rank got far enough to tell, the probe's process is the witness.
         cell.evidence = judgement.evidence.or(self.platform.evidence);

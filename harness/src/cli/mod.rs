@@ -35,6 +35,17 @@ pub enum Command {
     /// Trace any program, with its GPU work filed by stream
     #[command(after_help = "Example:\n  streamgate profile --out traces -- python train.py")]
     Profile(Profile),
+    /// Run any program, and report its misuse of streams and events at the first occurrence
+    #[command(after_help = "Example:\n  streamgate sanitize -- python train.py")]
+    Sanitize(Sanitize),
+    /// Run any program, and keep each destroyed stream alive while a communicator remembers it
+    #[command(after_help = "Example:\n  streamgate guard -- python train.py")]
+    Guard(Wrapped),
+    /// Run random scenarios under the sanitizer, and shrink the first that fails
+    #[command(
+        after_help = "Example:\n  streamgate explore --rccl build/librccl.so.1 --programs 5000"
+    )]
+    Explore(Explore),
     /// Check, compare and repair traces from Kineto, rocprofv3 or streamgate
     #[command(subcommand)]
     Trace(trace::Command),
@@ -111,6 +122,47 @@ pub struct Wrapped {
 }
 
 #[derive(Args)]
+pub struct Sanitize {
+    /// Print JSON on standard output, after all that the program prints there
+    #[arg(long)]
+    pub json: bool,
+    #[command(flatten)]
+    pub options: Sanitizing,
+    #[command(flatten)]
+    pub wrapped: Wrapped,
+}
+
+#[derive(Args, Clone, Default)]
+pub struct Sanitizing {
+    /// How many destroyed streams the sanitizer keeps from being recycled; 0 turns that off [default: 64]
+    #[arg(long, value_name = "N")]
+    pub quarantine: Option<u32>,
+    /// A TOML file of the sanitizer's findings to accept
+    #[arg(long, value_name = "FILE")]
+    pub suppressions: Option<PathBuf>,
+}
+
+#[derive(Args)]
+pub struct Explore {
+    /// The same seed gives the same programs
+    #[arg(long, value_name = "N", default_value = "0")]
+    pub seed: u64,
+    /// How many programs to run, unless one fails
+    #[arg(long, value_name = "N", default_value = "1000", value_parser = value_parser!(u64).range(1..))]
+    pub programs: u64,
+    /// Ranks, each in a process of its own
+    #[arg(long, value_name = "N", default_value = "2", value_parser = value_parser!(u32).range(2..=256))]
+    pub ranks: u32,
+    /// The deadline of each batch of programs, such as 90s or 20m
+    #[arg(long, value_name = "TIME", value_parser = time)]
+    pub timeout: Option<Duration>,
+    #[command(flatten)]
+    pub options: Sanitizing,
+    #[command(flatten)]
+    pub place: Place,
+}
+
+#[derive(Args)]
 pub struct Profile {
     /// On ROCm, allow only this source [default: sdk where HIP loads it, else hook]
     #[arg(long, value_parser = ["sdk", "hook"])]
@@ -148,6 +200,14 @@ pub struct Tuning {
     /// torch-*: a Python, or a virtual environment, that has PyTorch [default: python3]
     #[arg(long, value_name = "PATH", value_parser = python)]
     pub python: Option<PathBuf>,
+    /// Run the stack under the sanitizer, whose findings fail a cell
+    #[arg(long)]
+    pub sanitize: bool,
+    /// Run the stack under the guard, which keeps destroyed streams alive for the library
+    #[arg(long)]
+    pub guard: bool,
+    #[command(flatten)]
+    pub sanitizing: Sanitizing,
 }
 
 fn python(text: &str) -> Result<PathBuf, String> {

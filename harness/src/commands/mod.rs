@@ -2,9 +2,11 @@
 
 mod doctor;
 mod dry_run;
+mod explore;
 mod list;
 mod profile;
 mod run;
+mod sanitize;
 mod trace;
 
 use std::{fs, io, path::Path, process::ExitCode};
@@ -28,6 +30,9 @@ pub fn dispatch(command: Command) -> Result<ExitCode> {
         Command::Run(arguments) => run::run(&arguments, false),
         Command::Sweep(arguments) => run::run(&arguments, true),
         Command::Profile(arguments) => profile::profile(&arguments),
+        Command::Sanitize(arguments) => sanitize::sanitize(&arguments),
+        Command::Guard(arguments) => sanitize::guard(&arguments),
+        Command::Explore(arguments) => explore::explore(&arguments),
         Command::Trace(command) => trace::dispatch(command),
         Command::List => Ok(list::list()),
         Command::Doctor(place) => doctor::doctor(&place),
@@ -37,7 +42,7 @@ pub fn dispatch(command: Command) -> Result<ExitCode> {
     }
 }
 
-fn summarise(results: &Results) -> ExitCode {
+pub fn summarise(results: &Results) -> ExitCode {
     progress::print(&reports::terminal(results, progress::wants_colour(&io::stdout())));
     exit_code(results.verdict())
 }

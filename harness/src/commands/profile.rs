@@ -75,7 +75,7 @@ pub fn profile(arguments: &Profile) -> Result<ExitCode> {
     Ok(match () {
         _ if errors > 0 => exit_code(Verdict::Defect),
         _ if traced == 0 || untraced > 0 && ended.is_success() => exit_code(Verdict::Unproven),
-        _ => ended.exit_code(),
+        _ => ended.status().into(),
     })
 }
 

@@ -3,11 +3,12 @@
 pub mod cost;
 mod proof;
 pub mod rows;
+mod sanitizer;
 
 use std::fs;
 
 use nix::sys::signal::Signal;
-use streamgate_reports::{Evidence, Outcome};
+use streamgate_reports::{Evidence, Outcome, sanitized::Sanitized};
 use streamgate_workloads::{
     identity::Loaded,
     journal::{Entry, Signature, Stage},
@@ -34,6 +35,7 @@ pub struct Judgement {
     pub data_unchecked: bool,
     /// Why there is no trace.
     pub untraced: Option<String>,
+    pub sanitized: Option<Sanitized>,
 }
 
 /// An outcome other than a pass.
@@ -143,6 +145,7 @@ pub fn judge(launch: &Launch<'_>, finished: &Finished) -> Judgement {
         untraced: first(processes, |_, entry| {
             if let Entry::Untraced(reason) = entry { Some(reason.clone()) } else { None }
         }),
+        sanitized: finished.sanitized.clone(),
         ..Judgement::default()
     };
     if let Some(kernel) = unknown_kernel(processes) {
@@ -168,7 +171,10 @@ pub fn judge(launch: &Launch<'_>, finished: &Finished) -> Judgement {
         _ if let Some(reason) = wrong_swap().or_else(|| processes.iter().find_map(unsupported)) => {
             Some(Problem::NoVerdict(reason))
         }
-        cause => problem(processes, (cause == Cause::Deadline).then_some(launch.deadline)),
+        cause => {
+            let problem = problem(processes, (cause == Cause::Deadline).then_some(launch.deadline));
+            sanitizer::weigh(problem, launch, &mut judgement)
+        }
     };
     problem.into_iter().for_each(|problem| judgement.set(problem));
     judgement

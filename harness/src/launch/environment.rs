@@ -68,7 +68,16 @@ impl Loader {
         let collector = launch.workload.is_traced().then(|| workspace.collector());
         let device = launch.platform.runtime.device.as_ref().map(|_| workspace.virtual_device());
         Ok(Self {
-            preloads: [device, runtime, library, collector].into_iter().flatten().collect(),
+            preloads: [
+                device,
+                launch.watch.map(|_| workspace.sanitizer()),
+                runtime,
+                library,
+                collector,
+            ]
+            .into_iter()
+            .flatten()
+            .collect(),
             runtime_folder,
             library_folder,
         })

@@ -24,6 +24,7 @@ pub use processes::{Cause, Ending};
 pub use program::{Program, find_program};
 pub use shared_memory::LastMap;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
+use streamgate_reports::sanitized::Sanitized;
 use streamgate_workloads::{
     Job, Workload,
     journal::{self, Entry, Position},
@@ -33,6 +34,7 @@ use self::{device_log::DeviceLog, environment::Loader, processes::Group, shared_
 use crate::{
     embedded::Workspace,
     error::{Context, Result},
+    sanitizer::{Logs, Watch},
     stack::{Library, Platform},
 };
 
@@ -52,6 +54,8 @@ pub struct Launch<'a> {
     pub holds_runtime: bool,
     /// The interpreter, for a workload that is a script.
     pub python: Option<&'a Path>,
+    /// The sanitizer or the guard, if either is on.
+    pub watch: Option<&'a Watch>,
     /// Variables that the workload needs, whatever the user has set.
     pub env: &'a [(&'a str, &'a str)],
 }
@@ -61,6 +65,7 @@ pub struct Finished {
     pub job: Job,
     pub cause: Cause,
     pub processes: Vec<Process>,
+    pub sanitized: Option<Sanitized>,
 }
 
 pub struct Process {
@@ -97,6 +102,7 @@ impl<'a> Launch<'a> {
             core_dumps: true,
             holds_runtime: true,
             python: None,
+            watch: None,
             env: &[],
         }
     }
@@ -156,6 +162,7 @@ impl<'a> Launcher<'a> {
             preloads: loader.preloads.clone(),
             ranks: launch.ranks,
             gpus_per_process: launch.gpus_per_process,
+            keeps_streams: launch.watch.is_some_and(Watch::keeps_streams),
             artifacts: launch.folder.canonicalize()?,
             scratch: scratch.path().into(),
         };
@@ -168,6 +175,9 @@ impl<'a> Launcher<'a> {
 
         let device_log = |process: u32| scratch.path().join(format!("{process}.device"));
 
+        let watch_logs = scratch.path().join("sanitizer");
+        fs::create_dir(&watch_logs)?;
+
         // Declared first, so that it sweeps after the group has ended, on every path.
         let mut sweeper = Sweeper::new(&tag);
         let mut group = Group::default();
@@ -179,9 +189,20 @@ impl<'a> Launcher<'a> {
             command.arg(&job_file).arg(process.to_string());
             command.stdin(Stdio::null()).stdout(output.try_clone()?).stderr(output);
             environment::apply(&mut command, launch, &loader, process, &tag);
+            command.envs(launch.watch.iter().flat_map(|watch| watch.variables(&watch_logs)));
             group.spawn(command, launch.core_dumps)?;
         }
-        let cause = group.wait(launch.deadline, &self.interrupted);
+        let mut logs =
+            launch.watch.map(|watch| Logs::new(&watch_logs, self.workspace, &watch.suppressions));
+        // A lost edge can deadlock the programs that come after it, and one finding is all that is wanted of them.
+        let stops_at_first = matches!(launch.workload, Workload::Scenarios(_));
+        let is_decided = || {
+            stops_at_first
+                && logs
+                    .iter_mut()
+                    .any(|logs| logs.poll().iter().any(|finding| finding.severity == "error"))
+        };
+        let cause = group.wait(launch.deadline, &self.interrupted, is_decided);
         group.running().for_each(|pid| sweeper.note_mappings(format!("/proc/{pid}/maps").as_ref()));
         let endings = group.end();
         (0..job.processes())
@@ -198,6 +219,7 @@ impl<'a> Launcher<'a> {
                 device: DeviceLog::read(&device_log(process)),
             }
         };
-        Ok(Finished { processes: (0..).zip(endings).map(process).collect(), job, cause })
+        let sanitized = logs.map(Logs::finish);
+        Ok(Finished { processes: (0..).zip(endings).map(process).collect(), job, cause, sanitized })
     }
 }

@@ -104,7 +104,13 @@ impl Group {
         }
     }
 
-    pub fn wait(&self, deadline: Duration, interrupted: &AtomicBool) -> Cause {
+    /// `is_decided` ends the wait early.
+    pub fn wait(
+        &self,
+        deadline: Duration,
+        interrupted: &AtomicBool,
+        mut is_decided: impl FnMut() -> bool,
+    ) -> Cause {
         let start = Instant::now();
         loop {
             let endings: Vec<_> = self.children.iter().map(ending).collect();
@@ -115,6 +121,9 @@ impl Group {
                 || endings.iter().flatten().any(|&ending| ending != Ending::Exited(0))
             {
                 self.wait_for_all(FOLLOW_GRACE);
+                return Cause::Ended;
+            }
+            if is_decided() {
                 return Cause::Ended;
             }
             if start.elapsed() > deadline {

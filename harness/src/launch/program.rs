@@ -10,7 +10,7 @@ use std::{
     io::stdin,
     os::unix::process::ExitStatusExt,
     path::{Path, PathBuf},
-    process::{Command, ExitCode, ExitStatus},
+    process::{Command, ExitStatus},
 };
 
 use nix::{
@@ -35,7 +35,7 @@ use crate::{
 
 pub struct Program {
     command: Command,
-    target: Target,
+    pub target: Target,
 }
 
 /// How the program ended.
@@ -154,10 +154,8 @@ impl Ended {
     }
 
     /// As a shell reports it.
-    pub fn exit_code(self) -> ExitCode {
-        ExitCode::from(
-            self.0.code().or(self.0.signal().map(|signal| 128 + signal)).unwrap_or(1) as u8
-        )
+    pub fn status(self) -> u8 {
+        self.0.code().or(self.0.signal().map(|signal| 128 + signal)).unwrap_or(1) as u8
     }
 }
 

@@ -14,10 +14,7 @@ fn every_case_notices_wrong_sums() {
     let ran = Sandbox::with_faulty_library()
         .run(&format!("sweep ddp launch-cost {} --rccl faulty.so --env FAULT=drop-last-element --env FAULT=maximum", crate::variants::ORDERING_CASES));
     ran.expect(1, &["1 of 1024 elements of `z` are wrong: element 1023 is 0"]);
-    assert_eq!(
-        ran.trouble().len(),
-        2 * streamgate::case_names().iter().filter(|name| !name.starts_with("runtime/")).count()
-    );
+    assert_eq!([ran.trouble().len(), ran.subjects().count()], [28; 2]);
     assert!(ran.trouble().iter().all(|line| line.ends_with("wrong-data")), "{}", ran.stdout);
 }
 

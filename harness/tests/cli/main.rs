@@ -6,6 +6,7 @@ mod faults;
 mod processes;
 mod profile;
 mod real_rocm;
+mod sanitizer;
 mod scenarios;
 mod simulator;
 mod support;

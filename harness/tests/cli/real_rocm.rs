@@ -139,6 +139,31 @@ fn real_hip_loads_the_profiler_into_an_unmodified_program() {
 }
 
 #[test]
+#[ignore = "needs real HIP"]
+fn real_hip_is_clean_with_safe_under_the_sanitizer_and_record_on_switch_passes_under_the_guard() {
+    for tree in trees() {
+        let line =
+            format!("run ddp {} --rccl ref:safe --sanitize", crate::variants::ORDERING_CASES);
+        on_virtual(&Sandbox::new(), &line, &tree).expect(0, &["resembles safe:"]);
+        let line = "run destroyed-stream concurrent --rccl ref:record-on-switch --guard";
+        crate::sanitizer::assert_guarded(&on_virtual(&Sandbox::new(), line, &tree));
+    }
+}
+
+#[test]
+#[ignore = "needs real RCCL"]
+fn real_rccl_shows_the_sanitizer_its_launches_and_has_no_findings_where_it_keeps_order() {
+    let tree = env::var("STREAMGATE_TEST_RCCL_TREE")
+        .expect("STREAMGATE_TEST_RCCL_TREE is a tree with RCCL");
+    let ran = on_virtual(
+        &Sandbox::new(),
+        "run dangling stream-switch --virtual-gpus 2 --sanitize",
+        &tree,
+    );
+    println!("{}", ran.expect(0, &["resembles"]).stdout);
+}
+
+#[test]
 #[ignore = "needs real RCCL"]
 fn real_rccl_gets_verdicts_on_order_and_says_that_its_data_was_not_checked() {
     let tree = env::var("STREAMGATE_TEST_RCCL_TREE")

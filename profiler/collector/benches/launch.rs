@@ -86,7 +86,7 @@ fn main() {
             start.elapsed()
         })
     });
-    criterion.bench_function("collector/two clock readings alone", |bencher| {
+    criterion.bench_function("for scale: two readings of the system clock", |bencher| {
         bencher.iter(|| black_box([Instant::now(), Instant::now()]))
     });
     criterion.final_summary();

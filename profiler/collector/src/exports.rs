@@ -15,7 +15,7 @@ use std::{
 use streamgate_gpu::{Api, loader};
 use streamgate_trace::{Attribution, spool};
 
-use crate::{Result, Source, calls, cupti, hook, recording::lock, sdk, session};
+use crate::{Result, Source, calls, clock, cupti, hook, recording::lock, sdk, session};
 
 static SOURCE: OnceLock<Result<&'static dyn Source>> = OnceLock::new();
 /// Where the trace that the program asked for will go.
@@ -81,7 +81,7 @@ extern "C" fn streamgate_trace_stop() -> *const c_char {
 unsafe extern "C" fn streamgate_trace_push(name: *const c_char) {
     if let Some(Ok(source)) = SOURCE.get() {
         // SAFETY: the caller passes a C string.
-        calls::push_annotation(unsafe { loader::owned_string(name) }, source.now());
+        calls::push_annotation(unsafe { loader::owned_string(name) }, clock::now(*source));
     }
 }
 
@@ -89,7 +89,7 @@ unsafe extern "C" fn streamgate_trace_push(name: *const c_char) {
 #[unsafe(no_mangle)]
 extern "C" fn streamgate_trace_pop() {
     if let Some(Ok(source)) = SOURCE.get() {
-        calls::pop_annotation(source.now());
+        calls::pop_annotation(clock::now(*source));
     }
 }
 

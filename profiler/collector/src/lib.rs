@@ -4,6 +4,7 @@
 //! takes the stream when the call is entered, because a GPU record can arrive before the call returns.
 
 mod calls;
+mod clock;
 mod cupti;
 mod exports;
 mod hook;

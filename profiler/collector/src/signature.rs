@@ -38,6 +38,8 @@ pub struct Signature {
     pub name: u32,
     /// Whether a GPU record should follow.
     pub makes_work: bool,
+    /// It only asks something, as `cuCtxGetCurrent` does.
+    pub is_query: bool,
     pub capture: Option<Capture>,
     arguments: &'static [Argument],
     /// A copy or memset that takes no stream runs on the null stream.
@@ -71,6 +73,7 @@ impl Signature {
         Self {
             name: recording::lasting_name(name),
             makes_work: kind.is_some() || name.contains("GraphLaunch"),
+            is_query: kind.is_none() && name.contains("Get"),
             capture: captures
                 .into_iter()
                 .find(|(word, _)| name.contains(word))

@@ -1,10 +1,12 @@
 //! What the reports for people say, apart from how each format draws it.
 
+mod callers;
 mod tables;
 mod versions;
 
 use std::collections::BTreeSet;
 
+pub use callers::callers;
 pub use tables::libraries;
 use tables::{cost, matrix, observations, rows};
 use versions::first_bad;
@@ -59,6 +61,7 @@ pub fn summary_tables(results: &Results) -> Vec<Table> {
     matrix(results)
         .into_iter()
         .chain(first_bad(results))
+        .chain(callers::orderings(results))
         .chain(observations(results))
         .chain(rows(results))
         .chain(cost(results))

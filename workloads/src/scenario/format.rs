@@ -198,6 +198,12 @@ fn located<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<Step>, D::E
     Ok(Vec::<Located>::deserialize(deserializer)?.into_iter().map(|step| step.0).collect())
 }
 
+fn any(steps: &[Step], test: fn(&Step) -> bool) -> bool {
+    steps.iter().any(|step| {
+        test(step) || matches!(step, Step::Repeat { times: 1.., steps } if any(steps, test))
+    })
+}
+
 fn one() -> usize {
     1
 }
@@ -244,19 +250,31 @@ impl Scenario {
     /// is to be reused must be sure of a place there. One that is to dangle must not get one, since
     /// the cache keeps a block intact.
     pub fn thread_cache(&self) -> Option<u32> {
-        fn any(steps: &[Step], test: fn(&Step) -> bool) -> bool {
-            steps.iter().any(|step| {
-                test(step) || matches!(step, Step::Repeat { steps, .. } if any(steps, test))
-            })
-        }
         if any(&self.steps, |step| matches!(step, Step::Create { handle_of: Some(_), .. })) {
             return Some(4096);
         }
         any(&self.steps, |step| matches!(step, Step::ProveDangling { .. })).then_some(0)
     }
 
+    pub(crate) fn has_plain_collective(&self) -> bool {
+        any(&self.steps, |step| matches!(step, Step::Collective { .. }))
+    }
+
     /// The scenario as a file that [`Scenario::parse`] reads back.
     pub fn to_toml(&self) -> String {
-        toml::to_string(self).expect("a scenario holds nothing that TOML lacks")
+        let reason = "a scenario holds nothing that TOML lacks";
+        // One step to a line, as people write them.
+        let line = |step: &Step| {
+            let mut text = String::new();
+            step.serialize(toml::ser::ValueSerializer::new(&mut text)).expect(reason);
+            format!("  {text},\n")
+        };
+        let (steps, bare) = (
+            self.steps.iter().map(line).collect::<String>(),
+            Self { steps: Vec::new(), ..self.clone() },
+        );
+        let text = toml::to_string(&bare).expect(reason);
+        let (before, after) = text.rsplit_once("\nsteps = []").expect("the steps were written");
+        format!("{before}\nsteps = [\n{steps}]{after}")
     }
 }

@@ -95,10 +95,12 @@ pub(crate) fn interpret(scenario: &Scenario, world: &mut World<'_>) -> Result<()
     }
     interpreter.world.journal.at("waiting for the last work", Stage::Stack)?;
     interpreter.sync(None)?;
-    interpreter.world.save()?;
     interpreter.destroy_graphs();
     let communicators = interpreter.communicators.drain(..).flatten().collect();
-    interpreter.world.close(communicators)
+    interpreter.world.close(communicators)?;
+    // All work has ended, so nothing that is dropped can wait.
+    interpreter.lanes.clear();
+    Ok(())
 }
 
 impl Lane {

@@ -6,11 +6,13 @@
 mod builtin;
 mod compile;
 mod format;
+mod generate;
 mod heap;
 mod interpreter;
 mod order;
 mod probes;
 mod program;
+mod shrink;
 mod worker;
 
 pub use builtin::{Load, builtin};

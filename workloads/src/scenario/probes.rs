@@ -106,6 +106,10 @@ impl Interpreter<'_, '_> {
 
     pub(super) fn create_with_handle(&mut self, stream: StreamId, dead: StreamId) -> Result<()> {
         let runtime = self.world.runtime;
+        if self.world.job.keeps_streams {
+            self.each(|_, lane| Stream::create(runtime).map(|new| lane.install(stream, new)))?;
+            return self.report_kept(dead);
+        }
         // With several devices, a handle that one rank freed can go to another. Freed handles come
         // back newest first, so the ranks take theirs in the reverse of the order of destruction.
         let mut found = true;
@@ -128,7 +132,19 @@ impl Interpreter<'_, '_> {
         })
     }
 
+    /// Asking the runtime about the handle would itself be a use after destroy.
+    fn report_kept(&mut self, dead: StreamId) -> Result<()> {
+        let note = format!(
+            "the handle of {} is kept-alive, so only the control proves the trigger",
+            self.name(dead)
+        );
+        self.report(Entry::Note(note))
+    }
+
     pub(super) fn prove_dangling(&mut self, stream: StreamId) -> Result<()> {
+        if self.world.job.keeps_streams {
+            return self.report_kept(stream);
+        }
         let (runtime, name) = (self.world.runtime, self.name(stream));
         let ours =
             || self.lanes.iter().flat_map(|lane| lane.streams.iter().flatten().chain(&lane.parked));

@@ -1224,6 +1224,15 @@ pub struct Cupti {
         ) -> CUptiResult,
         ::libloading::Error,
     >,
+    pub cuptiEnableCallback: Result<
+        unsafe extern "C" fn(
+            enable: u32,
+            subscriber: CUpti_SubscriberHandle,
+            domain: CUpti_CallbackDomain,
+            cbid: CUpti_CallbackId,
+        ) -> CUptiResult,
+        ::libloading::Error,
+    >,
     pub cuptiEnableDomain: Result<
         unsafe extern "C" fn(
             enable: u32,
@@ -1291,6 +1300,9 @@ impl Cupti {
             .map(|sym| *sym);
         let cuptiGetVersion = __library.get(b"cuptiGetVersion\0").map(|sym| *sym);
         let cuptiSubscribe = __library.get(b"cuptiSubscribe\0").map(|sym| *sym);
+        let cuptiEnableCallback = __library
+            .get(b"cuptiEnableCallback\0")
+            .map(|sym| *sym);
         let cuptiEnableDomain = __library.get(b"cuptiEnableDomain\0").map(|sym| *sym);
         let cuptiGetTimestamp = __library.get(b"cuptiGetTimestamp\0").map(|sym| *sym);
         let cuptiActivityEnable = __library
@@ -1316,6 +1328,7 @@ impl Cupti {
             cuptiGetResultString,
             cuptiGetVersion,
             cuptiSubscribe,
+            cuptiEnableCallback,
             cuptiEnableDomain,
             cuptiGetTimestamp,
             cuptiActivityEnable,
@@ -1349,6 +1362,18 @@ impl Cupti {
             .cuptiSubscribe
             .as_ref()
             .expect("Expected function, got error."))(subscriber, callback, userdata)
+    }
+    pub unsafe fn cuptiEnableCallback(
+        &self,
+        enable: u32,
+        subscriber: CUpti_SubscriberHandle,
+        domain: CUpti_CallbackDomain,
+        cbid: CUpti_CallbackId,
+    ) -> CUptiResult {
+        (self
+            .cuptiEnableCallback
+            .as_ref()
+            .expect("Expected function, got error."))(enable, subscriber, domain, cbid)
     }
     pub unsafe fn cuptiEnableDomain(
         &self,

@@ -12,7 +12,7 @@ use streamgate_trace::{GpuKind, spool::Direction};
 
 use super::{bindings::*, session};
 use crate::{
-    Source, call, calls,
+    call, calls, clock,
     recording::{self, Work},
 };
 
@@ -45,14 +45,17 @@ pub unsafe extern "C" fn on_call(
     // SAFETY: the domain passes this struct, with the parameters of the function that it names.
     unsafe {
         let data = &*data.cast::<CUpti_CallbackData>();
-        if data.callbackSite != CUPTI_API_ENTER {
-            return calls::exit(session.now());
-        }
         let signature =
             session.signatures.get(operation, || loader::owned_string(data.functionName));
+        if signature.is_query && session.skips_queries {
+            return session.unsubscribe(operation);
+        }
+        if data.callbackSite != CUPTI_API_ENTER {
+            return calls::exit(clock::now(session));
+        }
         let mut values = signature.read(data.functionParams);
         values.device = Some(data.contextUid);
-        calls::enter(signature, values, data.correlationId.into(), session.now());
+        calls::enter(signature, values, data.correlationId.into(), clock::now(session));
     }
 }
 

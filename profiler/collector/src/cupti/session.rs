@@ -31,6 +31,9 @@ pub struct Session {
     pub table: Cupti,
     pub signatures: Signatures,
     pub is_ending: AtomicBool,
+    /// The runtime asks the driver several things for each launch, and every callback costs time.
+    /// Only a program that counts its calls wants them.
+    pub skips_queries: bool,
     version: u32,
     subscriber: usize,
 }
@@ -103,6 +106,7 @@ impl Session {
             table,
             signatures: Signatures::new(CALLS),
             is_ending: false.into(),
+            skips_queries: crate::session::is_profiled(),
             version,
             subscriber: subscriber as usize,
         })
@@ -116,6 +120,16 @@ impl Session {
                 cuptiEnableDomain(enable.into(), self.subscriber as _, CUPTI_CB_DOMAIN_DRIVER_API)
             )
         }
+    }
+
+    pub fn unsubscribe(&self, operation: CUpti_CallbackId) {
+        // SAFETY: the subscription is never ended.
+        let _ = unsafe {
+            call!(
+                self.table,
+                cuptiEnableCallback(0, self.subscriber as _, CUPTI_CB_DOMAIN_DRIVER_API, operation)
+            )
+        };
     }
 
     fn deliver(&self, flags: u32) -> Result<()> {

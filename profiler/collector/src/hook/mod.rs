@@ -24,7 +24,7 @@ use streamgate_trace::GpuKind;
 
 use self::bindings::API_DATA_BYTES;
 use crate::{
-    Result, Source, calls,
+    Result, Source, calls, clock,
     recording::{self, Work},
     session,
     signature::Signatures,
@@ -239,13 +239,13 @@ unsafe extern "C" fn on_enter(operation: u32, call: *mut CallData) {
     unsafe {
         let signature =
             hook.signatures.get(operation, || loader::owned_string((hook.call_name)(operation)));
-        calls::enter(signature, signature.read(call.cast()), (*call).correlation, hook.now());
+        calls::enter(signature, signature.read(call.cast()), (*call).correlation, clock::now(hook));
     }
 }
 
 unsafe extern "C" fn on_exit(_operation: u32, _call: *mut CallData) {
     if let Some(Ok(hook)) = HOOK.get() {
-        calls::exit(hook.now());
+        calls::exit(clock::now(hook));
     }
 }
 

@@ -17,7 +17,7 @@ use super::{
     tool::{self, Tool},
 };
 use crate::{
-    Source, calls, field,
+    calls, clock, field,
     recording::{self, Work},
 };
 
@@ -77,9 +77,14 @@ unsafe fn on_callback(
             };
             let signature = tool.signatures.get(operation as u32, name);
             // SAFETY: the payload holds the arguments of the call with this name.
-            calls::enter(signature, unsafe { signature.read(payload) }, correlation, tool.now());
+            calls::enter(
+                signature,
+                unsafe { signature.read(payload) },
+                correlation,
+                clock::now(tool),
+            );
         } else {
-            calls::exit(tool.now());
+            calls::exit(clock::now(tool));
         }
     }
 }

@@ -2,10 +2,10 @@
 
 use std::mem;
 
-use super::{Checked, Communicator, Compiler};
+use super::{Checked, Compiler};
 use crate::scenario::{
     format::Step,
-    program::{Collective, NULL, Op},
+    program::{Collective, NULL, Op, StreamId},
 };
 
 impl Compiler {
@@ -59,28 +59,32 @@ impl Compiler {
         }
 
         // A communicator's part of a group starts after all its streams, and they all follow it.
-        self.join_communicators(&collectives);
-        collectives.iter().try_for_each(|&one| self.reduce(one))?;
-        self.join_communicators(&collectives);
+        // It runs on a line of its own, since two communicators that share a stream in one group
+        // are promised no order.
+        collectives.iter().for_each(|one| _ = self.enqueue(one.stream));
+        let lines: Vec<_> =
+            collectives.iter().map(|one| (one.stream, self.communicators[one.comm].line)).collect();
+        lines.iter().for_each(|&(stream, line)| self.follow(line, stream));
+        collectives
+            .iter()
+            .zip(&lines)
+            .try_for_each(|(&one, &(_, stream))| self.reduce(Collective { stream, ..one }))?;
+        lines.iter().for_each(|&(stream, line)| self.follow(stream, line));
         let firsts = collectives
             .iter()
             .filter(|one| mem::take(&mut self.communicators[one.comm].after_destroy));
         Ok(Op::Group { after_destroy: firsts.count() > 0, collectives })
     }
 
-    fn join_communicators(&mut self, collectives: &[Collective]) {
-        for one in collectives {
-            self.communicators[one.comm].clock.join(&self.streams[one.stream].clock);
-        }
-        for one in collectives {
-            self.streams[one.stream].clock.join(&self.communicators[one.comm].clock);
-        }
+    fn follow(&mut self, follower: StreamId, leader: StreamId) {
+        let clock = self.streams[leader].clock.clone();
+        self.streams[follower].clock.join(&clock);
     }
 
     pub fn remake(&mut self, comm: usize) -> Checked<Op> {
         self.sync(None)?;
         let comm = self.communicator(comm)?;
-        self.communicators[comm] = Communicator::default();
+        self.communicators[comm].after_destroy = false;
         self.graphs.clear();
         Ok(Op::Remake { comm })
     }

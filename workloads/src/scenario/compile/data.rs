@@ -53,9 +53,14 @@ impl Compiler {
         let now = self.enqueue(stream);
         let (clock, program) = (&self.streams[stream].clock, &self.program);
         let race = |array: usize, Race(other)| {
-            let (name, other) = (&program.buffer_names[array], &program.stream_names[other]);
+            let comm = self.communicators.iter().position(|comm| comm.line == other);
+            let other = comm.map_or_else(
+                || format!("stream `{}`", program.stream_names[other]),
+                |comm| format!("a collective of communicator {comm}"),
+            );
+            let name = &program.buffer_names[array];
             format!(
-                "it races with stream `{other}` on `{name}`; order them with `record` and `wait`, or with `sync`"
+                "it races with {other} on `{name}`; order them with `record` and `wait`, or with `sync`"
             )
         };
         from.map_or(Ok(()), |from| {

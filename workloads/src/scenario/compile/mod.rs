@@ -56,9 +56,9 @@ struct Compiler {
     fills: u32,
 }
 
-#[derive(Clone, Default)]
 struct Communicator {
-    clock: Clock,
+    /// A stream that no step can name, which stands for its order.
+    line: StreamId,
     /// A stream has been destroyed since its last collective.
     after_destroy: bool,
 }
@@ -77,9 +77,13 @@ impl Scenario {
         if !(1..=MOST_COMMUNICATORS).contains(&self.communicators) {
             return refuse(format!("`communicators` must be from 1 to {MOST_COMMUNICATORS}"));
         }
-        let communicators = vec![Communicator::default(); self.communicators];
-        let mut compiler = Compiler { ranks, communicators, ..Compiler::default() };
+        let mut compiler = Compiler { ranks, ..Compiler::default() };
         assert_eq!(compiler.add_stream(NULL_STREAM, None, false), NULL);
+        for comm in 0..self.communicators {
+            let line = compiler.add_stream(&format!("communicator {comm}"), None, false);
+            compiler.communicators.push(Communicator { line, after_destroy: false });
+        }
+        compiler.stream_ids.retain(|_, id| *id == NULL);
         compiler.program.destroy_may_settle =
             self.control.as_ref().is_some_and(|control| control.unless_destroy_blocks);
         compiler.steps(&label(&self.steps, "step "))?;

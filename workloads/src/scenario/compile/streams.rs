@@ -98,7 +98,7 @@ impl Compiler {
         if self.live(name).is_ok() || self.holds.contains_key(name) {
             return Err(format!("stream `{name}` exists already, or is still held"));
         }
-        if self.streams.len() > MOST_STREAMS {
+        if self.streams.len() - self.communicators.len() > MOST_STREAMS {
             return Err(format!("a scenario can create {MOST_STREAMS} streams at most"));
         }
         let handle_of = handle_of.map(|other| self.destroyed(other)).transpose()?;

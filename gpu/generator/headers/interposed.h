@@ -1,0 +1,26 @@
+/* Everything that the sanitizer and the guard may stand in front of. */
+
+/* This makes cuda.h declare every version of each call, and its per-thread form. */
+#define __CUDA_API_VERSION_INTERNAL
+#include <cuda.h>
+#include <stddef.h>
+
+#include "hip.h"
+
+/* nccl.h needs one type of CUDA's runtime, whose other types clash with HIP's. */
+#define __CUDA_RUNTIME_H__
+typedef CUstream cudaStream_t;
+#include "nccl.h"
+
+/* RCCL's own collectives. */
+ncclResult_t ncclAllToAll(const void *, void *, size_t, ncclDataType_t, ncclComm_t comm, cudaStream_t stream);
+ncclResult_t ncclAllToAllv(const void *, const size_t *, const size_t *, void *, const size_t *, const size_t *,
+                           ncclDataType_t, ncclComm_t comm, cudaStream_t stream);
+ncclResult_t ncclAllReduceWithBias(const void *, void *, size_t, ncclDataType_t, ncclRedOp_t, ncclComm_t comm,
+                                   cudaStream_t stream, const void *);
+
+/* What sanitizer/preload/src/arguments.rs knows of a launch's attributes. */
+_Static_assert(offsetof(CUlaunchConfig, attrs) == 40 && offsetof(CUlaunchConfig, numAttrs) == 48, "");
+_Static_assert(sizeof(CUlaunchAttribute) == 72 && offsetof(CUlaunchAttribute, value.launchCompletionEvent.event) == 8, "");
+_Static_assert(offsetof(CUlaunchAttribute, value.programmaticEvent.event) == 8, "");
+_Static_assert(CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_EVENT == 7 && CU_LAUNCH_ATTRIBUTE_LAUNCH_COMPLETION_EVENT == 12, "");

@@ -1,0 +1,185 @@
+//! Gathers the logs of all processes into one account. It can be done while they run.
+
+use std::{
+    collections::BTreeMap,
+    fs,
+    path::{Path, PathBuf},
+};
+
+use streamgate_hazards::{
+    Habits,
+    log::{self, COUNTS, Count, Entry},
+};
+use streamgate_reports::sanitized::{Caller, Finding, Ordering, Sanitized, Stack};
+
+use super::{Suppressions, symbols::Symbols};
+use crate::embedded::Workspace;
+
+/// Findings are one if they agree in this many frames of their use.
+const PLACE_FRAMES: usize = 4;
+
+pub struct Logs<'a> {
+    folder: &'a Path,
+    suppressions: &'a Suppressions,
+    symbols: Symbols<'a>,
+    /// For each log, how many bytes of it have been read, and the file of each row of its counts.
+    progress: BTreeMap<PathBuf, (usize, BTreeMap<usize, String>)>,
+    findings: Vec<Finding>,
+}
+
+impl<'a> Logs<'a> {
+    pub fn new(folder: &'a Path, workspace: &'a Workspace, suppressions: &'a Suppressions) -> Self {
+        Self {
+            folder,
+            suppressions,
+            symbols: Symbols::new(workspace),
+            progress: BTreeMap::new(),
+            findings: Vec::new(),
+        }
+    }
+
+    /// The findings that are new since the last call.
+    pub fn poll(&mut self) -> &[Finding] {
+        let known = self.findings.len();
+        let mut logs: Vec<_> = fs::read_dir(self.folder)
+            .into_iter()
+            .flatten()
+            .flatten()
+            .map(|entry| entry.path())
+            .collect();
+        logs.sort();
+        for path in
+            logs.into_iter().filter(|path| path.extension().is_some_and(|ending| ending == "log"))
+        {
+            let (mut done, mut files) = self.progress.remove(&path).unwrap_or_default();
+            let has_grown = fs::metadata(&path).is_ok_and(|file| file.len() > done as u64);
+            let bytes = if has_grown { fs::read(&path).unwrap_or_default() } else { Vec::new() };
+            for line in bytes
+                .get(done..)
+                .unwrap_or_default()
+                .split_inclusive(|&byte| byte == b'\n')
+                .filter(|line| line.ends_with(b"\n"))
+            {
+                done += line.len();
+                match serde_json::from_slice(line) {
+                    Ok(Entry::Module { row, path }) => {
+                        _ = files
+                            .entry(row)
+                            .and_modify(|name| *name = "other files".into())
+                            .or_insert_with(|| self.symbols.name(&path))
+                    }
+                    Ok(Entry::Finding { kind, is_certain, message, stacks }) => {
+                        self.add(kind.to_string(), is_certain, message, stacks)
+                    }
+                    // It can only be a finding that a full disk has torn.
+                    Err(_) => self.add(
+                        "unreadable".into(),
+                        true,
+                        String::from_utf8_lossy(line).into(),
+                        Vec::new(),
+                    ),
+                }
+            }
+            self.progress.insert(path, (done, files));
+        }
+        &self.findings[known..]
+    }
+
+    fn add(
+        &mut self,
+        kind: String,
+        is_certain: bool,
+        message: String,
+        stacks: Vec<(String, log::Stack)>,
+    ) {
+        let symbolised = |(role, stack): (String, log::Stack)| {
+            let frames = stack
+                .frames
+                .iter()
+                .flat_map(|(file, address)| self.symbols.frames(file, *address))
+                .collect();
+            Stack { role, call: stack.call, frames }
+        };
+        let stacks: Vec<Stack> = stacks.into_iter().map(symbolised).collect();
+        let used = stacks.first().cloned().unwrap_or_default();
+        // CUDA's runtime only passes on what its caller asks.
+        let caller = used.frames.iter().find(|frame| !frame.library.contains("libcudart"));
+        let library = caller.map_or("unknown code".into(), |frame| frame.library.clone());
+        let mut finding = Finding {
+            kind,
+            severity: String::new(),
+            message,
+            call: used.call,
+            library,
+            processes: 1,
+            stacks,
+        };
+        finding.severity = match () {
+            () if self.suppressions.cover(&finding) => "suppressed",
+            () if is_certain => "error",
+            () => "note",
+        }
+        .into();
+        let place = |finding: &Finding| {
+            let frames = finding
+                .stacks
+                .iter()
+                .take(1)
+                .flat_map(|stack| stack.frames.iter().take(PLACE_FRAMES));
+            (finding.kind.clone(), finding.severity.clone(), frames.cloned().collect::<Vec<_>>())
+        };
+        match self.findings.iter_mut().find(|known| place(known) == place(&finding)) {
+            Some(known) => known.processes += 1,
+            None => self.findings.push(finding),
+        }
+    }
+
+    pub fn finish(mut self) -> Sanitized {
+        self.poll();
+        let mut totals: BTreeMap<String, [u64; COUNTS]> = BTreeMap::new();
+        for (log, (_, files)) in &self.progress {
+            let table = fs::read(log.with_extension("counts")).unwrap_or_default();
+            let rows =
+                table.as_chunks().0.iter().copied().map(u64::from_ne_bytes).collect::<Vec<_>>();
+            for (row, counts) in rows
+                .chunks(COUNTS)
+                .enumerate()
+                .filter(|(_, counts)| counts.iter().any(|&count| count > 0))
+            {
+                let total = totals.entry(files.get(&row).cloned().unwrap_or_default()).or_default();
+                for (column, (total, count)) in total.iter_mut().zip(counts).enumerate() {
+                    *total = if column == Count::Habits as usize {
+                        *total | count
+                    } else {
+                        *total + count
+                    };
+                }
+            }
+        }
+        let sum = |count: Count| totals.values().map(|counts| counts[count as usize]).sum();
+        let (kept_alive, released) = (sum(Count::Kept), sum(Count::Released));
+        let caller = |(library, counts): (String, [u64; COUNTS])| {
+            let of = |count: Count| counts[count as usize];
+            let ordering =
+                Habits(of(Count::Habits)).resemblance().map(|(variants, because)| Ordering {
+                    resembles: variants.into_iter().map(Into::into).collect(),
+                    because: because.into(),
+                });
+            let other_calls = of(Count::Calls) + of(Count::EventsMade);
+            Caller {
+                library,
+                launches: of(Count::Launches),
+                records: of(Count::Records),
+                waits: of(Count::Waits),
+                other_calls,
+                ordering,
+            }
+        };
+        Sanitized {
+            findings: self.findings,
+            libraries: totals.into_iter().map(caller).collect(),
+            kept_alive,
+            released,
+        }
+    }
+}

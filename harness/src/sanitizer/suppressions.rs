@@ -1,0 +1,72 @@
+//! Findings that a user has chosen to accept.
+
+use std::path::Path;
+
+use glob::Pattern;
+use serde::{Deserialize, Deserializer, de};
+use streamgate_hazards::Kind;
+use streamgate_reports::sanitized::Finding;
+
+use crate::{error::Result, input};
+
+#[derive(Clone, Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Suppressions {
+    #[serde(rename = "schema")]
+    _schema: de::IgnoredAny,
+    #[serde(default)]
+    suppress: Vec<Rule>,
+}
+
+/// All that a rule names must match.
+#[derive(Clone, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Rule {
+    kind: Kind,
+    #[serde(default, deserialize_with = "pattern")]
+    library: Option<Pattern>,
+    #[serde(default, deserialize_with = "pattern")]
+    function: Option<Pattern>,
+}
+
+/// It matches any part of a name.
+fn pattern<'de, D: Deserializer<'de>>(
+    deserializer: D,
+) -> std::result::Result<Option<Pattern>, D::Error> {
+    let parts: Vec<_> = String::deserialize(deserializer)?
+        .split('*')
+        .filter(|part| !part.is_empty())
+        .map(Pattern::escape)
+        .collect();
+    if parts.is_empty() {
+        return Err(de::Error::custom(
+            "an empty pattern would match everything; leave the key out for that",
+        ));
+    }
+    Pattern::new(&format!("*{}*", parts.join("*"))).map(Some).map_err(de::Error::custom)
+}
+
+impl Suppressions {
+    pub fn read(path: &Path) -> Result<Self> {
+        input::versioned_toml(path, "suppressions", 1)
+    }
+
+    pub fn cover(&self, finding: &Finding) -> bool {
+        let functions = || {
+            finding
+                .stacks
+                .iter()
+                .take(1)
+                .flat_map(|stack| &stack.frames)
+                .filter_map(|frame| frame.function.as_deref())
+        };
+        self.suppress.iter().any(|rule| {
+            rule.kind.to_string() == finding.kind
+                && rule.library.as_ref().is_none_or(|pattern| pattern.matches(&finding.library))
+                && rule
+                    .function
+                    .as_ref()
+                    .is_none_or(|pattern| functions().any(|function| pattern.matches(function)))
+        })
+    }
+}

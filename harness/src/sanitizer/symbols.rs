@@ -1,0 +1,96 @@
+//! Turns addresses into functions and source lines. The sanitizer leaves that to us, to stay small.
+
+use std::{
+    collections::HashMap,
+    fs::File,
+    ops::Range,
+    path::{Path, PathBuf},
+};
+
+use addr2line::Loader;
+use object::{Object, ObjectSymbol, ReadCache, SymbolKind};
+use streamgate_reports::sanitized::Frame;
+
+use crate::embedded::Workspace;
+
+pub struct Symbols<'a> {
+    workspace: &'a Workspace,
+    files: HashMap<PathBuf, Tables>,
+}
+
+struct Tables {
+    debugging: Option<Loader>,
+    /// With their extents: in a stripped library the nearest exported name is mostly the wrong one.
+    functions: Vec<(Range<u64>, String)>,
+}
+
+impl Tables {
+    fn read(path: &Path) -> Self {
+        let functions = || {
+            let file = ReadCache::new(File::open(path).ok()?);
+            let elf = object::File::parse(&file).ok()?;
+            let all = elf
+                .symbols()
+                .chain(elf.dynamic_symbols())
+                .filter(|symbol| symbol.kind() == SymbolKind::Text);
+            Some(
+                all.filter_map(|symbol| {
+                    Some((
+                        symbol.address()..symbol.address().saturating_add(symbol.size()),
+                        symbol.name().ok()?.into(),
+                    ))
+                })
+                .collect(),
+            )
+        };
+        Self { debugging: Loader::new(path).ok(), functions: functions().unwrap_or_default() }
+    }
+
+    /// Each with its name and its source. Inlined functions come first.
+    fn at(&self, address: u64) -> Vec<(Option<String>, Option<String>)> {
+        let mut found = Vec::new();
+        let mut frames =
+            self.debugging.as_ref().and_then(|loader| loader.find_frames(address).ok());
+        while let Some(Ok(Some(frame))) = frames.as_mut().map(|frames| frames.next()) {
+            let source =
+                frame.location.and_then(|place| Some(format!("{}:{}", place.file?, place.line?)));
+            found.push((
+                frame.function.and_then(|name| name.demangle().ok().map(Into::into)),
+                source,
+            ));
+        }
+        found.resize(found.len().max(1), (None, None));
+        let symbol = || self.functions.iter().find(|(extent, _)| extent.contains(&address));
+        if let Some((name @ None, _)) = found.last_mut() {
+            *name = symbol().map(|(_, name)| addr2line::demangle_auto(name.into(), None).into());
+        }
+        found
+    }
+}
+
+impl<'a> Symbols<'a> {
+    pub fn new(workspace: &'a Workspace) -> Self {
+        Self { workspace, files: HashMap::new() }
+    }
+
+    /// An embedded library goes by the name that users know, since its file will be gone.
+    pub fn name(&self, file: &Path) -> String {
+        let file = file.canonicalize().unwrap_or_else(|_| file.into());
+        let root = self.workspace.path().canonicalize().unwrap_or_default();
+        let tree = file.strip_prefix(root).ok().and_then(|inside| inside.iter().next());
+        tree.map_or_else(
+            || file.to_string_lossy().into(),
+            |tree| tree.to_string_lossy().replacen('-', ":", 1),
+        )
+    }
+
+    pub fn frames(&mut self, file: &Path, return_address: u64) -> Vec<Frame> {
+        // The call is just before the address that it returns to.
+        let (library, address) = (self.name(file), return_address.saturating_sub(1));
+        let found = self.files.entry(file.into()).or_insert_with(|| Tables::read(file)).at(address);
+        found
+            .into_iter()
+            .map(|(function, source)| Frame { library: library.clone(), address, function, source })
+            .collect()
+    }
+}

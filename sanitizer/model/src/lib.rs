@@ -1,0 +1,20 @@
+//! What the sanitizer and the guard know, as pure logic: which streams and events are alive, which
+//! work is ordered before which, and which streams a communicator may still remember.
+#![forbid(unsafe_code)]
+
+mod clock;
+mod collectives;
+mod events;
+mod graveyard;
+mod guard;
+mod habits;
+mod hazard;
+pub mod log;
+mod streams;
+
+pub use collectives::{Group, Member};
+pub use events::Waited;
+pub use guard::Guard;
+pub use habits::Habits;
+pub use hazard::{Hazard, Kind, Origin};
+pub use streams::{Awaited, Model, On};

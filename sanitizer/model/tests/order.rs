@@ -1,0 +1,193 @@
+//! Each way to order two collectives is honoured, and each way to fail at it is found.
+
+use streamgate_hazards::*;
+
+const A: usize = 0xa0;
+const B: usize = 0xb0;
+const C: usize = 0xc0;
+const BLOCKING: usize = 0xd0;
+const EVENT: usize = 0xe0;
+
+fn on(handle: usize) -> On {
+    On { handle, device: 0, thread: 0 }
+}
+
+fn origin() -> Origin {
+    Origin { call: "call", stack: [].into() }
+}
+
+fn model() -> Model {
+    let mut model = Model::default();
+    [A, B, C, BLOCKING]
+        .into_iter()
+        .for_each(|handle| model.create_stream(on(handle), handle == BLOCKING, origin()));
+    model.create_event(EVENT, false, origin());
+    model
+}
+
+fn group(comm: usize, streams: &[On]) -> Group {
+    let mut group = Group::default();
+    streams.iter().for_each(|&on| group.add(Member { comm, on, call: "ncclAllReduce", caller: 0 }));
+    group
+}
+
+fn collective(model: &mut Model, comm: usize, on: On, stop: &[usize]) -> usize {
+    let mut group = group(comm, &[on]);
+    model.launch(on, stop, Some(&mut group));
+    model.end_group(&group).0.len()
+}
+
+fn races(first: On, between: impl FnOnce(&mut Model), second: On) -> bool {
+    let mut model = model();
+    collective(&mut model, 1, first, &[]);
+    between(&mut model);
+    collective(&mut model, 1, second, &[]) > 0
+}
+
+fn hand_over(model: &mut Model, from: usize, to: usize) {
+    model.record(EVENT, on(from), None);
+    assert!(matches!(model.wait(on(to), EVENT, true, None), Waited::Soundly));
+}
+
+fn sync(model: &mut Model, handle: usize) {
+    let awaited = model.await_stream(on(handle));
+    model.awaited(&awaited);
+}
+
+#[test]
+fn streams_and_events_order_and_only_in_their_direction() {
+    assert!(!races(on(A), |_| (), on(A)) && races(on(A), |_| (), on(B)));
+    assert!(!races(
+        on(A),
+        |model| [(A, C), (C, B)].into_iter().for_each(|(from, to)| hand_over(model, from, to)),
+        on(B)
+    ));
+    assert!(races(
+        on(A),
+        |model| [(C, B), (A, C)].into_iter().for_each(|(from, to)| hand_over(model, from, to)),
+        on(B)
+    ));
+    assert!(races(on(A), |model| hand_over(model, B, A), on(B)));
+}
+
+#[test]
+fn the_host_orders_only_what_it_has_waited_for() {
+    assert!(
+        !races(on(A), |model| sync(model, A), on(B)) && races(on(A), |model| sync(model, C), on(B))
+    );
+    assert!(
+        races(on(A), |model| _ = model.await_stream(on(A)), on(B)),
+        "a query that said not ready"
+    );
+    assert!(!races(on(A), |model| model.awaited(&model.await_device(Some(0))), on(B)));
+    assert!(races(on(A), |model| model.awaited(&model.await_device(Some(1))), on(B)));
+    assert!(
+        !races(on(BLOCKING), |model| sync(model, 0), on(B))
+            && races(on(A), |model| sync(model, 0), on(B))
+    );
+}
+
+#[test]
+fn the_null_stream_orders_blocking_streams_of_its_own_device() {
+    let own = |thread| On { thread, ..on(2) };
+    for (first, second, expected) in [
+        (on(0), on(BLOCKING), false),
+        (on(BLOCKING), on(1), false),
+        (own(1), on(0), false),
+        (own(1), own(1), false),
+        (own(1), own(2), true),
+        (on(0), on(A), true),
+        (on(BLOCKING), On { device: 1, ..on(0) }, true),
+    ] {
+        assert_eq!(races(first, |_| (), second), expected, "{first:?} {second:?}");
+    }
+    assert!(!races(own(1), |model| model.work(on(0)), own(2)));
+    assert!(!races(on(BLOCKING), |model| model.destroy_stream(BLOCKING, origin()), on(0)));
+}
+
+#[test]
+fn order_that_cannot_be_seen_is_assumed() {
+    assert!(!races(on(A), |model| model.wait_for_anything(on(B)), on(B)));
+    assert!(!races(on(A), |model| _ = model.wait(on(B), 0x999, true, None), on(B)));
+    assert!(!races(on(A), |model| model.begin_capture(on(B)), on(B)));
+    assert!(!races(on(A), |model| model.destroy_communicator(1), on(B)));
+    let mut model = model();
+    assert_eq!(
+        [(1, A), (2, B)].map(|(comm, stream)| collective(&mut model, comm, on(stream), &[])),
+        [0, 0]
+    );
+}
+
+#[test]
+fn a_recycled_handle_is_another_stream() {
+    let recycle = |model: &mut Model| {
+        model.destroy_stream(A, origin());
+        assert_eq!(
+            [false, true].map(|destroys| model.check_stream(A, destroys).unwrap().kind),
+            [Kind::UseAfterDestroy, Kind::DoubleDestroy]
+        );
+        model.create_stream(on(A), false, origin());
+        assert_eq!(model.check_stream(A, false), None);
+    };
+    assert!(races(on(A), recycle, on(A)), "where destroy does not wait");
+}
+
+#[test]
+fn hip_skips_a_wait_for_a_stop_event_whose_last_record_is_on_a_destroyed_stream() {
+    for (destroys, skips, rebinds, expected) in [
+        (true, true, true, true),
+        (false, true, true, false),
+        (true, false, true, false),
+        (true, true, false, false),
+    ] {
+        let mut model = model();
+        model.record(EVENT, on(C), None);
+        sync(&mut model, C);
+        if destroys {
+            model.destroy_stream(C, origin());
+        }
+        collective(&mut model, 1, on(A), &[EVENT][..rebinds.into()]);
+        assert_eq!(matches!(model.wait(on(B), EVENT, skips, None), Waited::Skipped(_)), expected);
+        assert_eq!(collective(&mut model, 1, on(B), &[]) > 0, expected || !rebinds);
+    }
+}
+
+#[test]
+fn a_wait_for_nothing_counts_only_with_work_in_flight_and_no_record_ever() {
+    for (in_flight, recorded_later, expected) in
+        [(true, false, 1), (true, true, 0), (false, false, 0)]
+    {
+        let mut model = model();
+        if in_flight {
+            model.work(on(A));
+        }
+        if let Waited::ForNothing(hazard) = model.wait(on(B), EVENT, true, None) {
+            model.suspect(EVENT, hazard);
+        }
+        if recorded_later {
+            model.record(EVENT, on(A), None);
+        }
+        assert_eq!(model.take_suspects().len(), expected);
+    }
+}
+
+#[test]
+fn the_guard_holds_a_stream_until_the_library_is_seen_to_leave_it_and_holds_few() {
+    let mut guard = Guard::default();
+    guard.end_group(&group(1, &[on(A)]));
+    assert!(guard.keep(A) && !guard.keep(C));
+    guard.end_group(&group(1, &[on(B)]));
+    assert_eq!(guard.take_forgotten(), [0; 0], "that launch may have skipped the ordering code");
+    let mut switch = group(1, &[on(C)]);
+    switch.note_record(on(A));
+    guard.end_group(&switch);
+    assert_eq!(guard.take_forgotten(), [A]);
+
+    for handle in 0x1000..0x1064 {
+        guard.end_group(&group(1, &[on(handle)]));
+        assert!(guard.keep(handle));
+    }
+    assert_eq!(guard.take_forgotten().len(), 97);
+    guard.destroy_communicator(1);
+    assert_eq!(guard.take_forgotten().len(), 3);
+}

@@ -1,0 +1,139 @@
+//! What the sanitizer adds to a launch, and whether its memory grows. The runtime here does nothing.
+#![allow(missing_docs)]
+
+use std::{
+    env, fs,
+    hint::black_box,
+    mem,
+    sync::atomic::{AtomicUsize, Ordering},
+};
+
+use criterion::Criterion;
+
+type Any = extern "C" fn(
+    usize,
+    usize,
+    usize,
+    usize,
+    usize,
+    usize,
+    usize,
+    usize,
+    usize,
+    usize,
+    usize,
+    usize,
+    usize,
+) -> u32;
+
+extern "C" fn nothing() -> u32 {
+    0
+}
+
+/// No handle is ever given out twice, which is the worst case for memory.
+extern "C" fn create(out: &mut usize) -> u32 {
+    static NEXT: AtomicUsize = AtomicUsize::new(0x1000);
+    *out = NEXT.fetch_add(64, Ordering::Relaxed);
+    0
+}
+
+/// A call that takes its words, from the first, as a slice.
+fn through(address: usize) -> impl Fn(&[usize]) {
+    // SAFETY: every function here takes integers only, and ignores those beyond its own.
+    let function = black_box(unsafe { mem::transmute::<usize, Any>(address) });
+    move |words| {
+        let word = |index: usize| words.get(index).copied().unwrap_or(0);
+        function(
+            word(0),
+            word(1),
+            word(2),
+            word(3),
+            word(4),
+            word(5),
+            word(6),
+            word(7),
+            word(8),
+            word(9),
+            word(10),
+            word(11),
+            word(12),
+        );
+    }
+}
+
+fn wrapped(name: &str) -> impl Fn(&[usize]) + use<> {
+    let real = if name.contains("Create") { create as *const () } else { nothing as *const () };
+    through(streamgate_sanitizer::wrap(name, real as usize))
+}
+
+fn made(name: &str) -> usize {
+    let mut handle = 0;
+    wrapped(name)(&[&raw mut handle as usize, 1]);
+    handle
+}
+
+fn peak_memory() -> String {
+    let status = fs::read_to_string("/proc/self/status").unwrap();
+    status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap().trim().into()
+}
+
+/// A stream and an event are made, used and destroyed every hundred launches.
+fn memory() {
+    let [launch, record, wait, destroy_stream, destroy_event] = [
+        "cuLaunchKernel",
+        "cuEventRecord",
+        "cuStreamWaitEvent",
+        "cuStreamDestroy_v2",
+        "cuEventDestroy_v2",
+    ]
+    .map(wrapped);
+    let lasting = made("cuStreamCreate");
+    for round in 1..=100_000 {
+        let (stream, event) = (made("cuStreamCreate"), made("cuEventCreate"));
+        (0..100).for_each(|_| launch(&[0, 0, 0, 0, 0, 0, 0, 0, stream]));
+        record(&[event, stream]);
+        wait(&[lasting, event]);
+        destroy_stream(&[stream]);
+        destroy_event(&[event]);
+        if round % 20_000 == 0 {
+            println!("peak memory after {} million launches: {}", round / 10_000, peak_memory());
+        }
+    }
+}
+
+fn main() {
+    let folder = tempfile::tempdir().unwrap();
+    for (name, value) in
+        [("STREAMGATE_SANITIZE", "64".as_ref()), ("STREAMGATE_SANITIZER_LOG", folder.path())]
+    {
+        // SAFETY: there is no other thread yet.
+        unsafe { env::set_var(name, value) };
+    }
+    let mut criterion = Criterion::default().configure_from_args();
+    // As many streams as PyTorch's pool has at one priority, each with work that the next follows.
+    let (streams, event) =
+        ([(); 32].map(|()| made("hipStreamCreateWithFlags")), made("hipEventCreate"));
+    for stream in streams {
+        wrapped("hipEventRecord")(&[event, stream]);
+        wrapped("hipStreamWaitEvent")(&[streams[0], event]);
+    }
+    let (bare, launch) =
+        (through(nothing as *const () as usize), wrapped("hipExtModuleLaunchKernel"));
+    let words = |stream, stop| [0, 0, 0, 0, 0, 0, 0, 0, stream, 0, 0, 0, stop];
+    criterion.bench_function("sanitizer/launch without it", |bencher| {
+        bencher.iter(|| bare(&words(streams[0], 0)))
+    });
+    for (name, words) in [
+        ("launch", words(streams[0], 0)),
+        ("launch on null", words(0, 0)),
+        ("launch with a stop event", words(streams[0], event)),
+    ] {
+        criterion.bench_function(&format!("sanitizer/{name}"), |bencher| {
+            bencher.iter(|| launch(&words))
+        });
+    }
+    criterion.final_summary();
+    if env::args().any(|word| word == "--bench") {
+        memory();
+    }
+}

@@ -1,0 +1,248 @@
+//! What happens around each call.
+
+use std::ffi::CStr;
+
+use streamgate_hazards::{Awaited, Hazard, Model, On, Origin, Waited, log::Count};
+
+use crate::{
+    arguments::{Frame, Handles},
+    collective, lifetime, lookup,
+    process::{SETTINGS, THREAD, Thread, state},
+    report::{self, Caller},
+    role::{Api, Function, Role},
+};
+
+pub const SUCCESS: u32 = 0;
+
+/// One call in progress.
+pub struct Call<'a> {
+    pub function: &'static Function,
+    pub frame: &'a Frame,
+    pub handles: Handles,
+    pub thread: &'a Thread,
+    pub caller: Caller,
+}
+
+#[inline]
+pub fn call(function: &'static Function, frame: &Frame) -> u64 {
+    let status = THREAD.with(|thread| {
+        if thread.in_runtime.get() || function.api == Api::Nccl && thread.in_collectives.get() {
+            // SAFETY: the stub belongs to this function.
+            return unsafe { frame.forward(function.real) };
+        }
+        // SAFETY: as above.
+        let handles = unsafe { frame.handles(function.parameters, function.api == Api::Cuda) };
+        Call {
+            function,
+            frame,
+            handles,
+            thread,
+            caller: report::caller(thread, frame.return_address),
+        }
+        .run()
+    });
+    status.into()
+}
+
+impl Call<'_> {
+    /// Lets the call reach the runtime.
+    #[inline]
+    pub fn forward(&self) -> u32 {
+        // SAFETY: the stub belongs to this function.
+        self.in_runtime(|| unsafe { self.frame.forward(self.function.real) })
+    }
+
+    #[inline]
+    pub fn in_runtime<T>(&self, work: impl FnOnce() -> T) -> T {
+        self.thread.in_runtime.set(true);
+        let result = work();
+        self.thread.in_runtime.set(false);
+        result
+    }
+
+    /// A call that takes no stream runs on the null stream.
+    #[inline]
+    pub fn on(&self) -> On {
+        self.thread.on(self.function, self.handles.stream.unwrap_or(0))
+    }
+
+    pub fn origin(&self) -> Origin {
+        report::origin(self.function.name, self.frame.return_address)
+    }
+
+    pub fn here(&self, hazard: Hazard) -> Hazard {
+        Hazard { used: Some(self.origin()), ..hazard }
+    }
+
+    /// Reports a destroyed handle among the arguments. If there is none, lets `update` change the model.
+    #[inline]
+    pub fn checked<T>(&self, update: impl FnOnce(&mut Model) -> T) -> Option<T> {
+        let (mut state, Handles { stream, other_stream, .. }) = (state(), self.handles);
+        let model = &mut state.model;
+        let streams = [stream, other_stream].into_iter().flatten();
+        let destroys = matches!(self.function.role, Role::DestroyStream | Role::DestroyEvent);
+        let mut dead = streams.filter_map(|handle| model.check_stream(handle, destroys));
+        let Some(hazard) = dead.next().or_else(|| {
+            self.handles.events().iter().find_map(|&handle| model.check_event(handle, destroys))
+        }) else {
+            return Some(update(model));
+        };
+        drop(state);
+        report::finding(self.here(hazard), true);
+        // The quarantine makes the call work, and what it then orders is not known.
+        self.after_misuse();
+        None
+    }
+
+    /// So that one fault gives one finding, everything so far is taken to be ordered.
+    #[cold]
+    fn after_misuse(&self) {
+        let (model, group) = (&mut state().model, self.thread);
+        model.awaited(&model.await_device(None));
+        if self.function.role == Role::Record {
+            self.handles.events().iter().for_each(|&event| model.share_event(event));
+            let on = On { handle: self.handles.stream.unwrap_or(0), ..On::default() };
+            group.with_group(|group| group.into_iter().for_each(|group| group.note_record(on)));
+        }
+    }
+
+    /// The host learns what it waited for only if the wait succeeds.
+    fn awaiting(&self, awaited: impl FnOnce(&mut Model) -> Awaited) -> u32 {
+        let (awaited, status) = (self.checked(awaited), self.forward());
+        if let (Some(awaited), SUCCESS) = (awaited, status) {
+            state().model.awaited(&awaited);
+        }
+        status
+    }
+
+    #[inline]
+    fn run(&self) -> u32 {
+        let (role, sanitizes) = (self.function.role, SETTINGS.quarantine.is_some());
+        self.count();
+        match role {
+            Role::GroupStart | Role::GroupEnd | Role::Collective | Role::DestroyCommunicator => {
+                collective::run(self)
+            }
+            Role::DestroyStream => lifetime::destroy_stream(self),
+            Role::LookUp => self.look_up(),
+            Role::SetDevice => {
+                let status = self.forward();
+                if status == SUCCESS {
+                    self.thread.device.set(self.frame.word(0) as u32 as usize);
+                }
+                status
+            }
+            Role::Reset => lifetime::reset(self),
+            _ if sanitizes => self.sanitize(),
+            Role::Record => {
+                let on = self.on();
+                self.thread
+                    .with_group(|group| group.into_iter().for_each(|group| group.note_record(on)));
+                self.forward()
+            }
+            _ => self.forward(),
+        }
+    }
+
+    #[inline]
+    fn count(&self) {
+        let count = match self.function.role {
+            Role::Launch => Count::Launches,
+            Role::Record => Count::Records,
+            Role::Wait => Count::Waits,
+            Role::CreateEvent => Count::EventsMade,
+            // A runtime looks its calls up when it is loaded, whether or not it is ever used.
+            Role::LookUp => return,
+            _ => Count::Calls,
+        };
+        self.caller.count(count);
+    }
+
+    #[inline]
+    fn sanitize(&self) -> u32 {
+        let (thread, events) = (self.thread, self.handles.events());
+        // Before the lock is taken, since it may ask the runtime.
+        let on = if self.handles.stream.is_some() || self.function.role == Role::BlockingCopy {
+            self.on()
+        } else {
+            On::default()
+        };
+        match (self.function.role, events) {
+            (Role::Launch, _) => {
+                if thread.in_collectives.get() {
+                    thread.launcher.set(Some(self.caller));
+                }
+                self.checked(|model| thread.with_group(|group| model.launch(on, events, group)))
+            }
+            (Role::Work, _) => self.checked(|model| model.work(on)),
+            (Role::OpaqueWait, _) => self.checked(|model| model.wait_for_anything(on)),
+            (Role::Record, &[event]) => {
+                self.checked(|model| thread.with_group(|group| model.record(event, on, group)))
+            }
+            (Role::Wait, &[event]) => self.wait(on, event),
+            (Role::EndCapture, _) => self.checked(|model| model.end_capture(on)),
+            (Role::ShareEvent, &[event]) => self.checked(|model| model.share_event(event)),
+            (Role::BeginCapture, _) => {
+                let (is_live, status) = (self.checked(|_| ()).is_some(), self.forward());
+                if is_live && status == SUCCESS {
+                    state().model.begin_capture(on);
+                }
+                return status;
+            }
+            (Role::BlockingCopy, _) => {
+                return self.awaiting(|model| {
+                    model.work(on);
+                    model.await_stream(on)
+                });
+            }
+            (Role::AwaitStream, _) => return self.awaiting(|model| model.await_stream(on)),
+            (Role::AwaitEvent, &[.., last]) => {
+                return self.awaiting(|model| model.await_event(last));
+            }
+            (Role::AwaitDevice, _) => {
+                let device = thread.device(self.function.api);
+                return self.awaiting(|model| model.await_device(Some(device)));
+            }
+            (Role::AwaitAll, _) => return self.awaiting(|model| model.await_device(None)),
+            (Role::CreateStream | Role::CreateEvent, _) => return lifetime::create(self),
+            (Role::DestroyEvent, &[event]) => return lifetime::destroy_event(self, event),
+            _ => self.checked(|_| ()),
+        };
+        self.forward()
+    }
+
+    /// Inside a collective call, a wait that orders nothing is judged by whether an edge is lost in the end.
+    fn wait(&self, on: On, event: usize) -> Option<()> {
+        let skips = self.function.api == Api::Hip;
+        let waited = self
+            .checked(|model| self.thread.with_group(|group| model.wait(on, event, skips, group)))?;
+        let (hazard, is_skipped) = match waited {
+            Waited::Soundly => return Some(()),
+            Waited::Skipped(hazard) => (self.here(hazard), true),
+            Waited::ForNothing(hazard) => (self.here(hazard), false),
+        };
+        if self.thread.in_collectives.get() {
+            self.thread.open_group(|group| group.void_wait = Some(hazard));
+        } else if is_skipped {
+            report::finding(hazard, true);
+        } else {
+            state().model.suspect(event, hazard);
+        }
+        Some(())
+    }
+
+    fn look_up(&self) -> u32 {
+        /// In both runtimes.
+        const PER_THREAD: usize = 2;
+        let (status, out) = (self.forward(), self.frame.word(1) as *mut usize);
+        let flags = self.frame.word(if self.function.name.contains("EntryPoint") { 2 } else { 3 });
+        // SAFETY: the call has succeeded, so its name was a string and it has written an address or null.
+        unsafe {
+            if status == SUCCESS && *out != 0 {
+                let name = CStr::from_ptr(self.frame.word(0) as _).to_string_lossy();
+                *out = lookup::wrap_any_version(&name, flags & PER_THREAD != 0, *out);
+            }
+        }
+        status
+    }
+}

@@ -1,0 +1,20 @@
+//! The preloaded library behind `sanitize` and `guard`.
+//!
+//! It stands in front of every HIP, CUDA driver and NCCL call that takes a stream or an event,
+//! whether the caller is linked to it or looks it up. Its symbols have no versions, so that they
+//! capture references to any.
+
+mod arguments;
+mod collective;
+mod dispatch;
+mod lifetime;
+mod lookup;
+mod modules;
+mod process;
+mod report;
+mod role;
+mod stubs;
+#[rustfmt::skip]
+mod table;
+
+pub use lookup::wrap;

@@ -1,0 +1,139 @@
+//! Finds the real functions, and stays in front of them for callers that look them up.
+//!
+//! CUDA's runtime, Triton and Python's ctypes all get past `LD_PRELOAD`, by `dlsym` on a library's
+//! own handle or by `cuGetProcAddress`.
+
+use std::{
+    arch::naked_asm,
+    ffi::{CStr, CString, c_char, c_void},
+    mem, ptr,
+    sync::atomic::{AtomicUsize, Ordering},
+};
+
+use crate::{
+    modules,
+    role::{base_name, is_per_thread},
+    stubs,
+    table::ENTRIES,
+};
+
+/// Under Python these are loaded, but are not in the global scope.
+const SONAMES: [(&str, &[&CStr]); 3] = [
+    ("nccl", &[c"librccl.so.1", c"libnccl.so.2", c"librccl.so"]),
+    ("cu", &[c"libcuda.so.1"]),
+    ("", &[c"libamdhip64.so.7", c"libamdhip64.so.6", c"libamdhip64.so"]),
+];
+
+type Dlsym = unsafe extern "C" fn(*mut c_void, *const c_char) -> *mut c_void;
+
+/// It takes no lock and allocates nothing, since an allocator's start-up can call `dlsym`.
+extern "C" fn real_dlsym() -> Dlsym {
+    static REAL: AtomicUsize = AtomicUsize::new(0);
+    if REAL.load(Ordering::Relaxed) == 0 {
+        // SAFETY: both strings are literals. Every glibc for x86-64 has this version.
+        let real =
+            unsafe { libc::dlvsym(libc::RTLD_NEXT, c"dlsym".as_ptr(), c"GLIBC_2.2.5".as_ptr()) };
+        REAL.store(real as usize, Ordering::Relaxed);
+    }
+    // SAFETY: that is its type.
+    unsafe { mem::transmute::<usize, Option<Dlsym>>(REAL.load(Ordering::Relaxed)) }
+        .expect("glibc has dlsym")
+}
+
+fn entry_of(name: &[u8]) -> Option<usize> {
+    ENTRIES.binary_search_by_key(&name, |(known, _)| known.as_bytes()).ok()
+}
+
+/// The function that a call would reach without us.
+pub fn find(name: &str) -> Option<usize> {
+    let (symbol, (_, sonames)) = (
+        CString::new(name).ok()?,
+        SONAMES.into_iter().find(|(prefix, _)| name.starts_with(prefix))?,
+    );
+    // SAFETY: the strings are valid, and nothing is loaded that was not there.
+    unsafe {
+        let within = |library| {
+            Some(real_dlsym()(library, symbol.as_ptr()) as usize).filter(|&found| found != 0)
+        };
+        let loaded = sonames
+            .iter()
+            .map(|soname| libc::dlopen(soname.as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD));
+        let found = within(libc::RTLD_NEXT)
+            .or_else(|| loaded.filter(|library| !library.is_null()).find_map(within));
+        // Leaves `dlerror` as a plain look-up would: empty, or naming the symbol.
+        found.inspect(|_| _ = libc::dlerror()).or_else(|| within(libc::RTLD_NEXT))
+    }
+}
+
+/// Lets a rank prove which library is behind us.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn sanitizer_streamgate_sanitizer_real(name: *const c_char) -> usize {
+    // SAFETY: the caller passes a C string.
+    let text = unsafe { CStr::from_ptr(name) }.to_string_lossy();
+    // SAFETY: as above.
+    let first = unsafe { real_dlsym()(libc::RTLD_DEFAULT, name) } as usize;
+    if modules::is_ours(first) { find(&text).unwrap_or(0) } else { first }
+}
+
+/// An address to call in place of `real`, which is the function with this exact name.
+pub fn wrap(name: &str, real: usize) -> usize {
+    entry_of(name.as_bytes()).and_then(|entry| stubs::spare(entry, real)).unwrap_or(real)
+}
+
+/// The same for what `cuGetProcAddress` found, which is some version of the call with that name.
+pub fn wrap_any_version(name: &str, wants_per_thread: bool, real: usize) -> usize {
+    let versions = || ENTRIES.iter().filter(|(known, _)| base_name(known) == base_name(name));
+    let exact = versions().find(|(known, _)| find(known) == Some(real));
+    let alike = || {
+        let per_thread = wants_per_thread && versions().any(|(known, _)| is_per_thread(known));
+        let mut forms = versions().filter(|(known, _)| is_per_thread(known) == per_thread);
+        forms.next().filter(|(_, first)| forms.all(|(_, other)| other == first))
+    };
+    let chosen = exact.or_else(alike).filter(|_| !modules::is_ours(real));
+    // SAFETY: no arguments.
+    unsafe { libc::dlerror() };
+    chosen.map_or(real, |(name, _)| wrap(name, real))
+}
+
+/// `RTLD_NEXT` depends on who asks, so all look-ups that are none of our business go on by a jump.
+#[unsafe(naked)]
+#[unsafe(no_mangle)]
+unsafe extern "C" fn sanitizer_dlsym(library: *mut c_void, name: *const c_char) -> *mut c_void {
+    naked_asm!(
+        ".cfi_startproc",
+        "push rdi",
+        ".cfi_adjust_cfa_offset 8",
+        "push rsi",
+        ".cfi_adjust_cfa_offset 8",
+        "push rax",
+        ".cfi_adjust_cfa_offset 8",
+        "call {choose}",
+        "pop rsi",
+        "pop rsi",
+        "pop rdi",
+        ".cfi_adjust_cfa_offset -24",
+        "jmp rax",
+        ".cfi_endproc",
+        choose = sym choose,
+    )
+}
+
+unsafe extern "C" fn choose(library: *mut c_void, name: *const c_char) -> Dlsym {
+    // SAFETY: the caller passes a C string.
+    let is_wanted = library != libc::RTLD_NEXT
+        && !name.is_null()
+        && entry_of(unsafe { CStr::from_ptr(name) }.to_bytes()).is_some();
+    if is_wanted { wrapping_dlsym } else { real_dlsym() }
+}
+
+unsafe extern "C" fn wrapping_dlsym(library: *mut c_void, name: *const c_char) -> *mut c_void {
+    // SAFETY: the caller's own arguments.
+    let (found, name) =
+        unsafe { (real_dlsym()(library, name), CStr::from_ptr(name).to_string_lossy()) };
+    match found as usize {
+        0 => found,
+        // A program that probes for a newer call must not find it only because we export it.
+        ours if modules::is_ours(ours) => find(&name).map_or(ptr::null_mut(), |_| found),
+        real => wrap(&name, real) as _,
+    }
+}

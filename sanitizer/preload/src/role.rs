@@ -1,0 +1,160 @@
+//! What each call means, as its name and its parameters tell.
+
+use crate::{arguments::Parameter, table::ENTRIES};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Api {
+    Hip,
+    Cuda,
+    Nccl,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    Launch,
+    /// Other work on a stream.
+    Work,
+    /// Work that the host waits for.
+    BlockingCopy,
+    /// A wait for something that is not an event.
+    OpaqueWait,
+    Record,
+    Wait,
+    AwaitStream,
+    AwaitEvent,
+    AwaitDevice,
+    /// It waits for whichever device its pointer belongs to.
+    AwaitAll,
+    Reset,
+    SetDevice,
+    BeginCapture,
+    EndCapture,
+    CreateStream,
+    CreateEvent,
+    DestroyStream,
+    DestroyEvent,
+    /// It hands out the address of another call.
+    LookUp,
+    /// It lets a graph, a context or another process record its event.
+    ShareEvent,
+    /// It only reads its handles.
+    Inspect,
+    GroupStart,
+    GroupEnd,
+    Collective,
+    DestroyCommunicator,
+}
+
+/// One function of one library.
+pub struct Function {
+    pub name: &'static str,
+    pub real: usize,
+    pub parameters: &'static [Parameter],
+    pub api: Api,
+    pub role: Role,
+    /// In this form of the call, null means the thread's own stream.
+    pub is_per_thread: bool,
+}
+
+/// Without its version and its per-thread suffix.
+pub fn base_name(name: &str) -> &str {
+    if name.starts_with("_Z") {
+        "hipExtModuleLaunchKernel"
+    } else {
+        name.split('_').next().unwrap_or(name)
+    }
+}
+
+pub fn is_per_thread(name: &str) -> bool {
+    ["_spt", "_ptsz", "_ptds"].iter().any(|suffix| name.ends_with(suffix))
+}
+
+fn role(name: &str, parameters: &[Parameter]) -> Role {
+    let has = |words: &[&str]| words.iter().any(|word| name.contains(word));
+    let takes = |test: fn(&Parameter) -> bool| parameters.iter().any(test);
+    let has_stream =
+        takes(|parameter| matches!(parameter, Parameter::Stream(_) | Parameter::StreamBehind(..)));
+    match () {
+        () if has(&["ncclGroupStart"]) => Role::GroupStart,
+        () if has(&["ncclGroupEnd"]) => Role::GroupEnd,
+        () if has(&["ncclComm"]) => Role::DestroyCommunicator,
+        () if has(&["nccl"]) => Role::Collective,
+        () if takes(|parameter| matches!(parameter, Parameter::NewStream(_))) => Role::CreateStream,
+        () if takes(|parameter| matches!(parameter, Parameter::NewEvent(_))) => Role::CreateEvent,
+        () if has(&["GetProcAddress", "GetDriverEntryPoint"]) => Role::LookUp,
+        () if has(&["StreamDestroy"]) => Role::DestroyStream,
+        () if has(&["EventDestroy"]) => Role::DestroyEvent,
+        () if has(&["EventRecord"]) && has_stream => Role::Record,
+        () if has(&["StreamWaitEvent"]) => Role::Wait,
+        () if has(&["StreamSynchronize", "StreamQuery"]) => Role::AwaitStream,
+        // All later work of the context waits, which is taken as the host waiting.
+        () if has(&["EventSynchronize", "EventQuery", "ElapsedTime", "CtxWaitEvent"]) => {
+            Role::AwaitEvent
+        }
+        () if has(&["BeginCapture"]) => Role::BeginCapture,
+        () if has(&["EndCapture"]) => Role::EndCapture,
+        () if has(&["WaitValue", "BatchMemOp", "WaitExternal", "HostFunc", "AddCallback"]) => {
+            Role::OpaqueWait
+        }
+        () if has(&["Launch"]) && has(&["Kernel", "GridAsync"]) => Role::Launch,
+        () if has(&["Memcpy"]) && !has(&["Async"]) => Role::BlockingCopy,
+        () if has_stream && has(&["Async", "GraphLaunch", "WriteValue"]) => Role::Work,
+        () if has_stream => Role::Inspect,
+        () if takes(|parameter| matches!(parameter, Parameter::Event(_))) => Role::ShareEvent,
+        () if has(&["SetDevice"]) => Role::SetDevice,
+        () if has(&["Reset", "CtxDestroy", "CtxRelease"]) => Role::Reset,
+        () if name.ends_with("Synchronize") => Role::AwaitDevice,
+        () => Role::AwaitAll,
+    }
+}
+
+impl Function {
+    pub fn new(entry: usize, real: usize) -> Self {
+        let (name, parameters) = ENTRIES[entry];
+        let api = match name.as_bytes()[0] {
+            b'n' => Api::Nccl,
+            b'c' => Api::Cuda,
+            _ => Api::Hip,
+        };
+        Self {
+            name,
+            real,
+            parameters,
+            api,
+            role: role(name, parameters),
+            is_per_thread: is_per_thread(name),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn calls_have_the_roles_and_words_of_their_headers() {
+        use Parameter::*;
+        assert!(ENTRIES.is_sorted_by_key(|&(name, _)| name));
+        for (name, role, parameters) in [
+            // Its two dim3 take two registers each.
+            ("hipLaunchKernel", Role::Launch, &[Stream(7)][..]),
+            ("hipExtModuleLaunchKernel", Role::Launch, &[Stream(8), Event(11), Event(12)]),
+            ("cuLaunchKernelEx_ptsz", Role::Launch, &[StreamBehind(0, 32)]),
+            // Its two structs go on the stack.
+            ("hipMemset3DAsync", Role::Work, &[Stream(1)]),
+            ("hipMemcpyWithStream", Role::BlockingCopy, &[Stream(4)]),
+            ("hipStreamCreateWithPriority", Role::CreateStream, &[NewStream(0), Flags(1)]),
+            ("cuEventRecordWithFlags", Role::Record, &[Event(0), Stream(1)]),
+            ("cuGraphAddEventRecordNode", Role::ShareEvent, &[Event(4)]),
+            ("cuStreamWaitValue32_v2", Role::OpaqueWait, &[Stream(0)]),
+            ("hipStreamIsCapturing", Role::Inspect, &[Stream(0)]),
+            ("cuMemFree_v2", Role::AwaitAll, &[]),
+            ("ncclAllReduce", Role::Collective, &[Comm(5), Stream(6)]),
+            ("ncclCommAbort", Role::DestroyCommunicator, &[Comm(0)]),
+        ] {
+            let function =
+                Function::new(ENTRIES.iter().position(|&(known, _)| known == name).expect(name), 0);
+            assert_eq!((function.role, function.parameters), (role, parameters), "{name}");
+        }
+    }
+}

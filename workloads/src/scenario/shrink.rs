@@ -1,0 +1,108 @@
+//! Makes a failing scenario as small as it can be and still fail.
+
+use super::{Scenario, format::Step};
+
+/// Plainer forms of one step.
+fn simpler(step: &Step) -> Vec<Step> {
+    match step {
+        Step::Group { steps } if steps.len() > 2 => (0..steps.len())
+            .map(|gone| Step::Group { steps: [&steps[..gone], &steps[gone + 1..]].concat() })
+            .collect(),
+        Step::Group { steps } => steps.clone(),
+        Step::Create { stream, kind: Some(_), .. } => {
+            vec![Step::Create { stream: stream.clone(), handle_of: None, kind: None }]
+        }
+        Step::Buffers { names, dtype, elements } if names.len() > 1 => {
+            let without = |gone| Step::Buffers {
+                names: [&names[..gone], &names[gone + 1..]].concat(),
+                dtype: *dtype,
+                elements: *elements,
+            };
+            (0..names.len()).map(without).collect()
+        }
+        _ => Vec::new(),
+    }
+}
+
+impl Scenario {
+    /// Its steps, with each collective of a group counted as one.
+    pub fn length(&self) -> usize {
+        self.steps
+            .iter()
+            .map(|step| if let Step::Group { steps } = step { steps.len() } else { 1 })
+            .sum()
+    }
+
+    /// Each scenario that differs by one cut or one plainer step. The largest cuts come first.
+    fn neighbours(&self) -> impl Iterator<Item = Self> {
+        let count = self.steps.len();
+        let with = |range: std::ops::Range<usize>, step: Option<Step>| {
+            let mut other = self.clone();
+            other.steps.splice(range, step);
+            other
+        };
+        let sizes = (0..=count.max(2).ilog2() - 1).rev().map(|power| 1 << power);
+        let cuts = sizes.flat_map(move |size| {
+            (0..count)
+                .step_by(size)
+                .rev()
+                .map(move |start| with(start..count.min(start + size), None))
+        });
+        let plainer = (0..count).flat_map(move |at| {
+            simpler(&self.steps[at]).into_iter().map(move |step| with(at..at + 1, Some(step)))
+        });
+        cuts.chain(plainer)
+            .chain((self.communicators > 1).then(|| Self { communicators: 1, ..self.clone() }))
+    }
+
+    /// Only valid scenarios are given to `still_fails`.
+    pub fn shrunk<E>(
+        mut self,
+        ranks: u32,
+        mut still_fails: impl FnMut(&Self) -> Result<bool, E>,
+    ) -> Result<Self, E> {
+        let mut refused = Vec::new();
+        loop {
+            let mut smaller = None;
+            for candidate in self.neighbours().filter(|candidate| candidate.validate(ranks).is_ok())
+            {
+                if !refused.contains(&candidate) && still_fails(&candidate)? {
+                    smaller = Some(candidate);
+                    break;
+                }
+                refused.push(candidate);
+            }
+            match smaller {
+                Some(smaller) => self = smaller,
+                None => return Ok(self),
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_seed_gives_valid_programs_that_shrink_to_what_the_failure_needs() {
+        let destroys = |scenario: &Scenario| {
+            scenario.steps.iter().any(|step| matches!(step, Step::Destroy { .. }))
+        };
+        let programs: Vec<_> = (0..20).map(|number| Scenario::random(7, number, 2)).collect();
+        assert!(programs.iter().all(|program| program.validate(2).is_ok()));
+        assert!(programs[3] == Scenario::random(7, 3, 2) && programs[3].steps != programs[4].steps);
+        let small = programs
+            .into_iter()
+            .find(destroys)
+            .unwrap()
+            .shrunk(2, |candidate| Ok::<_, ()>(destroys(candidate)))
+            .unwrap();
+        let ops: Vec<_> = small
+            .steps
+            .iter()
+            .map(|step| step.to_string().split(' ').next().unwrap().to_owned())
+            .collect();
+        assert_eq!(ops, ["buffers", "create", "destroy", "check"]);
+    }
+}
