@@ -12,7 +12,7 @@ use streamgate_workloads::{
 };
 
 use crate::{
-    cli::Tuning,
+    cli::{Tuning, release::Measure},
     error::{Context, Error, Result},
 };
 
@@ -33,6 +33,10 @@ pub enum Case {
     BackendParity,
     Torch(TorchCase),
     Runtime(&'static Topic),
+    /// A user's program and its arguments.
+    Command(Vec<String>),
+    /// Latency against a baseline.
+    Bench(Measure),
 }
 
 pub struct Selected {
@@ -70,6 +74,8 @@ impl Case {
             Self::Torch(TorchCase::Ddp) => "torch-ddp",
             Self::Torch(TorchCase::Streams) => "torch-streams",
             Self::Runtime(topic) => topic.name,
+            Self::Command(_) => "command",
+            Self::Bench(_) => "bench",
         }
     }
 
@@ -100,6 +106,8 @@ impl Case {
                 "Nine PyTorch streams with copies: Kineto gives each its own row"
             }
             Self::Runtime(topic) => topic.description,
+            Self::Command(_) => "A program of your own",
+            Self::Bench(_) => "All-reduce latency against a baseline",
         }
     }
 
@@ -134,6 +142,8 @@ impl Case {
         match (self, tuning.gpus_per_process.unwrap_or(1)) {
             (Self::Ddp | Self::Torch(TorchCase::Ddp), _) => (tuning.ranks.unwrap_or(DDP_RANKS), 1),
             (Self::Runtime(_) | Self::Rows(_) | Self::BackendParity | Self::Torch(_), _) => (1, 1),
+            (Self::Command(_), _) => (1, 1),
+            (Self::Bench(measure), _) => measure.layout(),
             (_, each) => (tuning.ranks.unwrap_or(USUAL_RANKS.max(each)), each),
         }
     }
@@ -177,7 +187,8 @@ impl Tuning {
 }
 
 /// The built-in cases that match a filter, in their own order, and then the scenario files.
-pub fn select(arguments: &[String], tuning: &Tuning) -> Result<Vec<Selected>> {
+/// With `exact`, a filter that is a case's whole name matches no other.
+pub fn select(arguments: &[String], exact: bool, tuning: &Tuning) -> Result<Vec<Selected>> {
     let all = catalogue();
     let matches_some = |filter: &str| all.iter().any(|case| case.name().contains(filter));
     let is_file = |argument: &&String| {
@@ -192,8 +203,12 @@ pub fn select(arguments: &[String], tuning: &Tuning) -> Result<Vec<Selected>> {
             names.join(", ")
         )));
     }
+    let names: Vec<String> = all.iter().map(|case| case.name().into()).collect();
+    let matches = |name: &str, filter: &String| {
+        if exact && names.contains(filter) { name == filter } else { name.contains(filter) }
+    };
     let wanted = |case: &Case| {
-        arguments.is_empty() || filters.iter().any(|filter| case.name().contains(*filter))
+        arguments.is_empty() || filters.iter().any(|filter| matches(case.name(), filter))
     };
     let mut selected: Vec<Selected> = (all.into_iter().filter(wanted))
         .map(|case| Selected {

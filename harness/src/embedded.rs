@@ -1,7 +1,7 @@
 //! The shared libraries inside this binary, and the private folder that a command unpacks them into.
 
 use std::{
-    fs, io,
+    env, fs, io,
     path::{Path, PathBuf},
 };
 
@@ -9,7 +9,11 @@ use nix::sys::statvfs::{FsFlags, statvfs};
 use streamgate_ordering::Variant;
 use tempfile::TempDir;
 
-use crate::error::{Context, Error, Result};
+use crate::{
+    cli::Launching,
+    error::{Context, Error, Result},
+    launch::Starter,
+};
 
 const LIBRARIES: &[(&str, &[u8])] = include!(concat!(env!("OUT_DIR"), "/embedded.rs"));
 
@@ -30,15 +34,27 @@ pub struct Workspace {
 
 impl Workspace {
     pub fn new() -> Result<Self> {
-        let problem = format!(
-            "cannot use {} for libraries; set TMPDIR to another folder",
-            std::env::temp_dir().display()
-        );
+        Self::under(&env::temp_dir(), "set TMPDIR to another folder")
+    }
+
+    /// Other nodes have temporary folders of their own, but must share the current one.
+    pub fn for_ranks(launching: &Launching) -> Result<Self> {
+        match launching.launcher {
+            Starter::Local => Self::new(),
+            _ => Self::under(
+                &env::current_dir().or_machine("cannot find the current folder")?,
+                "change to another folder that all nodes share",
+            ),
+        }
+    }
+
+    fn under(parent: &Path, remedy: &str) -> Result<Self> {
+        let problem = format!("cannot use {} for libraries; {remedy}", parent.display());
         let private = std::os::unix::fs::PermissionsExt::from_mode(0o700);
         let folder = tempfile::Builder::new()
             .prefix("streamgate-")
             .permissions(private)
-            .tempdir()
+            .tempdir_in(parent)
             .or_machine(&problem)?;
         if statvfs(folder.path()).is_ok_and(|mount| mount.flags().contains(FsFlags::ST_NOEXEC)) {
             return Err(Error::Machine(format!("{problem}: it is mounted noexec")));

@@ -2,10 +2,13 @@
 
 use std::{
     collections::HashSet,
-    fs, io,
+    fs::{self, File, TryLockError},
+    io,
     path::{Path, PathBuf},
     time::SystemTime,
 };
+
+use streamgate_reports::{self as reports, Results};
 
 use crate::error::{Context, Error, Result};
 
@@ -16,6 +19,7 @@ const LONGEST_PART: usize = 48;
 pub struct Output {
     pub folder: PathBuf,
     ids: HashSet<String>,
+    _lock: File,
 }
 
 /// Makes `folder` if need be. One that holds anything is refused, so that no result is overwritten.
@@ -36,7 +40,34 @@ impl Output {
                 "cannot make a folder in {DEFAULT_PARENT}; name one with --out"
             ))?,
         };
-        Ok(Self { folder, ids: HashSet::new() })
+        Self::lock(folder)
+    }
+
+    /// Where the file system has no locks, we go on without one.
+    fn lock(folder: PathBuf) -> Result<Self> {
+        let subject = format!("cannot use {} for output", folder.display());
+        let lock = File::open(&folder).or_usage(&subject)?;
+        match lock.try_lock() {
+            Err(TryLockError::WouldBlock) => {
+                Err(Error::Usage(format!("{subject}: another run is using it")))
+            }
+            _ => Ok(Self { folder, ids: HashSet::new(), _lock: lock }),
+        }
+    }
+
+    /// Opens a folder that may hold a stopped run, and returns that run.
+    pub fn reopen(folder: &Path) -> Result<(Self, Option<Results>)> {
+        let subject = format!("cannot resume in {}", folder.display());
+        fs::create_dir_all(folder).or_usage(&subject)?;
+        let mut output = Self::lock(folder.into())?;
+        if !reports::has_results(folder) {
+            reports::remove_drafts(folder);
+            return claim(folder).map(|()| (output, None));
+        }
+        let results = reports::load(folder).or_usage(&subject)?;
+        reports::remove_drafts(folder);
+        output.ids.extend(results.cells.iter().map(|cell| cell.id.clone()));
+        Ok((output, Some(results)))
     }
 
     /// A new id made of `parts`, and its folder.
@@ -51,6 +82,8 @@ impl Output {
             (1..).map(|copy| if copy == 1 { base.clone() } else { format!("{base}_{copy}") });
         let id = ids.find(|id| self.ids.insert(id.clone())).expect("some number is free");
         let folder = self.folder.join(&id);
+        // It can only be that of a cell that a stopped run did not finish.
+        let _ = fs::remove_dir_all(&folder);
         fs::create_dir(&folder).or_machine(format_args!("cannot make {}", folder.display()))?;
         Ok((id, folder))
     }

@@ -54,6 +54,10 @@ impl Progress {
         Self { bar }
     }
 
+    pub fn skip(&self, cells: usize) {
+        self.bar.inc(cells as u64);
+    }
+
     pub fn begin(&self, what: String) {
         self.bar.set_message(what);
     }

@@ -9,18 +9,30 @@ use std::{
 
 use serde::Deserialize;
 
-use crate::{Results, html, junit, markdown};
+use crate::{Results, html, junit, markdown, spreadsheet};
 
 const RESULTS: &str = "results.json";
+/// How the name of a file begins until it is whole.
+const DRAFT: &str = ".streamgate-draft-";
 
-type Render = fn(&Results) -> io::Result<String>;
+/// All that a report can be made from.
+pub(crate) struct Sources<'a> {
+    pub results: &'a Results,
+    pub folder: &'a Path,
+    /// Earlier runs, in any order.
+    pub history: &'a [Results],
+}
 
-/// To add a format, add its line here. The results come first, since the rest can be made from them.
-const FORMATS: [(&str, Render); 4] = [
-    (RESULTS, |results| Ok(serde_json::to_string_pretty(results)? + "\n")),
-    ("junit.xml", junit::render),
-    ("summary.md", markdown::render),
+/// A report with nothing to say is empty, and is not written.
+type Render = fn(&Sources<'_>) -> io::Result<String>;
+
+/// To add a format, add its line here.
+const FORMATS: [(&str, Render); 5] = [
+    ("junit.xml", |sources| junit::render(sources.results)),
+    ("summary.md", |sources| markdown::render(sources.results)),
     ("report.html", html::render),
+    ("cells.csv", |sources| spreadsheet::cells(sources.results)),
+    ("samples.csv", |sources| spreadsheet::samples(sources.results)),
 ];
 
 /// Why a result folder cannot be read or written.
@@ -35,24 +47,51 @@ pub enum Error {
     Schema { path: PathBuf, found: u32 },
 }
 
-/// Writes every report into `folder`. Each file is replaced whole or not at all.
-///
-/// A `results.json` that is already there is kept if `keep_results` is set: it may hold fields from
-/// a later release.
-pub fn save(results: &Results, folder: &Path, keep_results: bool) -> Result<(), Error> {
-    FORMATS.iter().filter(|(name, _)| !keep_results || *name != RESULTS).try_for_each(
-        |(name, render)| {
-            let path = folder.join(name);
-            let write = || {
-                let mut draft = tempfile::Builder::new()
-                    .permissions(Permissions::from_mode(0o666))
-                    .tempfile_in(folder)?;
-                draft.write_all(render(results)?.as_bytes())?;
-                draft.persist(&path).map(drop).map_err(io::Error::from)
-            };
-            write().map_err(|cause| Error::Io { action: "write", path, cause })
-        },
+/// Replaces the file whole or not at all. With `durable`, that holds across a power cut too.
+fn replace(
+    folder: &Path,
+    name: &str,
+    contents: io::Result<String>,
+    durable: bool,
+) -> Result<(), Error> {
+    let path = folder.join(name);
+    let write = |contents: String| {
+        if contents.is_empty() {
+            return Ok(());
+        }
+        let mut draft = tempfile::Builder::new()
+            .prefix(DRAFT)
+            .permissions(Permissions::from_mode(0o666))
+            .tempfile_in(folder)?;
+        draft.write_all(contents.as_bytes())?;
+        if durable {
+            draft.as_file().sync_data()?;
+        }
+        draft.persist(&path).map(drop).map_err(io::Error::from)
+    };
+    contents.and_then(write).map_err(|cause| Error::Io { action: "write", path, cause })
+}
+
+/// Writes `results.json`, from which all else can be made again.
+pub fn save_results(results: &Results, folder: &Path) -> Result<(), Error> {
+    replace(
+        folder,
+        RESULTS,
+        serde_json::to_string_pretty(results).map(|json| json + "\n").map_err(Into::into),
+        true,
     )
+}
+
+/// Writes every other report. Given earlier runs, the page shows the trend.
+pub fn save_reports(results: &Results, folder: &Path, history: &[Results]) -> Result<(), Error> {
+    FORMATS.iter().try_for_each(|(name, render)| {
+        replace(folder, name, render(&Sources { results, folder, history }), false)
+    })
+}
+
+/// Both.
+pub fn save(results: &Results, folder: &Path) -> Result<(), Error> {
+    save_results(results, folder).and_then(|()| save_reports(results, folder, &[]))
 }
 
 /// Reads the results in `folder`.
@@ -73,4 +112,17 @@ pub fn load(folder: &Path) -> Result<Results, Error> {
         Results::SCHEMA => serde_json::from_str(text).map_err(malformed),
         found => Err(Error::Schema { path, found }),
     }
+}
+
+/// Whether a run has saved anything in `folder`.
+pub fn has_results(folder: &Path) -> bool {
+    folder.join(RESULTS).exists()
+}
+
+/// Removes the half-written files of a run that was killed.
+pub fn remove_drafts(folder: &Path) {
+    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+    entries
+        .filter(|entry| entry.file_name().to_string_lossy().starts_with(DRAFT))
+        .for_each(|draft| _ = fs::remove_file(draft.path()));
 }

@@ -1,13 +1,23 @@
 //! `report.html`: one file that needs no network and no script. The template escapes every value.
 
-use std::io;
+use std::{
+    fs::{self, File},
+    io::{self, Read, Seek, SeekFrom},
+    path::{Component, Path, PathBuf},
+};
 
 use askama::Template;
 
 use crate::{
-    Results,
+    Cell, Results,
+    charts::{self, Figure, Shape},
+    folder::Sources,
     view::{self, Table, Text, Tone},
 };
+
+/// Of each log, and of how many ranks, the page holds the end.
+const LOG_BYTES: i64 = 4 << 10;
+const MOST_LOGS: usize = 4;
 
 #[derive(Template)]
 #[template(path = "report.html")]
@@ -15,11 +25,20 @@ struct Page<'a> {
     results: &'a Results,
     headline: Text,
     caveats: Vec<String>,
-    tables: Vec<Table>,
+    parts: Vec<Part>,
+    /// Each cell, with the name and the end of each log.
+    cells: Vec<(&'a Cell, Vec<(String, String)>)>,
+}
+
+enum Part {
+    Table(Table),
+    Figure(Figure),
+    /// A heading, and text to be shown as it is.
+    Listing(String, String),
 }
 
 impl Tone {
-    fn class(self) -> &'static str {
+    pub(crate) fn class(self) -> &'static str {
         match self {
             Self::Plain => "plain",
             Self::Good => "good",
@@ -30,10 +49,85 @@ impl Tone {
     }
 }
 
-pub fn render(results: &Results) -> io::Result<String> {
-    let tables =
-        view::summary_tables(results).into_iter().chain(view::libraries(results)).collect();
-    Page { results, headline: view::headline(results), caveats: view::caveats(results), tables }
-        .render()
-        .map_err(io::Error::other)
+impl Cell {
+    /// `None` if its id would lead out of the result folder, as one in a stranger's file could.
+    pub fn folder_in(&self, results: &Path) -> Option<PathBuf> {
+        matches!(Path::new(&self.id).components().collect::<Vec<_>>()[..], [Component::Normal(_)])
+            .then(|| results.join(&self.id))
+    }
+}
+
+fn logs(cell: &Cell, folder: &Path) -> Vec<(String, String)> {
+    let entries = cell
+        .folder_in(folder)
+        .and_then(|folder| fs::read_dir(folder).ok())
+        .into_iter()
+        .flatten()
+        .flatten();
+    let is_log = |entry: &fs::DirEntry| {
+        entry.path().extension().is_some_and(|ending| ending == "log")
+            && entry.metadata().is_ok_and(|file| file.is_file() && file.len() > 0)
+    };
+    let mut paths: Vec<_> = entries.filter(is_log).map(|entry| entry.path()).collect();
+    paths.sort();
+    let end = |path: PathBuf| {
+        let (mut file, mut bytes) = (File::open(&path).ok()?, Vec::new());
+        // On a shorter file the seek fails, and all of it is read.
+        let _ = file.seek(SeekFrom::End(-LOG_BYTES));
+        file.take(LOG_BYTES as u64).read_to_end(&mut bytes).ok()?;
+        let text = String::from_utf8_lossy(&bytes)
+            .lines()
+            .map(view::one_line)
+            .collect::<Vec<_>>()
+            .join("\n");
+        Some((path.file_name()?.to_string_lossy().into(), text))
+    };
+    paths.into_iter().take(MOST_LOGS).filter_map(end).collect()
+}
+
+fn history(runs: &[&Results]) -> Table {
+    let row = |run: &&Results| vec![run.started.as_str().into(), view::headline(run)];
+    Table {
+        title: "Runs".into(),
+        header: ["started", "verdict"].map(Into::into).into(),
+        rows: runs.iter().map(row).collect(),
+        footnote: None,
+    }
+}
+
+pub fn render(&Sources { results, folder, history: earlier }: &Sources<'_>) -> io::Result<String> {
+    let mut parts: Vec<_> = view::verdict_tables(results).into_iter().map(Part::Table).collect();
+    parts.extend(charts::timelines(results, folder).into_iter().map(Part::Figure));
+    for latency in results.subjects().filter_map(|cell| cell.latency.as_ref()) {
+        parts.extend([
+            Part::Table(view::comparison(latency)),
+            Part::Figure(charts::latency(latency)),
+        ]);
+    }
+    for cell in results.subjects() {
+        let findings = cell.sanitizer.iter().flat_map(|sanitized| &sanitized.findings);
+        parts.extend(findings.map(|finding| {
+            Part::Listing(format!("Sanitizer: {}", cell.title()), finding.to_string())
+        }));
+    }
+    if !earlier.is_empty() {
+        let mut runs = view::distinct(earlier.iter().chain([results]));
+        runs.sort_by_key(|run| &run.started);
+        parts.extend(
+            charts::trend(&runs).into_iter().map(Part::Figure).chain([Part::Table(history(&runs))]),
+        );
+    }
+    parts.extend(
+        view::detail_tables(results).into_iter().chain(view::libraries(results)).map(Part::Table),
+    );
+    let cells = results.cells.iter().map(|cell| (cell, logs(cell, folder))).collect();
+    Page {
+        results,
+        headline: view::headline(results),
+        caveats: view::caveats(results),
+        parts,
+        cells,
+    }
+    .render()
+    .map_err(io::Error::other)
 }

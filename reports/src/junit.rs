@@ -15,6 +15,11 @@ fn problem(kind: NonSuccessKind, name: &str, message: &str) -> TestCaseStatus {
 fn status(cell: &Cell) -> TestCaseStatus {
     match cell.outcome {
         _ if !cell.needs_attention() => TestCaseStatus::success(),
+        _ if let Some(why) = &cell.excused => {
+            let mut status = TestCaseStatus::skipped();
+            status.set_message(format!("{why}: {}", cell.detail));
+            status
+        }
         _ if cell.control => problem(
             NonSuccessKind::Error,
             "control",
@@ -35,10 +40,7 @@ fn status(cell: &Cell) -> TestCaseStatus {
 }
 
 fn test_case(cell: &Cell) -> TestCase {
-    let mut case = TestCase::new(
-        format!("{}{}", cell.case, if cell.control { " (control)" } else { "" }),
-        status(cell),
-    );
+    let mut case = TestCase::new(format!("{}{}", cell.case, cell.role()), status(cell));
     let evidence = cell.evidence.map_or("none".into(), |evidence| evidence.to_string());
     let facts =
         [format!("evidence: {evidence}"), cell.detail.clone(), format!("repro: {}", cell.repro)];
@@ -60,6 +62,21 @@ pub fn render(results: &Results) -> io::Result<String> {
             suites.len() - 1
         });
         suites[index].add_test_case(test_case(cell));
+    }
+    if let Some(gate) = &results.gate {
+        let mut suite = TestSuite::new("policy");
+        for ruling in gate.rulings.iter().filter(|ruling| ruling.verdict != Verdict::Pass) {
+            let kind = if ruling.verdict == Verdict::Defect {
+                NonSuccessKind::Failure
+            } else {
+                NonSuccessKind::Error
+            };
+            suite.add_test_case(TestCase::new(
+                &ruling.kind,
+                problem(kind, &ruling.kind, &ruling.message),
+            ));
+        }
+        suites.push(suite);
     }
     // A run that was stopped, or that skipped everything, has no red cell to show it.
     if results.verdict() == Verdict::Unproven && suites.iter().all(|suite| suite.errors == 0) {

@@ -1,20 +1,27 @@
 //! The results of a run, and every way to show them. Each report is a view of one list of cells.
 #![forbid(unsafe_code)]
 
+mod charts;
 mod folder;
+pub mod gate;
 mod html;
 mod junit;
+pub mod latency;
 mod markdown;
+pub mod perf;
 pub mod sanitized;
 mod schema;
+mod spreadsheet;
+pub mod statistics;
 mod terminal;
 mod verdict;
 mod view;
 
-pub use folder::{Error, load, save};
+pub use charts::Timeline;
+pub use folder::{Error, has_results, load, remove_drafts, save, save_reports, save_results};
 pub use schema::{
     Cell, Cost, Evidence, Library, Observation, Outcome, Results, RowCount, RowShare,
 };
-pub use terminal::{callers, cell_line, terminal};
+pub use terminal::{callers, cell_line, comparison, terminal};
 pub use verdict::Verdict;
 pub use view::version_key;

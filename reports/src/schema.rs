@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, fmt};
 
 use serde::{Deserialize, Serialize};
 
-use crate::sanitized::Sanitized;
+use crate::{gate::Gate, latency::Latency, sanitized::Sanitized};
 
 /// One run.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -26,6 +26,18 @@ pub struct Results {
     /// What a reader should know about the whole run.
     #[serde(default)]
     pub notes: Vec<String>,
+    /// The folder that the command was run in.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub folder: String,
+    /// The inherited variables that bear on a GPU stack, without secrets.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub environment: BTreeMap<String, String>,
+    /// A hash of all that was to run, by which `--resume` knows the run.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub plan: String,
+    /// What a policy made of the cells.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub gate: Option<Gate>,
     /// In the order in which they ended.
     pub cells: Vec<Cell>,
 }
@@ -111,6 +123,18 @@ pub struct Cell {
     /// What the sanitizer or the guard saw, if either was on.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub sanitizer: Option<Sanitized>,
+    /// For a candidate of `bench`: its comparison with the baseline.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub latency: Option<Latency>,
+    /// The words of `repro`, after the program's name.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub arguments: Vec<String>,
+    /// A policy's name for the stack.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub stack_name: Option<String>,
+    /// Why a policy does not count the outcome.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub excused: Option<String>,
 }
 
 /// What happened in a cell.

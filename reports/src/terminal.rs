@@ -33,6 +33,11 @@ pub fn callers(libraries: &[crate::sanitized::Caller]) -> String {
     draw(&view::callers(libraries), false)
 }
 
+/// One comparison of latency.
+pub fn comparison(latency: &crate::latency::Latency) -> String {
+    draw(&view::comparison(latency), false)
+}
+
 /// The tables, then whatever needs attention, then the verdict.
 pub fn terminal(results: &Results, colour: bool) -> String {
     let mut blocks: Vec<String> =

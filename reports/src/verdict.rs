@@ -3,7 +3,8 @@
 use crate::{Cell, Outcome, Results};
 
 /// A run's answer.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[serde(rename_all = "kebab-case")]
 pub enum Verdict {
     /// Everything asked for ran and was as expected.
     Pass,
@@ -21,14 +22,18 @@ impl Results {
 
     /// Controls do not count here: one that misbehaves has already cost its cells their pass.
     pub fn verdict(&self) -> Verdict {
-        let any = |outcome| self.subjects().any(|cell| cell.outcome == outcome);
-        let required_skip =
-            self.subjects().any(|cell| cell.outcome == Outcome::Skip && cell.required);
-        if any(Outcome::Fail) {
+        let counted = || self.subjects().filter(|cell| cell.excused.is_none());
+        let any = |outcome| counted().any(|cell| cell.outcome == outcome);
+        let ruled = |verdict| {
+            self.gate.iter().flat_map(|gate| &gate.rulings).any(|ruling| ruling.verdict == verdict)
+        };
+        let required_skip = counted().any(|cell| cell.outcome == Outcome::Skip && cell.required);
+        if any(Outcome::Fail) || ruled(Verdict::Defect) {
             Verdict::Defect
         } else if any(Outcome::NoVerdict)
+            || ruled(Verdict::Unproven)
             || required_skip
-            || !any(Outcome::Pass)
+            || !self.subjects().any(|cell| cell.outcome == Outcome::Pass)
             || self.unfinished > 0
         {
             Verdict::Unproven

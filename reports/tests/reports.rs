@@ -32,7 +32,7 @@ fn results(cells: impl IntoIterator<Item = Cell>) -> Results {
 
 fn file(results: &Results, name: &str) -> String {
     let folder = tempfile::tempdir().unwrap();
-    save(results, folder.path(), false).unwrap();
+    save(results, folder.path()).unwrap();
     assert_eq!(&load(folder.path()).unwrap(), results);
     fs::read_to_string(folder.path().join(name)).unwrap()
 }
@@ -91,7 +91,9 @@ fn hostile_names_stay_text_in_every_format() {
         notes: vec![text()],
         ..cell(Fail)
     };
-    let results = Results { notes: vec![text()], ..results([bad]) };
+    let formula = Cell { case: "=cmd()".into(), ..cell(Pass) };
+    let results = Results { notes: vec![text()], ..results([bad, formula]) };
+    assert!(file(&results, "cells.csv").contains("'=cmd()"));
     assert!(!file(&results, "report.html").contains("<script"));
     let markdown = file(&results, "summary.md");
     assert!(
@@ -120,4 +122,30 @@ fn a_folder_that_cannot_be_read_says_why() {
     assert!(error(None).contains("No such file"));
     assert!(error(Some("{\"schema\": 1, \"cel")).contains("not a results file"));
     assert!(error(Some("{\"schema\": 2}")).contains("has schema 2"));
+}
+
+#[test]
+fn the_page_shows_logs_and_timelines_as_text_and_a_trend_only_with_history() {
+    let folder = tempfile::tempdir().unwrap();
+    let subject = Cell { control_id: Some("before".into()), ..cell(Fail) };
+    let now = Results {
+        started: "2026-02-01T00:00:00Z".into(),
+        ..results([subject, Cell { id: "before".into(), ..control(Fail) }])
+    };
+    for cell in &now.cells {
+        let own = folder.path().join(&cell.id);
+        fs::create_dir(&own).unwrap();
+        fs::write(own.join("rank0.log"), "<script>in a log").unwrap();
+        Timeline { streams: vec!["<script>on a row".into()], events: vec![(0, 0, 0, 5)] }
+            .save(&own)
+            .unwrap();
+    }
+    let page = |history: &[Results]| {
+        save_reports(&now, folder.path(), history).unwrap();
+        fs::read_to_string(folder.path().join("report.html")).unwrap()
+    };
+    let earlier = Results { started: "2026-01-01T00:00:00Z".into(), ..now.clone() };
+    let (alone, with_history) = (page(&[]), page(&[earlier]));
+    assert!(alone.contains("in a log") && alone.contains("on a row") && !alone.contains("<script"));
+    assert!(with_history.contains("2026-01-01") && !alone.contains("2026-01-01"));
 }

@@ -251,7 +251,7 @@ def start(rank: Rank) -> None:
         rank.give_up({"Unavailable": f"PyTorch {torch.__version__} in {sys.executable} is not for {rank.job['api']}"})
     if not torch.cuda.is_available():
         rank.give_up({"Doubt": f"PyTorch {torch.__version__} cannot use this machine's GPU"})
-    torch.cuda.set_device(rank.rank % torch.cuda.device_count())
+    torch.cuda.set_device(int(os.environ.get("STREAMGATE_LOCAL_INDEX", rank.rank)) % torch.cuda.device_count())
     torch.cuda.synchronize()
     rank.report_libraries()
 

@@ -2,16 +2,17 @@
 //!
 //! Tracing slows launches, so a process either times them or traces them for their calls to be counted.
 
-use std::{mem::ManuallyDrop, time::Instant};
+use std::time::Instant;
 
 use serde::{Deserialize, Serialize};
-use streamgate_gpu::{AllReduce, Buffer, Communicator, DataType, Kernels, Stream};
+use streamgate_gpu::Communicator;
 use streamgate_trace::WorkKind;
 
 use crate::{
     COLLECTIVE,
     error::Result,
-    journal::{Entry, Signature, Stage},
+    journal::{Entry, Stage},
+    latency::{self, Lane},
     world::World,
 };
 
@@ -31,23 +32,9 @@ pub enum CostPass {
     Plain(u32),
 }
 
-struct Lane {
-    stream: Stream,
-    input: Buffer,
-    output: Buffer,
-}
-
 pub fn measure(pass: CostPass, world: &mut World<'_>) -> Result<()> {
     let communicators = world.communicator()?;
-    let mut lanes = ManuallyDrop::new(Vec::new());
-    for member in &world.members {
-        world.runtime.set_device(member.device)?;
-        let buffer = || Buffer::zeroed(world.runtime, DataType::F32, ELEMENTS);
-        let lane =
-            Lane { stream: Stream::create(world.runtime)?, input: buffer()?, output: buffer()? };
-        member.kernels.fill(&lane.input, member.rank, &lane.stream)?;
-        lanes.push(lane);
-    }
+    let lanes = Lane::for_each_member(world, ELEMENTS)?;
     world.begin()?;
     world.journal.at("issuing collectives on one stream", Stage::Stack)?;
 
@@ -73,20 +60,7 @@ pub fn measure(pass: CostPass, world: &mut World<'_>) -> Result<()> {
         }
     }
 
-    let term = |rank, index| Kernels::pattern(rank).nth(index).unwrap_or_default();
-    let expected: Vec<f64> = (0..ELEMENTS)
-        .map(|index| (0..world.job.ranks).map(|rank| term(rank, index)).sum::<u64>() as f64)
-        .collect();
-    for (lane, member) in lanes.iter().zip(&world.members) {
-        world.runtime.set_device(member.device)?;
-        let bytes = lane.output.download(&lane.stream)?;
-        let found: Vec<f64> =
-            bytes.chunks(size_of::<f32>()).map(|element| DataType::F32.decode(element)).collect();
-        if found != expected {
-            let detail = format!("the sums are {found:?}, and should be {expected:?}");
-            world.journal.write(Entry::Mismatch(Signature::WrongData, detail))?;
-        }
-    }
+    latency::check(world, &lanes)?;
     world.close(communicators)
 }
 
@@ -102,13 +76,7 @@ fn batch(
     let start = Instant::now();
     for _ in 0..length {
         let call = Instant::now();
-        world.group(|| {
-            communicators.iter().zip(lanes).try_for_each(|(communicator, lane)| {
-                let sum =
-                    AllReduce { input: &lane.input, output: &lane.output, range: 0..ELEMENTS };
-                world.collectives.all_reduce(communicator, &sum, &lane.stream)
-            })
-        })?;
+        latency::reduce(world, communicators, lanes)?;
         enqueues.push(call.elapsed().as_nanos() as u64);
         world.members.iter_mut().for_each(|member| {
             member.launches.add("comm", false, WorkKind::Collective, COLLECTIVE)

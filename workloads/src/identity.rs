@@ -60,12 +60,21 @@ pub struct Binding {
     pub symbols: Vec<String>,
 }
 
+/// A text's SHA-256 in hexadecimal.
+pub fn fingerprint(text: &str) -> String {
+    hexadecimal(&Sha256::digest(text))
+}
+
+fn hexadecimal(bytes: &[u8]) -> String {
+    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
 /// A file's SHA-256 in hexadecimal.
 pub fn sha256(path: &Path) -> io::Result<String> {
     let (mut file, mut hasher, mut block) = (File::open(path)?, Sha256::new(), vec![0; 1 << 20]);
     loop {
         match file.read(&mut block)? {
-            0 => return Ok(hasher.finalize().iter().map(|byte| format!("{byte:02x}")).collect()),
+            0 => return Ok(hexadecimal(&hasher.finalize())),
             length => hasher.update(&block[..length]),
         }
     }

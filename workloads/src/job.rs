@@ -46,6 +46,12 @@ pub enum Workload {
     Ddp(ddp::Shape),
     /// Issues small collectives on one stream.
     LaunchCost(CostPass),
+    /// Times all-reduce over sizes.
+    Latency(crate::Sweep),
+    /// Runs one kernel on each rank's device, with no collective library.
+    Health,
+    /// A user's own program, which the harness starts in place of a rank.
+    Command(Vec<String>),
     /// Issues work on many streams under the collector.
     Rows(Vec<Pattern>),
     /// One of the cases of [`crate::TORCH_SCRIPT`], which Python runs.
@@ -86,6 +92,13 @@ impl Job {
     /// How many processes run the job.
     pub fn processes(&self) -> u32 {
         self.ranks / self.gpus_per_process
+    }
+
+    /// The devices of a process's ranks. They are taken in turn, and again if there are too few.
+    pub(crate) fn devices(&self, process: u32, visible: u32) -> impl Iterator<Item = u32> + use<> {
+        let local = std::env::var(crate::LOCAL_INDEX).ok().and_then(|index| index.parse().ok());
+        let first = local.unwrap_or(process) * self.gpus_per_process;
+        (first..first + self.gpus_per_process).map(move |rank| rank % visible.max(1))
     }
 
     /// The trace of the process whose first rank this is.

@@ -66,6 +66,15 @@ pub enum Entry {
         /// In a batch that is then waited for.
         collective_ns: u64,
     },
+    /// Mean microseconds at one size.
+    Latency {
+        /// The size.
+        bytes: u64,
+        /// For one operation of all the process's ranks.
+        time_us: f64,
+        /// On the host, for one launch.
+        enqueue_us: f64,
+    },
     /// The workload ran to its end.
     Done,
 }

@@ -10,6 +10,7 @@ mod error;
 pub mod identity;
 mod job;
 pub mod journal;
+mod latency;
 mod peers;
 mod process;
 pub mod rows;
@@ -19,6 +20,7 @@ mod world;
 
 pub use cost::CostPass;
 pub use job::{Job, TorchCase, Workload};
+pub use latency::Sweep;
 pub use process::{Exit, run};
 
 /// The annotation around each collective call, and that call's name in a launch record.
@@ -26,3 +28,6 @@ pub const COLLECTIVE: &str = "all_reduce";
 
 /// The Python program that runs a [`Workload::Torch`]. It takes a job's file and a process's index.
 pub const TORCH_SCRIPT: &str = include_str!("../python/torch_cases.py");
+
+/// Under a launcher, a process's index among those of its node. It chooses the GPU.
+pub const LOCAL_INDEX: &str = "STREAMGATE_LOCAL_INDEX";

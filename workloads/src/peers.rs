@@ -25,8 +25,9 @@ impl Peers {
         fs::rename(draft, path(self.process))?;
         for process in 0..self.processes {
             while !path(process).try_exists()? {
-                // If the harness was killed and its folder removed, nobody will come.
-                fs::metadata(&self.folder)?;
+                // If the harness was killed and its folder removed, nobody will come. Opening the
+                // folder also makes NFS look again for a file that it has found missing.
+                fs::read_dir(&self.folder)?;
                 thread::sleep(Duration::from_micros(500));
             }
         }

@@ -12,7 +12,7 @@ use crate::{
     error::{Error, Result},
     identity::{self, Loaded},
     journal::{Entry, Journal, Stage},
-    rows, scenario,
+    latency, rows, scenario,
     tracer::Tracer,
     world::World,
 };
@@ -102,13 +102,21 @@ fn attempt(job: &Job, process: u32, journal: &mut Journal) -> Result<bool> {
         Workload::Ddp(shape) => in_world(&|world| ddp::train(*shape, world))?,
         Workload::LaunchCost(pass) => in_world(&|world| cost::measure(*pass, world))?,
         Workload::Rows(patterns) => in_world(&|world| rows::run(patterns, world))?,
-        Workload::Torch(..) => return Err(Error::Harness("this job is for Python".into())),
+        Workload::Torch(..) | Workload::Command(_) => {
+            return Err(Error::Harness("this job is for another program".into()));
+        }
+        Workload::Latency(sweep) => in_world(&|world| latency::measure(sweep, world))?,
+        Workload::Health => {
+            for device in job.devices(process, runtime.device_count()?) {
+                run_one_kernel(runtime, device, journal)?;
+            }
+        }
         Workload::Ask(question) => {
             conformance::ask(*question, runtime, journal)?;
             // The runtime may be in no state to run its exit handlers.
             return Ok(false);
         }
-        Workload::Probe { .. } => run_one_kernel(runtime, journal)?,
+        Workload::Probe { .. } => run_one_kernel(runtime, 0, journal)?,
         Workload::ProbeTracer => {
             runtime.set_device(0)?;
             match Tracer::start(&job.trace_path(0), 0, 1) {
@@ -128,10 +136,10 @@ fn report(loaded: &mut Loaded, journal: &mut Journal) -> io::Result<()> {
     journal.write(Entry::Loaded(loaded.clone()))
 }
 
-/// Shows that the first device can be used: that it has code for our kernels, and computes.
-fn run_one_kernel(runtime: Runtime, journal: &mut Journal) -> Result<()> {
-    journal.at("running a kernel on device 0", Stage::Stack)?;
-    runtime.set_device(0)?;
+/// Shows that a device can be used: that it has code for our kernels, and computes.
+fn run_one_kernel(runtime: Runtime, device: u32, journal: &mut Journal) -> Result<()> {
+    journal.at(&format!("running a kernel on device {device}"), Stage::Stack)?;
+    runtime.set_device(device)?;
     let (kernels, stream) = (Kernels::load(runtime)?, Stream::null(runtime));
     let buffer = Buffer::zeroed(runtime, DataType::U8, Kernels::pattern(0).len())?;
     kernels.fill(&buffer, 0, &stream)?;

@@ -32,7 +32,6 @@ pub struct World<'a> {
 }
 
 impl<'a> World<'a> {
-    /// Ranks take devices in turn, and wrap around when there are more ranks than devices.
     pub fn new(
         job: &'a Job,
         process: u32,
@@ -40,10 +39,7 @@ impl<'a> World<'a> {
         runtime: Runtime,
     ) -> Result<Self> {
         let devices = runtime.device_count()?;
-        let member = |rank: u32| -> Result<Member> {
-            let device = rank
-                .checked_rem(devices)
-                .ok_or_else(|| Error::Harness("no GPU is visible".into()))?;
+        let member = |(rank, device): (u32, u32)| -> Result<Member> {
             runtime.set_device(device)?;
             Ok(Member {
                 rank,
@@ -53,7 +49,8 @@ impl<'a> World<'a> {
             })
         };
         let first = process * job.gpus_per_process;
-        let members = (first..first + job.gpus_per_process).map(member).collect::<Result<_>>()?;
+        let members =
+            (first..).zip(job.devices(process, devices)).map(member).collect::<Result<_>>()?;
         let peers = Peers::new(job.scratch.clone(), process, job.processes());
         Ok(Self {
             job,

@@ -1,7 +1,10 @@
 //! Runs one case on one stack, and makes a cell of what happened.
 
+mod bench;
+mod command;
 mod conformance;
 mod cost;
+mod repro;
 mod rows;
 mod torch;
 
@@ -22,12 +25,14 @@ use crate::{
     launch::{Finished, Launch, Launcher},
     output::Output,
     sanitizer::Watch,
+    secrets,
     stack::{Library, Platform, is_stand_in},
 };
 
 /// A real library takes a minute or more to start on eight GPUs.
 const DEADLINE: Duration = Duration::from_secs(300);
 const DEADLINE_WHEN_SIMULATED: Duration = Duration::from_secs(60);
+const HEALTH_DEADLINE: Duration = Duration::from_secs(120);
 /// The deadline grows as if the data were reduced this slowly, in bytes a second.
 const SLOWEST_RATE: u64 = 10 << 20;
 
@@ -42,12 +47,19 @@ pub struct Trial<'a> {
     pub launcher: &'a Launcher<'a>,
     pub watch: &'a Watch,
     pub control: bool,
+    pub repeat: u32,
+    /// A policy's name for the stack.
+    pub stack_name: Option<&'a str>,
+    /// What a comparison is against.
+    pub baseline: Option<(&'a Platform<'a>, &'a Library)>,
 }
 
 /// A cell, and what the caller needs to find it a control.
 pub struct Ran {
     pub cell: Cell,
     pub destroy_blocks: bool,
+    /// Says so if ranks had to share a GPU.
+    pub sharing: Option<String>,
     /// For a case that is its own control: the same records, misattributed.
     pub own_control: Option<Cell>,
 }
@@ -82,24 +94,34 @@ impl Trial<'_> {
             (.., Case::BackendParity) => self.parity(&folder, &mut cell, output)?,
             (.., Case::Torch(case)) => self.torch(*case, &folder, &mut cell, output)?,
             (.., Case::Runtime(topic)) => (self.conformance(topic, &folder, &mut cell)?, None),
+            (.., Case::Command(words)) => (self.command(words, &folder)?, None),
+            (.., Case::Bench(measure)) => (self.bench(measure, &folder, &mut cell)?, None),
             _ => (self.cost(&folder, &mut cell)?, None),
         };
         self.fill(&mut cell, &judgement);
         cell.seconds = start.elapsed().as_millis() as f64 / 1e3;
-        Ok(Ran { cell, destroy_blocks: judgement.destroy_blocks, own_control })
+        Ok(Ran {
+            cell,
+            destroy_blocks: judgement.destroy_blocks,
+            sharing: judgement.sharing,
+            own_control,
+        })
     }
 
     /// A cell with no outcome yet, and its folder.
     pub fn blank(&self, output: &mut Output) -> Result<(Cell, PathBuf)> {
         let (case, platform) = (&self.selected.case, self.platform);
-        let env: Vec<_> =
-            platform.env.iter().map(|(name, value)| format!("{name}={value}")).collect();
+        let (env, arguments) = (secrets::variables(platform.env), self.arguments());
+        let variables: Vec<_> = env.iter().map(|(name, value)| format!("{name}={value}")).collect();
+        let repeat =
+            if self.repeat > 0 { format!("repeat {}", self.repeat) } else { String::new() };
         let role = if self.control { "control" } else { "" };
         let (id, folder) = output.reserve(&[
             case.name(),
             &platform.runtime.label,
             &self.library.label,
-            &env.join(" "),
+            &variables.join(" "),
+            &repeat,
             role,
         ])?;
         let cell = Cell {
@@ -108,70 +130,17 @@ impl Trial<'_> {
             target: platform.runtime.target.to_string(),
             runtime: platform.runtime.label.clone(),
             rccl: self.library.label.clone(),
-            env: platform.env.clone(),
+            env,
+            repeat: self.repeat,
+            stack_name: self.stack_name.map(Into::into),
             control: self.control,
             required: self.selected.required && !self.control,
             ranks: case.layout(self.tuning).0,
-            repro: self.repro(&env),
+            repro: shell_line(&arguments),
+            arguments,
             ..Cell::default()
         };
         Ok((cell, folder))
-    }
-
-    fn repro(&self, env: &[String]) -> String {
-        let (runtime, tuning) = (self.platform.runtime, self.tuning);
-        let case = if let Case::File(path, _) = &self.selected.case {
-            path
-        } else {
-            self.selected.case.name()
-        };
-        fn text(value: Option<impl ToString>) -> Option<String> {
-            value.map(|value| value.to_string())
-        }
-        // For PyTorch, naming a library is what swaps it in.
-        let is_torch = matches!(self.selected.case, Case::Torch(_));
-        let flags = [
-            ("--target", Some(runtime.target.to_string())),
-            (
-                "--rocm",
-                (runtime.is_tree && !(is_torch && self.place.rocm.is_empty()))
-                    .then(|| runtime.label.clone()),
-            ),
-            (
-                "--rccl",
-                (!(is_torch && self.place.rccl.is_empty())).then(|| self.library.label.clone()),
-            ),
-            ("--python", tuning.python.as_ref().map(|path| path.to_string_lossy().into())),
-            ("--virtual-gpus", runtime.device.as_ref().map(|device| device.gpus.to_string())),
-            ("--virtual-chip", runtime.device.as_ref().map(|device| device.chip.clone())),
-            ("--quarantine", text(tuning.sanitizing.quarantine).filter(|_| !self.control)),
-            (
-                "--suppressions",
-                text(tuning.sanitizing.suppressions.as_ref().map(|path| path.display()))
-                    .filter(|_| !self.control),
-            ),
-            ("--ranks", text(tuning.ranks)),
-            ("--gpus-per-process", text(tuning.gpus_per_process)),
-            ("--timeout", text(tuning.timeout.map(|time| time.as_secs_f64()))),
-            ("--size", text(tuning.size)),
-            ("--iterations", text(tuning.iterations)),
-            ("--width", text(tuning.width)),
-            ("--bucket", text(tuning.bucket)),
-        ];
-        let flags =
-            flags.into_iter().chain(env.iter().map(|variable| ("--env", Some(variable.clone()))));
-        let switches = [("--sanitize", tuning.sanitize), ("--guard", tuning.guard)];
-        shell_line(
-            ["run".into(), case.into()]
-                .into_iter()
-                .chain(flags.filter_map(|(flag, value)| Some([flag.into(), value?])).flatten())
-                .chain(
-                    switches
-                        .into_iter()
-                        .filter(|&(_, is_on)| is_on && !self.control)
-                        .map(|(flag, _)| flag.into()),
-                ),
-        )
     }
 
     /// Why it is no use starting the ranks.
@@ -228,7 +197,7 @@ impl Trial<'_> {
     }
 
     fn start(&self, launch: &Launch<'_>) -> Result<(Judgement, Finished)> {
-        let (finished, folder, ranks) = (self.launcher.run(launch)?, launch.folder, launch.ranks);
+        let (finished, folder) = (self.launcher.run(launch)?, launch.folder);
         for process in &finished.processes {
             let Some(loaded) = process.loaded() else { continue };
             write(
@@ -249,10 +218,29 @@ impl Trial<'_> {
             )?;
         }
         let mut judgement = judge::judge(launch, &finished);
-        if launch.shares_gpus() {
-            judgement.notes.push(sharing_note(ranks, self.platform.device_count()));
+        let devices = self.platform.device_count().max(1);
+        if finished.crowd > devices {
+            judgement.sharing = Some(format!(
+                "{} ranks shared {devices} GPU{}",
+                finished.crowd,
+                if devices == 1 { "" } else { "s" }
+            ));
+            judgement.notes.extend(judgement.sharing.clone());
         }
         Ok((judgement, finished))
+    }
+
+    /// Why the GPUs that this trial used cannot run a plain kernel now, if they cannot.
+    pub fn node_fault(&self, cell_folder: &Path) -> Result<Option<String>> {
+        let folder = cell_folder.join("health");
+        let launch = Launch {
+            library: None,
+            watch: None,
+            deadline: HEALTH_DEADLINE,
+            ..self.plan(Workload::Health, 0, &folder)
+        };
+        let judgement = judge::judge(&launch, &self.launcher.run(&launch)?);
+        Ok((judgement.outcome != Outcome::Pass).then_some(judgement.detail))
     }
 
     fn scenario(&self, scenario: Scenario, folder: &Path) -> Result<Judgement> {
@@ -273,6 +261,8 @@ impl Trial<'_> {
         cell.detail = if passed {
             let what = match self.selected.case {
                 Case::Runtime(_) => "every question was answered",
+                Case::Command(_) => "the command exited with status 0",
+                Case::Bench(_) => &judgement.detail,
                 _ if judgement.data_unchecked => "no defect showed, but the data was not checked",
                 _ => "every check held",
             };
@@ -289,10 +279,6 @@ impl Trial<'_> {
             self.platform.loaded.devices.iter().take(cell.ranks as usize).cloned().collect();
         cell.libraries = judgement.loaded.as_ref().map(libraries).unwrap_or_default();
     }
-}
-
-pub fn sharing_note(ranks: u32, devices: u32) -> String {
-    format!("{ranks} ranks shared {devices} GPU{}", if devices == 1 { "" } else { "s" })
 }
 
 fn libraries(loaded: &Loaded) -> Vec<reports::Library> {

@@ -1,12 +1,16 @@
 //! The command line.
 
+pub mod release;
 pub mod trace;
+pub mod values;
 
 use std::{ffi::OsString, path::PathBuf, time::Duration};
 
 use clap::{Args, Parser, Subcommand, value_parser};
 
-use crate::target::Target;
+pub use self::values::shell_line;
+use self::values::{python, size, time, variable};
+use crate::{launch::Starter, target::Target};
 
 const EXIT_CODES: &str = "\
 Exit codes:
@@ -32,6 +36,20 @@ pub enum Command {
         after_help = "Example:\n  streamgate sweep --rccl /opt/rocm-7.1.0 --rccl /opt/rocm-7.2.0"
     )]
     Sweep(Run),
+    /// Compare all-reduce latency between libraries, against a budget
+    #[command(
+        after_help = "Example:\n  streamgate bench --rccl /opt/rocm --rccl build/librccl.so.1 -b 8 -e 8K -f 8 -g 8"
+    )]
+    Bench(release::Bench),
+    /// Run what a policy asks for, and give one exit code for a release
+    #[command(after_help = "Example:\n  streamgate gate gate.toml --out results --resume")]
+    Gate(release::Gate),
+    /// Read and compare the output of rccl-tests and nccl-tests
+    #[command(subcommand)]
+    Perf(release::Perf),
+    /// Run one cell of a stored run again
+    #[command(after_help = "Example:\n  streamgate replay results stream-switch_sim-7_ref-tag")]
+    Replay(release::Replay),
     /// Trace any program, with its GPU work filed by stream
     #[command(after_help = "Example:\n  streamgate profile --out traces -- python train.py")]
     Profile(Profile),
@@ -57,6 +75,9 @@ pub enum Command {
     Report {
         /// A folder that holds a results.json
         dir: PathBuf,
+        /// Earlier result folders, whose trend the page is to show
+        #[arg(long, value_name = "DIR", num_args = 1..)]
+        history: Vec<PathBuf>,
     },
     /// Write out the simulator, the virtual device, the reference variants and the collector, for use by other programs
     Unpack {
@@ -66,10 +87,13 @@ pub enum Command {
     /// One process of a cell
     #[command(hide = true, name = "__rank")]
     Rank { job: PathBuf, process: u32 },
+    /// What a launcher starts for each process of a cell
+    #[command(hide = true, name = "__agent")]
+    Agent { starter: Starter, scratch: PathBuf },
 }
 
 /// Where to run, and where results go.
-#[derive(Args)]
+#[derive(Args, Clone)]
 pub struct Place {
     /// What to run on; auto takes rocm or cuda if this machine has one, else sim
     #[arg(long, value_enum, default_value = "auto")]
@@ -109,6 +133,29 @@ pub struct Run {
     /// Print the stacks and what cannot load, and run no case
     #[arg(long)]
     pub dry_run: bool,
+    /// A filter that is a case's whole name matches no other case
+    #[arg(long)]
+    pub exact: bool,
+    /// Run everything this many times, the stacks taking turns; one failure fails
+    #[arg(long, value_name = "N", default_value = "1", value_parser = value_parser!(u32).range(1..=100_000))]
+    pub repeat: u32,
+    /// Continue the run in --out, or begin it if the folder is new
+    #[arg(long, requires = "out")]
+    pub resume: bool,
+    /// A program of your own, as the case `command`; it passes if it exits with 0
+    #[arg(last = true, value_name = "COMMAND")]
+    pub command: Vec<String>,
+}
+
+/// What starts the ranks.
+#[derive(Args, Clone, Default)]
+pub struct Launching {
+    /// With mpirun or srun, all nodes must see this program, the current folder and --out
+    #[arg(long, value_enum, default_value = "local")]
+    pub launcher: Starter,
+    /// One more argument for the launcher, such as --launcher-arg=--nodes=2
+    #[arg(long, value_name = "ARG", allow_hyphen_values = true)]
+    pub launcher_arg: Vec<String>,
 }
 
 /// A user's program, and what it is to run on.
@@ -208,90 +255,6 @@ pub struct Tuning {
     pub guard: bool,
     #[command(flatten)]
     pub sanitizing: Sanitizing,
-}
-
-fn python(text: &str) -> Result<PathBuf, String> {
-    let in_environment = PathBuf::from(text).join("bin/python");
-    let program = if in_environment.is_file() { in_environment } else { text.into() };
-    crate::launch::find_program(program.as_ref())
-        .ok_or_else(|| "it is neither a program nor a virtual environment".into())
-}
-
-fn variable(text: &str) -> Result<(String, String), String> {
-    match text.split_once('=') {
-        Some((name, value)) if !name.is_empty() => Ok((name.into(), value.into())),
-        _ => Err("expected NAME=VALUE".into()),
-    }
-}
-
-/// A bare number is seconds.
-fn time(text: &str) -> Result<Duration, String> {
-    let seconds = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
-    let time = seconds
-        .map_or_else(|| humantime::parse_duration(text).map_err(|error| error.to_string()), Ok)?;
-    if time.is_zero() { Err("a deadline must be longer than nothing".into()) } else { Ok(time) }
-}
-
-/// K and M are powers of two, as in rccl-tests, with or without `B` or `iB`.
-fn size(text: &str) -> Result<usize, String> {
-    const LARGEST: usize = 256 << 20;
-    let unit = text.trim_start_matches(|letter: char| letter.is_ascii_digit());
-    let scale = match unit.trim().to_ascii_lowercase().as_str() {
-        "" | "b" => 1,
-        "k" | "kb" | "kib" => 1 << 10,
-        "m" | "mb" | "mib" => 1 << 20,
-        "g" | "gb" | "gib" => 1 << 30,
-        _ => return Err("expected a whole number with an optional K or M, such as 64K".into()),
-    };
-    let bytes = text[..text.len() - unit.len()]
-        .parse::<usize>()
-        .ok()
-        .and_then(|count| count.checked_mul(scale));
-    bytes
-        .filter(|bytes| (1..=LARGEST).contains(bytes))
-        .ok_or_else(|| "expected a size from 1 byte to 256M".into())
-}
-
-/// A command as it could be typed at a shell.
-pub fn shell_line<S: AsRef<str>>(arguments: impl IntoIterator<Item = S>) -> String {
-    let quote = |word: S| {
-        let word = word.as_ref();
-        let plain = !word.is_empty()
-            && word.chars().all(|letter| letter.is_alphanumeric() || "-_./:=,+@%".contains(letter));
-        if plain { format!(" {word}") } else { format!(" '{}'", word.replace('\'', r"'\''")) }
-    };
-    format!("streamgate{}", arguments.into_iter().map(quote).collect::<String>())
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn sizes_are_read_as_people_write_them() {
-        assert_eq!(
-            ["8", "64K", "64 kb", "256MB", "1MiB"].map(|text| size(text).unwrap()),
-            [8, 65536, 65536, 256 << 20, 1 << 20]
-        );
-        for bad in ["", "0", "257M", "1G", "1.5M", "-1", "M", "99999999999999999999K"] {
-            assert!(size(bad).is_err(), "{bad}");
-        }
-    }
-
-    #[test]
-    fn times_are_seconds_unless_they_say_otherwise() {
-        assert_eq!(
-            ["90", "0.5", "20m"].map(|text| time(text).unwrap().as_millis()),
-            [90_000, 500, 1_200_000]
-        );
-        assert!(["0", "-1", "soon", "nan"].iter().all(|bad| time(bad).is_err()));
-    }
-
-    #[test]
-    fn a_repro_line_survives_the_shell() {
-        assert_eq!(
-            shell_line(["run", "--rccl", "it's here", ""]),
-            r"streamgate run --rccl 'it'\''s here' ''"
-        );
-    }
+    #[command(flatten)]
+    pub launching: Launching,
 }

@@ -28,7 +28,7 @@ type Finding = std::result::Result<String, String>;
 
 pub fn doctor(place: &Place) -> Result<ExitCode> {
     let workspace = Workspace::new()?;
-    let launcher = Launcher::new(&workspace)?;
+    let launcher = Launcher::new(&workspace, &Default::default())?;
     let axes = Axes::new(place, &workspace)?;
     axes.require_one_stack("`doctor`")?;
     let logs = place.out.clone().unwrap_or_else(|| workspace.path().join("doctor"));

@@ -1,6 +1,6 @@
 //! `streamgate explore`: random scenarios under the sanitizer, and the smallest form of the first that fails.
 
-use std::{env, fs, ops::Range, process::ExitCode, time::Instant};
+use std::{fs, ops::Range, process::ExitCode, time::Instant};
 
 use streamgate_ordering::Variant;
 use streamgate_reports::{Cell, Outcome};
@@ -31,11 +31,11 @@ const CONTROL_PROGRAMS: Range<u64> = 0..8;
 pub fn explore(arguments: &Explore) -> Result<ExitCode> {
     let watch = Watch::new(true, false, &arguments.options)?;
     let workspace = Workspace::new()?;
-    let launcher = Launcher::new(&workspace)?;
+    let launcher = Launcher::new(&workspace, &Default::default())?;
     let axes = Axes::new(&arguments.place, &workspace)?;
     axes.require_one_stack("`explore`")?;
     let plan = Plan::new(&axes, &launcher, false)?;
-    let mut session = Session::begin(arguments.place.out.as_deref(), &axes, 1)?;
+    let mut session = Session::begin(arguments.place.out.as_deref(), &axes.notes, 1)?;
     plan.notes.iter().for_each(|note| session.note(note.clone()));
     let tuning = Tuning {
         ranks: Some(arguments.ranks),
@@ -56,6 +56,9 @@ pub fn explore(arguments: &Explore) -> Result<ExitCode> {
             launcher: &launcher,
             watch: &watch,
             control: false,
+            repeat: 0,
+            stack_name: None,
+            baseline: None,
         };
         Explorer { arguments, trial, session: &mut session }.run()
     });
@@ -127,8 +130,11 @@ impl Explorer<'_> {
     fn cell(&mut self, programs: Vec<Scenario>, trial: Trial<'_>) -> Result<Cell> {
         let selected = Selected { case: Case::Programs(NAME, programs), required: true };
         let mut cell = Trial { selected: &selected, ..trial }.run(&mut self.session.output)?.cell;
-        cell.repro =
-            shell_line(env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned()));
+        let (seed, programs) = (self.arguments.seed, self.arguments.programs);
+        cell.arguments
+            .splice(..2, [NAME.into(), format!("--seed={seed}"), format!("--programs={programs}")]);
+        cell.arguments.retain(|word| word != "--sanitize");
+        cell.repro = shell_line(&cell.arguments);
         Ok(cell)
     }
 

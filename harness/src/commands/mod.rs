@@ -1,15 +1,23 @@
 //! The subcommands.
 
+mod bench;
 mod doctor;
 mod dry_run;
 mod explore;
+mod gate;
 mod list;
+mod perf;
 mod profile;
+mod replay;
 mod run;
 mod sanitize;
 mod trace;
 
-use std::{fs, io, path::Path, process::ExitCode};
+use std::{
+    fs, io,
+    path::{Path, PathBuf},
+    process::ExitCode,
+};
 
 use streamgate_reports::{self as reports, Results};
 use streamgate_workloads::{Exit, Job};
@@ -18,7 +26,7 @@ use crate::{
     cli::Command,
     embedded,
     error::{Context, Error, Result, exit_code},
-    launch::LastMap,
+    launch::{self, LastMap},
     output, progress,
 };
 
@@ -29,6 +37,10 @@ pub fn dispatch(command: Command) -> Result<ExitCode> {
     match command {
         Command::Run(arguments) => run::run(&arguments, false),
         Command::Sweep(arguments) => run::run(&arguments, true),
+        Command::Bench(arguments) => bench::bench(&arguments),
+        Command::Gate(arguments) => gate::gate(&arguments),
+        Command::Perf(command) => perf::dispatch(command),
+        Command::Replay(arguments) => replay::replay(&arguments),
         Command::Profile(arguments) => profile::profile(&arguments),
         Command::Sanitize(arguments) => sanitize::sanitize(&arguments),
         Command::Guard(arguments) => sanitize::guard(&arguments),
@@ -36,9 +48,12 @@ pub fn dispatch(command: Command) -> Result<ExitCode> {
         Command::Trace(command) => trace::dispatch(command),
         Command::List => Ok(list::list()),
         Command::Doctor(place) => doctor::doctor(&place),
-        Command::Report { dir } => report(&dir),
+        Command::Report { dir, history } => report(&dir, &history),
         Command::Unpack { dir } => unpack(&dir),
         Command::Rank { job, process } => rank(&job, process),
+        Command::Agent { starter, scratch } => launch::serve(starter, &scratch)
+            .or_machine("cannot start a rank")
+            .map(|()| ExitCode::SUCCESS),
     }
 }
 
@@ -47,9 +62,14 @@ pub fn summarise(results: &Results) -> ExitCode {
     exit_code(results.verdict())
 }
 
-fn report(folder: &Path) -> Result<ExitCode> {
-    let results = reports::load(folder).map_err(|error| Error::Usage(error.to_string()))?;
-    if let Err(error) = reports::save(&results, folder, true) {
+fn load(folder: &Path) -> Result<Results> {
+    reports::load(folder).map_err(|error| Error::Usage(error.to_string()))
+}
+
+fn report(folder: &Path, history: &[PathBuf]) -> Result<ExitCode> {
+    let (results, history) =
+        (load(folder)?, history.iter().map(|folder| load(folder)).collect::<Result<Vec<_>>>()?);
+    if let Err(error) = reports::save_reports(&results, folder, &history) {
         progress::say(&format!("streamgate: the reports were not written again: {error}"));
     }
     Ok(summarise(&results))

@@ -3,27 +3,36 @@
 use std::process::ExitCode;
 
 use crate::{
-    cases,
+    cases::{self, Case, Selected},
     cell::Trial,
     cli::Run,
     embedded::Workspace,
-    error::Result,
-    launch::Launcher,
+    error::{Error, Result},
+    launch::{Launcher, find_program},
     sanitizer::Watch,
     session::Session,
     stack::{Axes, Plan},
 };
 
+fn select(arguments: &Run) -> Result<Vec<Selected>> {
+    let built_in = || cases::select(&arguments.cases, arguments.exact, &arguments.tuning);
+    let Some(program) = arguments.command.first() else { return built_in() };
+    if find_program(program.as_ref()).is_none() {
+        return Err(Error::Usage(format!(
+            "cannot run {program}: there is no such executable file"
+        )));
+    }
+    let mut selection = if arguments.cases.is_empty() { Vec::new() } else { built_in()? };
+    selection.push(Selected { case: Case::Command(arguments.command.clone()), required: true });
+    Ok(selection)
+}
+
 pub fn run(arguments: &Run, is_sweep: bool) -> Result<ExitCode> {
-    let selection = cases::select(&arguments.cases, &arguments.tuning)?;
-    let watch = Watch::new(
-        arguments.tuning.sanitize,
-        arguments.tuning.guard,
-        &arguments.tuning.sanitizing,
-    )?;
-    let workspace = Workspace::new()?;
-    let launcher = Launcher::new(&workspace)?;
-    let axes = Axes::new(&arguments.place, &workspace)?;
+    let (selection, place, tuning) = (select(arguments)?, &arguments.place, &arguments.tuning);
+    let watch = Watch::new(tuning.sanitize, tuning.guard, &tuning.sanitizing)?;
+    let workspace = Workspace::for_ranks(&tuning.launching)?;
+    let launcher = Launcher::new(&workspace, &tuning.launching)?;
+    let axes = Axes::new(place, &workspace)?;
     if !is_sweep {
         axes.require_one_stack("`run`")?;
     }
@@ -31,34 +40,31 @@ pub fn run(arguments: &Run, is_sweep: bool) -> Result<ExitCode> {
     if arguments.dry_run {
         return Ok(super::dry_run::print(&plan, &selection));
     }
-    let cells = selection.len()
-        * axes.runtimes.len()
-        * axes.environments.len()
-        * axes.libraries.len().max(1);
-    let mut session = Session::begin(arguments.place.out.as_deref(), &axes, cells)?;
-    plan.notes.iter().for_each(|note| session.note(note.clone()));
-
-    let outcome = plan.platforms.iter().try_for_each(|(platform, candidates)| {
-        for selected in &selection {
-            // All libraries of one case on one platform share a control.
-            let mut control = None;
-            for library in
-                candidates.iter().map(|one| &one.library).take_while(|_| !launcher.is_interrupted())
-            {
-                let trial = Trial {
+    launcher.require_uninterrupted()?;
+    let mut trials = Vec::new();
+    // Repeats are outermost, so that a drift in the machine falls on all stacks alike.
+    for repeat in 0..arguments.repeat {
+        for (platform, candidates) in &plan.platforms {
+            for selected in &selection {
+                trials.extend(candidates.iter().map(|candidate| Trial {
                     selected,
                     platform,
-                    library,
-                    place: &arguments.place,
-                    tuning: &arguments.tuning,
+                    library: &candidate.library,
+                    place,
+                    tuning,
                     launcher: &launcher,
                     watch: &watch,
                     control: false,
-                };
-                session.cell(trial, &mut control)?;
+                    repeat,
+                    stack_name: None,
+                    baseline: None,
+                }));
             }
         }
-        Ok(())
-    });
+    }
+    let mut session =
+        Session::of_trials(place.out.as_deref(), arguments.resume, &axes.notes, &trials, "")?;
+    plan.notes.iter().for_each(|note| session.note(note.clone()));
+    let outcome = session.run(&trials);
     session.end(outcome, launcher.is_interrupted())
 }

@@ -1,20 +1,19 @@
 //! Turns what a job's processes reported, and how they ended, into an outcome.
 
+mod command;
 pub mod cost;
 mod proof;
 pub mod rows;
 mod sanitizer;
 
-use std::fs;
-
-use nix::sys::signal::Signal;
 use streamgate_reports::{Evidence, Outcome, sanitized::Sanitized};
 use streamgate_workloads::{
+    Workload,
     identity::Loaded,
     journal::{Entry, Signature, Stage},
 };
 
-use crate::launch::{Cause, Ending, Finished, Launch, Process};
+use crate::launch::{Cause, Ending, Finished, Launch, Process, last_words};
 
 /// The exit code of a Rust panic, which is a fault of ours.
 const PANICKED: i32 = 101;
@@ -36,6 +35,8 @@ pub struct Judgement {
     /// Why there is no trace.
     pub untraced: Option<String>,
     pub sanitized: Option<Sanitized>,
+    /// Says so if ranks had to share a GPU.
+    pub sharing: Option<String>,
 }
 
 /// An outcome other than a pass.
@@ -96,36 +97,17 @@ impl Process {
             Ending::Exited(code) => format!("exited with status {code}"),
             Ending::Signalled(signal) => format!("died of {signal}"),
         };
-        let log = String::from_utf8_lossy(&tail(&self.log)).into_owned();
-        let last = log
-            .lines()
-            .rev()
-            .find(|line| !line.trim().is_empty())
-            .map(|line| format!("; its log ends: {}", line.trim()));
-        Some(format!("{how} while {}{}", self.place(), last.unwrap_or_default()))
+        Some(format!("{how} while {}{}", self.place(), last_words(&self.log)))
     }
 
     /// Whether a death can be laid at the stack's door. It cannot if the libraries were never
     /// proved, if the fault is ours, or if someone else sent the signal, as the kernel does when
     /// memory runs out.
     fn is_blamable(&self) -> bool {
-        let foreign = [Signal::SIGKILL, Signal::SIGTERM, Signal::SIGINT, Signal::SIGHUP]
-            .map(Ending::Signalled);
         self.loaded().is_some()
             && self.ending != Ending::Exited(PANICKED)
-            && !foreign.contains(&self.ending)
+            && !self.ending.is_foreign()
     }
-}
-
-fn tail(log: &std::path::Path) -> Vec<u8> {
-    use std::io::{Read, Seek, SeekFrom};
-    let mut tail = Vec::new();
-    if let Ok(mut file) = fs::File::open(log) {
-        // On a shorter file the seek fails, and all of it is read.
-        let _ = file.seek(SeekFrom::End(-400));
-        let _ = file.read_to_end(&mut tail);
-    }
-    tail
 }
 
 pub fn judge(launch: &Launch<'_>, finished: &Finished) -> Judgement {
@@ -160,7 +142,24 @@ pub fn judge(launch: &Launch<'_>, finished: &Finished) -> Judgement {
             process.device.unsupported.as_ref()?
         )))
     };
+    let is_command = matches!(launch.workload, Workload::Command(_));
+    if is_command {
+        let (loaded, probed) = (command::loaded(&finished.bindings), &launch.platform.loaded);
+        let is_probed = loaded
+            .runtime
+            .iter()
+            .map(|one| &one.sha256)
+            .eq(probed.runtime.iter().map(|one| &one.sha256));
+        judgement.loaded = Some(Loaded {
+            runtime_version: probed.runtime_version.clone().filter(|_| is_probed),
+            ..loaded
+        });
+    }
     let wrong_swap = || {
+        if is_command {
+            let reason = command::unproved(launch, judgement.loaded.as_ref()?)?;
+            return Some(reason + &last_words(&processes[0].log));
+        }
         processes
             .iter()
             .find_map(|process| Some(process.says(&proof::check(launch, process.loaded()?).err()?)))
@@ -172,7 +171,12 @@ pub fn judge(launch: &Launch<'_>, finished: &Finished) -> Judgement {
             Some(Problem::NoVerdict(reason))
         }
         cause => {
-            let problem = problem(processes, (cause == Cause::Deadline).then_some(launch.deadline));
+            let missed = (cause == Cause::Deadline).then_some(launch.deadline);
+            let problem = if is_command {
+                command::problem(launch, finished)
+            } else {
+                problem(processes, missed)
+            };
             sanitizer::weigh(problem, launch, &mut judgement)
         }
     };

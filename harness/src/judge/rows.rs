@@ -5,7 +5,7 @@ use std::{
     path::Path,
 };
 
-use streamgate_reports::{RowCount, RowShare};
+use streamgate_reports::{RowCount, RowShare, Timeline};
 use streamgate_trace::{
     Attribution, Check, Finding, Format, Keep, LaunchRecord, Options, Row, Trace,
 };
@@ -15,6 +15,8 @@ use super::Problem;
 
 /// A cell's detail quotes this many findings. `trace check` on its folder lists them all.
 const MOST_QUOTED: usize = 3;
+/// More events than this cannot be told apart on the page.
+const MOST_DRAWN: usize = 2000;
 
 /// What the checks made of all ranks' traces.
 #[derive(Default)]
@@ -41,6 +43,37 @@ pub fn spoil(trace: &mut Trace, rank: u32, folder: &Path) -> Result<(), String> 
         .map_err(|error| format!("cannot write {}: {error}", path.display()))
 }
 
+/// The name of the stream on each event's row, before any control moves it.
+fn streams(trace: &Trace, record: &LaunchRecord) -> Vec<String> {
+    let placements =
+        streamgate_trace::check(trace, Options { records: &[record], ..Options::default() })
+            .placements;
+    let name = |row: &Row| {
+        placements
+            .iter()
+            .find(|placed| placed.found.iter().any(|(found, _)| found == row))
+            .map_or("other", |placed| &placed.stream)
+    };
+    trace.gpu.iter().take(MOST_DRAWN).map(|event| name(&event.row).into()).collect()
+}
+
+fn timeline(trace: &Trace, names: Vec<String>) -> Timeline {
+    let mut streams = names.clone();
+    streams.sort();
+    streams.dedup();
+    let start = trace.gpu.iter().map(|event| event.span.start).min().unwrap_or_default();
+    let events = trace.gpu.iter().zip(names).map(|(event, name)| {
+        let row = event.row.number.number().unwrap_or_default();
+        (
+            row,
+            streams.partition_point(|other| *other < name),
+            event.span.start - start,
+            event.span.end - start,
+        )
+    });
+    Timeline { events: events.collect(), streams }
+}
+
 /// Checks the traces as the profiler wrote them, or with `control` as [`spoil`] leaves them.
 pub fn check(job: &Job, control: Option<&Path>) -> Result<Rows, String> {
     let mut rows = Rows::default();
@@ -54,8 +87,14 @@ pub fn check(job: &Job, control: Option<&Path>) -> Result<Rows, String> {
         if trace.format == Format::Kineto {
             (trace.source, trace.attribution) = ("Kineto".into(), "as Kineto wrote it".into());
         }
+        let streams = (rank == 0).then(|| streams(&trace, &record));
         if let Some(folder) = control {
             spoil(&mut trace, rank, folder)?;
+        }
+        if let Some(streams) = streams {
+            timeline(&trace, streams)
+                .save(control.unwrap_or(&job.artifacts))
+                .map_err(|error| format!("cannot write the timeline: {error}"))?;
         }
         let report =
             streamgate_trace::check(&trace, Options { records: &[&record], ..Options::default() });

@@ -9,18 +9,19 @@ use std::{
     process::Command,
 };
 
+use streamgate_ordering::Variant;
 use streamgate_workloads::Workload;
 
 use super::Launch;
 use crate::{
     embedded::Workspace,
+    secrets,
     stack::{Environment, Runtime},
+    target::Target,
 };
 
 /// Used unless the user sets them.
-const DEFAULTS: [(&str, &str); 3] = [
-    // All ranks are on this machine.
-    ("NCCL_SOCKET_IFNAME", "lo"),
+const DEFAULTS: [(&str, &str); 2] = [
     ("NCCL_DEBUG", "WARN"),
     // CUDA's counterpart of hardware queues. With the default 8, unrelated streams wait for a hold.
     ("CUDA_DEVICE_MAX_CONNECTIONS", "32"),
@@ -65,6 +66,12 @@ impl Loader {
             .transpose()?;
         let [runtime_folder, library_folder] =
             [&runtime, &library].map(|file| Some(file.as_ref()?.parent()?.into()));
+        // On the simulator, a program that needs a librccl and was given none finds ours.
+        let is_served = matches!(launch.workload, Workload::Command(_))
+            && launch.platform.runtime.target == Target::Sim;
+        let library_folder = library_folder.or_else(|| {
+            workspace.reference(Variant::Safe).parent().filter(|_| is_served).map(Into::into)
+        });
         let collector = launch.workload.is_traced().then(|| workspace.collector());
         let device = launch.platform.runtime.device.as_ref().map(|_| workspace.virtual_device());
         Ok(Self {
@@ -108,7 +115,13 @@ pub fn virtual_device(command: &mut Command, runtime: &Runtime, chosen: &Environ
     }
 }
 
-pub fn apply(command: &mut Command, launch: &Launch<'_>, loader: &Loader, process: u32, tag: &str) {
+pub fn apply(
+    command: &mut Command,
+    launch: &Launch<'_>,
+    loader: &Loader,
+    is_local: bool,
+    tag: &str,
+) {
     let chosen = launch.platform.env;
     let users = |name: &str| chosen.get(name).map(OsString::from).or_else(|| env::var_os(name));
     command.envs(DEFAULTS.into_iter().filter(|(name, _)| users(name).is_none()));
@@ -118,11 +131,17 @@ pub fn apply(command: &mut Command, launch: &Launch<'_>, loader: &Loader, proces
     {
         command.env("GLIBC_TUNABLES", format!("glibc.malloc.tcache_count={blocks}"));
     }
-    if launch.shares_gpus() {
-        // NCCL refuses two ranks on one GPU of one host, so each process poses as a host of its own
-        // and they talk over loopback. The newest RCCL has a switch instead.
-        command.env("NCCL_HOSTID", format!("streamgate-{process}")).env("NCCL_IB_DISABLE", "1");
-        command.env("NCCL_MULTI_RANK_GPU_ENABLE", "1");
+    if !is_local {
+        // mpirun passes nothing on to other nodes. Which GPUs a rank may see is the launcher's to say.
+        command.envs(env::vars_os().filter(|(name, _)| {
+            name.to_str().is_some_and(|name| {
+                secrets::is_relevant(name)
+                    && !name.contains("VISIBLE_DEVICES")
+                    && name != "GPU_DEVICE_ORDINAL"
+            })
+        }));
+    } else if users("NCCL_SOCKET_IFNAME").is_none() {
+        command.env("NCCL_SOCKET_IFNAME", "lo");
     }
     command.envs(chosen).envs(launch.env.iter().copied()).env("STREAMGATE_SHM_TAG", tag);
 

@@ -1,17 +1,19 @@
-//! Starts a job's processes on this machine, sees them to their end, and gathers their journals.
+//! Starts a job's processes, sees them to their end, and gathers their journals.
 
 mod device_log;
 mod environment;
+mod order;
 mod processes;
 mod program;
+mod remote;
 mod shared_memory;
 
 use std::{
     env,
-    fs::{self, File},
-    io,
+    ffi::OsString,
+    fs, io,
     path::{Path, PathBuf},
-    process::{Command, Stdio},
+    process::Command,
     sync::{
         Arc,
         atomic::{AtomicBool, Ordering},
@@ -20,20 +22,27 @@ use std::{
 };
 
 pub use environment::loader_can_take;
+pub use order::last_words;
 pub use processes::{Cause, Ending};
 pub use program::{Program, find_program};
+pub use remote::{Starter, serve};
 pub use shared_memory::LastMap;
-use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
 use streamgate_reports::sanitized::Sanitized;
 use streamgate_workloads::{
     Job, Workload,
     journal::{self, Entry, Position},
 };
+use tempfile::TempDir;
 
-use self::{device_log::DeviceLog, environment::Loader, processes::Group, shared_memory::Sweeper};
+use self::{
+    device_log::DeviceLog,
+    environment::Loader,
+    order::{Order, Terms},
+};
 use crate::{
+    cli::Launching,
     embedded::Workspace,
-    error::{Context, Result},
+    error::{Context, Error, Result},
     sanitizer::{Logs, Watch},
     stack::{Library, Platform},
 };
@@ -66,6 +75,11 @@ pub struct Finished {
     pub cause: Cause,
     pub processes: Vec<Process>,
     pub sanitized: Option<Sanitized>,
+    /// The most ranks that one node had.
+    pub crowd: u32,
+    /// For a user's program: the folder of the loader's logs.
+    pub bindings: PathBuf,
+    _scratch: TempDir,
 }
 
 pub struct Process {
@@ -80,6 +94,7 @@ pub struct Process {
 
 pub struct Launcher<'a> {
     pub workspace: &'a Workspace,
+    launching: Launching,
     interrupted: Arc<AtomicBool>,
 }
 
@@ -107,41 +122,53 @@ impl<'a> Launch<'a> {
         }
     }
 
-    /// The words that start one process, but for its job and its index.
-    fn program(&self, scratch: &Path) -> io::Result<Vec<PathBuf>> {
-        let loader = self.platform.runtime.loader.iter().filter(|_| self.holds_runtime).cloned();
-        let rest = match self.python {
-            Some(python) => {
-                let script = scratch.join("torch_cases.py");
-                fs::write(&script, streamgate_workloads::TORCH_SCRIPT)?;
-                [python.into(), script]
+    /// The words that start one process.
+    fn words(&self, job_file: &Path, process: u32) -> io::Result<Vec<OsString>> {
+        let loader =
+            self.platform.runtime.loader.iter().filter(|_| self.holds_runtime).map(Into::into);
+        let job = [job_file.into(), process.to_string().into()];
+        let rest: Vec<OsString> = match (&self.workload, self.python) {
+            (Workload::Command(words), _) => {
+                let program = find_program(words[0].as_ref()).ok_or(io::ErrorKind::NotFound)?;
+                [program.into()].into_iter().chain(words[1..].iter().map(Into::into)).collect()
             }
-            None => [env::current_exe()?, "__rank".into()],
+            (_, Some(python)) => {
+                let script = job_file.with_file_name("torch_cases.py");
+                fs::write(&script, streamgate_workloads::TORCH_SCRIPT)?;
+                [[python.into(), script.into()], job].concat()
+            }
+            _ => [[env::current_exe()?.into(), "__rank".into()], job].concat(),
         };
         Ok(loader.chain(rest).collect())
-    }
-
-    pub fn shares_gpus(&self) -> bool {
-        self.ranks > self.platform.device_count().max(1)
     }
 }
 
 impl<'a> Launcher<'a> {
     /// From here on, a signal to stop ends the running job and lets the caller save what it has.
-    pub fn new(workspace: &'a Workspace) -> Result<Self> {
-        let interrupted = Arc::<AtomicBool>::default();
-        for signal in [SIGINT, SIGTERM, SIGHUP, SIGQUIT]
-            .into_iter()
-            .filter(|&signal| !processes::is_nohup(signal))
-        {
-            signal_hook::flag::register(signal, interrupted.clone())
-                .or_machine("cannot handle signals")?;
+    pub fn new(workspace: &'a Workspace, launching: &Launching) -> Result<Self> {
+        match launching.launcher {
+            Starter::Local if launching.launcher_arg.is_empty() => {}
+            Starter::Local => {
+                return Err(Error::Usage("--launcher-arg needs --launcher mpirun or srun".into()));
+            }
+            starter if find_program(starter.to_string().as_ref()).is_some() => {}
+            starter => return Err(Error::Machine(format!("there is no {starter} on the PATH"))),
         }
-        Ok(Self { workspace, interrupted })
+        let interrupted = processes::stop_flag().or_machine("cannot handle signals")?;
+        Ok(Self { workspace, launching: launching.clone(), interrupted })
     }
 
     pub fn is_interrupted(&self) -> bool {
         self.interrupted.load(Ordering::SeqCst)
+    }
+
+    /// A plan that was made in part must not be saved as if it were whole.
+    pub fn require_uninterrupted(&self) -> Result<()> {
+        if self.is_interrupted() {
+            Err(Error::Machine("the run was interrupted before its first cell".into()))
+        } else {
+            Ok(())
+        }
     }
 
     pub fn run(&self, launch: &Launch<'_>) -> Result<Finished> {
@@ -168,30 +195,41 @@ impl<'a> Launcher<'a> {
         };
         let job_file = scratch.path().join("job.json");
         fs::write(&job_file, serde_json::to_vec(&job)?)?;
-        let tag = scratch.path().file_name().unwrap_or_default().to_string_lossy();
         let log = |process: u32| {
-            launch.folder.join(format!("rank{}.log", process * job.gpus_per_process))
+            job.artifacts.join(format!("rank{}.log", process * job.gpus_per_process))
         };
 
         let device_log = |process: u32| scratch.path().join(format!("{process}.device"));
 
-        let watch_logs = scratch.path().join("sanitizer");
-        fs::create_dir(&watch_logs)?;
+        let [watch_logs, bindings] =
+            ["sanitizer", "bindings"].map(|name| scratch.path().join(name));
+        [&watch_logs, &bindings].into_iter().try_for_each(fs::create_dir)?;
 
-        // Declared first, so that it sweeps after the group has ended, on every path.
-        let mut sweeper = Sweeper::new(&tag);
-        let mut group = Group::default();
-        let program = launch.program(scratch.path())?;
-        for process in 0..job.processes() {
-            let output = File::options().create(true).append(true).open(log(process))?;
-            let mut command = Command::new(&program[0]);
-            command.args(&program[1..]).env("STREAMGATE_VIRTUAL_LOG", device_log(process));
-            command.arg(&job_file).arg(process.to_string());
-            command.stdin(Stdio::null()).stdout(output.try_clone()?).stderr(output);
-            environment::apply(&mut command, launch, &loader, process, &tag);
+        let terms = Terms {
+            scratch: scratch.path().into(),
+            deadline: launch.deadline,
+            core_dumps: launch.core_dumps,
+            processes: job.processes(),
+            gpus_per_process: job.gpus_per_process,
+            devices: launch.platform.device_count(),
+            needs_one_node: launch.library.is_some_and(|library| library.variant.is_some()),
+        };
+        let is_local = self.launching.launcher == Starter::Local;
+        let order = |process| {
+            let mut command = Command::new("");
+            environment::apply(&mut command, launch, &loader, is_local, &terms.tag());
+            command.env("STREAMGATE_VIRTUAL_LOG", device_log(process));
             command.envs(launch.watch.iter().flat_map(|watch| watch.variables(&watch_logs)));
-            group.spawn(command, launch.core_dumps)?;
-        }
+            if let Workload::Command(_) = launch.workload {
+                command.env("LD_DEBUG", "bindings").env("LD_DEBUG_OUTPUT", bindings.join("log"));
+            }
+            let env = command
+                .get_envs()
+                .filter_map(|(name, value)| Some((name.into(), value?.into())))
+                .collect();
+            Ok(Order { process, words: launch.words(&job_file, process)?, env, log: log(process) })
+        };
+        let orders = (0..job.processes()).map(order).collect::<io::Result<Vec<_>>>()?;
         let mut logs =
             launch.watch.map(|watch| Logs::new(&watch_logs, self.workspace, &watch.suppressions));
         // A lost edge can deadlock the programs that come after it, and one finding is all that is wanted of them.
@@ -202,11 +240,19 @@ impl<'a> Launcher<'a> {
                     .iter_mut()
                     .any(|logs| logs.poll().iter().any(|finding| finding.severity == "error"))
         };
-        let cause = group.wait(launch.deadline, &self.interrupted, is_decided);
-        group.running().for_each(|pid| sweeper.note_mappings(format!("/proc/{pid}/maps").as_ref()));
-        let endings = group.end();
-        (0..job.processes())
-            .for_each(|process| sweeper.note_mappings(&LastMap::path(&job.scratch, process)));
+        let (cause, endings, neighbours) = if is_local {
+            let (cause, endings) =
+                terms.carry_out(&orders, terms.processes, &self.interrupted, is_decided)?;
+            (cause, endings, terms.processes)
+        } else {
+            remote::run(
+                &self.launching,
+                &terms,
+                &orders,
+                &launch.folder.join("launcher.log"),
+                &self.interrupted,
+            )?
+        };
 
         let process = |(process, ending): (u32, Ending)| {
             let (entries, position) = journal::read(&job.scratch, process);
@@ -220,6 +266,8 @@ impl<'a> Launcher<'a> {
             }
         };
         let sanitized = logs.map(Logs::finish);
-        Ok(Finished { processes: (0..).zip(endings).map(process).collect(), job, cause, sanitized })
+        let (processes, crowd) =
+            ((0..).zip(endings).map(process).collect(), neighbours * job.gpus_per_process);
+        Ok(Finished { processes, job, cause, sanitized, crowd, bindings, _scratch: scratch })
     }
 }

@@ -4,7 +4,10 @@ use std::{
     io, mem,
     os::unix::process::CommandExt,
     process::{Child, Command},
-    sync::atomic::{AtomicBool, Ordering},
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
     thread,
     time::{Duration, Instant},
 };
@@ -22,10 +25,10 @@ use nix::{
 
 const POLL: Duration = Duration::from_millis(2);
 /// After one rank fails, for the others to report the same of their own accord.
-const FOLLOW_GRACE: Duration = Duration::from_millis(500);
+pub const FOLLOW_GRACE: Duration = Duration::from_millis(500);
 const TERMINATE_GRACE: Duration = Duration::from_secs(1);
 /// A process that is stuck in a GPU driver can outlive SIGKILL. The run must still end.
-const KILL_GRACE: Duration = Duration::from_secs(30);
+pub const KILL_GRACE: Duration = Duration::from_secs(30);
 
 /// Why the wait for a job ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -42,6 +45,16 @@ pub enum Ending {
     Signalled(Signal),
     /// It was still running, and we ended it.
     Stopped,
+}
+
+impl Ending {
+    /// Whether someone else sent the signal, as the kernel does when memory runs out.
+    pub fn is_foreign(self) -> bool {
+        matches!(
+            self,
+            Self::Signalled(Signal::SIGKILL | Signal::SIGTERM | Signal::SIGINT | Signal::SIGHUP)
+        )
+    }
 }
 
 /// A job's processes. Dropping it ends them.
@@ -64,6 +77,18 @@ fn ending(child: &Child) -> Option<Ending> {
         Ok(WaitStatus::Signaled(_, signal, _)) => Some(Ending::Signalled(signal)),
         _ => None,
     }
+}
+
+/// A flag that is set when a signal asks this process to stop.
+pub fn stop_flag() -> io::Result<Arc<AtomicBool>> {
+    let flag = Arc::<AtomicBool>::default();
+    for signal in [libc::SIGINT, libc::SIGTERM, libc::SIGHUP, libc::SIGQUIT]
+        .into_iter()
+        .filter(|&signal| !is_nohup(signal))
+    {
+        signal_hook::flag::register(signal, flag.clone())?;
+    }
+    Ok(flag)
 }
 
 /// Whether `signal` is a hang-up that we were started to ignore, as by `nohup`.
@@ -97,7 +122,7 @@ impl Group {
         self.children.iter().filter(|child| ending(child).is_none()).map(pid)
     }
 
-    fn wait_for_all(&self, limit: Duration) {
+    pub fn wait_for_all(&self, limit: Duration) {
         let start = Instant::now();
         while self.running().next().is_some() && start.elapsed() < limit {
             thread::sleep(POLL);

@@ -67,6 +67,12 @@ impl<'a> Plan<'a> {
         Ok(plan)
     }
 
+    /// The stack of a plan that has one, and was not interrupted.
+    pub fn first(&self) -> (&Platform<'a>, &Library) {
+        let (platform, candidates) = &self.platforms[0];
+        (platform, &candidates[0].library)
+    }
+
     fn note_duplicates(&mut self, axes: &Axes) {
         let runtimes = axes.runtimes.iter().filter_map(|runtime| runtime.library.as_ref());
         let collectives = self

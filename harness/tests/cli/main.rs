@@ -1,8 +1,13 @@
 //! The binary, used as people use it. All but `real_rocm` runs on the simulator.
 
 mod bad_input;
+mod bench;
 mod commands;
 mod faults;
+mod gate;
+mod launchers;
+mod long_runs;
+mod perf;
 mod processes;
 mod profile;
 mod real_rocm;

@@ -96,6 +96,18 @@ impl Sandbox {
         assert!(cc.arg("-ldl").current_dir(self.0.path()).status().unwrap().success());
     }
 
+    /// Builds `perf`, a program that uses HIP and RCCL and prints a table of `all_reduce_perf`.
+    pub fn with_perf_program() -> Self {
+        let sandbox = Self::new();
+        let flags = format!(
+            "{} -Wl,--allow-shlib-undefined",
+            sandbox.unpacked("ref-safe").join("librccl.so.1").display()
+        );
+        let hip = sandbox.unpacked("sim-7").join("libamdhip64.so.7");
+        sandbox.cc(&Path::new(FIXTURES).join("all_reduce_perf.c"), &flags, Some(&hip), "perf");
+        sandbox
+    }
+
     /// Builds `faulty.so`, which misbehaves as `--env FAULT=...` says.
     pub fn with_faulty_library() -> Self {
         let sandbox = Self::new();

@@ -211,8 +211,10 @@ pub fn drain(is_last: bool) {
     guard.take_if(|_| is_last);
 }
 
+type Locks = (MutexGuard<'static, Option<Spool>>, MutexGuard<'static, Buffer>);
+
 thread_local! {
-    static FORKING: RefCell<Option<(MutexGuard<'static, Option<Spool>>, MutexGuard<'static, Buffer>)>> =
+    static FORKING: RefCell<Option<Locks>> =
         const { RefCell::new(None) };
 }
 

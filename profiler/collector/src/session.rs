@@ -208,8 +208,8 @@ fn follow_forks() {
         CURRENT.store(0, SeqCst);
         ARMED.store(PROFILED.get().is_some(), SeqCst);
     }
-    // SAFETY: this library is never unloaded.
     ONCE.call_once(|| {
+        // SAFETY: this library is never unloaded.
         _ = unsafe { libc::pthread_atfork(Some(before), Some(in_parent), Some(in_child)) }
     });
 }

@@ -66,7 +66,7 @@ pub fn diff(a: &Trace, b: &Trace) -> Vec<Difference> {
     }
     let partners = pair_rows([a, b], &work);
 
-    let mut changes: BTreeMap<(Change, Option<Row>, Option<Row>), Vec<&GpuEvent>> = BTreeMap::new();
+    let mut changes: BTreeMap<(Change, _, _), Vec<&GpuEvent>> = BTreeMap::new();
     for [mut old, mut new] in work.into_values() {
         for (row, events) in &mut old {
             if let Some(twins) = partners.get(row).and_then(|partner| new.get_mut(partner)) {

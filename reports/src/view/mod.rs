@@ -1,12 +1,15 @@
 //! What the reports for people say, apart from how each format draws it.
 
 mod callers;
+mod latency;
+mod repeats;
 mod tables;
 mod versions;
 
 use std::collections::BTreeSet;
 
 pub use callers::callers;
+pub use latency::comparison;
 pub use tables::libraries;
 use tables::{cost, matrix, observations, rows};
 use versions::first_bad;
@@ -47,7 +50,7 @@ pub struct Table {
 }
 
 /// The items in the order of their first appearance.
-fn distinct<T: PartialEq>(items: impl IntoIterator<Item = T>) -> Vec<T> {
+pub fn distinct<T: PartialEq>(items: impl IntoIterator<Item = T>) -> Vec<T> {
     items.into_iter().fold(Vec::new(), |mut seen, item| {
         if !seen.contains(&item) {
             seen.push(item);
@@ -58,14 +61,52 @@ fn distinct<T: PartialEq>(items: impl IntoIterator<Item = T>) -> Vec<T> {
 
 /// The tables that every report for people has, as far as the run gives them content.
 pub fn summary_tables(results: &Results) -> Vec<Table> {
-    matrix(results)
+    let latencies = results.subjects().filter_map(|cell| cell.latency.as_ref()).map(comparison);
+    verdict_tables(results).into_iter().chain(latencies).chain(detail_tables(results)).collect()
+}
+
+/// Those that the verdict can be read from.
+pub fn verdict_tables(results: &Results) -> Vec<Table> {
+    [rulings, matrix, repeats::repeats, first_bad]
+        .iter()
+        .filter_map(|table| table(results))
+        .collect()
+}
+
+pub fn detail_tables(results: &Results) -> Vec<Table> {
+    callers::orderings(results)
         .into_iter()
-        .chain(first_bad(results))
-        .chain(callers::orderings(results))
         .chain(observations(results))
         .chain(rows(results))
         .chain(cost(results))
         .collect()
+}
+
+fn rulings(results: &Results) -> Option<Table> {
+    let gate = results.gate.as_ref().filter(|gate| !gate.rulings.is_empty())?;
+    let row = |ruling: &crate::gate::Ruling| {
+        vec![
+            Text { tone: ruling.verdict.shown().1, ..ruling.kind.as_str().into() },
+            ruling.message.as_str().into(),
+        ]
+    };
+    let header = ["ruling", "why"].map(Into::into).into();
+    Some(Table {
+        title: format!("Rulings of {}", gate.policy),
+        header,
+        rows: gate.rulings.iter().map(row).collect(),
+        footnote: None,
+    })
+}
+
+impl Verdict {
+    fn shown(self) -> (&'static str, Tone) {
+        match self {
+            Self::Pass => ("PASS", Tone::Good),
+            Self::Defect => ("FAIL", Tone::Bad),
+            Self::Unproven => ("NO VERDICT", Tone::Unsure),
+        }
+    }
 }
 
 impl Cell {
@@ -78,7 +119,9 @@ impl Cell {
     }
 
     pub(crate) fn stack(&self) -> String {
-        format!("{} + {}{}", self.runtime, self.rccl, self.variables())
+        self.stack_name
+            .clone()
+            .unwrap_or_else(|| format!("{} + {}{}", self.runtime, self.rccl, self.variables()))
     }
 
     /// The outcome in a word or three.
@@ -90,6 +133,9 @@ impl Cell {
             }
             (true, Outcome::Fail) => (format!("WRONG FAILURE: {signature}"), Tone::Unsure),
             (true, outcome) => (format!("NOT CAUGHT: {outcome}"), Tone::Unsure),
+            (false, Outcome::Fail) if let Some(why) = &self.excused => {
+                (format!("{signature} ({why})"), Tone::Quiet)
+            }
             (false, Outcome::Pass) if self.data_unchecked => {
                 ("pass, data not checked".into(), Tone::Good)
             }
@@ -102,7 +148,16 @@ impl Cell {
     }
 
     pub(crate) fn title(&self) -> String {
-        format!("{} on {}{}", self.case, self.stack(), if self.control { " (control)" } else { "" })
+        format!("{} on {}{}", self.case, self.stack(), self.role())
+    }
+
+    /// What tells it from other cells of its case and stack.
+    pub(crate) fn role(&self) -> String {
+        match (self.control, self.repeat) {
+            (true, _) => " (control)".into(),
+            (false, 0) => String::new(),
+            (false, repeat) => format!(" (repeat {repeat})"),
+        }
     }
 
     pub(crate) fn needs_attention(&self) -> bool {
@@ -112,11 +167,7 @@ impl Cell {
 
 /// The verdict, its counts and its evidence, in one line.
 pub fn headline(results: &Results) -> Text {
-    let (verdict, tone) = match results.verdict() {
-        Verdict::Pass => ("PASS", Tone::Good),
-        Verdict::Defect => ("FAIL", Tone::Bad),
-        Verdict::Unproven => ("NO VERDICT", Tone::Unsure),
-    };
+    let (verdict, tone) = results.verdict().shown();
     let count = |outcome| results.subjects().filter(|cell| cell.outcome == outcome).count();
     let mut counts = vec![
         format!("{} passed", count(Outcome::Pass)),
@@ -125,6 +176,13 @@ pub fn headline(results: &Results) -> Text {
     let rest = [
         (count(Outcome::NoVerdict), "without a verdict"),
         (count(Outcome::Skip), "skipped"),
+        (
+            results
+                .subjects()
+                .filter(|cell| cell.outcome == Outcome::Fail && cell.excused.is_some())
+                .count(),
+            "of the failures excused",
+        ),
         (results.unfinished, "not run"),
     ];
     counts.extend(

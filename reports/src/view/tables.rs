@@ -15,8 +15,9 @@ fn header<const N: usize>(names: [&str; N]) -> Vec<String> {
 /// A short name for each stack, without what all stacks share, and the legend for any numbers.
 fn stack_names(results: &Results) -> (Vec<(String, String)>, Option<String>) {
     let shared = |part: fn(&Cell) -> String| distinct(results.subjects().map(part)).len() == 1;
-    let library_only =
-        shared(|cell| cell.runtime.clone()) && shared(|cell| format!("{:?}", cell.env));
+    let library_only = shared(|cell| cell.runtime.clone())
+        && shared(|cell| format!("{:?}", cell.env))
+        && results.gate.is_none();
     let stacks =
         distinct(results.subjects().map(|cell| {
             (cell.stack(), if library_only { cell.rccl.clone() } else { cell.stack() })
@@ -39,9 +40,10 @@ pub fn matrix(results: &Results) -> Option<Table> {
     let row = |case: &String| {
         let cells = || results.cells.iter().filter(move |cell| cell.case == *case);
         let status = |stack: &String| {
-            cells()
-                .find(|cell| !cell.control && cell.stack() == *stack)
-                .map_or("-".into(), Cell::status)
+            super::repeats::status(
+                &cells().filter(|cell| !cell.control && cell.stack() == *stack).collect::<Vec<_>>(),
+            )
+            .unwrap_or("-".into())
         };
         // Of several controls, one that misbehaved is the one to show.
         let control = cells()
@@ -82,6 +84,7 @@ pub fn rows(results: &Results) -> Vec<Table> {
             (&known.header, &known.rows, &known.footnote)
                 == (&table.header, &table.rows, &table.footnote)
         }) {
+            Some(_) if cell.repeat > 0 => {}
             Some(known) => known.title += &format!(", {}", cell.stack()),
             None => tables.push(table),
         }
@@ -112,10 +115,13 @@ fn row_table(cell: &Cell, control: Option<&Cell>) -> Table {
             .into_iter()
             .map(row)
             .collect(),
-        footnote: cell
-            .trace_source
-            .as_ref()
-            .map(|source| format!("Events of {} ranks, traced with {source}.", cell.ranks)),
+        footnote: cell.trace_source.as_ref().map(|source| {
+            format!(
+                "Events of {} rank{}, traced with {source}.",
+                cell.ranks,
+                if cell.ranks == 1 { "" } else { "s" }
+            )
+        }),
     }
 }
 

@@ -6,7 +6,7 @@ use streamgate_hazards::{Awaited, Hazard, Model, On, Origin, Waited, log::Count}
 
 use crate::{
     arguments::{Frame, Handles},
-    collective, lifetime, lookup,
+    collective, lifetime, lookup, modules,
     process::{SETTINGS, THREAD, Thread, state},
     report::{self, Caller},
     role::{Api, Function, Role},
@@ -212,6 +212,8 @@ impl Call<'_> {
     }
 
     /// Inside a collective call, a wait that orders nothing is judged by whether an edge is lost in the end.
+    /// The library's other waits order no collective: NCCL drains its own streams by waiting for
+    /// events that it may never have recorded.
     fn wait(&self, on: On, event: usize) -> Option<()> {
         let skips = self.function.api == Api::Hip;
         let waited = self
@@ -225,7 +227,7 @@ impl Call<'_> {
             self.thread.open_group(|group| group.void_wait = Some(hazard));
         } else if is_skipped {
             report::finding(hazard, true);
-        } else {
+        } else if !modules::is_collective_library(self.frame.return_address) {
             state().model.suspect(event, hazard);
         }
         Some(())

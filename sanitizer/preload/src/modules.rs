@@ -81,6 +81,13 @@ pub fn is_ours(address: usize) -> bool {
         .is_some_and(|(its, ours)| its.bias == ours.bias)
 }
 
+pub fn is_collective_library(address: usize) -> bool {
+    let is_named = |name: &OsStr| {
+        [b"libnccl", b"librccl"].iter().any(|start| name.as_bytes().starts_with(*start))
+    };
+    at(address).is_some_and(|module| module.path.file_name().is_some_and(is_named))
+}
+
 /// The return addresses from `caller` outwards.
 pub fn stack(caller: usize) -> Arc<[usize]> {
     let mut frames = [0usize; DEEPEST];

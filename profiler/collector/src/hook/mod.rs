@@ -96,9 +96,9 @@ static IS_KNOWN: AtomicBool = AtomicBool::new(false);
 impl Hook {
     /// Under Python, HIP is loaded but is not in the global scope.
     fn find() -> Result<Self> {
-        // SAFETY: nothing is loaded that was not there.
         let local = || {
             SONAMES.into_iter().find_map(|name| {
+                // SAFETY: nothing is loaded that was not there.
                 unsafe { Library::open(Some(name), RTLD_LAZY | libc::RTLD_NOLOAD) }.ok()
             })
         };
@@ -167,8 +167,8 @@ unsafe extern "C" fn on_first_event(domain: u32, operation: u32, data: *mut c_vo
     }
     ONCE.get_or_init(|| session::attach(source()));
     IS_ASKING.set(false);
-    // SAFETY: HIP's own arguments, in a layout that is now known.
     if IS_KNOWN.load(Ordering::Acquire) {
+        // SAFETY: HIP's own arguments, in a layout that is now known.
         unsafe { on_event(domain, operation, data) }
     } else {
         NOT_TRACING
@@ -254,8 +254,8 @@ unsafe fn work<'a>(hook: &Hook, operation: u32, record: &'a Record) -> Work<'a> 
     let work = Work { device, correlation: record.correlation, times, ..Work::default() };
     match (operation, record.domain_kind_and_operation[1], record.bytes_or_name) {
         (DISPATCH, _, 0) => work,
-        // SAFETY: a dispatch's record holds the kernel's name.
         (DISPATCH, _, name) => {
+            // SAFETY: a dispatch's record holds the kernel's name.
             Work { name: unsafe { CStr::from_ptr(name as _) }.to_bytes(), ..work }
         }
         (_, FILL, bytes) => Work { kind: GpuKind::Memset, bytes, ..work },

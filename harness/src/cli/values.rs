@@ -1,0 +1,96 @@
+//! How values are typed on a command line, and how a command line is written back.
+
+use std::{path::PathBuf, time::Duration};
+
+pub fn python(text: &str) -> Result<PathBuf, String> {
+    let in_environment = PathBuf::from(text).join("bin/python");
+    let program = if in_environment.is_file() { in_environment } else { text.into() };
+    crate::launch::find_program(program.as_ref())
+        .ok_or_else(|| "it is neither a program nor a virtual environment".into())
+}
+
+pub fn variable(text: &str) -> Result<(String, String), String> {
+    match text.split_once('=') {
+        Some((name, value)) if !name.is_empty() => Ok((name.into(), value.into())),
+        _ => Err("expected NAME=VALUE".into()),
+    }
+}
+
+/// A bare number is seconds.
+pub fn time(text: &str) -> Result<Duration, String> {
+    let seconds = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    let time = seconds
+        .map_or_else(|| humantime::parse_duration(text).map_err(|error| error.to_string()), Ok)?;
+    if time.is_zero() { Err("a deadline must be longer than nothing".into()) } else { Ok(time) }
+}
+
+/// K and M are powers of two, as in rccl-tests, with or without `B` or `iB`.
+pub fn size(text: &str) -> Result<usize, String> {
+    const LARGEST: usize = 256 << 20;
+    let unit = text.trim_start_matches(|letter: char| letter.is_ascii_digit());
+    let scale = match unit.trim().to_ascii_lowercase().as_str() {
+        "" | "b" => 1,
+        "k" | "kb" | "kib" => 1 << 10,
+        "m" | "mb" | "mib" => 1 << 20,
+        "g" | "gb" | "gib" => 1 << 30,
+        _ => return Err("expected a whole number with an optional K or M, such as 64K".into()),
+    };
+    let bytes = text[..text.len() - unit.len()]
+        .parse::<usize>()
+        .ok()
+        .and_then(|count| count.checked_mul(scale));
+    bytes
+        .filter(|bytes| (1..=LARGEST).contains(bytes))
+        .ok_or_else(|| "expected a size from 1 byte to 256M".into())
+}
+
+pub fn not_negative(text: &str) -> Result<f64, String> {
+    let number = text.trim_end_matches('%').parse().ok();
+    number
+        .filter(|number: &f64| number.is_finite() && *number >= 0.0)
+        .ok_or_else(|| "expected a number, 0 or more".into())
+}
+
+/// A command as it could be typed at a shell.
+pub fn shell_line<S: AsRef<str>>(arguments: impl IntoIterator<Item = S>) -> String {
+    let quote = |word: S| {
+        let word = word.as_ref();
+        let plain = !word.is_empty()
+            && word.chars().all(|letter| letter.is_alphanumeric() || "-_./:=,+@%".contains(letter));
+        if plain { format!(" {word}") } else { format!(" '{}'", word.replace('\'', r"'\''")) }
+    };
+    format!("streamgate{}", arguments.into_iter().map(quote).collect::<String>())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn sizes_are_read_as_people_write_them() {
+        assert_eq!(
+            ["8", "64K", "64 kb", "256MB", "1MiB"].map(|text| size(text).unwrap()),
+            [8, 65536, 65536, 256 << 20, 1 << 20]
+        );
+        for bad in ["", "0", "257M", "1G", "1.5M", "-1", "M", "99999999999999999999K"] {
+            assert!(size(bad).is_err(), "{bad}");
+        }
+    }
+
+    #[test]
+    fn times_are_seconds_unless_they_say_otherwise() {
+        assert_eq!(
+            ["90", "0.5", "20m"].map(|text| time(text).unwrap().as_millis()),
+            [90_000, 500, 1_200_000]
+        );
+        assert!(["0", "-1", "soon", "nan"].iter().all(|bad| time(bad).is_err()));
+    }
+
+    #[test]
+    fn a_repro_line_survives_the_shell() {
+        assert_eq!(
+            shell_line(["run", "--rccl", "it's here", ""]),
+            r"streamgate run --rccl 'it'\''s here' ''"
+        );
+    }
+}

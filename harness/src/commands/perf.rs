@@ -1,0 +1,124 @@
+//! `streamgate perf`: the output of rccl-tests and nccl-tests.
+
+use std::{
+    fs, io,
+    path::{Path, PathBuf},
+    process::ExitCode,
+};
+
+use serde_json::json;
+use streamgate_reports::{
+    self as reports, Verdict,
+    latency::{Latency, Standing},
+    perf::{self, Import},
+};
+
+use crate::{
+    cli::release::Perf,
+    error::{Context, Error, Result, exit_code},
+    progress,
+};
+
+const LARGEST: u64 = 1 << 30;
+
+pub fn dispatch(command: Perf) -> Result<ExitCode> {
+    match command {
+        Perf::Import { file, json } => import(&file, json),
+        Perf::Compare { a, b, budget, json } => compare([&a, &b], budget, json),
+    }
+}
+
+/// Says on standard error which tests are no result.
+fn read(path: &Path) -> Result<Import> {
+    let subject = format!("cannot read {}", path.display());
+    let mut bytes = Vec::new();
+    let file = fs::File::open(path).or_usage(&subject)?;
+    io::Read::read_to_end(&mut io::Read::take(file, LARGEST + 1), &mut bytes).or_usage(&subject)?;
+    if bytes.len() as u64 > LARGEST {
+        return Err(Error::Usage(format!("{subject}: it is larger than 1 GiB")));
+    }
+    let import = Import::parse(&bytes).or_usage(&subject)?;
+    import.failures.iter().for_each(|failure| {
+        progress::say(&format!("{}: no result from {}", path.display(), failure.escape_debug()))
+    });
+    Ok(import)
+}
+
+fn import(path: &Path, as_json: bool) -> Result<ExitCode> {
+    let Import { rows, failures } = read(path)?;
+    if as_json {
+        progress::print(&format!(
+            "{:#}\n",
+            json!({ "schema": 1, "rows": rows, "failures": failures })
+        ));
+    } else {
+        for row in &rows {
+            let mark = if row.valid { "" } else { "  not valid" };
+            progress::print(&format!(
+                "{:<22} {:>12} B  {:<12} {:>12.2} us{mark}\n",
+                row.test.escape_debug().to_string(),
+                row.size_bytes,
+                row.placement,
+                row.time_us
+            ));
+        }
+        progress::print(&format!(
+            "{} measurements, of which {} are valid\n",
+            rows.len(),
+            rows.iter().filter(|row| row.valid).count()
+        ));
+    }
+    Ok(exit_code(if failures.is_empty() { Verdict::Pass } else { Verdict::Defect }))
+}
+
+/// A file, or all that a folder holds, as one.
+fn read_side(path: &Path) -> Result<Import> {
+    let mut files: Vec<PathBuf> = match fs::read_dir(path) {
+        Ok(entries) => entries
+            .flatten()
+            .filter(|entry| !entry.file_name().to_string_lossy().starts_with('.'))
+            .map(|entry| entry.path())
+            .filter(|path| path.is_file())
+            .collect(),
+        Err(_) => vec![path.into()],
+    };
+    if files.is_empty() {
+        return Err(Error::Usage(format!("{} holds no file", path.display())));
+    }
+    files.sort();
+    files.iter().try_fold(Import::default(), |mut all, file| {
+        let Import { rows, failures } = read(file)?;
+        all.rows.extend(rows);
+        all.failures.extend(failures);
+        Ok(all)
+    })
+}
+
+fn compare(paths: [&Path; 2], budget: f64, as_json: bool) -> Result<ExitCode> {
+    let (a, b) = (read_side(paths[0])?, read_side(paths[1])?);
+    let (latency, unmatched) = perf::compare([&a.rows, &b.rows], budget);
+    let latency =
+        Latency { a: paths[0].display().to_string(), b: paths[1].display().to_string(), ..latency };
+    let failures = [a.failures, b.failures].concat();
+    if as_json {
+        progress::print(&format!(
+            "{:#}\n",
+            json!({ "schema": 1, "latency": latency, "unmatched": unmatched, "failures": failures })
+        ));
+    } else if latency.sizes.is_empty() {
+        progress::print("The two have no valid measurement in common.\n");
+    } else {
+        progress::print(&reports::comparison(&latency));
+    }
+    if unmatched > 0 {
+        progress::say(&format!(
+            "{unmatched} measurements are on one side only, and were not compared."
+        ));
+    }
+    Ok(exit_code(match latency.verdict {
+        _ if !failures.is_empty() => Verdict::Defect,
+        Standing::Regression => Verdict::Defect,
+        Standing::Inconclusive => Verdict::Unproven,
+        Standing::Equivalent | Standing::Improvement => Verdict::Pass,
+    }))
+}

@@ -1,0 +1,79 @@
+//! `streamgate replay`: one cell of a stored run, again.
+
+use std::{env, path, process::ExitCode, time::SystemTime};
+
+use clap::Parser;
+use streamgate_reports::{Cell, Results};
+use streamgate_workloads::identity::sha256;
+
+use crate::{
+    cli::{Cli, Command, release::Replay, shell_line},
+    error::{Context, Error, Result},
+    output::Output,
+    progress, secrets,
+};
+
+/// A secret was not saved, so it is taken from this process's environment.
+fn restore(word: &str) -> Result<String> {
+    if !word.contains(secrets::HIDDEN) {
+        return Ok(word.into());
+    }
+    let restored =
+        word.split_once('=').and_then(|(name, _)| Some(format!("{name}={}", env::var(name).ok()?)));
+    restored.ok_or_else(|| Error::Usage(format!("the cell had a secret, which was not saved ({word}); set that variable, or run its repro line by hand")))
+}
+
+fn tell_differences(results: &Results, cell: &Cell) {
+    for library in cell.libraries.iter().filter(|library| !library.stand_in) {
+        if sha256(library.path.as_ref()).ok().as_ref() != Some(&library.sha256) {
+            progress::say(&format!("{} is not the file that the cell ran on.", library.path));
+        }
+    }
+    let (then, now) = (&results.environment, secrets::inherited());
+    for name in then
+        .keys()
+        .chain(now.keys().filter(|name| !then.contains_key(*name)))
+        .filter(|&name| then.get(name) != now.get(name))
+    {
+        let [then, now] = [then, &now].map(|all| all.get(name).map_or("unset", String::as_str));
+        progress::say(&format!("{name} was {then}, and is now {now}."));
+    }
+}
+
+pub fn replay(arguments: &Replay) -> Result<ExitCode> {
+    let (results, id) = (super::load(&arguments.dir)?, arguments.cell.trim_end_matches('/'));
+    let Some(cell) = results.cells.iter().find(|cell| cell.id == id) else {
+        let ids: Vec<_> = results.cells.iter().map(|cell| cell.id.as_str()).collect();
+        return Err(Error::Usage(format!(
+            "{} has no cell `{id}`; its cells are {}",
+            arguments.dir.display(),
+            ids.join(", ")
+        )));
+    };
+    if cell.arguments.len() < 2 {
+        return Err(Error::Usage(format!(
+            "cell `{id}` has no saved arguments; its repro line is `{}`",
+            cell.repro
+        )));
+    }
+    let mut words = cell.arguments.iter().map(|word| restore(word)).collect::<Result<Vec<_>>>()?;
+    // A user's scenario file may have changed since.
+    let saved = path::absolute(arguments.dir.join(id).join("scenario.toml")).or_usage(id)?;
+    if words[0] == "run" && words[1] != cell.case && saved.is_file() {
+        words[1] = saved.to_string_lossy().into();
+    }
+    let out = path::absolute(Output::new(arguments.out.as_deref(), SystemTime::now())?.folder)
+        .or_usage("--out")?;
+    words.insert(1, format!("--out={}", out.display()));
+    let command = Cli::try_parse_from(["streamgate".into()].into_iter().chain(words))
+        .or_usage(format_args!("cell `{id}`"))?
+        .command;
+    if !matches!(command, Command::Run(_) | Command::Bench(_) | Command::Explore(_)) {
+        return Err(Error::Usage(format!("cell `{id}` has the arguments of no run")));
+    }
+    progress::say(&format!("Replaying: {}", shell_line(&cell.arguments)));
+    // Relative paths were typed there. On another machine they are taken from here.
+    let _ = env::set_current_dir(&results.folder);
+    tell_differences(&results, cell);
+    super::dispatch(command)
+}

@@ -1,0 +1,211 @@
+//! Ranks under mpirun or srun.
+//!
+//! The launcher starts an agent for each process, with none of our preloads. The agent starts the
+//! real process from an order in the job's scratch folder, and writes there how it ended. So
+//! everything goes through a folder that all nodes share, and no port is opened.
+
+use std::{
+    env,
+    ffi::OsString,
+    fmt, fs, io,
+    path::{Path, PathBuf},
+    sync::atomic::{AtomicBool, Ordering},
+    thread,
+    time::{Duration, Instant},
+};
+
+use clap::ValueEnum;
+use nix::sys::{prctl::set_pdeathsig, signal::Signal};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use streamgate_workloads::LOCAL_INDEX;
+
+use super::{
+    Cause, Ending,
+    order::{Order, Terms, last_words, logged},
+    processes::{FOLLOW_GRACE, Group, KILL_GRACE, stop_flag},
+};
+use crate::cli::Launching;
+
+/// A shared file system is not to be asked as often as the kernel.
+const POLL: Duration = Duration::from_millis(20);
+const STOP: &str = "stop";
+const TERMS: &str = "terms";
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum)]
+pub enum Starter {
+    /// This machine, with no launcher
+    #[default]
+    Local,
+    /// Open MPI
+    Mpirun,
+    /// Slurm
+    Srun,
+}
+
+impl fmt::Display for Starter {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.to_possible_value().expect("no launcher is hidden").get_name())
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+enum Report {
+    Exited(i32),
+    Signalled(i32),
+    Stopped,
+}
+
+fn file(scratch: &Path, process: u32, kind: &str) -> PathBuf {
+    scratch.join(format!("{process}.{kind}"))
+}
+
+fn post(path: &Path, value: &impl Serialize) -> io::Result<()> {
+    let draft = path.with_added_extension("draft");
+    fs::write(&draft, serde_json::to_vec(value)?)?;
+    fs::rename(draft, path)
+}
+
+fn fetch<T: DeserializeOwned>(path: &Path) -> io::Result<T> {
+    // Opening the folder makes NFS look again for a file that it has found missing.
+    path.parent().map(fs::read_dir).transpose()?;
+    Ok(serde_json::from_slice(&fs::read(path)?)?)
+}
+
+fn ending(scratch: &Path, process: u32) -> Option<Ending> {
+    Some(match fetch(&file(scratch, process, "ending")).ok()? {
+        Report::Exited(code) => Ending::Exited(code),
+        Report::Signalled(signal) => Ending::Signalled(signal.try_into().ok()?),
+        Report::Stopped => Ending::Stopped,
+    })
+}
+
+fn nodes(terms: &Terms) -> Option<Vec<String>> {
+    (0..terms.processes).map(|process| fetch(&file(&terms.scratch, process, "node")).ok()).collect()
+}
+
+fn command_line(launching: &Launching, terms: &Terms) -> io::Result<Vec<OsString>> {
+    let (count, users) = (terms.processes, &launching.launcher_arg);
+    let (ours, placement) = match launching.launcher {
+        Starter::Srun => (
+            format!("srun --ntasks={count} --overcommit --mpi=none --cpu-bind=none"),
+            (terms.needs_one_node || count == 1).then(|| "--nodes=1".into()),
+        ),
+        _ => {
+            let is_free = terms.needs_one_node && !users.iter().any(|word| word.contains("map-by"));
+            (
+                format!("mpirun -n {count} --oversubscribe --bind-to none"),
+                is_free.then(|| format!("--map-by ppr:{count}:node")),
+            )
+        }
+    };
+    let words = ours
+        .split(' ')
+        .chain(users.iter().map(String::as_str))
+        .chain(placement.iter().flat_map(|words| words.split(' ')));
+    let agent = [
+        env::current_exe()?.into(),
+        "__agent".into(),
+        launching.launcher.to_string().into(),
+        terms.scratch.clone().into(),
+    ];
+    Ok(words.map(Into::into).chain(agent).collect())
+}
+
+/// Also returns the most processes that one node had.
+pub fn run(
+    launching: &Launching,
+    terms: &Terms,
+    orders: &[Order],
+    log: &Path,
+    interrupted: &AtomicBool,
+) -> io::Result<(Cause, Vec<Ending>, u32)> {
+    let scratch = &terms.scratch;
+    post(&scratch.join(TERMS), terms)?;
+    orders.iter().try_for_each(|order| post(&file(scratch, order.process, "order"), order))?;
+    let mut group = Group::default();
+    group.spawn(logged(&command_line(launching, terms)?, log)?, true)?;
+
+    let endings = || (0..terms.processes).map(|process| ending(scratch, process));
+    // Time in a queue is not the stack's.
+    let mut cause = group.wait(Duration::MAX, interrupted, || {
+        thread::sleep(POLL);
+        nodes(terms).is_some()
+    });
+    if cause == Cause::Ended {
+        cause = group.wait(terms.deadline, interrupted, || {
+            thread::sleep(POLL);
+            endings().flatten().any(|ending| ending != Ending::Exited(0))
+        });
+    }
+    if cause == Cause::Ended {
+        group.wait_for_all(FOLLOW_GRACE);
+    }
+    post(&scratch.join(STOP), &())?;
+    let nodes = nodes(terms).unwrap_or_default();
+    if !nodes.is_empty() {
+        group.wait_for_all(KILL_GRACE);
+    }
+    group.end();
+    if cause == Cause::Ended && endings().any(|ending| ending.is_none()) {
+        let problem = format!(
+            "{} did not see every rank to its end; all nodes must see {}",
+            launching.launcher,
+            scratch.display()
+        );
+        return Err(io::Error::other(problem + &last_words(log)));
+    }
+    let crowd = nodes
+        .iter()
+        .map(|node| nodes.iter().filter(|&other| other == node).count())
+        .max()
+        .unwrap_or(0);
+    Ok((cause, endings().map(|ending| ending.unwrap_or(Ending::Stopped)).collect(), crowd as u32))
+}
+
+/// The agent. It succeeds whatever becomes of its process, or the launcher would kill the others
+/// before they could report.
+pub fn serve(starter: Starter, scratch: &Path) -> io::Result<()> {
+    let name = if starter == Starter::Srun { "SLURM_PROCID" } else { "OMPI_COMM_WORLD_RANK" };
+    let process: u32 = env::var(name)
+        .ok()
+        .and_then(|index| index.parse().ok())
+        .ok_or_else(|| io::Error::other(format!("{starter} did not set {name}")))?;
+    let interrupted = stop_flag()?;
+    set_pdeathsig(Signal::SIGTERM)?;
+    let mut terms: Terms = fetch(&scratch.join(TERMS))?;
+    let mut order: Order = fetch(&file(scratch, process, "order"))?;
+    // The harness keeps the deadline. This one is for the case that the harness is gone.
+    terms.deadline = terms.deadline.saturating_add(KILL_GRACE);
+    let is_over = || {
+        thread::sleep(POLL);
+        fetch::<()>(&scratch.join(STOP)).is_ok() || !scratch.exists()
+    };
+
+    let (node, start) = (fs::read_to_string("/proc/sys/kernel/hostname")?, Instant::now());
+    post(&file(scratch, process, "node"), &node)?;
+    let nodes = loop {
+        match nodes(&terms) {
+            Some(nodes) => break nodes,
+            None if is_over()
+                || interrupted.load(Ordering::SeqCst)
+                || start.elapsed() > terms.deadline =>
+            {
+                return Err(io::Error::other("the other ranks did not start"));
+            }
+            None => {}
+        }
+    };
+    let here = |nodes: &[String]| nodes.iter().filter(|&other| *other == node).count() as u32;
+    if terms.needs_one_node && here(&nodes) < terms.processes {
+        return Err(io::Error::other("a reference variant needs all its ranks on one node"));
+    }
+    order.env.push((LOCAL_INDEX.into(), here(&nodes[..process as usize]).to_string().into()));
+    let (cause, endings) = terms.carry_out(&[order], here(&nodes), &interrupted, is_over)?;
+    let report = match endings[0] {
+        Ending::Exited(code) => Report::Exited(code),
+        Ending::Signalled(signal) => Report::Signalled(signal as i32),
+        Ending::Stopped if cause == Cause::Interrupted => Report::Signalled(Signal::SIGTERM as i32),
+        Ending::Stopped => Report::Stopped,
+    };
+    post(&file(scratch, process, "ending"), &report)
+}

@@ -1,0 +1,68 @@
+//! `bench`.
+
+use serde_json::json;
+
+use crate::support::Sandbox;
+
+const SHORT: &str = "-b 8 -e 64 -f 8 -n 3 -w 1 --rounds 2";
+
+#[test]
+fn off_hardware_counted_calls_decide_and_times_do_not() {
+    let sandbox = Sandbox::new();
+    for gpus in [2, 8] {
+        let ran = sandbox.run(&format!("bench --rccl ref:record-on-switch --rccl ref:tag --rccl ref:fused --rccl ref:safe -g {gpus} {SHORT}"));
+        ran.expect(1, &["delta/G us", "A/A noise", "B enqueue us", "not GPU times"]);
+        assert_eq!(ran.trouble(), ["bench ref:tag regression"]);
+        let more = ran.subjects().map(|cell| {
+            cell["latency"]["calls"][1].as_f64().unwrap()
+                - cell["latency"]["calls"][0].as_f64().unwrap()
+        });
+        assert_eq!(more.collect::<Vec<_>>(), [1.0, 0.0, 0.0]);
+        let samples = std::fs::read_to_string(sandbox.path("out/samples.csv")).unwrap();
+        assert_eq!(
+            samples.lines().count(),
+            1 + 3 * 2 * 2 * 3,
+            "candidates, sizes, rounds and arms"
+        );
+    }
+    sandbox
+        .run(&format!("bench --rccl ref:fused --rccl ref:tag --call-budget 1 {SHORT}"))
+        .expect(0, &["equivalent"]);
+}
+
+#[test]
+fn wrong_data_fails_the_candidate_and_leaves_no_verdict_if_it_is_the_baselines() {
+    let sandbox = Sandbox::with_faulty_library();
+    let run = |arms| sandbox.run(&format!("bench {arms} --env FAULT=maximum {SHORT}"));
+    assert_eq!(
+        run("--rccl ref:safe --rccl faulty.so").expect(1, &[]).trouble(),
+        ["bench faulty.so wrong-data"]
+    );
+    run("--rccl faulty.so --rccl ref:safe").expect(125, &["the baseline, faulty.so, gave no time"]);
+}
+
+#[test]
+fn all_reduce_perf_gives_the_samples_unless_its_table_is_no_result() {
+    let sandbox = Sandbox::with_perf_program();
+    let line =
+        format!("bench --rccl ref:fused --rccl ref:safe --all-reduce-perf ./perf -g 2 {SHORT}");
+    let ran = sandbox.run(&line);
+    assert_eq!(
+        ran.expect(0, &[]).cells()[0]["latency"]["sizes"][1]["samples"]["b"],
+        json!([3.5, 3.5])
+    );
+    sandbox.run(&format!("{line} --env WRONG=1")).expect(125, &["counted wrong values"]);
+}
+
+#[test]
+fn what_cannot_be_compared_is_refused() {
+    let sandbox = Sandbox::new();
+    for (flags, words) in [
+        ("", "compares stacks"),
+        ("--rccl ref:tag -b 2", "holds no float"),
+        ("--rccl ref:tag -b 1M", "is above"),
+        ("--rccl ref:tag --budget nan", "0 or more"),
+    ] {
+        sandbox.run(&format!("bench --rccl ref:safe {flags}")).expect(2, &[words]);
+    }
+}

@@ -1,0 +1,101 @@
+//! `gate`.
+
+use std::fs;
+
+use crate::support::{FIXTURES, Ran, Sandbox};
+
+const ON_SIM: &str = "target = 'sim'\nevidence = 'simulated'\nrequire = ['null-to-named']\n";
+
+fn gate(policy: &str) -> Ran {
+    let sandbox = Sandbox::new();
+    sandbox.write("gate.toml", policy);
+    sandbox.run("gate gate.toml")
+}
+
+fn rulings(ran: &Ran) -> (i32, Vec<&str>) {
+    let all = ran.results["gate"]["rulings"].as_array().unwrap_or_else(|| panic!("{}", ran.stderr));
+    (ran.code, all.iter().map(|ruling| ruling["kind"].as_str().unwrap()).collect())
+}
+
+#[test]
+fn a_simulated_run_passes_only_a_policy_that_accepts_it() {
+    let example =
+        fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/../ci/gate.example.toml"))
+            .unwrap();
+    for policy in ["", "target = 'sim'", "evidence = 'simulated'", &example] {
+        assert_eq!(rulings(&gate(policy)), (125, vec!["weak-evidence"]), "{policy}");
+    }
+    assert_eq!(rulings(&gate(ON_SIM)), (0, vec![]));
+}
+
+#[test]
+fn a_known_failure_holds_for_its_signature_until_it_expires() {
+    for (variant, signature, expires, expected) in [
+        ("null-exempt", "lost-edge", "2999-01-01", (0, vec!["known-failure"])),
+        ("null-exempt", "lost-edge", "2020-01-01", (1, vec!["expired"])),
+        ("null-exempt", "hang", "2999-01-01", (1, vec!["other-signature"])),
+        ("safe", "lost-edge", "2999-01-01", (0, vec!["unexpected-pass"])),
+    ] {
+        let stacks =
+            format!("[[stack]]\nname = 'good'\n[[stack]]\nname = 'new'\nrccl = 'ref:{variant}'\n");
+        let known = format!(
+            "[[known-failure]]\ncase = 'null-to-named'\nstack = 'new'\nsignature = '{signature}'\nexpires = {expires}\n"
+        );
+        assert_eq!(rulings(&gate(&format!("{ON_SIM}{stacks}{known}"))), expected);
+    }
+}
+
+#[test]
+fn the_baseline_is_compared_with_but_not_gated() {
+    let policy = |old, new, more| {
+        format!(
+            "{ON_SIM}baseline = 'old'\n[[stack]]\nname = 'old'\nrccl = 'ref:{old}'\n[[stack]]\nname = 'new'\nrccl = 'ref:{new}'\n{more}"
+        )
+    };
+    assert_eq!(rulings(&gate(&policy("null-exempt", "safe", ""))), (0, vec![]));
+    assert_eq!(rulings(&gate(&policy("safe", "null-exempt", ""))), (1, vec!["new-failure"]));
+    assert_eq!(
+        gate(&policy("safe", "tag", "[latency]\nmaxbytes = 8\nrounds = 1"))
+            .expect(1, &[])
+            .trouble(),
+        ["bench ref:tag regression"]
+    );
+}
+
+#[test]
+fn a_required_case_that_is_skipped_leaves_no_verdict() {
+    gate(&ON_SIM.replace("']", "', 'torch']")).expect(125, &["PyTorch needs a real GPU"]);
+}
+
+#[test]
+fn a_policy_of_schema_1_passes_and_its_secret_is_not_saved() {
+    let sandbox = Sandbox::new();
+    let ran = sandbox.run(&format!("gate {FIXTURES}/policy-1.toml"));
+    let copy = fs::read_to_string(sandbox.path("out/policy.toml")).unwrap();
+    assert_eq!(rulings(&ran), (0, vec!["known-failure"]));
+    assert!(copy.contains("MIRROR_TOKEN") && !format!("{copy}{}", ran.results).contains("hunter2"));
+}
+
+#[test]
+fn a_typo_is_an_error_that_shows_its_line() {
+    let known = "[[known-failure]]\nexpires = 2999-01-01\n";
+    for policy in [
+        "\nrequier = ['ddp']",
+        "\ntarget = 'rcom'",
+        "\nevidence = 'hardwear'",
+        "require = ['ddp',\n'dpp']",
+        "\nrequire = []",
+        "\nbaseline = 'old'",
+        "[latency]\nbudgte = 5",
+        "[options]\nranks = 1",
+        "[[stack]]\nname = 'a'\n[[stack]]\nname = 'a'",
+        &format!("{known}signature = 'hang'\ncase = 'dpp'"),
+        &format!("{known}case = 'ddp'\nsignature = 'hnag'"),
+    ] {
+        gate(policy).expect(
+            2,
+            &[&format!("line {}", policy.lines().count()), policy.lines().last().unwrap()],
+        );
+    }
+    gate("schema = 2").expect(2, &["has schema 2"]);
+}

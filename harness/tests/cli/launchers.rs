@@ -1,0 +1,59 @@
+//! Ranks under the real mpirun and srun. `ci/check-launchers` sets those up and runs these.
+
+use std::{fs, os::unix::fs::PermissionsExt};
+
+use crate::support::Sandbox;
+
+fn runs_ranks(launcher: &str) {
+    let sandbox = Sandbox::with_faulty_library();
+    let ran = sandbox.run(&format!("run ddp stream-switch --exact --launcher {launcher}"));
+    let ddp = ran.expect(0, &[]).subjects().next().unwrap();
+    for rank in 0..4 {
+        let proof = fs::read_to_string(
+            sandbox
+                .path("out")
+                .join(ddp["id"].as_str().unwrap())
+                .join(format!("rank{rank}.libraries.json")),
+        );
+        assert!(proof.unwrap().contains("ref-safe"));
+    }
+    let faulty = |fault| {
+        sandbox.run(&format!(
+            "run launch-cost --launcher {launcher} --rccl faulty.so --timeout 5 --env FAULT={fault}"
+        ))
+    };
+    faulty("crash").expect(1, &["rank 1: died of SIGABRT"]);
+    faulty("hang").expect(1, &["still running after 5s"]);
+    let litter = fs::read_to_string(sandbox.path("litter")).unwrap();
+    assert!(litter.lines().all(|process| !fs::exists(process).unwrap()), "{litter}");
+}
+
+#[test]
+#[ignore = "needs Open MPI"]
+fn real_launcher_mpirun() {
+    runs_ranks("mpirun");
+}
+
+#[test]
+#[ignore = "needs a running Slurm"]
+fn real_launcher_srun() {
+    runs_ranks("srun");
+}
+
+#[test]
+fn a_launcher_gets_no_preload_and_its_refusal_is_no_verdict() {
+    let sandbox = Sandbox::new();
+    let run = || {
+        sandbox.finished(
+            sandbox
+                .on_sim("run ddp --launcher srun")
+                .env("PATH", sandbox.path(""))
+                .output()
+                .unwrap(),
+        )
+    };
+    run().expect(125, &["there is no srun"]);
+    sandbox.write("srun", "#!/bin/sh\necho \"refused with [$LD_PRELOAD]\"; exit 1\n");
+    fs::set_permissions(sandbox.path("srun"), fs::Permissions::from_mode(0o755)).unwrap();
+    run().expect(125, &["srun did not see every rank", "refused with []"]);
+}

@@ -1,0 +1,60 @@
+//! `perf import` and `perf compare`.
+
+use serde_json::Value;
+
+use crate::support::Sandbox;
+
+const END: &str = "# Out of bounds values : 0 OK\n# Avg bus bandwidth    : 0.1\n";
+
+fn table(time: f64, wrong: u64) -> String {
+    format!(
+        "# nThread 1 nGpus 2 minBytes 8 maxBytes 8 step: 2(factor) warmup iters: 5 iters: 20\n\
+         #  size  count  type  redop  root  time  algbw  busbw #wrong  time  algbw  busbw #wrong\n\
+         8 2 float sum -1 {time} 0.00 0.00 {wrong} 9.5 0.00 0.00 0\n"
+    )
+}
+
+#[test]
+fn only_a_whole_table_with_right_values_is_a_result() {
+    let sandbox = Sandbox::new();
+    let line = |wrong| {
+        format!(
+            r#"{{"name":"AllReduce","size":8,"type":"float","redop":"sum","inPlace":0,"time":12.5,"algBw":0,"busBw":0,"wrong":"{wrong}"}}"#
+        )
+    };
+    for (contents, code) in [
+        (table(12.5, 0) + END, 0),
+        (format!("\u{feff}{}{END}", table(12.5, 0)).replace('\n', "\r\n"), 0),
+        (table(12.5, 0), 1),
+        (table(12.5, 3) + END, 1),
+        (line("N/A"), 0),
+        (format!("[{}]", line("0")), 0),
+        (line("8589934592"), 1),
+        ("name,size,type,redop,inplace,time,algbw,busbw,#wrong\nAllReduce,8,float,sum,0,12.5,0,0,0\n".into(), 0),
+    ] {
+        sandbox.write("log", &contents);
+        let ran = sandbox.run_exactly("perf import log --json");
+        let row = &serde_json::from_str::<Value>(&ran.expect(code, &[]).stdout).unwrap()["rows"][0];
+        assert_eq!((row["time_us"].as_f64(), row["placement"].as_str(), row["valid"].as_bool()), (Some(12.5), Some("out-of-place"), Some(code == 0)), "{contents}");
+    }
+    sandbox.write("log", "hello\n");
+    sandbox.run_exactly("perf import log").expect(2, &["no table"]);
+}
+
+#[test]
+fn a_comparison_needs_enough_samples_and_no_failure() {
+    let sandbox = Sandbox::new();
+    let runs = |time: f64, count| {
+        (0..count).map(|run| table(time + f64::from(run) / 100.0, 0) + END).collect::<String>()
+    };
+    sandbox.write("a", runs(10.0, 8));
+    for (b, code, word) in [
+        (runs(10.1, 8), 0, "equivalent"),
+        (runs(12.0, 8), 1, "regression"),
+        (runs(12.0, 1), 125, "too few samples"),
+        (runs(10.0, 8) + &table(10.0, 0), 1, "no result"),
+    ] {
+        sandbox.write("b", b);
+        sandbox.run_exactly("perf compare a b").expect(code, &[word]);
+    }
+}

@@ -1,0 +1,355 @@
+//! The page's pictures, as shapes that its template draws. Text in them is escaped like any other.
+
+use std::{fs, io, path::Path};
+
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    Cell, Results,
+    latency::Latency,
+    view::{self, distinct},
+};
+
+const WIDTH: f64 = 560.0;
+const LEFT: f64 = 84.0;
+const RIGHT: f64 = 16.0;
+const LINE: f64 = 22.0;
+const COLOURS: usize = 10;
+const TIMELINE: &str = "timeline.json";
+
+/// The first rank's GPU events, as a cell's folder keeps them for the page.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Timeline {
+    /// The streams' names.
+    pub streams: Vec<String>,
+    /// Each event's row, the index of its true stream, and its start and end in nanoseconds.
+    pub events: Vec<(i64, usize, i64, i64)>,
+}
+
+impl Timeline {
+    /// Writes it into a cell's folder.
+    pub fn save(&self, folder: &Path) -> io::Result<()> {
+        fs::write(folder.join(TIMELINE), serde_json::to_vec(self)?)
+    }
+}
+
+/// Lengths are in the picture's own units.
+pub enum Shape {
+    Bar { x: f64, y: f64, width: f64, height: f64, class: String, tip: String },
+    Line { from: [f64; 2], to: [f64; 2], class: String },
+    Dot { at: [f64; 2], class: String, tip: String },
+    Label { at: [f64; 2], anchor: &'static str, words: String },
+}
+
+pub struct Chart {
+    pub title: String,
+    pub width: f64,
+    pub height: f64,
+    pub shapes: Vec<Shape>,
+}
+
+/// Charts that stand side by side, and what their colours mean.
+pub struct Figure {
+    pub title: String,
+    pub charts: Vec<Chart>,
+    pub legend: Vec<(String, String)>,
+}
+
+fn colour(index: usize) -> String {
+    format!("c{}", index % COLOURS)
+}
+
+fn tenth(length: f64) -> f64 {
+    (length * 10.0).round() / 10.0
+}
+
+/// Maps `range` onto the plot's width.
+fn across([low, high]: [f64; 2]) -> impl Fn(f64) -> f64 + Copy {
+    move |value| {
+        tenth(LEFT + (value - low) / (high - low).max(f64::MIN_POSITIVE) * (WIDTH - LEFT - RIGHT))
+    }
+}
+
+fn extent(values: impl Iterator<Item = f64>) -> [f64; 2] {
+    values.fold([f64::INFINITY, f64::NEG_INFINITY], |[low, high], value| {
+        [low.min(value), high.max(value)]
+    })
+}
+
+impl Chart {
+    /// One line for each label, over an axis with its two ends marked.
+    fn with_lines(title: String, labels: impl Iterator<Item = String>, ends: [String; 2]) -> Self {
+        let mut shapes = Vec::new();
+        let mut bottom = 0.0;
+        for words in labels {
+            bottom += LINE;
+            shapes.push(Shape::Label { at: [LEFT - 8.0, bottom - 7.0], anchor: "end", words });
+            shapes.push(Shape::Line {
+                from: [LEFT, bottom],
+                to: [WIDTH - RIGHT, bottom],
+                class: "rule".into(),
+            });
+        }
+        for (words, (x, anchor)) in ends.into_iter().zip([(LEFT, "start"), (WIDTH - RIGHT, "end")])
+        {
+            shapes.push(Shape::Label { at: [x, bottom + 15.0], anchor, words });
+        }
+        Self { title, width: WIDTH, height: bottom + LINE, shapes }
+    }
+}
+
+fn timeline(title: String, timeline: &Timeline) -> Chart {
+    let mut rows = distinct(timeline.events.iter().map(|&(row, ..)| row));
+    rows.sort_unstable();
+    let range =
+        extent(timeline.events.iter().flat_map(|&(.., start, end)| [start as f64, end as f64]));
+    let ends = ["0".into(), format!("{:.2} ms", (range[1] - range[0]) / 1e6)];
+    let (mut chart, x) = (
+        Chart::with_lines(title, rows.iter().map(|row| format!("row {row}")), ends),
+        across(range),
+    );
+    chart.shapes.extend(timeline.events.iter().map(|&(row, stream, start, end)| Shape::Bar {
+        x: x(start as f64),
+        y: rows.partition_point(|&other| other < row) as f64 * LINE + 4.0,
+        width: tenth(x(end as f64) - x(start as f64)).max(2.0),
+        height: LINE - 7.0,
+        class: colour(stream),
+        tip: format!(
+            "{}, {:.1} us",
+            timeline.streams.get(stream).map_or("?", String::as_str),
+            end.saturating_sub(start) as f64 / 1e3
+        ),
+    }));
+    chart
+}
+
+/// For each case, its first cell's rows beside its control's.
+pub fn timelines(results: &Results, folder: &Path) -> Vec<Figure> {
+    let load = |cell: &Cell| {
+        let file = fs::read(cell.folder_in(folder)?.join(TIMELINE)).ok()?;
+        serde_json::from_slice::<Timeline>(&file)
+            .ok()
+            .filter(|timeline| !timeline.events.is_empty())
+    };
+    let figure = |cell: &Cell| {
+        let control =
+            results.cells.iter().find(|other| Some(&other.id) == cell.control_id.as_ref())?;
+        let (before, after) = (load(control)?, load(cell)?);
+        let title = |role: &str, cell: &Cell| {
+            format!("{role}: {}", cell.attribution.as_deref().unwrap_or_default())
+        };
+        Some(Figure {
+            title: format!("Timeline of rank 0: {}", cell.title()),
+            charts: vec![
+                timeline(title("Control", control), &before),
+                timeline(title("Under test", cell), &after),
+            ],
+            legend: after
+                .streams
+                .iter()
+                .enumerate()
+                .map(|(index, name)| (colour(index), name.clone()))
+                .collect(),
+        })
+    };
+    let cases = distinct(results.subjects().map(|cell| &cell.case));
+    cases
+        .into_iter()
+        .filter_map(|case| results.subjects().filter(|cell| cell.case == *case).find_map(figure))
+        .collect()
+}
+
+pub fn latency(latency: &Latency) -> Figure {
+    let (sizes, budget) = (&latency.sizes, latency.budget_percent);
+    let labels = || sizes.iter().map(|size| format!("{} B", size.size_bytes));
+    let middle = |line: usize| (line as f64 + 0.5) * LINE;
+
+    let range = extent(
+        sizes
+            .iter()
+            .flat_map(|size| size.samples.a.iter().chain(&size.samples.b))
+            .map(|time| time.max(1e-3).ln()),
+    );
+    let ends = range.map(|end| format!("{:.1} us", end.exp()));
+    let (mut times, x) = (
+        Chart::with_lines("Every sample, on a logarithmic scale".into(), labels(), ends),
+        across(range),
+    );
+    for (line, size) in sizes.iter().enumerate() {
+        for (arm, samples) in [&size.samples.a, &size.samples.b].into_iter().enumerate() {
+            let y = middle(line) - 4.0 + 8.0 * arm as f64;
+            times.shapes.extend(samples.iter().map(|&time| Shape::Dot {
+                at: [x(time.max(1e-3).ln()), y],
+                class: colour(arm),
+                tip: format!("{time:.2} us"),
+            }));
+        }
+    }
+
+    let reach = sizes.iter().flat_map(|size| {
+        size.interval_percent.unwrap_or_default().into_iter().chain([size.change_percent])
+    });
+    let range = extent(reach.chain([-budget, budget]).map(|percent| percent * 1.1));
+    let title = format!("Change and its interval; the band is the budget of {budget}%");
+    let (mut changes, x) =
+        (Chart::with_lines(title, labels(), range.map(|end| format!("{end:+.1}%"))), across(range));
+    let height = sizes.len() as f64 * LINE;
+    changes.shapes.push(Shape::Bar {
+        x: x(-budget),
+        y: 0.0,
+        width: tenth(x(budget) - x(-budget)),
+        height,
+        class: "band".into(),
+        tip: "budget".into(),
+    });
+    changes.shapes.push(Shape::Line {
+        from: [x(0.0), 0.0],
+        to: [x(0.0), height],
+        class: "zero".into(),
+    });
+    for (line, size) in sizes.iter().enumerate() {
+        let (y, class) = (
+            middle(line),
+            if latency.gpu_times { size.verdict.tone() } else { view::Tone::Quiet }.class(),
+        );
+        changes.shapes.extend(size.interval_percent.map(|[low, high]| Shape::Line {
+            from: [x(low), y],
+            to: [x(high), y],
+            class: class.into(),
+        }));
+        changes.shapes.push(Shape::Dot {
+            at: [x(size.change_percent), y],
+            class: class.into(),
+            tip: format!("{:+.1}%", size.change_percent),
+        });
+    }
+    Figure {
+        title: format!(
+            "Latency of B against A{}",
+            if latency.gpu_times { "" } else { ": not GPU times" }
+        ),
+        charts: vec![times, changes],
+        legend: vec![
+            (colour(0), format!("A: {}", latency.a)),
+            (colour(1), format!("B: {}", latency.b)),
+        ],
+    }
+}
+
+/// A line for each series, over runs in the order of their start.
+fn over_runs(
+    title: &str,
+    runs: &[&Results],
+    values: impl Fn(&Results) -> Vec<(String, f64)>,
+) -> Option<Figure> {
+    const HEIGHT: f64 = 150.0;
+    let points: Vec<_> = runs
+        .iter()
+        .enumerate()
+        .flat_map(|(run, results)| {
+            values(results).into_iter().map(move |(name, value)| (run, name, value))
+        })
+        .collect();
+    let names = distinct(points.iter().map(|(_, name, _)| name));
+    let top = points.iter().map(|&(.., value)| value).reduce(f64::max)?.max(1.0);
+    let (x, y) = (across([0.0, (runs.len() - 1) as f64]), |value: f64| {
+        tenth(10.0 + (1.0 - value / top) * HEIGHT)
+    });
+    let mut shapes = Vec::new();
+    for value in [0.0, top] {
+        shapes.push(Shape::Label {
+            at: [LEFT - 8.0, y(value) + 4.0],
+            anchor: "end",
+            words: tenth(value).to_string(),
+        });
+        shapes.push(Shape::Line {
+            from: [LEFT, y(value)],
+            to: [WIDTH - RIGHT, y(value)],
+            class: "rule".into(),
+        });
+    }
+    for (run, anchor) in [(0, "start"), (runs.len() - 1, "end")] {
+        shapes.push(Shape::Label {
+            at: [x(run as f64), HEIGHT + 28.0],
+            anchor,
+            words: runs[run].started.clone(),
+        });
+    }
+    for (index, &name) in names.iter().enumerate() {
+        let line: Vec<_> = points
+            .iter()
+            .filter(|(_, other, _)| other == name)
+            .map(|&(run, _, value)| ([x(run as f64), y(value)], run, value))
+            .collect();
+        shapes.extend(line.windows(2).map(|pair| Shape::Line {
+            from: pair[0].0,
+            to: pair[1].0,
+            class: colour(index),
+        }));
+        shapes.extend(line.iter().map(|&(at, run, value)| Shape::Dot {
+            at,
+            class: colour(index),
+            tip: format!("{name}: {}, {}", tenth(value), runs[run].started),
+        }));
+    }
+    let chart = Chart {
+        title: format!("{} runs", runs.len()),
+        width: WIDTH,
+        height: HEIGHT + 36.0,
+        shapes,
+    };
+    Some(Figure {
+        title: title.into(),
+        charts: vec![chart],
+        legend: names
+            .into_iter()
+            .enumerate()
+            .map(|(index, name)| (colour(index), name.clone()))
+            .collect(),
+    })
+}
+
+/// `runs` are in the order of their start.
+pub fn trend(runs: &[&Results]) -> Vec<Figure> {
+    let outcomes = |results: &Results| {
+        let count = |outcome: crate::Outcome| {
+            (
+                outcome.to_string(),
+                results.subjects().filter(|cell| cell.outcome == outcome).count() as f64,
+            )
+        };
+        [crate::Outcome::Pass, crate::Outcome::Fail, crate::Outcome::NoVerdict].map(count).into()
+    };
+    // Times of different kinds of evidence are different series.
+    let times = |results: &Results| {
+        let mut series = Vec::new();
+        for cell in results.subjects() {
+            let name = |what: String| {
+                format!(
+                    "{what}, {} ({})",
+                    cell.stack(),
+                    cell.evidence.map(|evidence| evidence.to_string()).unwrap_or_default()
+                )
+            };
+            if let Some(latency) = &cell.latency {
+                series.extend(latency.sizes.iter().map(|size| {
+                    (name(format!("{} B on {} GPUs", size.size_bytes, latency.gpus)), size.b_us)
+                }));
+            }
+            series.extend(
+                cell.cost
+                    .iter()
+                    .filter(|_| cell.repeat == 0)
+                    .map(|cost| (name("enqueue".into()), cost.enqueue_ns as f64 / 1e3)),
+            );
+        }
+        series
+    };
+    [
+        over_runs("Trend: cells by outcome", runs, outcomes),
+        over_runs("Trend: microseconds", runs, times),
+    ]
+    .into_iter()
+    .flatten()
+    .collect()
+}

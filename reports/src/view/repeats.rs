@@ -1,0 +1,62 @@
+//! Cases that ran several times: how often each stack failed, and whether the stacks differ.
+
+use super::{Table, Text, Tone, distinct};
+use crate::{
+    Cell, Outcome, Results,
+    statistics::{fisher, rate_interval},
+};
+
+/// Failures, among the runs that have a verdict.
+fn tally(cells: &[&Cell]) -> (u64, u64) {
+    let count = |outcome| cells.iter().filter(|cell| cell.outcome == outcome).count() as u64;
+    (count(Outcome::Fail), count(Outcome::Fail) + count(Outcome::Pass))
+}
+
+/// The worst run speaks for all: a later pass never outweighs it.
+pub fn status(cells: &[&Cell]) -> Option<Text> {
+    let order = [Outcome::Fail, Outcome::NoVerdict, Outcome::Skip, Outcome::Pass];
+    let worst = cells.iter().min_by_key(|cell| {
+        (order.iter().position(|&outcome| outcome == cell.outcome), cell.excused.is_some())
+    })?;
+    let (alike, status) =
+        (cells.iter().filter(|cell| cell.outcome == worst.outcome).count(), worst.status());
+    Some(if cells.len() > 1 {
+        Text { words: format!("{}, {alike} of {}", status.words, cells.len()), ..status }
+    } else {
+        status
+    })
+}
+
+pub fn repeats(results: &Results) -> Option<Table> {
+    let mut rows = Vec::new();
+    for case in distinct(results.subjects().filter(|cell| cell.repeat > 0).map(|cell| &cell.case)) {
+        let (cells, mut first) = (results.subjects().filter(|cell| cell.case == *case), None);
+        for stack in distinct(cells.clone().map(Cell::stack)) {
+            let (k, n) =
+                tally(&cells.clone().filter(|cell| cell.stack() == stack).collect::<Vec<_>>());
+            if n > 0 {
+                let [low, high] = rate_interval(k, n).map(|rate| rate * 100.0);
+                let against =
+                    first.map_or("-".into(), |first| format!("{:.3}", fisher(first, (k, n))));
+                let failed = Text {
+                    tone: if k > 0 { Tone::Bad } else { Tone::Good },
+                    ..format!("{k} of {n}").into()
+                };
+                rows.push(vec![
+                    case.into(),
+                    failed,
+                    format!("{low:.1}% to {high:.1}%").into(),
+                    against.into(),
+                    stack.into(),
+                ]);
+                first.get_or_insert((k, n));
+            }
+        }
+    }
+    (!rows.is_empty()).then(|| Table {
+        title: "Failures over repeats".into(),
+        header: ["case", "failed", "failure rate", "Fisher p", "stack"].map(Into::into).into(),
+        rows,
+        footnote: Some("The rate's interval is exact, at 95%. Fisher's two-sided test is against the case's first stack.".into()),
+    })
+}
