@@ -1,7 +1,7 @@
 //! All-reduce latency, measured as `all_reduce_perf` measures it out of place: for each size a
 //! warm-up, a barrier, and then the mean over a run of operations that is waited for once.
 
-use std::{mem::ManuallyDrop, time::Instant};
+use std::{mem::ManuallyDrop, rc::Rc, time::Instant};
 
 use serde::{Deserialize, Serialize};
 use streamgate_gpu::{AllReduce, Buffer, Communicator, DataType, Kernels, Stream};
@@ -24,22 +24,32 @@ pub struct Sweep {
 
 /// One member's stream and arrays.
 pub(crate) struct Lane {
-    pub stream: Stream,
+    pub stream: Rc<Stream>,
     input: Buffer,
     output: Buffer,
 }
 
 impl Lane {
     pub fn for_each_member(world: &World<'_>, elements: usize) -> Result<ManuallyDrop<Vec<Self>>> {
+        Self::on_streams_of(&[], world, elements)
+    }
+
+    /// New arrays on the same streams. A stream that changed would be timed with the library's
+    /// ordering code, and one that was destroyed would crash some libraries.
+    fn on_streams_of(
+        others: &[Self],
+        world: &World<'_>,
+        elements: usize,
+    ) -> Result<ManuallyDrop<Vec<Self>>> {
         let mut lanes = ManuallyDrop::new(Vec::new());
-        for member in &world.members {
+        for (index, member) in world.members.iter().enumerate() {
             world.runtime.set_device(member.device)?;
-            let buffer = || Buffer::zeroed(world.runtime, DataType::F32, elements);
-            let lane = Self {
-                stream: Stream::create(world.runtime)?,
-                input: buffer()?,
-                output: buffer()?,
+            let stream = match others.get(index) {
+                Some(other) => other.stream.clone(),
+                None => Stream::create(world.runtime)?.into(),
             };
+            let buffer = || Buffer::zeroed(world.runtime, DataType::F32, elements);
+            let lane = Self { stream, input: buffer()?, output: buffer()? };
             member.kernels.fill(&lane.input, member.rank, &lane.stream)?;
             lanes.push(lane);
         }
@@ -93,9 +103,10 @@ pub(crate) fn check(world: &mut World<'_>, lanes: &[Lane]) -> Result<()> {
 pub(crate) fn measure(sweep: &Sweep, world: &mut World<'_>) -> Result<()> {
     let communicators = world.communicator()?;
     world.begin()?;
+    let barrier = Lane::for_each_member(world, 1)?;
     for &bytes in &sweep.sizes {
         world.journal.at(&format!("timing {bytes} bytes"), Stage::Stack)?;
-        let lanes = Lane::for_each_member(world, bytes as usize / size_of::<f32>())?;
+        let lanes = Lane::on_streams_of(&barrier, world, bytes as usize / size_of::<f32>())?;
         let finish = || lanes.iter().try_for_each(|lane| lane.stream.synchronize());
         (0..sweep.warm_up).try_for_each(|_| reduce(world, &communicators, &lanes))?;
         // So that the check is of the timed operations.
@@ -107,9 +118,8 @@ pub(crate) fn measure(sweep: &Sweep, world: &mut World<'_>) -> Result<()> {
         // Files bring the processes to within a millisecond. A collective takes out the rest.
         world.peers.meet(&[])?;
         if world.job.processes() > 1 {
-            let barrier = Lane::for_each_member(world, 1)?;
             reduce(world, &communicators, &barrier)?;
-            barrier.iter().try_for_each(|lane| lane.stream.synchronize())?;
+            finish()?;
         }
 
         let start = Instant::now();

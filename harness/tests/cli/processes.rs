@@ -77,10 +77,7 @@ fn an_interrupt_keeps_finished_cells_and_gives_no_verdict() {
         let child = hanging_sweep(&sandbox, "hang-with-litter", 6);
         kill(Pid::from_raw(child.id() as i32), signal).unwrap();
         let ran = sandbox.finished(child.wait_with_output().unwrap());
-        ran.expect(
-            125,
-            &["1 passed, 0 failed, 1 without a verdict, 1 not run", "The run was interrupted"],
-        );
+        ran.expect(125, &["1 passed, 0 failed, 2 not run", "The run was interrupted"]);
         assert_cleaned(&sandbox, 6);
     }
 }

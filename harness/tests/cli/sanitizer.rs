@@ -250,9 +250,7 @@ fn an_empty_wait_outside_a_collective_is_a_finding_unless_the_collective_library
     let sandbox = Sandbox::with_faulty_library();
     std::fs::copy(sandbox.path("faulty.so"), sandbox.path("librccl-faulty.so")).unwrap();
     let run = |library| {
-        sandbox.run(&format!(
-            "run launch-cost --sanitize --env FAULT=drain-at-the-end --rccl {library}"
-        ))
+        sandbox.run(&format!("run launch-cost --sanitize --env FAULT=drain --rccl {library}"))
     };
     run("faulty.so").expect(1, &["empty-wait"]);
     run("librccl-faulty.so").expect(0, &[]);

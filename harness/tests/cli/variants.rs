@@ -4,7 +4,7 @@ use crate::support::Sandbox;
 
 pub const ALL_VARIANTS: &str = "--rccl ref:null-exempt --rccl ref:never-recorded --rccl ref:record-on-switch \
                                 --rccl ref:tag --rccl ref:fused --rccl ref:safe";
-pub const ORDERING_CASES: &str = "stream null-to group-after threads remade graph concurrent";
+pub const ORDERING_CASES: &str = "destroyed-stream/ stream-switch event-stream thread-stream null-to group-after threads remade graph-capture concurrent";
 const ALL_BUT_SAFE: &str = "null-exempt never-recorded record-on-switch tag fused";
 
 /// Each ordering case that any variant fails, in order, with the signature and those variants.
