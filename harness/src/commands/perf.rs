@@ -28,6 +28,11 @@ pub fn dispatch(command: Perf) -> Result<ExitCode> {
     }
 }
 
+/// A log's words must not drive the terminal.
+fn plain(text: &str) -> String {
+    text.replace(char::is_control, " ")
+}
+
 /// Says on standard error which tests are no result.
 fn read(path: &Path) -> Result<Import> {
     let subject = format!("cannot read {}", path.display());
@@ -39,7 +44,7 @@ fn read(path: &Path) -> Result<Import> {
     }
     let import = Import::parse(&bytes).or_usage(&subject)?;
     import.failures.iter().for_each(|failure| {
-        progress::say(&format!("{}: no result from {}", path.display(), failure.escape_debug()))
+        progress::say(&format!("{}: no result from {}", path.display(), plain(failure)))
     });
     Ok(import)
 }
@@ -56,7 +61,7 @@ fn import(path: &Path, as_json: bool) -> Result<ExitCode> {
             let mark = if row.valid { "" } else { "  not valid" };
             progress::print(&format!(
                 "{:<22} {:>12} B  {:<12} {:>12.2} us{mark}\n",
-                row.test.escape_debug().to_string(),
+                plain(&row.test),
                 row.size_bytes,
                 row.placement,
                 row.time_us

@@ -38,8 +38,6 @@ pub struct Signature {
     pub name: u32,
     /// Whether a GPU record should follow.
     pub makes_work: bool,
-    /// It only asks something, as `cuCtxGetCurrent` does.
-    pub is_query: bool,
     pub capture: Option<Capture>,
     arguments: &'static [Argument],
     /// A copy or memset that takes no stream runs on the null stream.
@@ -73,7 +71,6 @@ impl Signature {
         Self {
             name: recording::lasting_name(name),
             makes_work: kind.is_some() || name.contains("GraphLaunch"),
-            is_query: kind.is_none() && name.contains("Get"),
             capture: captures
                 .into_iter()
                 .find(|(word, _)| name.contains(word))
@@ -117,6 +114,11 @@ impl Signature {
         }
         values
     }
+}
+
+/// Whether a call only asks something, as `cuCtxGetCurrent` does.
+pub fn is_query(name: &str) -> bool {
+    GpuKind::issued_by(name).is_none() && name.contains("Get")
 }
 
 fn direction(kind: hip::hipMemcpyKind) -> Direction {

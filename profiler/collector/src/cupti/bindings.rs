@@ -1241,6 +1241,14 @@ pub struct Cupti {
         ) -> CUptiResult,
         ::libloading::Error,
     >,
+    pub cuptiGetCallbackName: Result<
+        unsafe extern "C" fn(
+            domain: CUpti_CallbackDomain,
+            cbid: u32,
+            name: *mut *const ::std::os::raw::c_char,
+        ) -> CUptiResult,
+        ::libloading::Error,
+    >,
     pub cuptiGetTimestamp: Result<
         unsafe extern "C" fn(timestamp: *mut u64) -> CUptiResult,
         ::libloading::Error,
@@ -1304,6 +1312,9 @@ impl Cupti {
             .get(b"cuptiEnableCallback\0")
             .map(|sym| *sym);
         let cuptiEnableDomain = __library.get(b"cuptiEnableDomain\0").map(|sym| *sym);
+        let cuptiGetCallbackName = __library
+            .get(b"cuptiGetCallbackName\0")
+            .map(|sym| *sym);
         let cuptiGetTimestamp = __library.get(b"cuptiGetTimestamp\0").map(|sym| *sym);
         let cuptiActivityEnable = __library
             .get(b"cuptiActivityEnable\0")
@@ -1330,6 +1341,7 @@ impl Cupti {
             cuptiSubscribe,
             cuptiEnableCallback,
             cuptiEnableDomain,
+            cuptiGetCallbackName,
             cuptiGetTimestamp,
             cuptiActivityEnable,
             cuptiActivityDisable,
@@ -1385,6 +1397,17 @@ impl Cupti {
             .cuptiEnableDomain
             .as_ref()
             .expect("Expected function, got error."))(enable, subscriber, domain)
+    }
+    pub unsafe fn cuptiGetCallbackName(
+        &self,
+        domain: CUpti_CallbackDomain,
+        cbid: u32,
+        name: *mut *const ::std::os::raw::c_char,
+    ) -> CUptiResult {
+        (self
+            .cuptiGetCallbackName
+            .as_ref()
+            .expect("Expected function, got error."))(domain, cbid, name)
     }
     pub unsafe fn cuptiGetTimestamp(&self, timestamp: *mut u64) -> CUptiResult {
         (self

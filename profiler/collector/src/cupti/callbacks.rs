@@ -47,9 +47,6 @@ pub unsafe extern "C" fn on_call(
         let data = &*data.cast::<CUpti_CallbackData>();
         let signature =
             session.signatures.get(operation, || loader::owned_string(data.functionName));
-        if signature.is_query && session.skips_queries {
-            return session.unsubscribe(operation);
-        }
         if data.callbackSite != CUPTI_API_ENTER {
             return calls::exit(clock::now(session));
         }

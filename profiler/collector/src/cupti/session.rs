@@ -14,7 +14,10 @@ use std::{
 use streamgate_gpu::loader;
 
 use super::{CALLS, bindings::*, callbacks};
-use crate::{Result, Source, call, recording, signature::Signatures};
+use crate::{
+    Result, Source, call, recording,
+    signature::{MOST_OPERATIONS, Signatures, is_query},
+};
 
 /// CUPTI 12.0. The fields that are read have kept their places from there to the pinned headers.
 const OLDEST_VERSION: u32 = 18;
@@ -31,9 +34,6 @@ pub struct Session {
     pub table: Cupti,
     pub signatures: Signatures,
     pub is_ending: AtomicBool,
-    /// The runtime asks the driver several things for each launch, and every callback costs time.
-    /// Only a program that counts its calls wants them.
-    pub skips_queries: bool,
     version: u32,
     subscriber: usize,
 }
@@ -106,7 +106,6 @@ impl Session {
             table,
             signatures: Signatures::new(CALLS),
             is_ending: false.into(),
-            skips_queries: crate::session::is_profiled(),
             version,
             subscriber: subscriber as usize,
         })
@@ -122,14 +121,23 @@ impl Session {
         }
     }
 
-    pub fn unsubscribe(&self, operation: CUpti_CallbackId) {
-        // SAFETY: the subscription is never ended.
-        let _ = unsafe {
-            call!(
-                self.table,
-                cuptiEnableCallback(0, self.subscriber as _, CUPTI_CB_DOMAIN_DRIVER_API, operation)
-            )
-        };
+    /// The runtime asks the driver several things for each launch, and every callback costs time.
+    /// They must be left out from the start: switching one off during a call loses later callbacks.
+    fn follow_all_but_queries(&self) -> Result<()> {
+        const DOMAIN: CUpti_CallbackDomain = CUPTI_CB_DOMAIN_DRIVER_API;
+        (1..MOST_OPERATIONS as u32).try_for_each(|operation| {
+            let mut name = ptr::null();
+            // SAFETY: the pointer is valid, CUPTI keeps its names, and the subscription is never ended.
+            unsafe {
+                let exists = call!(self.table, cuptiGetCallbackName(DOMAIN, operation, &mut name))
+                    .is_ok()
+                    && !name.is_null();
+                if !exists || is_query(&loader::owned_string(name)) {
+                    return Ok(());
+                }
+                call!(self.table, cuptiEnableCallback(1, self.subscriber as _, DOMAIN, operation))
+            }
+        })
     }
 
     fn deliver(&self, flags: u32) -> Result<()> {
@@ -162,7 +170,12 @@ impl Source for Session {
             // SAFETY: no pointers.
             unsafe { call!(self.table, cuptiActivityEnable(kind)) }?;
         }
-        self.set_callbacks(true)
+        // Only a program that counts its calls wants the queries.
+        if crate::session::is_profiled() {
+            self.follow_all_but_queries()
+        } else {
+            self.set_callbacks(true)
+        }
     }
 
     fn flush(&self) -> Result<()> {
