@@ -38,6 +38,8 @@ pub(super) struct Lane {
     pub parked: Vec<Stream>,
     /// The memory of destroyed streams whose handles a later step wants.
     pub reserved: HashMap<StreamId, Reserved>,
+    /// The streams that those steps get instead, where no handle is recycled.
+    pub successors: HashMap<StreamId, Stream>,
     pub holds: Vec<Hold>,
     pub marks: Vec<Mark>,
     buffers: Vec<Option<Buffer>>,
@@ -117,6 +119,7 @@ impl Lane {
             handles: vec![StreamHandle(0); streams],
             parked: Vec::new(),
             reserved: HashMap::with_capacity(program.wanted_handles.len()),
+            successors: HashMap::new(),
             graphs: Vec::new(),
             holds: many(program.holds, || Hold::new(runtime))?,
             marks: many(program.ops.iter().map(|(_, op)| probes::marks_needed(op)).sum(), || {

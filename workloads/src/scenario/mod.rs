@@ -13,6 +13,7 @@ mod order;
 mod probes;
 mod program;
 mod shrink;
+mod successor;
 mod worker;
 
 pub use builtin::{Load, builtin};

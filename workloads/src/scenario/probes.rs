@@ -25,21 +25,21 @@ use crate::{
 
 /// How long to wait for something: a floor, plus a number of collective round trips.
 #[derive(Clone, Copy)]
-struct Patience(Duration, u32);
+pub(super) struct Patience(Duration, u32);
 
 /// For a stream that should stay blocked. If it is too short, the control passes and says so.
 const BLOCKED: Patience = Patience(Duration::from_millis(250), 10);
 /// For a stream that should finish. Long, since running out of it accuses the stack.
 const FREE: Patience = Patience(Duration::from_millis(1500), 50);
 /// For a plain kernel to overtake a hold. Running out only means taking another stream.
-const OVERTAKE: Patience = Patience(Duration::from_millis(500), 10);
+pub(super) const OVERTAKE: Patience = Patience(Duration::from_millis(500), 10);
 /// A hold gives up after this, which is longer than all the waits that can fall inside it.
-const HOLD: Patience = Patience(Duration::from_secs(20), 200);
+pub(super) const HOLD: Patience = Patience(Duration::from_secs(20), 200);
 /// A destroy that has not returned after this long is waiting for a hold.
 const DESTROY_GRACE: Duration = Duration::from_millis(300);
 
 /// Twice around HIP's pool of four queues.
-const MOST_REPLACEMENTS: usize = 8;
+pub(super) const MOST_REPLACEMENTS: usize = 8;
 const MOST_TRIES_FOR_A_HANDLE: usize = 64;
 
 pub(super) fn marks_needed(op: &Op) -> usize {
@@ -53,12 +53,12 @@ pub(super) fn marks_needed(op: &Op) -> usize {
 }
 
 impl Interpreter<'_, '_> {
-    fn limit(&self, Patience(floor, round_trips): Patience) -> Duration {
+    pub(super) fn limit(&self, Patience(floor, round_trips): Patience) -> Duration {
         floor + self.pace.unwrap_or_default() * round_trips
     }
 
     /// Polls until `done`, and returns whether that came in time.
-    fn wait_until(&self, patience: Patience, done: impl Fn(&[Lane]) -> bool) -> bool {
+    pub(super) fn wait_until(&self, patience: Patience, done: impl Fn(&[Lane]) -> bool) -> bool {
         let end = Instant::now() + self.limit(patience);
         loop {
             // The clock first: if this thread was stalled, the flags get one more look.
@@ -107,7 +107,10 @@ impl Interpreter<'_, '_> {
     pub(super) fn create_with_handle(&mut self, stream: StreamId, dead: StreamId) -> Result<()> {
         let runtime = self.world.runtime;
         if self.world.job.keeps_streams {
-            self.each(|_, lane| Stream::create(runtime).map(|new| lane.install(stream, new)))?;
+            self.each(|_, lane| {
+                let new = lane.successors.remove(&dead).map_or_else(|| Stream::create(runtime), Ok);
+                new.map(|new| lane.install(stream, new))
+            })?;
             return self.report_kept(dead);
         }
         // With several devices, a handle that one rank freed can go to another. Freed handles come
@@ -167,6 +170,12 @@ impl Interpreter<'_, '_> {
     }
 
     pub(super) fn destroy(&mut self, stream: StreamId, spans: &[usize]) -> Result<()> {
+        if self.world.job.keeps_streams
+            && spans.is_empty()
+            && self.program.wanted_handles.contains(&stream)
+        {
+            self.choose_successor(stream)?;
+        }
         let was_held = !spans.is_empty() && spans.iter().all(|&hold| self.is_holding(hold));
         let last_work = if spans.is_empty() { None } else { Some(self.mark(stream)?) };
         let doomed: Vec<Stream> =
