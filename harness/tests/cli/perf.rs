@@ -25,6 +25,7 @@ fn only_a_whole_table_with_right_values_is_a_result() {
     for (contents, code) in [
         (table(12.5, 0) + END, 0),
         (format!("\u{feff}{}{END}", table(12.5, 0)).replace('\n', "\r\n"), 0),
+        ((table(12.5, 0) + END).replace(' ', "\u{a0}"), 0),
         (table(12.5, 0), 1),
         (table(12.5, 3) + END, 1),
         (line("N/A"), 0),

@@ -53,7 +53,11 @@ impl Import {
             ),
             _ => String::from_utf8_lossy(bytes).into(),
         };
-        let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n");
+        let text = text
+            .trim_start_matches('\u{feff}')
+            .replace("\r\n", "\n")
+            .replace('\r', "\n")
+            .replace('\u{a0}', " ");
         let start = text.trim_start();
         let is_json = start.starts_with('{')
             || start

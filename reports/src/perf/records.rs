@@ -55,7 +55,11 @@ impl Record {
             _ => Err("its `inPlace` is neither 0 nor 1"),
         };
         Ok(Row {
-            test: self.get(&["name", "collective"]).unwrap_or("unknown").into(),
+            test: self
+                .get(&["name", "collective"])
+                .filter(|name| !["", "null"].contains(name))
+                .unwrap_or("unknown")
+                .into(),
             size_bytes: size as u64,
             dtype: self.get(&["type"]).unwrap_or_default().into(),
             redop: self.get(&["redop"]).unwrap_or_default().into(),
