@@ -36,13 +36,32 @@ fn is_secret(name: &str) -> bool {
 
 /// The value as it may be saved.
 pub fn value(name: &str, value: &str) -> String {
-    let login =
-        value.split_once("://").and_then(|(_, rest)| rest.split('/').next()?.rsplit_once('@'));
-    match login {
-        _ if is_secret(name) => HIDDEN.into(),
-        Some((login, _)) => value.replacen(&format!("{login}@"), &format!("{HIDDEN}@"), 1),
-        None => value.into(),
+    let is_switch = ["", "0", "1", "true", "false"].contains(&value);
+    if is_secret(name) && !is_switch {
+        return HIDDEN.into();
     }
+    let without_login = |(index, part): (usize, &str)| {
+        let at = part.split(['/', ' ']).next().and_then(|authority| authority.rfind('@'));
+        at.filter(|_| index > 0).map_or(part.into(), |at| format!("{HIDDEN}{}", &part[at..]))
+    };
+    value.split("://").enumerate().map(without_login).collect::<Vec<_>>().join("://")
+}
+
+/// Each variable that differs, and a clause that says how.
+pub fn differences<'a>(
+    then: &'a Environment,
+    now: &'a Environment,
+) -> impl Iterator<Item = (&'a str, String)> {
+    let names = then.keys().chain(now.keys().filter(|name| !then.contains_key(*name)));
+    names.filter(move |&name| then.get(name) != now.get(name)).map(move |name| {
+        let [then, now] = [then, now].map(|all| all.get(name).map_or("unset", String::as_str));
+        (name.as_str(), format!("{name} was {then}, and is now {now}"))
+    })
+}
+
+/// Whether a scheduler sets it, to say which GPUs were granted.
+pub fn is_grant(name: &str) -> bool {
+    name.contains("VISIBLE_DEVICES") || name == "GPU_DEVICE_ORDINAL"
 }
 
 pub fn variables(all: &Environment) -> Environment {
@@ -56,25 +75,53 @@ pub fn inherited() -> Environment {
     variables(&all.filter(|(name, _)| is_relevant(name)).collect())
 }
 
-/// A command's words as they may be saved: of `NAME=VALUE`, `--flag=VALUE` and `--flag VALUE`.
-pub fn words(words: impl IntoIterator<Item = String>) -> Vec<String> {
-    fn assignment(word: &str) -> String {
-        match word.split_once('=').filter(|(name, _)| !name.contains("://")) {
-            Some((name, _)) if is_secret(name) => format!("{name}={HIDDEN}"),
-            Some((name, rest)) => format!("{name}={}", assignment(rest)),
-            None => value("", word),
-        }
+fn assignment(word: &str) -> String {
+    match word.split_once('=').filter(|(name, _)| !name.contains("://")) {
+        Some((name, rest)) if is_secret(name) => format!("{name}={}", value(name, rest)),
+        Some((name, rest)) => format!("{name}={}", assignment(rest)),
+        None => value("", word),
     }
-    let mut follows_flag = false;
+}
+
+/// A script's words, with their quotes, such that joining them with spaces gives it back.
+fn script_words(script: &str) -> impl Iterator<Item = String> {
+    let mut quote = None;
+    let is_gap = move |letter: char| {
+        quote = match (quote, letter) {
+            (None, '"' | '\'') => Some(letter),
+            (open, _) => open.filter(|&open| open != letter),
+        };
+        quote.is_none() && letter == ' '
+    };
+    script.split(is_gap).map(Into::into)
+}
+
+/// A command's words as they may be saved: of `NAME=VALUE`, `--flag=VALUE` and `--flag VALUE`, also
+/// inside the script of an `sh -c`.
+pub fn words(all: impl IntoIterator<Item = String>) -> Vec<String> {
+    let mut last = String::new();
     let hide = |word: String| {
-        let is_flag = word.starts_with("--") && !word.contains('=') && is_secret(&word);
-        if std::mem::replace(&mut follows_flag, is_flag) {
-            HIDDEN.into()
-        } else {
-            assignment(&word)
+        let before = std::mem::replace(&mut last, word.clone());
+        let parts: Vec<_> = script_words(&word).collect();
+        match before.as_str() {
+            flag if flag.starts_with("--")
+                && !flag.contains('=')
+                && is_secret(flag)
+                && !word.starts_with("--") =>
+            {
+                HIDDEN.into()
+            }
+            flag if parts.len() > 1
+                && flag.starts_with('-')
+                && !flag.starts_with("--")
+                && flag.ends_with('c') =>
+            {
+                words(parts).join(" ")
+            }
+            _ => assignment(&word),
         }
     };
-    words.into_iter().map(hide).collect()
+    all.into_iter().map(hide).collect()
 }
 
 #[cfg(test)]
@@ -90,7 +137,12 @@ mod tests {
             ),
             "--env HF_TOKEN=REDACTED --env=AWS_SECRET_ACCESS_KEY=REDACTED --api-key REDACTED P=http://REDACTED@host/x"
         );
-        let plain = "--env NCCL_IB_PKEY=3 --env PATH=/a@b --rccl key.so TOKENIZERS_PARALLELISM=0";
+        assert_eq!(saved("P=ftp://a:b@c/,ftp://d:e@f"), "P=ftp://REDACTED@c/,ftp://REDACTED@f");
+        assert_eq!(
+            words(["-c", "A_TOKEN='a b' ./x --token c && ls"].map(Into::into))[1],
+            "A_TOKEN=REDACTED ./x --token REDACTED && ls"
+        );
+        let plain = "USE_AUTH=1 --env NCCL_IB_PKEY=3 --env PATH=/a@b --rccl key.so TOKENIZERS_PARALLELISM=0";
         assert_eq!(saved(plain), plain);
     }
 }

@@ -1,9 +1,11 @@
 //! The command that runs a trial again, and what else must stay the same for it to be the same trial.
 
+use streamgate_workloads::identity::sha256;
+
 use super::Trial;
 use crate::{
     cases::{Case, catalogue},
-    launch::Starter,
+    launch::{Starter, find_program},
     secrets,
 };
 
@@ -92,11 +94,17 @@ impl Trial<'_> {
                 text(Some(launching.launcher).filter(|&starter| starter != Starter::Local)),
             ),
         ];
-        let env = self
-            .platform
-            .env
-            .iter()
-            .map(|(name, value)| ("--env", Some(format!("{name}={value}"))));
+        let arms = match self
+            .baseline
+            .map(|(platform, _)| platform.env)
+            .filter(|&env| env != self.platform.env)
+        {
+            Some(baseline) => vec![("--env-a", baseline), ("--env-b", self.platform.env)],
+            None => vec![("--env", self.platform.env)],
+        };
+        let env = arms.into_iter().flat_map(|(flag, env)| {
+            env.iter().map(move |(name, value)| (flag, Some(format!("{name}={value}"))))
+        });
         let switches = [("--sanitize", tuning.sanitize), ("--guard", tuning.guard)];
         let mut words = given(flags.into_iter().chain(env));
         words.extend(launching.launcher_arg.iter().map(|word| format!("--launcher-arg={word}")));
@@ -113,16 +121,16 @@ impl Trial<'_> {
     pub fn identity(&self) -> String {
         let runtime = self.platform.runtime.library.as_ref().map(|library| &library.sha256);
         let scenario = self.selected.case.least_scenario().map(|scenario| scenario.to_toml());
+        let program = match &self.selected.case {
+            Case::Command(words) => {
+                find_program(words[0].as_ref()).and_then(|file| sha256(&file).ok())
+            }
+            _ => None,
+        };
+        let place = (self.repeat, self.stack_name, self.selected.required);
         format!(
             "{:?}\n",
-            (
-                self.arguments(),
-                self.repeat,
-                self.stack_name,
-                runtime,
-                &self.library.sha256,
-                scenario
-            )
+            (self.arguments(), place, runtime, &self.library.sha256, scenario, program)
         )
     }
 }

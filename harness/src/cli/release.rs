@@ -6,13 +6,19 @@ use clap::{Args, Subcommand, value_parser};
 
 use super::{
     Launching, Place,
-    values::{not_negative, size, time},
+    values::{not_negative, size, time, variable},
 };
 
 #[derive(Args)]
 pub struct Bench {
     #[command(flatten)]
     pub measure: Measure,
+    /// A variable for the baseline alone
+    #[arg(long, value_name = "NAME=VALUE", value_parser = variable)]
+    pub env_a: Vec<(String, String)>,
+    /// A variable for the candidates alone
+    #[arg(long, value_name = "NAME=VALUE", value_parser = variable)]
+    pub env_b: Vec<(String, String)>,
     /// Each process's deadline, such as 90s or 20m [default: grows with the work]
     #[arg(long, value_name = "TIME", value_parser = time)]
     pub timeout: Option<Duration>,

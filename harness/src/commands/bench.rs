@@ -37,7 +37,10 @@ fn arms(place: &Place) -> Result<Vec<Place>> {
 
 pub fn bench(arguments: &Bench) -> Result<ExitCode> {
     arguments.measure.validate()?;
-    let places = arms(&arguments.place)?;
+    let mut places = arms(&arguments.place)?;
+    for (arm, place) in places.iter_mut().enumerate() {
+        place.env.extend_from_slice(if arm == 0 { &arguments.env_a } else { &arguments.env_b });
+    }
     let tuning = Tuning {
         timeout: arguments.timeout,
         launching: arguments.launching.clone(),
@@ -48,7 +51,7 @@ pub fn bench(arguments: &Bench) -> Result<ExitCode> {
     let launcher = Launcher::new(&workspace, &tuning.launching)?;
     let axes =
         places.iter().map(|place| Axes::new(place, &workspace)).collect::<Result<Vec<_>>>()?;
-    axes[0].require_one_stack("each arm of `bench`")?;
+    axes.iter().try_for_each(|axes| axes.require_one_stack("each arm of `bench`"))?;
     let plans =
         axes.iter().map(|axes| Plan::new(axes, &launcher, false)).collect::<Result<Vec<_>>>()?;
     launcher.require_uninterrupted()?;

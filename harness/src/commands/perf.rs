@@ -116,14 +116,13 @@ fn compare(paths: [&Path; 2], budget: f64, as_json: bool) -> Result<ExitCode> {
         progress::print(&reports::comparison(&latency));
     }
     if unmatched > 0 {
-        progress::say(&format!(
-            "{unmatched} measurements are on one side only, and were not compared."
-        ));
+        progress::say(&format!("{unmatched} of A's measurements have no time in B."));
     }
     Ok(exit_code(match latency.verdict {
         _ if !failures.is_empty() => Verdict::Defect,
         Standing::Regression => Verdict::Defect,
         Standing::Inconclusive => Verdict::Unproven,
+        _ if unmatched > 0 => Verdict::Unproven,
         Standing::Equivalent | Standing::Improvement => Verdict::Pass,
     }))
 }

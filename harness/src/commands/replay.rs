@@ -18,9 +18,10 @@ fn restore(word: &str) -> Result<String> {
     if !word.contains(secrets::HIDDEN) {
         return Ok(word.into());
     }
-    let restored =
-        word.split_once('=').and_then(|(name, _)| Some(format!("{name}={}", env::var(name).ok()?)));
-    restored.ok_or_else(|| Error::Usage(format!("the cell had a secret, which was not saved ({word}); set that variable, or run its repro line by hand")))
+    let name =
+        word.split_once('=').filter(|(name, value)| !name.contains(' ') && !value.contains(' '));
+    let restored = name.and_then(|(name, _)| Some(format!("{name}={}", env::var(name).ok()?)));
+    restored.ok_or_else(|| Error::Usage(format!("the cell had a secret, which was not saved ({word}); if it is a variable of --env, set it; else run the repro line by hand")))
 }
 
 fn tell_differences(results: &Results, cell: &Cell) {
@@ -29,15 +30,8 @@ fn tell_differences(results: &Results, cell: &Cell) {
             progress::say(&format!("{} is not the file that the cell ran on.", library.path));
         }
     }
-    let (then, now) = (&results.environment, secrets::inherited());
-    for name in then
-        .keys()
-        .chain(now.keys().filter(|name| !then.contains_key(*name)))
-        .filter(|&name| then.get(name) != now.get(name))
-    {
-        let [then, now] = [then, &now].map(|all| all.get(name).map_or("unset", String::as_str));
-        progress::say(&format!("{name} was {then}, and is now {now}."));
-    }
+    secrets::differences(&results.environment, &secrets::inherited())
+        .for_each(|(_, how)| progress::say(&format!("{how}.")));
 }
 
 pub fn replay(arguments: &Replay) -> Result<ExitCode> {

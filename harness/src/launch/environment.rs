@@ -134,11 +134,7 @@ pub fn apply(
     if !is_local {
         // mpirun passes nothing on to other nodes. Which GPUs a rank may see is the launcher's to say.
         command.envs(env::vars_os().filter(|(name, _)| {
-            name.to_str().is_some_and(|name| {
-                secrets::is_relevant(name)
-                    && !name.contains("VISIBLE_DEVICES")
-                    && name != "GPU_DEVICE_ORDINAL"
-            })
+            name.to_str().is_some_and(|name| secrets::is_relevant(name) && !secrets::is_grant(name))
         }));
     } else if users("NCCL_SOCKET_IFNAME").is_none() {
         command.env("NCCL_SOCKET_IFNAME", "lo");

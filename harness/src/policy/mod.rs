@@ -14,7 +14,7 @@ use streamgate_reports::Evidence;
 use toml::{Spanned, value::Date};
 
 use crate::{
-    cases::{self, Selected},
+    cases::{self, Case, Selected},
     cli::{Tuning, release::Measure},
     error::{Error, Result},
     input, secrets,
@@ -150,8 +150,16 @@ impl Source<'_> {
             for selected in cases::select(&[text], true, tuning)
                 .map_err(|error| self.error(name.span(), error))?
             {
-                if !selection.iter().any(|other| other.case.name() == selected.case.name()) {
-                    selection.push(Selected { required: true, ..selected });
+                let is_file = |one: &Selected| matches!(one.case, Case::File(..));
+                match selection.iter().find(|other| other.case.name() == selected.case.name()) {
+                    Some(twin) if is_file(twin) || is_file(&selected) => {
+                        return Err(self.error(
+                            name.span(),
+                            format!("another required case is also called `{}`", twin.case.name()),
+                        ));
+                    }
+                    Some(_) => {}
+                    None => selection.push(Selected { required: true, ..selected }),
                 }
             }
         }
@@ -212,6 +220,17 @@ impl Source<'_> {
     }
 }
 
+/// The text itself, comments and all, unless it has a secret.
+fn without_secrets(text: &str) -> String {
+    let original: toml::Table = text.parse().unwrap_or_default();
+    let mut table = original.clone();
+    let stacks = table.get_mut("stack").and_then(toml::Value::as_array_mut).into_iter().flatten();
+    for (name, value) in stacks.filter_map(|stack| stack.get_mut("env")?.as_table_mut()).flatten() {
+        *value = secrets::value(name, value.as_str().unwrap_or_default()).into();
+    }
+    if table == original { text.into() } else { table.to_string() }
+}
+
 impl Policy {
     pub fn read(path: &Path) -> Result<Self> {
         let mut file: File = input::versioned_toml(path, "policy", SCHEMA)?;
@@ -258,19 +277,15 @@ impl Policy {
                 env: Environment::new(),
             });
         }
-        let mut saved = text.clone();
         for stack in &mut file.stack {
             [&mut stack.rocm, &mut stack.rccl]
                 .into_iter()
                 .flatten()
                 .for_each(|name| *name = source.beside(name));
-            for (name, value) in stack.env.iter().filter(|(_, value)| !value.is_empty()) {
-                saved = saved.replace(value, &secrets::value(name, value));
-            }
         }
         Ok(Self {
             path: path.into(),
-            text: saved,
+            text: without_secrets(&text),
             target,
             evidence: file.evidence.unwrap_or(Evidence::Hardware),
             stacks: file.stack,

@@ -67,6 +67,15 @@ impl Session {
                 results.command
             )));
         }
+        let now = secrets::inherited();
+        if let Some((_, how)) = secrets::differences(&results.environment, &now)
+            .find(|(name, _)| !secrets::is_grant(name))
+        {
+            return Err(Error::Usage(format!(
+                "cannot resume in {}: {how}",
+                output.folder.display()
+            )));
+        }
         let finished = results.cells.iter().filter(|cell| !cell.control).count();
         results.unfinished = trials.len().saturating_sub(finished);
         results.notes.retain(|note| note != INTERRUPTED && !note.starts_with(STOPPED));

@@ -66,3 +66,11 @@ fn what_cannot_be_compared_is_refused() {
         sandbox.run(&format!("bench --rccl ref:safe {flags}")).expect(2, &[words]);
     }
 }
+
+#[test]
+fn each_arm_keeps_its_own_variables_in_the_repro() {
+    let ran = Sandbox::with_faulty_library().run(&format!(
+        "bench --rccl faulty.so --rccl faulty.so --env-a A=1 --env-b FAULT=maximum {SHORT}"
+    ));
+    ran.expect(1, &["wrong-data", "--env-a A=1 --env-b FAULT=maximum"]);
+}

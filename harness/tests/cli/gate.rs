@@ -99,3 +99,10 @@ fn a_typo_is_an_error_that_shows_its_line() {
     }
     gate("schema = 2").expect(2, &["has schema 2"]);
 }
+
+#[test]
+fn two_required_scenarios_cannot_share_a_name() {
+    let scenario = format!("'{FIXTURES}/schema-1.toml'");
+    gate(&format!("require = [{scenario}, {scenario}]"))
+        .expect(2, &["another required case is also called"]);
+}

@@ -76,6 +76,14 @@ fn another_run_is_not_resumed() {
     let before = sandbox.run("run launch-cost").results;
     let ran = sandbox.run_exactly("run launch-cost --rccl ref:tag --target sim --out out --resume");
     assert_eq!(ran.expect(2, &["it was begun by"]).results, before);
+    let again = "run launch-cost --target sim --out out --resume";
+    sandbox
+        .finished(sandbox.command(again).env("NCCL_PROTO", "LL").output().unwrap())
+        .expect(2, &["NCCL_PROTO was"]);
+    sandbox
+        .finished(sandbox.command(again).env("ROCR_VISIBLE_DEVICES", "1").output().unwrap())
+        .expect(0, &[]);
+    sandbox.run_exactly(&again.replace("launch-cost", "launch-c")).expect(2, &["it was begun by"]);
     let lock = fs::File::open(sandbox.path("out")).unwrap();
     lock.lock().unwrap();
     sandbox

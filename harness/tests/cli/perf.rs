@@ -58,4 +58,8 @@ fn a_comparison_needs_enough_samples_and_no_failure() {
         sandbox.write("b", b);
         sandbox.run_exactly("perf compare a b").expect(code, &[word]);
     }
+    sandbox.write("b", runs(10.0, 8).replace("9.5", "0.00"));
+    sandbox
+        .run_exactly("perf compare a b")
+        .expect(125, &["1 of A's measurements have no time in B"]);
 }

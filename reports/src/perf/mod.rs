@@ -97,7 +97,7 @@ fn plain(test: &str) -> String {
     test.trim_end_matches("_perf").replace('_', "").to_lowercase()
 }
 
-/// Compares the valid lines that both sides have, and counts those that only one has. Lines that
+/// Compares the valid lines that both sides have, and counts those that only the first has. Lines that
 /// repeat are samples.
 pub fn compare(sides: [&[Row]; 2], budget_percent: f64) -> (Latency, usize) {
     let is_unnamed = sides.iter().any(|rows| rows.iter().all(|row| row.test == "unknown"));
@@ -105,7 +105,7 @@ pub fn compare(sides: [&[Row]; 2], budget_percent: f64) -> (Latency, usize) {
         sides.iter().all(|rows| rows.iter().all(|row| plain(&row.test) == plain(&rows[0].test)));
     let mut times: BTreeMap<_, [Vec<f64>; 2]> = BTreeMap::new();
     for (side, rows) in sides.into_iter().enumerate() {
-        for row in rows.iter().filter(|row| row.valid) {
+        for row in rows.iter().filter(|row| row.valid && row.time_us > 0.0) {
             let test = if is_unnamed && has_one_test { String::new() } else { plain(&row.test) };
             let words: [&str; 5] = [
                 &test,
@@ -133,5 +133,5 @@ pub fn compare(sides: [&[Row]; 2], budget_percent: f64) -> (Latency, usize) {
         sizes: shared.into_iter().map(size).collect(),
         ..Latency::default()
     };
-    (latency.judged(), alone.len())
+    (latency.judged(), alone.iter().filter(|(_, [a, _])| !a.is_empty()).count())
 }
