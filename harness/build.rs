@@ -102,7 +102,9 @@ fn build_archive(out: &Path) -> Result<PathBuf> {
             watch(&folder)?;
         }
     }
-    let wrapper = out.join("archive");
+    // Each of cargo's modes has an `out` of its own. Naming one folder for all saves compiling twice.
+    println!("cargo::rerun-if-env-changed=STREAMGATE_ARCHIVE_DIR");
+    let wrapper = env::var_os("STREAMGATE_ARCHIVE_DIR").map_or(out.join("archive"), PathBuf::from);
     fs::create_dir_all(&wrapper)?;
     fs::write(wrapper.join("Cargo.toml"), manifest)?;
     fs::write(

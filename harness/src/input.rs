@@ -1,6 +1,10 @@
-//! Reads the small text files that users write.
+//! The files that users name: small texts that they wrote, and programs.
 
-use std::{fs, path::Path};
+use std::{
+    ffi::OsStr,
+    fs,
+    path::{Path, PathBuf},
+};
 
 use serde::{Deserialize, de::DeserializeOwned};
 
@@ -40,4 +44,14 @@ pub fn versioned_toml<T: DeserializeOwned>(path: &Path, noun: &str, schema: u32)
         ))),
         None => toml::from_str(&text).or_usage(&subject),
     }
+}
+
+/// The file that a shell would run for `name`. Links are kept, since they choose a Python's environment.
+pub fn program(name: impl AsRef<OsStr>) -> Result<PathBuf> {
+    which::which(&name).map_err(|_| {
+        Error::Usage(format!(
+            "cannot run {}: there is no such executable file",
+            name.as_ref().display()
+        ))
+    })
 }

@@ -7,12 +7,13 @@ mod cases;
 mod cell;
 mod cli;
 mod commands;
-mod embedded;
+mod doctor;
 mod error;
 mod input;
 mod judge;
 mod launch;
 mod output;
+mod plan;
 mod policy;
 mod progress;
 mod sanitizer;
@@ -20,6 +21,8 @@ mod secrets;
 mod session;
 mod stack;
 mod target;
+mod variables;
+mod workspace;
 
 use std::process::ExitCode;
 

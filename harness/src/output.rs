@@ -3,7 +3,7 @@
 use std::{
     collections::HashSet,
     fs::{self, File, TryLockError},
-    io,
+    io::{self, Write},
     path::{Path, PathBuf},
     time::SystemTime,
 };
@@ -15,6 +15,8 @@ use crate::error::{Context, Error, Result};
 const DEFAULT_PARENT: &str = "streamgate-results";
 /// Of each part of an id, the end is kept: that is where paths differ.
 const LONGEST_PART: usize = 48;
+/// In bytes.
+const LEAST_ROOM: usize = 256 << 10;
 
 pub struct Output {
     pub folder: PathBuf,
@@ -22,30 +24,38 @@ pub struct Output {
     _lock: File,
 }
 
-/// Makes `folder` if need be. One that holds anything is refused, so that no result is overwritten.
-pub fn claim(folder: &Path) -> Result<()> {
-    let subject = format!("cannot use {} for output", folder.display());
-    fs::create_dir_all(folder).or_usage(&subject)?;
-    match fs::read_dir(folder).or_usage(&subject)?.next() {
-        None => Ok(()),
-        Some(_) => Err(Error::Usage(format!("{subject}: it is not empty; name a new folder"))),
-    }
-}
-
 impl Output {
     pub fn new(chosen: Option<&Path>, started: SystemTime) -> Result<Self> {
-        let folder = match chosen {
-            Some(folder) => claim(folder).map(|()| folder.into())?,
-            None => fresh_folder(started).or_usage(format_args!(
+        match chosen {
+            Some(folder) => Self::claim(folder),
+            None => Self::lock(fresh_folder(started).or_usage(format_args!(
                 "cannot make a folder in {DEFAULT_PARENT}; name one with --out"
-            ))?,
-        };
-        Self::lock(folder)
+            ))?),
+        }
+    }
+
+    /// Makes `folder` if need be. One that holds anything is refused, so that no result is overwritten.
+    pub fn claim(folder: &Path) -> Result<Self> {
+        Self::lock(folder.into())?.if_empty()
+    }
+
+    fn if_empty(self) -> Result<Self> {
+        let subject = format!("cannot use {} for output", self.folder.display());
+        // The root of a volume has this from the start.
+        let is_content = |entry: &fs::DirEntry| entry.file_name() != "lost+found";
+        match fs::read_dir(&self.folder).or_usage(&subject)?.flatten().find(is_content) {
+            None => Ok(self),
+            Some(_) if reports::has_results(&self.folder) => Err(Error::Usage(format!(
+                "{subject}: it is not empty; name a new folder, or continue its run with --resume"
+            ))),
+            Some(_) => Err(Error::Usage(format!("{subject}: it is not empty; name a new folder"))),
+        }
     }
 
     /// Where the file system has no locks, we go on without one.
     fn lock(folder: PathBuf) -> Result<Self> {
         let subject = format!("cannot use {} for output", folder.display());
+        fs::create_dir_all(&folder).or_usage(&subject)?;
         let lock = File::open(&folder).or_usage(&subject)?;
         match lock.try_lock() {
             Err(TryLockError::WouldBlock) => {
@@ -58,11 +68,10 @@ impl Output {
     /// Opens a folder that may hold a stopped run, and returns that run.
     pub fn reopen(folder: &Path) -> Result<(Self, Option<Results>)> {
         let subject = format!("cannot resume in {}", folder.display());
-        fs::create_dir_all(folder).or_usage(&subject)?;
         let mut output = Self::lock(folder.into())?;
         if !reports::has_results(folder) {
             reports::remove_drafts(folder);
-            return claim(folder).map(|()| (output, None));
+            return output.if_empty().map(|output| (output, None));
         }
         let results = reports::load(folder).or_usage(&subject)?;
         reports::remove_drafts(folder);
@@ -87,6 +96,14 @@ impl Output {
         fs::create_dir(&folder).or_machine(format_args!("cannot make {}", folder.display()))?;
         Ok((id, folder))
     }
+}
+
+/// Whatever wrote to a disk that is full now may have lost some of it, so none of that is evidence.
+/// It writes, since neither a quota nor a size limit shows in the count of free blocks.
+pub fn require_room(folder: &Path) -> Result<()> {
+    tempfile::tempfile_in(folder)
+        .and_then(|mut file| file.write_all(&vec![0; LEAST_ROOM]))
+        .or_machine(format_args!("cannot write into {}", folder.display()))
 }
 
 fn fresh_folder(started: SystemTime) -> io::Result<PathBuf> {
@@ -131,6 +148,6 @@ mod tests {
         let ids = [["a/b", "ref:tag"], ["a b", "ref/tag"], ["../..", "é"]]
             .map(|parts| output.reserve(&parts).unwrap().0);
         assert_eq!(ids, ["a-b_ref-tag", "a-b_ref-tag_2", "x_x"]);
-        assert!(claim(root.path()).unwrap_err().to_string().contains("not empty"));
+        assert!(output.if_empty().is_err_and(|error| error.to_string().contains("not empty")));
     }
 }

@@ -1,29 +1,6 @@
 //! Keeps secrets out of what a run saves. Result folders are uploaded and passed around.
 
-use std::env;
-
-use crate::stack::Environment;
-
 pub const HIDDEN: &str = "REDACTED";
-
-/// The inherited variables that can change what a GPU stack does. No other is saved.
-const RELEVANT: [&str; 11] = [
-    "NCCL_",
-    "RCCL_",
-    "HIP_",
-    "HSA_",
-    "ROC",
-    "AMD_",
-    "GPU_",
-    "CUDA_",
-    "LD_",
-    "STREAMGATE_",
-    "GLIBC_",
-];
-
-pub fn is_relevant(name: &str) -> bool {
-    RELEVANT.iter().any(|start| name.starts_with(start))
-}
 
 fn is_secret(name: &str) -> bool {
     const ENDINGS: [&str; 7] =
@@ -45,34 +22,6 @@ pub fn value(name: &str, value: &str) -> String {
         at.filter(|_| index > 0).map_or(part.into(), |at| format!("{HIDDEN}{}", &part[at..]))
     };
     value.split("://").enumerate().map(without_login).collect::<Vec<_>>().join("://")
-}
-
-/// Each variable that differs, and a clause that says how.
-pub fn differences<'a>(
-    then: &'a Environment,
-    now: &'a Environment,
-) -> impl Iterator<Item = (&'a str, String)> {
-    let names = then.keys().chain(now.keys().filter(|name| !then.contains_key(*name)));
-    names.filter(move |&name| then.get(name) != now.get(name)).map(move |name| {
-        let [then, now] = [then, now].map(|all| all.get(name).map_or("unset", String::as_str));
-        (name.as_str(), format!("{name} was {then}, and is now {now}"))
-    })
-}
-
-/// Whether a scheduler sets it, to say which GPUs were granted.
-pub fn is_grant(name: &str) -> bool {
-    name.contains("VISIBLE_DEVICES") || name == "GPU_DEVICE_ORDINAL"
-}
-
-pub fn variables(all: &Environment) -> Environment {
-    all.iter().map(|(name, text)| (name.clone(), value(name, text))).collect()
-}
-
-pub fn inherited() -> Environment {
-    let all = env::vars_os().map(|(name, text)| {
-        (name.to_string_lossy().into_owned(), text.to_string_lossy().into_owned())
-    });
-    variables(&all.filter(|(name, _)| is_relevant(name)).collect())
 }
 
 fn assignment(word: &str) -> String {

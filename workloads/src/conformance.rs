@@ -1,11 +1,7 @@
 //! Questions to a runtime about its streams. Each is asked in a process of its own, since the
 //! answer to some is a crash.
 
-use std::{
-    mem::ManuallyDrop,
-    thread,
-    time::{Duration, Instant},
-};
+use std::{mem::ManuallyDrop, time::Duration};
 
 use serde::{Deserialize, Serialize};
 use streamgate_gpu::{
@@ -15,6 +11,7 @@ use streamgate_gpu::{
 use crate::{
     error::{Error, Result},
     journal::{Entry, Journal, Stage},
+    wait::within,
 };
 
 /// How long work gets to overtake a hold before it counts as ordered behind it.
@@ -159,14 +156,6 @@ pub(crate) fn ask(question: Question, runtime: Runtime, journal: &mut Journal) -
     };
     bench.holds.iter().for_each(Hold::release);
     Ok(journal.write(Entry::Answer(answer))?)
-}
-
-fn within(limit: Duration, done: impl Fn() -> bool) -> bool {
-    let start = Instant::now();
-    while !done() && start.elapsed() < limit {
-        thread::sleep(Duration::from_micros(200));
-    }
-    done()
 }
 
 impl Bench {

@@ -58,6 +58,8 @@ pub enum Workload {
     Torch(TorchCase, ddp::Shape),
     /// Finds out one thing about the runtime.
     Ask(Question),
+    /// Tries on every device one thing that the cases rely on.
+    Examine(crate::Exam),
 }
 
 /// What PyTorch does under its own profiler.

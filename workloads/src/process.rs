@@ -10,6 +10,7 @@ use streamgate_gpu::{Buffer, Collectives, DataType, Kernels, Runtime, Stream, lo
 use crate::{
     Job, Workload, conformance, cost, ddp,
     error::{Error, Result},
+    exam,
     identity::{self, Loaded},
     journal::{Entry, Journal, Stage},
     latency, rows, scenario,
@@ -116,6 +117,7 @@ fn attempt(job: &Job, process: u32, journal: &mut Journal) -> Result<bool> {
             // The runtime may be in no state to run its exit handlers.
             return Ok(false);
         }
+        Workload::Examine(exam) => exam::sit(*exam, runtime, journal)?,
         Workload::Probe { .. } => run_one_kernel(runtime, 0, journal)?,
         Workload::ProbeTracer => {
             runtime.set_device(0)?;

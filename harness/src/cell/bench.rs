@@ -13,8 +13,9 @@ use super::Trial;
 use crate::{
     cli::release::Measure,
     error::{Error, Result},
+    input,
     judge::{self, Judgement, Problem},
-    launch::{Launch, find_program},
+    launch::Launch,
 };
 
 const ELEMENT: usize = size_of::<f32>();
@@ -54,7 +55,7 @@ impl Measure {
             Some(_) if ranks != each => {
                 "all_reduce_perf runs in one process, so -g alone gives its ranks".into()
             }
-            Some(path) if find_program(path.as_ref()).is_none() => {
+            Some(path) if input::program(path).is_err() => {
                 format!("cannot run {path}: there is no such executable file")
             }
             _ => return Ok(()),

@@ -3,11 +3,7 @@
 use std::path::Path;
 
 use streamgate_reports::{Cell, Observation, Outcome};
-use streamgate_workloads::{
-    Workload,
-    conformance::Topic,
-    journal::{Entry, Signature},
-};
+use streamgate_workloads::{Workload, conformance::Topic, journal::Signature};
 
 use super::Trial;
 use crate::{error::Result, judge::Judgement, launch::Ending};
@@ -22,11 +18,7 @@ impl Trial<'_> {
         let mut last = Judgement::default();
         for &(question, words) in topic.questions {
             let (judgement, finished) = self.launch(Workload::Ask(question), 0, folder)?;
-            let process = &finished.processes[0];
-            let told = process.entries.iter().find_map(|entry| {
-                if let Entry::Answer(answer) = entry { Some(answer.clone()) } else { None }
-            });
-            let answer = match (told, process.ending) {
+            let answer = match (judgement.answer.clone(), finished.processes[0].ending) {
                 (Some(answer), _) if judgement.outcome == Outcome::Pass => answer,
                 (None, Ending::Signalled(signal))
                     if judgement.signature == Some(Signature::StaleStream.to_string()) =>

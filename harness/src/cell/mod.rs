@@ -25,8 +25,8 @@ use crate::{
     launch::{Finished, Launch, Launcher},
     output::Output,
     sanitizer::Watch,
-    secrets,
     stack::{Library, Platform, is_stand_in},
+    variables,
 };
 
 /// A real library takes a minute or more to start on eight GPUs.
@@ -62,6 +62,32 @@ pub struct Ran {
     pub sharing: Option<String>,
     /// For a case that is its own control: the same records, misattributed.
     pub own_control: Option<Cell>,
+}
+
+impl<'a> Trial<'a> {
+    pub fn new(
+        selected: &'a Selected,
+        (platform, library): (&'a Platform<'a>, &'a Library),
+        place: &'a Place,
+        tuning: &'a Tuning,
+        launcher: &'a Launcher<'a>,
+        watch: &'a Watch,
+    ) -> Self {
+        let (control, repeat, stack_name, baseline) = (false, 0, None, None);
+        Self {
+            selected,
+            platform,
+            library,
+            place,
+            tuning,
+            launcher,
+            watch,
+            control,
+            repeat,
+            stack_name,
+            baseline,
+        }
+    }
 }
 
 impl Trial<'_> {
@@ -111,8 +137,8 @@ impl Trial<'_> {
     /// A cell with no outcome yet, and its folder.
     pub fn blank(&self, output: &mut Output) -> Result<(Cell, PathBuf)> {
         let (case, platform) = (&self.selected.case, self.platform);
-        let (env, arguments) = (secrets::variables(platform.env), self.arguments());
-        let variables: Vec<_> = env.iter().map(|(name, value)| format!("{name}={value}")).collect();
+        let (env, arguments) = (variables::redacted(platform.env), self.arguments());
+        let settings: Vec<_> = env.iter().map(|(name, value)| format!("{name}={value}")).collect();
         let repeat =
             if self.repeat > 0 { format!("repeat {}", self.repeat) } else { String::new() };
         let role = if self.control { "control" } else { "" };
@@ -120,7 +146,7 @@ impl Trial<'_> {
             case.name(),
             &platform.runtime.label,
             &self.library.label,
-            &variables.join(" "),
+            &settings.join(" "),
             &repeat,
             role,
         ])?;

@@ -5,8 +5,8 @@ use streamgate_workloads::identity::sha256;
 use super::Trial;
 use crate::{
     cases::{Case, catalogue},
-    launch::{Starter, find_program},
-    secrets,
+    cli::Starter,
+    input, secrets,
 };
 
 fn text(value: Option<impl ToString>) -> Option<String> {
@@ -123,7 +123,7 @@ impl Trial<'_> {
         let scenario = self.selected.case.least_scenario().map(|scenario| scenario.to_toml());
         let program = match &self.selected.case {
             Case::Command(words) => {
-                find_program(words[0].as_ref()).and_then(|file| sha256(&file).ok())
+                input::program(&words[0]).ok().and_then(|file| sha256(&file).ok())
             }
             _ => None,
         };

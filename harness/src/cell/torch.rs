@@ -8,8 +8,9 @@ use streamgate_workloads::{TorchCase, Workload};
 use super::Trial;
 use crate::{
     error::Result,
+    input,
     judge::{Judgement, Problem},
-    launch::{Launch, find_program},
+    launch::Launch,
     output::Output,
 };
 
@@ -34,7 +35,7 @@ impl Trial<'_> {
         if library.is_some_and(|library| library.variant.is_some()) {
             return skip("a reference variant has too little of nccl.h for PyTorch");
         }
-        let Some(python) = self.tuning.python.clone().or_else(|| find_program("python3".as_ref()))
+        let Some(python) = self.tuning.python.clone().or_else(|| input::program("python3").ok())
         else {
             return skip("there is no python3; name one that has PyTorch with --python");
         };

@@ -1,18 +1,22 @@
 //! The command line.
 
 pub mod release;
+mod running;
 pub mod trace;
 pub mod values;
 
-use std::{ffi::OsString, path::PathBuf, time::Duration};
+use std::path::PathBuf;
 
-use clap::{Args, Parser, Subcommand, value_parser};
+use clap::{Parser, Subcommand};
 
-pub use self::values::shell_line;
-use self::values::{python, size, time, variable};
-use crate::{launch::Starter, target::Target};
+pub use self::{running::*, values::shell_line};
 
-const EXIT_CODES: &str = "\
+const EPILOGUE: &str = "\
+Examples:
+  streamgate run
+  streamgate sweep --discover
+  streamgate help run
+
 Exit codes:
   0    everything asked for ran and was as expected
   1    a defect was found
@@ -20,7 +24,7 @@ Exit codes:
   125  no verdict: nothing failed, but something required could not run or had no evidence";
 
 #[derive(Parser)]
-#[command(name = "streamgate", version, about, after_help = EXIT_CODES)]
+#[command(name = "streamgate", version, about, after_help = EPILOGUE)]
 pub struct Cli {
     #[command(subcommand)]
     pub command: Command,
@@ -46,6 +50,7 @@ pub enum Command {
     Gate(release::Gate),
     /// Read and compare the output of rccl-tests and nccl-tests
     #[command(subcommand)]
+    #[command(after_help = "Example:\n  streamgate perf import all_reduce.log")]
     Perf(release::Perf),
     /// Run one cell of a stored run again
     #[command(after_help = "Example:\n  streamgate replay results stream-switch_sim-7_ref-tag")]
@@ -66,12 +71,19 @@ pub enum Command {
     Explore(Explore),
     /// Check, compare and repair traces from Kineto, rocprofv3 or streamgate
     #[command(subcommand)]
+    #[command(after_help = "Example:\n  streamgate trace check rank0.json.gz")]
     Trace(trace::Command),
     /// List the cases and the reference variants
+    #[command(after_help = "Example:\n  streamgate list")]
     List,
     /// Check that this machine can run the cases, and say what is wrong if not
+    #[command(after_help = "Example:\n  streamgate doctor --target rocm --rocm /opt/rocm")]
     Doctor(Place),
+    /// Prove a new runner: doctor, then the suite on ref:safe, and one archive of the evidence
+    #[command(after_help = "Example:\n  streamgate validate --out first-run")]
+    Validate(Place),
     /// Print a stored run's summary, and write its reports again
+    #[command(after_help = "Example:\n  streamgate report results --history monday tuesday")]
     Report {
         /// A folder that holds a results.json
         dir: PathBuf,
@@ -80,181 +92,47 @@ pub enum Command {
         history: Vec<PathBuf>,
     },
     /// Write out the simulator, the virtual device, the reference variants and the collector, for use by other programs
+    #[command(after_help = "Example:\n  streamgate unpack libraries")]
     Unpack {
         /// A new or empty folder
         dir: PathBuf,
     },
+    /// Print a script that completes commands and options in a shell
+    #[command(
+        after_help = "Examples:\n  streamgate completions bash > ~/.local/share/bash-completion/completions/streamgate\n  streamgate completions fish > ~/.config/fish/completions/streamgate.fish"
+    )]
+    Completions { shell: clap_complete::Shell },
     /// One process of a cell
     #[command(hide = true, name = "__rank")]
     Rank { job: PathBuf, process: u32 },
+    /// What starts and ends the processes of a cell on this machine
+    #[command(hide = true, name = "__keeper")]
+    Keeper { scratch: PathBuf },
     /// What a launcher starts for each process of a cell
     #[command(hide = true, name = "__agent")]
     Agent { starter: Starter, scratch: PathBuf },
 }
 
-/// Where to run, and where results go.
-#[derive(Args, Clone)]
-pub struct Place {
-    /// What to run on; auto takes rocm or cuda if this machine has one, else sim
-    #[arg(long, value_enum, default_value = "auto")]
-    pub target: Target,
-    /// The runtime: a ROCm tree, sim:6 or sim:7
-    #[arg(long, value_name = "TREE")]
-    pub rocm: Vec<String>,
-    /// The collective library: a file, a ROCm tree or ref:VARIANT [default: the runtime's own]
-    #[arg(long, value_name = "LIB")]
-    pub rccl: Vec<String>,
-    /// A variable for the ranks; in a sweep, give a name several times to try each value
-    #[arg(long, value_name = "NAME=VALUE", value_parser = variable)]
-    pub env: Vec<(String, String)>,
-    /// Add every ROCm tree that is installed, or with =DIR every tree in that folder
-    #[arg(long, value_name = "DIR", require_equals = true)]
-    pub discover: Option<Option<PathBuf>>,
-    /// How many GPUs --target virtual presents [default: 4]
-    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..=8))]
-    pub virtual_gpus: Option<u32>,
-    /// Which GPU --target virtual presents [default: gfx942]
-    #[arg(long, value_name = "CHIP", value_parser = ["gfx90a", "gfx942", "gfx950"])]
-    pub virtual_chip: Option<String>,
-    /// A new or empty folder for the results [default for runs: streamgate-results/TIME]
-    #[arg(long, value_name = "DIR")]
-    pub out: Option<PathBuf>,
-}
+#[cfg(test)]
+mod tests {
+    use clap::CommandFactory;
 
-#[derive(Args)]
-pub struct Run {
-    /// Parts of case names, or scenario files [default: every case]
-    #[arg(value_name = "FILTER|SCENARIO.toml")]
-    pub cases: Vec<String>,
-    #[command(flatten)]
-    pub place: Place,
-    #[command(flatten)]
-    pub tuning: Tuning,
-    /// Print the stacks and what cannot load, and run no case
-    #[arg(long)]
-    pub dry_run: bool,
-    /// A filter that is a case's whole name matches no other case
-    #[arg(long)]
-    pub exact: bool,
-    /// Run everything this many times, the stacks taking turns; one failure fails
-    #[arg(long, value_name = "N", default_value = "1", value_parser = value_parser!(u32).range(1..=100_000))]
-    pub repeat: u32,
-    /// Continue the run in --out, or begin it if the folder is new
-    #[arg(long, requires = "out")]
-    pub resume: bool,
-    /// A program of your own, as the case `command`; it passes if it exits with 0
-    #[arg(last = true, value_name = "COMMAND")]
-    pub command: Vec<String>,
-}
+    use super::*;
 
-/// What starts the ranks.
-#[derive(Args, Clone, Default)]
-pub struct Launching {
-    /// With mpirun or srun, all nodes must see this program, the current folder and --out
-    #[arg(long, value_enum, default_value = "local")]
-    pub launcher: Starter,
-    /// One more argument for the launcher, such as --launcher-arg=--nodes=2
-    #[arg(long, value_name = "ARG", allow_hyphen_values = true)]
-    pub launcher_arg: Vec<String>,
-}
+    fn assert_examples(command: &clap::Command) {
+        let help = command.get_after_help().map(ToString::to_string).unwrap_or_default();
+        let examples: Vec<_> =
+            help.lines().filter(|line| line.starts_with("  streamgate")).collect();
+        assert!(!examples.is_empty(), "{command} has no example");
+        for example in examples.into_iter().filter(|line| !line.contains(" help ")) {
+            let words = example.split_whitespace().take_while(|&word| word != ">");
+            Cli::try_parse_from(words).unwrap_or_else(|error| panic!("{example}: {error}"));
+        }
+        command.get_subcommands().filter(|one| !one.is_hide_set()).for_each(assert_examples);
+    }
 
-/// A user's program, and what it is to run on.
-#[derive(Args)]
-pub struct Wrapped {
-    #[command(flatten)]
-    pub place: Place,
-    /// The program and its arguments
-    #[arg(last = true, required = true, value_name = "COMMAND")]
-    pub command: Vec<OsString>,
-}
-
-#[derive(Args)]
-pub struct Sanitize {
-    /// Print JSON on standard output, after all that the program prints there
-    #[arg(long)]
-    pub json: bool,
-    #[command(flatten)]
-    pub options: Sanitizing,
-    #[command(flatten)]
-    pub wrapped: Wrapped,
-}
-
-#[derive(Args, Clone, Default)]
-pub struct Sanitizing {
-    /// How many destroyed streams the sanitizer keeps from being recycled; 0 turns that off [default: 64]
-    #[arg(long, value_name = "N")]
-    pub quarantine: Option<u32>,
-    /// A TOML file of the sanitizer's findings to accept
-    #[arg(long, value_name = "FILE")]
-    pub suppressions: Option<PathBuf>,
-}
-
-#[derive(Args)]
-pub struct Explore {
-    /// The same seed gives the same programs
-    #[arg(long, value_name = "N", default_value = "0")]
-    pub seed: u64,
-    /// How many programs to run, unless one fails
-    #[arg(long, value_name = "N", default_value = "1000", value_parser = value_parser!(u64).range(1..))]
-    pub programs: u64,
-    /// Ranks, each in a process of its own
-    #[arg(long, value_name = "N", default_value = "2", value_parser = value_parser!(u32).range(2..=256))]
-    pub ranks: u32,
-    /// The deadline of each batch of programs, such as 90s or 20m
-    #[arg(long, value_name = "TIME", value_parser = time)]
-    pub timeout: Option<Duration>,
-    #[command(flatten)]
-    pub options: Sanitizing,
-    #[command(flatten)]
-    pub place: Place,
-}
-
-#[derive(Args)]
-pub struct Profile {
-    /// On ROCm, allow only this source [default: sdk where HIP loads it, else hook]
-    #[arg(long, value_parser = ["sdk", "hook"])]
-    pub source: Option<String>,
-    /// How work gets its row
-    #[arg(long, value_enum, default_value = "by-stream", visible_alias = "policy")]
-    pub attribution: trace::Policy,
-    #[command(flatten)]
-    pub wrapped: Wrapped,
-}
-
-#[derive(Args, Clone, Default)]
-pub struct Tuning {
-    /// Ranks in all processes together; RCCL skips its ordering code with one [default: 4 for ddp, else 2]
-    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(2..=256))]
-    pub ranks: Option<u32>,
-    /// Ranks in each process, each on a GPU of its own; ddp always has one [default: 1]
-    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..=256))]
-    pub gpus_per_process: Option<u32>,
-    /// Each cell's deadline, such as 90s or 20m [default: grows with the work]
-    #[arg(long, value_name = "TIME", value_parser = time)]
-    pub timeout: Option<Duration>,
-    /// concurrent-collectives: bytes in each all-reduce, up to 256M [default: 1M on GPUs, else 64K]
-    #[arg(long, value_name = "BYTES", value_parser = size)]
-    pub size: Option<usize>,
-    /// concurrent-collectives: all-reduces for each communicator and phase [default: 20 on GPUs, else 5]
-    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..=1000))]
-    pub iterations: Option<u32>,
-    /// ddp: rows and columns of each layer [default: 4096 on GPUs, else 256]
-    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(16..=16384))]
-    pub width: Option<u32>,
-    /// ddp: gradient bytes in each all-reduce [default: 8M on GPUs, else 32K]
-    #[arg(long, value_name = "BYTES", value_parser = size)]
-    pub bucket: Option<usize>,
-    /// torch-*: a Python, or a virtual environment, that has PyTorch [default: python3]
-    #[arg(long, value_name = "PATH", value_parser = python)]
-    pub python: Option<PathBuf>,
-    /// Run the stack under the sanitizer, whose findings fail a cell
-    #[arg(long)]
-    pub sanitize: bool,
-    /// Run the stack under the guard, which keeps destroyed streams alive for the library
-    #[arg(long)]
-    pub guard: bool,
-    #[command(flatten)]
-    pub sanitizing: Sanitizing,
-    #[command(flatten)]
-    pub launching: Launching,
+    #[test]
+    fn every_command_has_examples_that_parse() {
+        assert_examples(&Cli::command());
+    }
 }

@@ -83,6 +83,7 @@ pub struct Gate {
 #[derive(Subcommand)]
 pub enum Perf {
     /// List the measurements in a file; exits 1 if a test in it failed or was cut short
+    #[command(after_help = "Example:\n  streamgate perf import all_reduce.log --json")]
     Import {
         /// Text, JSON, JSON lines or CSV, told by content
         file: PathBuf,
@@ -91,6 +92,7 @@ pub enum Perf {
         json: bool,
     },
     /// Compare two sets of runs; a line that comes again is one more sample
+    #[command(after_help = "Example:\n  streamgate perf compare before/ after/ --budget 3")]
     Compare {
         /// The baseline: a file, or a folder of files
         a: PathBuf,

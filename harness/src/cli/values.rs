@@ -5,8 +5,8 @@ use std::{path::PathBuf, time::Duration};
 pub fn python(text: &str) -> Result<PathBuf, String> {
     let in_environment = PathBuf::from(text).join("bin/python");
     let program = if in_environment.is_file() { in_environment } else { text.into() };
-    crate::launch::find_program(program.as_ref())
-        .ok_or_else(|| "it is neither a program nor a virtual environment".into())
+    crate::input::program(program)
+        .map_err(|_| "it is neither a program nor a virtual environment".into())
 }
 
 pub fn variable(text: &str) -> Result<(String, String), String> {

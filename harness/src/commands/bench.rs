@@ -6,12 +6,13 @@ use crate::{
     cases::{Case, Selected},
     cell::Trial,
     cli::{Place, Tuning, release::Bench},
-    embedded::Workspace,
     error::{Error, Result},
     launch::Launcher,
+    plan::Plan,
     sanitizer::Watch,
     session::Session,
-    stack::{Axes, Plan},
+    stack::Axes,
+    workspace::Workspace,
 };
 
 /// Each arm's own place, in the order typed. An option that is given once holds for all.
@@ -59,17 +60,8 @@ pub fn bench(arguments: &Bench) -> Result<ExitCode> {
     let selected = Selected { case: Case::Bench(arguments.measure.clone()), required: true };
     let trials: Vec<_> = (plans.iter().zip(&places).skip(1))
         .map(|(plan, place)| Trial {
-            selected: &selected,
-            platform: plan.first().0,
-            library: plan.first().1,
-            place,
-            tuning: &tuning,
-            launcher: &launcher,
-            watch: &watch,
-            control: false,
-            repeat: 0,
-            stack_name: None,
             baseline: Some(plans[0].first()),
+            ..Trial::new(&selected, plan.first(), place, &tuning, &launcher, &watch)
         })
         .collect();
     let mut session =

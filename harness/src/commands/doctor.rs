@@ -1,133 +1,87 @@
-//! `streamgate doctor`: tries each thing that a run needs, by really using it.
+//! `streamgate doctor`, and `streamgate validate`, which goes on to run the suite.
 
-use std::{fs, path::Path, process::ExitCode};
+use std::{process::ExitCode, time::SystemTime};
 
-use nix::{
-    sys::statvfs::statvfs,
-    unistd::{AccessFlags, access},
-};
-use streamgate_reports::{Outcome, Verdict};
-use streamgate_workloads::Workload;
+use streamgate_reports::Verdict;
 
 use crate::{
-    cli::Place,
-    embedded::Workspace,
+    cases::{self, Case, Selected},
+    cli::{Place, Run},
+    doctor::{self, Diagnosis, bundle},
     error::{Context, Result, exit_code},
-    judge::Judgement,
     launch::Launcher,
-    output, progress,
-    stack::{Axes, Platform},
+    output::Output,
+    progress,
+    stack::Axes,
     target::Target,
+    workspace::Workspace,
 };
 
-/// `concurrent-collectives` has six communicators of two ranks, at a little over 8 MiB each.
-const SHARED_MEMORY_MIB: u64 = 50;
-
-/// What was found, or what is wrong.
-type Finding = std::result::Result<String, String>;
-
-pub fn doctor(place: &Place) -> Result<ExitCode> {
+/// With no `output`, the logs are not kept.
+fn diagnose(
+    place: &Place,
+    command: &str,
+    output: impl FnOnce() -> Result<Option<Output>>,
+) -> Result<(Result<Diagnosis>, Option<Output>)> {
     let workspace = Workspace::new()?;
     let launcher = Launcher::new(&workspace, &Default::default())?;
     let axes = Axes::new(place, &workspace)?;
-    axes.require_one_stack("`doctor`")?;
-    let logs = place.out.clone().unwrap_or_else(|| workspace.path().join("doctor"));
-    output::claim(&logs)?;
+    axes.require_one_stack(command)?;
+    let output = output()?;
+    let logs = output.as_ref().map_or(workspace.path(), |output| &output.folder);
+    Ok((doctor::examine(&axes, &launcher, logs), output))
+}
 
-    let platform = Platform::probe(&axes.runtimes[0], &axes.environments[0], &launcher, &logs)?;
-    let mut findings =
-        vec![("target", target(platform.runtime.target, &axes)), ("runtime", runtime(&platform))];
-    if platform.problem.is_none() {
-        let (library, note) = match axes.libraries.first() {
-            Some(library) => (library.clone(), None),
-            None => platform.default_library(&launcher)?,
-        };
-        let loads = passed(platform.ask(
-            Workload::Probe { collectives: None },
-            Some(&library),
-            &launcher,
-            &logs,
-        )?);
-        let collectives = loads.and_then(|judgement| {
-            let version = judgement.loaded.and_then(|loaded| loaded.collectives_version);
-            let found = format!(
-                "{} loads and is bound; version {}",
-                library.label,
-                version.as_deref().unwrap_or("none")
-            );
-            platform.cannot_express(&library).map_or(Ok(note.unwrap_or(found)), Err)
-        });
-        let traces = passed(platform.ask(Workload::ProbeTracer, None, &launcher, &logs)?);
-        let tracer = traces.and_then(|judgement| match judgement.untraced {
-            Some(reason) => Err(format!("ddp will have no verdict: {reason}")),
-            None => Ok("the collector attaches".into()),
-        });
-        findings.extend([
-            ("devices", Ok(devices(&platform))),
-            ("collectives", collectives),
-            ("tracing", tracer),
-        ]);
-    }
-    findings.push(("shared memory", shared_memory()));
+pub fn doctor(place: &Place) -> Result<ExitCode> {
+    let (diagnosis, _) =
+        diagnose(place, "`doctor`", || place.out.as_deref().map(Output::claim).transpose())?;
+    Ok(exit_code(if diagnosis?.is_healthy { Verdict::Pass } else { Verdict::Unproven }))
+}
 
-    let line = |(subject, finding): &(&str, Finding)| match finding {
-        Ok(found) => format!("ok       {subject:<14} {found}\n"),
-        Err(problem) => format!("PROBLEM  {subject:<14} {problem}\n"),
+/// It judges the machine, and so runs the library that is known to be right, and not PyTorch's profiler.
+fn suite(place: &Place, output: &Output) -> Result<ExitCode> {
+    let place = Place {
+        rccl: vec!["ref:safe".into()],
+        out: Some(output.folder.join("suite")),
+        ..place.clone()
     };
-    let text: String = findings.iter().map(line).collect();
-    progress::print(&text);
-    fs::write(logs.join("doctor.txt"), text)
-        .or_machine(format_args!("cannot write into {}", logs.display()))?;
-    Ok(exit_code(if findings.iter().all(|(_, finding)| finding.is_ok()) {
-        Verdict::Pass
-    } else {
-        Verdict::Unproven
-    }))
+    let cases = cases::catalogue().into_iter().filter(|case| !matches!(case, Case::Torch(_)));
+    let selection: Vec<_> = cases.map(|case| Selected { case, required: false }).collect();
+    progress::say("");
+    super::run::run_selection(&Run::usual(place), &selection, false)
 }
 
-fn passed(judgement: Judgement) -> std::result::Result<Judgement, String> {
-    if judgement.outcome == Outcome::Pass { Ok(judgement) } else { Err(judgement.detail) }
-}
-
-fn target(target: Target, axes: &Axes) -> Finding {
-    if let Some(node) = target.signs().first().map(|node| Path::new("/").join(node)) {
-        access(&node, AccessFlags::R_OK | AccessFlags::W_OK).map_err(|error| {
-            let hint = "load the driver, pass the device into the container, or join its group; --target sim needs no GPU";
-            format!("{target} needs {}: {}; {hint}", node.display(), error.desc())
-        })?;
-    }
-    Ok(axes.notes.first().cloned().unwrap_or_else(|| target.to_string()))
-}
-
-fn runtime(platform: &Platform<'_>) -> Finding {
-    if let Some(problem) = &platform.problem {
-        return Err(problem.clone());
-    }
-    let version = platform.loaded.runtime_version.as_deref().unwrap_or_default();
-    let evidence = platform.evidence.map(|evidence| evidence.to_string()).unwrap_or_default();
-    Ok(format!("{} ({version}) ran a kernel; evidence will be {evidence}", platform.runtime.label))
-}
-
-fn devices(platform: &Platform<'_>) -> String {
-    let mut kinds = platform.loaded.devices.clone();
-    kinds.dedup();
-    let sharing = if platform.device_count() < 4 {
-        "; further ranks share them where the library allows"
-    } else {
-        ""
-    };
-    format!("{} x {}{sharing}", platform.device_count(), kinds.join(" or "))
-}
-
-fn shared_memory() -> Finding {
-    let mount = access("/dev/shm", AccessFlags::W_OK)
-        .and_then(|()| statvfs("/dev/shm"))
-        .map_err(|error| format!("/dev/shm: {}", error.desc()))?;
-    let free = (mount.blocks_available() * mount.fragment_size()) >> 20;
-    if free < SHARED_MEMORY_MIB {
-        return Err(format!(
-            "/dev/shm has {free} MiB free and {SHARED_MEMORY_MIB} are needed; in a container, raise --shm-size"
-        ));
-    }
-    Ok(format!("/dev/shm has {free} MiB free"))
+pub fn validate(place: &Place) -> Result<ExitCode> {
+    let (diagnosis, output) = diagnose(place, "`validate`", || {
+        Output::new(place.out.as_deref(), SystemTime::now()).map(Some)
+    })?;
+    let output = output.expect("it was just made");
+    let ruling = diagnosis.and_then(|diagnosis| {
+        let unproven = exit_code(Verdict::Unproven);
+        let wants_gpu = !matches!(place.target, Target::Sim | Target::Virtual);
+        if !diagnosis.is_usable || wants_gpu && !diagnosis.is_hardware {
+            return Ok((unproven, "NOT VALID: no GPU ran a kernel, so the suite was not run"));
+        }
+        Ok(match suite(place, &output)? {
+            code if code != ExitCode::SUCCESS => {
+                (code, "NOT VALID: the suite did not pass on ref:safe")
+            }
+            _ if !diagnosis.is_healthy => {
+                (unproven, "NOT VALID: the suite passed, but doctor found a problem")
+            }
+            code if wants_gpu => (
+                code,
+                "VALID: this machine's GPUs can run every case, and every control fires on them",
+            ),
+            code => (code, "VALID without a GPU: this says nothing of any that the machine has"),
+        })
+    });
+    let archive = bundle::write(&output.folder)
+        .or_machine(format_args!("cannot bundle {}", output.folder.display()));
+    archive
+        .iter()
+        .for_each(|path| progress::say(&format!("The evidence is in {}", path.display())));
+    let (code, words) = ruling?;
+    progress::print(&format!("{words}.\n"));
+    archive.map(|_| code)
 }

@@ -4,12 +4,7 @@ use std::process::ExitCode;
 
 use streamgate_reports::Verdict;
 
-use crate::{
-    cases::Selected,
-    error::exit_code,
-    progress,
-    stack::{Library, Plan},
-};
+use crate::{cases::Selected, error::exit_code, plan::Plan, progress, stack::Library};
 
 fn line(
     indent: &str,

@@ -10,14 +10,15 @@ use crate::{
     cases::{Case, Selected},
     cell::Trial,
     cli::{Explore, Tuning, shell_line},
-    embedded::Workspace,
     error::{Context, Result},
     judge::{Judgement, Problem},
     launch::Launcher,
+    plan::Plan,
     progress,
     sanitizer::Watch,
     session::{Session, vouch},
-    stack::{Axes, Library, Plan},
+    stack::{Axes, Library},
+    workspace::Workspace,
 };
 
 const NAME: &str = "explore";
@@ -46,20 +47,8 @@ pub fn explore(arguments: &Explore) -> Result<ExitCode> {
     };
     let selected = Selected { case: Case::Programs(NAME, Vec::new()), required: true };
     let outcome = plan.platforms.iter().try_for_each(|(platform, candidates)| {
-        let (library, place) = (&candidates[0].library, &arguments.place);
-        let trial = Trial {
-            selected: &selected,
-            platform,
-            library,
-            place,
-            tuning: &tuning,
-            launcher: &launcher,
-            watch: &watch,
-            control: false,
-            repeat: 0,
-            stack_name: None,
-            baseline: None,
-        };
+        let stack = (platform, &candidates[0].library);
+        let trial = Trial::new(&selected, stack, &arguments.place, &tuning, &launcher, &watch);
         Explorer { arguments, trial, session: &mut session }.run()
     });
     session.end(outcome, launcher.is_interrupted())

@@ -10,15 +10,16 @@ use streamgate_reports::{
 use crate::{
     cases::{Case, Selected},
     cell::Trial,
-    cli::{Place, Tuning, release::Gate},
-    embedded::Workspace,
+    cli::{Place, Starter, Tuning, release::Gate},
     error::{Context, Error, Result},
-    launch::{Launcher, Starter},
+    launch::Launcher,
+    plan::Plan,
     policy::{Policy, Stack},
     sanitizer::Watch,
     session::Session,
-    stack::{Axes, Plan},
+    stack::Axes,
     target::Target,
+    workspace::Workspace,
 };
 
 /// The command line fills in what a stack leaves out.
@@ -109,17 +110,9 @@ pub fn gate(arguments: &Gate) -> Result<ExitCode> {
         .collect();
     let accepted = || (0..names.len()).filter(|&stack| refusals[stack].is_none());
     let trial = |stack: usize, selected, repeat| Trial {
-        selected,
-        platform: plans[stack].first().0,
-        library: plans[stack].first().1,
-        place: &places[stack],
-        tuning,
-        launcher: &launcher,
-        watch: &watch,
-        control: false,
         repeat,
         stack_name: Some(names[stack]),
-        baseline: None,
+        ..Trial::new(selected, plans[stack].first(), &places[stack], tuning, &launcher, &watch)
     };
     let mut trials = Vec::new();
     for repeat in 0..policy.repeat {

@@ -1,6 +1,7 @@
 //! The subcommands.
 
 mod bench;
+mod completions;
 mod doctor;
 mod dry_run;
 mod explore;
@@ -14,24 +15,21 @@ mod sanitize;
 mod trace;
 
 use std::{
-    fs, io,
     path::{Path, PathBuf},
     process::ExitCode,
 };
 
 use streamgate_reports::{self as reports, Results};
-use streamgate_workloads::{Exit, Job};
 
 use crate::{
     cli::Command,
-    embedded,
-    error::{Context, Error, Result, exit_code},
-    launch::{self, LastMap},
-    output, progress,
+    error::{Context, Error, Result},
+    launch,
+    output::Output,
+    progress,
+    session::summarise,
+    workspace,
 };
-
-/// The exit code of a rank that has said in its journal why it stops.
-pub const RANK_GAVE_UP: i32 = 75;
 
 pub fn dispatch(command: Command) -> Result<ExitCode> {
     match command {
@@ -48,18 +46,18 @@ pub fn dispatch(command: Command) -> Result<ExitCode> {
         Command::Trace(command) => trace::dispatch(command),
         Command::List => Ok(list::list()),
         Command::Doctor(place) => doctor::doctor(&place),
+        Command::Validate(place) => doctor::validate(&place),
+        Command::Completions { shell } => Ok(completions::print(shell)),
         Command::Report { dir, history } => report(&dir, &history),
         Command::Unpack { dir } => unpack(&dir),
-        Command::Rank { job, process } => rank(&job, process),
-        Command::Agent { starter, scratch } => launch::serve(starter, &scratch)
+        Command::Rank { job, process } => launch::rank::serve(&job, process),
+        Command::Keeper { scratch } => launch::keeper::serve(&scratch)
+            .or_machine("cannot start the ranks")
+            .map(|()| ExitCode::SUCCESS),
+        Command::Agent { starter, scratch } => launch::remote::serve(starter, &scratch)
             .or_machine("cannot start a rank")
             .map(|()| ExitCode::SUCCESS),
     }
-}
-
-pub fn summarise(results: &Results) -> ExitCode {
-    progress::print(&reports::terminal(results, progress::wants_colour(&io::stdout())));
-    exit_code(results.verdict())
 }
 
 fn load(folder: &Path) -> Result<Results> {
@@ -76,25 +74,9 @@ fn report(folder: &Path, history: &[PathBuf]) -> Result<ExitCode> {
 }
 
 fn unpack(folder: &Path) -> Result<ExitCode> {
-    output::claim(folder)?;
-    let paths = embedded::unpack(folder)
+    let _output = Output::claim(folder)?;
+    let paths = workspace::unpack(folder)
         .or_machine(format_args!("cannot write into {}", folder.display()))?;
     progress::print(&paths.iter().map(|path| format!("{}\n", path.display())).collect::<String>());
     Ok(ExitCode::SUCCESS)
-}
-
-fn rank(job: &Path, process: u32) -> Result<ExitCode> {
-    let job: Job =
-        serde_json::from_slice(&fs::read(job).or_usage(job.display())?).or_usage(job.display())?;
-    // A scratch folder that cannot be written is our failure, which a panic's exit code tells the harness.
-    let ran =
-        LastMap::arm(&job.scratch, process).and_then(|()| streamgate_workloads::run(&job, process));
-    match ran.expect("cannot write the journal") {
-        Exit::Normally => Ok(ExitCode::SUCCESS),
-        Exit::AtOnce => signal_hook::low_level::exit(0),
-        Exit::GivingUp => {
-            LastMap::save();
-            signal_hook::low_level::exit(RANK_GAVE_UP)
-        }
-    }
 }

@@ -14,11 +14,11 @@ use streamgate_trace::{Attribution, Keep, Options, Trace, spool};
 use super::trace::outcome::Outcome;
 use crate::{
     cli::Profile,
-    embedded::Workspace,
-    error::{Context, Result, exit_code},
+    error::{Context, Error, Result, exit_code},
     launch::Program,
-    output::Output,
+    output::{Output, require_room},
     progress,
+    workspace::Workspace,
 };
 
 /// Checking holds a trace in memory, which making it does not.
@@ -28,7 +28,8 @@ pub fn profile(arguments: &Profile) -> Result<ExitCode> {
     let workspace = Workspace::new()?;
     let collector = workspace.collector();
     let mut program = Program::new(&arguments.wrapped, &workspace, &collector)?;
-    let folder = Output::new(arguments.wrapped.place.out.as_deref(), SystemTime::now())?.folder;
+    let output = Output::new(arguments.wrapped.place.out.as_deref(), SystemTime::now())?;
+    let folder = &output.folder;
     program.env("STREAMGATE_PROFILE", folder.canonicalize().or_usage(folder.display())?);
     program.env("CUDA_INJECTION64_PATH", &collector);
     program.prepend("HSA_TOOLS_LIB", collector.as_os_str(), " ");
@@ -39,8 +40,11 @@ pub fn profile(arguments: &Profile) -> Result<ExitCode> {
         }
     }
     let ended = program.run()?;
+    require_room(folder).map_err(|error| {
+        Error::Machine(format!("{error}; the program {ended}, and `streamgate trace repair` can make traces of the spools there"))
+    })?;
 
-    let mut files: Vec<PathBuf> = fs::read_dir(&folder)
+    let mut files: Vec<PathBuf> = fs::read_dir(folder)
         .or_machine(folder.display())?
         .flatten()
         .map(|entry| entry.path())

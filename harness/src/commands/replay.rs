@@ -10,7 +10,7 @@ use crate::{
     cli::{Cli, Command, release::Replay, shell_line},
     error::{Context, Error, Result},
     output::Output,
-    progress, secrets,
+    progress, secrets, variables,
 };
 
 /// A secret was not saved, so it is taken from this process's environment.
@@ -30,7 +30,7 @@ fn tell_differences(results: &Results, cell: &Cell) {
             progress::say(&format!("{} is not the file that the cell ran on.", library.path));
         }
     }
-    secrets::differences(&results.environment, &secrets::inherited())
+    variables::differences(&results.environment, &variables::inherited())
         .for_each(|(_, how)| progress::say(&format!("{how}.")));
 }
 

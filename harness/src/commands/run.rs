@@ -6,29 +6,31 @@ use crate::{
     cases::{self, Case, Selected},
     cell::Trial,
     cli::Run,
-    embedded::Workspace,
-    error::{Error, Result},
-    launch::{Launcher, find_program},
+    error::Result,
+    input,
+    launch::Launcher,
+    plan::Plan,
     sanitizer::Watch,
     session::Session,
-    stack::{Axes, Plan},
+    stack::Axes,
+    workspace::Workspace,
 };
 
 fn select(arguments: &Run) -> Result<Vec<Selected>> {
     let built_in = || cases::select(&arguments.cases, arguments.exact, &arguments.tuning);
     let Some(program) = arguments.command.first() else { return built_in() };
-    if find_program(program.as_ref()).is_none() {
-        return Err(Error::Usage(format!(
-            "cannot run {program}: there is no such executable file"
-        )));
-    }
+    input::program(program)?;
     let mut selection = if arguments.cases.is_empty() { Vec::new() } else { built_in()? };
     selection.push(Selected { case: Case::Command(arguments.command.clone()), required: true });
     Ok(selection)
 }
 
 pub fn run(arguments: &Run, is_sweep: bool) -> Result<ExitCode> {
-    let (selection, place, tuning) = (select(arguments)?, &arguments.place, &arguments.tuning);
+    run_selection(arguments, &select(arguments)?, is_sweep)
+}
+
+pub fn run_selection(arguments: &Run, selection: &[Selected], is_sweep: bool) -> Result<ExitCode> {
+    let (place, tuning) = (&arguments.place, &arguments.tuning);
     let watch = Watch::new(tuning.sanitize, tuning.guard, &tuning.sanitizing)?;
     let workspace = Workspace::for_ranks(&tuning.launching)?;
     let launcher = Launcher::new(&workspace, &tuning.launching)?;
@@ -38,26 +40,24 @@ pub fn run(arguments: &Run, is_sweep: bool) -> Result<ExitCode> {
     }
     let plan = Plan::new(&axes, &launcher, arguments.dry_run)?;
     if arguments.dry_run {
-        return Ok(super::dry_run::print(&plan, &selection));
+        return Ok(super::dry_run::print(&plan, selection));
     }
     launcher.require_uninterrupted()?;
     let mut trials = Vec::new();
     // Repeats are outermost, so that a drift in the machine falls on all stacks alike.
     for repeat in 0..arguments.repeat {
         for (platform, candidates) in &plan.platforms {
-            for selected in &selection {
+            for selected in selection {
                 trials.extend(candidates.iter().map(|candidate| Trial {
-                    selected,
-                    platform,
-                    library: &candidate.library,
-                    place,
-                    tuning,
-                    launcher: &launcher,
-                    watch: &watch,
-                    control: false,
                     repeat,
-                    stack_name: None,
-                    baseline: None,
+                    ..Trial::new(
+                        selected,
+                        (platform, &candidate.library),
+                        place,
+                        tuning,
+                        &launcher,
+                        &watch,
+                    )
                 }));
             }
         }

@@ -13,11 +13,12 @@ use streamgate_reports::{self as reports, Verdict, sanitized::Sanitized};
 
 use crate::{
     cli::{Sanitize, Wrapped},
-    embedded::Workspace,
     error::{Context, Result, exit_code},
     launch::Program,
-    output, progress,
+    output::{Output, require_room},
+    progress,
     sanitizer::{Logs, Watch},
+    workspace::Workspace,
 };
 
 /// Findings are shown while the program runs, since it may go on for days, or hang.
@@ -34,7 +35,7 @@ pub fn guard(arguments: &Wrapped) -> Result<ExitCode> {
 fn watch(arguments: &Wrapped, watch: &Watch, as_json: bool) -> Result<ExitCode> {
     let workspace = Workspace::new()?;
     let mut program = Program::new(arguments, &workspace, &workspace.sanitizer())?;
-    arguments.place.out.iter().try_for_each(|folder| output::claim(folder))?;
+    let _output = arguments.place.out.as_deref().map(Output::claim).transpose()?;
     let folder = workspace.path().join("logs");
     fs::create_dir(&folder).or_machine(folder.display())?;
     watch.variables(&folder).for_each(|(name, value)| program.env(name, value));
@@ -54,6 +55,10 @@ fn watch(arguments: &Wrapped, watch: &Watch, as_json: bool) -> Result<ExitCode> 
         }
     })?;
     let sanitized = logs.finish();
+    if watch.sanitize.is_some() && sanitized.errors().next().is_none() {
+        require_room(&folder)
+            .or_machine(format_args!("the program {ended}, but findings may be lost"))?;
+    }
 
     let mut summary =
         format!("The program {ended}. {}\n{}", program.evidence(), conclusion(&sanitized, watch));

@@ -13,7 +13,7 @@ use streamgate_workloads::{
     journal::{Entry, Signature, Stage},
 };
 
-use crate::launch::{Cause, Ending, Finished, Launch, Process, last_words};
+use crate::launch::{Cause, Ending, Finished, Launch, Process, RANK_GAVE_UP, last_words};
 
 /// The exit code of a Rust panic, which is a fault of ours.
 const PANICKED: i32 = 101;
@@ -32,6 +32,8 @@ pub struct Judgement {
     pub destroy_blocks: bool,
     /// A kernel computed nothing, so wrong data is no finding and right data was not shown.
     pub data_unchecked: bool,
+    /// What a question or an exam found.
+    pub answer: Option<String>,
     /// Why there is no trace.
     pub untraced: Option<String>,
     pub sanitized: Option<Sanitized>,
@@ -93,7 +95,7 @@ impl Process {
         let how = match self.ending {
             Ending::Stopped => return None,
             Ending::Exited(0) if self.is_done() => return None,
-            Ending::Exited(crate::commands::RANK_GAVE_UP) if explained => return None,
+            Ending::Exited(RANK_GAVE_UP) if explained => return None,
             Ending::Exited(code) => format!("exited with status {code}"),
             Ending::Signalled(signal) => format!("died of {signal}"),
         };
@@ -118,7 +120,7 @@ pub fn judge(launch: &Launch<'_>, finished: &Finished) -> Judgement {
         .filter_map(|entry| if let Entry::Note(note) = entry { Some(note.clone()) } else { None });
     let mut judgement = Judgement {
         outcome: Outcome::Pass,
-        notes: notes.collect(),
+        notes: notes.chain(finished.notes.clone()).collect(),
         evidence: processes.iter().filter_map(|process| proof::evidence(process.loaded()?)).min(),
         loaded: processes.iter().find_map(Process::loaded).cloned(),
         destroy_blocks: processes.iter().all(|process| {
@@ -126,6 +128,9 @@ pub fn judge(launch: &Launch<'_>, finished: &Finished) -> Judgement {
         }),
         untraced: first(processes, |_, entry| {
             if let Entry::Untraced(reason) = entry { Some(reason.clone()) } else { None }
+        }),
+        answer: first(processes, |_, entry| {
+            if let Entry::Answer(answer) = entry { Some(answer.clone()) } else { None }
         }),
         sanitized: finished.sanitized.clone(),
         ..Judgement::default()
@@ -209,9 +214,7 @@ fn problem(processes: &[Process], missed_deadline: Option<std::time::Duration>) 
         return Some(Problem::NoVerdict(reason));
     }
     let gave_up = |process: &Process| match (process.ending, process.entries.last()) {
-        (Ending::Exited(crate::commands::RANK_GAVE_UP), Some(Entry::Doubt(reason))) => {
-            Some(process.says(reason))
-        }
+        (Ending::Exited(RANK_GAVE_UP), Some(Entry::Doubt(reason))) => Some(process.says(reason)),
         _ => None,
     };
     if let Some(reason) = processes.iter().find_map(gave_up) {

@@ -4,7 +4,7 @@ use std::{
     env,
     ffi::OsString,
     io,
-    os::unix::{ffi::OsStrExt, fs::symlink},
+    os::unix::fs::symlink,
     path::{Path, PathBuf},
     process::Command,
 };
@@ -14,10 +14,11 @@ use streamgate_workloads::Workload;
 
 use super::Launch;
 use crate::{
-    embedded::Workspace,
-    secrets,
-    stack::{Environment, Runtime},
+    stack::Runtime,
     target::Target,
+    variables::{self, Environment},
+    workspace::Workspace,
+    workspace::loader_can_take,
 };
 
 /// Used unless the user sets them.
@@ -36,11 +37,6 @@ const VIRTUAL_DEFAULTS: [(&str, &str); 5] = [
     // Every channel costs host memory and start-up time.
     ("NCCL_MAX_NCHANNELS", "2"),
 ];
-
-/// Whether a path can stand in `LD_PRELOAD` and `LD_LIBRARY_PATH`, which have no way to quote.
-pub fn loader_can_take(path: &Path) -> bool {
-    !path.as_os_str().as_bytes().iter().any(|byte| b" :;$\t\n".contains(byte))
-}
 
 /// What the dynamic loader is told.
 pub struct Loader {
@@ -134,7 +130,8 @@ pub fn apply(
     if !is_local {
         // mpirun passes nothing on to other nodes. Which GPUs a rank may see is the launcher's to say.
         command.envs(env::vars_os().filter(|(name, _)| {
-            name.to_str().is_some_and(|name| secrets::is_relevant(name) && !secrets::is_grant(name))
+            name.to_str()
+                .is_some_and(|name| variables::is_relevant(name) && !variables::is_grant(name))
         }));
     } else if users("NCCL_SOCKET_IFNAME").is_none() {
         command.env("NCCL_SOCKET_IFNAME", "lo");

@@ -2,11 +2,16 @@
 
 mod device_log;
 mod environment;
+pub mod keeper;
+mod log;
+mod mail;
 mod order;
 mod processes;
 mod program;
-mod remote;
+pub mod rank;
+pub mod remote;
 mod shared_memory;
+mod strays;
 
 use std::{
     env,
@@ -21,12 +26,10 @@ use std::{
     time::Duration,
 };
 
-pub use environment::loader_can_take;
-pub use order::last_words;
+pub use log::last_words;
 pub use processes::{Cause, Ending};
-pub use program::{Program, find_program};
-pub use remote::{Starter, serve};
-pub use shared_memory::LastMap;
+pub use program::Program;
+pub use rank::RANK_GAVE_UP;
 use streamgate_reports::sanitized::Sanitized;
 use streamgate_workloads::{
     Job, Workload,
@@ -37,14 +40,16 @@ use tempfile::TempDir;
 use self::{
     device_log::DeviceLog,
     environment::Loader,
-    order::{Order, Terms},
+    order::{Account, Order, Terms},
 };
 use crate::{
-    cli::Launching,
-    embedded::Workspace,
+    cli::{Launching, Starter},
     error::{Context, Error, Result},
+    input,
+    output::require_room,
     sanitizer::{Logs, Watch},
     stack::{Library, Platform},
+    workspace::Workspace,
 };
 
 /// One job to run.
@@ -74,6 +79,8 @@ pub struct Finished {
     pub job: Job,
     pub cause: Cause,
     pub processes: Vec<Process>,
+    /// What it took to clean up after them.
+    pub notes: Vec<String>,
     pub sanitized: Option<Sanitized>,
     /// The most ranks that one node had.
     pub crowd: u32,
@@ -129,7 +136,7 @@ impl<'a> Launch<'a> {
         let job = [job_file.into(), process.to_string().into()];
         let rest: Vec<OsString> = match (&self.workload, self.python) {
             (Workload::Command(words), _) => {
-                let program = find_program(words[0].as_ref()).ok_or(io::ErrorKind::NotFound)?;
+                let program = input::program(&words[0]).map_err(io::Error::other)?;
                 [program.into()].into_iter().chain(words[1..].iter().map(Into::into)).collect()
             }
             (_, Some(python)) => {
@@ -151,7 +158,7 @@ impl<'a> Launcher<'a> {
             Starter::Local => {
                 return Err(Error::Usage("--launcher-arg needs --launcher mpirun or srun".into()));
             }
-            starter if find_program(starter.to_string().as_ref()).is_some() => {}
+            starter if input::program(starter.to_string()).is_ok() => {}
             starter => return Err(Error::Machine(format!("there is no {starter} on the PATH"))),
         }
         let interrupted = processes::stop_flag().or_machine("cannot handle signals")?;
@@ -172,8 +179,11 @@ impl<'a> Launcher<'a> {
     }
 
     pub fn run(&self, launch: &Launch<'_>) -> Result<Finished> {
-        self.try_run(launch)
-            .or_machine(format_args!("cannot run ranks for {}", launch.folder.display()))
+        let subject = format!("cannot run ranks for {}", launch.folder.display());
+        fs::create_dir_all(launch.folder).or_machine(&subject)?;
+        let finished = self.try_run(launch);
+        [launch.folder, self.workspace.path()].into_iter().try_for_each(require_room)?;
+        finished.or_machine(subject)
     }
 
     fn try_run(&self, launch: &Launch<'_>) -> io::Result<Finished> {
@@ -182,7 +192,6 @@ impl<'a> Launcher<'a> {
             .rand_bytes(12)
             .tempdir_in(self.workspace.path())?;
         let loader = Loader::new(launch, self.workspace, scratch.path())?;
-        fs::create_dir_all(launch.folder)?;
         let job = Job {
             workload: launch.workload.clone(),
             api: launch.platform.runtime.api(),
@@ -240,10 +249,8 @@ impl<'a> Launcher<'a> {
                     .iter_mut()
                     .any(|logs| logs.poll().iter().any(|finding| finding.severity == "error"))
         };
-        let (cause, endings, neighbours) = if is_local {
-            let (cause, endings) =
-                terms.carry_out(&orders, terms.processes, &self.interrupted, is_decided)?;
-            (cause, endings, terms.processes)
+        let (Account { cause, endings, notes }, neighbours) = if is_local {
+            (keeper::run(&terms, &orders, &self.interrupted, is_decided)?, terms.processes)
         } else {
             remote::run(
                 &self.launching,
@@ -268,6 +275,6 @@ impl<'a> Launcher<'a> {
         let sanitized = logs.map(Logs::finish);
         let (processes, crowd) =
             ((0..).zip(endings).map(process).collect(), neighbours * job.gpus_per_process);
-        Ok(Finished { processes, job, cause, sanitized, crowd, bindings, _scratch: scratch })
+        Ok(Finished { processes, job, cause, notes, sanitized, crowd, bindings, _scratch: scratch })
     }
 }

@@ -1,18 +1,17 @@
 //! One process to start, in a form that can be handed to another node, and how a set of them is run here.
 
-use std::{
-    ffi::OsString,
-    fs::File,
-    io::{self, Read, Seek, SeekFrom},
-    path::{Path, PathBuf},
-    process::{Command, Stdio},
-    sync::atomic::AtomicBool,
-    time::Duration,
-};
+use std::{ffi::OsString, io, path::PathBuf, sync::atomic::AtomicBool, time::Duration};
 
+use nix::sys::signal::Signal;
 use serde::{Deserialize, Serialize};
 
-use super::{Cause, Ending, LastMap, processes::Group, shared_memory::Sweeper};
+use super::{
+    Cause, Ending,
+    log::Scribe,
+    processes::{Group, forbid_core_dumps},
+    shared_memory::{LastMap, Sweeper},
+    strays::Strays,
+};
 
 #[derive(Serialize, Deserialize)]
 pub struct Order {
@@ -38,6 +37,15 @@ pub struct Terms {
     pub needs_one_node: bool,
 }
 
+/// How some orders went.
+#[derive(Serialize, Deserialize)]
+pub struct Account {
+    pub cause: Cause,
+    pub endings: Vec<Ending>,
+    /// What it took to clean up after them.
+    pub notes: Vec<String>,
+}
+
 impl Terms {
     /// Marks the job's shared memory.
     pub fn tag(&self) -> String {
@@ -45,18 +53,20 @@ impl Terms {
     }
 
     /// Runs `orders` on this node, which has `neighbours` of the job's processes in all.
+    /// Afterwards, this process has no child of any kind.
     pub fn carry_out(
         &self,
         orders: &[Order],
         neighbours: u32,
         interrupted: &AtomicBool,
-        is_decided: impl FnMut() -> bool,
-    ) -> io::Result<(Cause, Vec<Ending>)> {
+        mut is_over: impl FnMut() -> bool,
+    ) -> io::Result<Account> {
         // Declared first, so that it sweeps after the group has ended, on every path.
         let mut sweeper = Sweeper::new(&self.tag());
-        let mut group = Group::default();
+        let (mut strays, mut group, mut scribes) = (Strays::adopt()?, Group::default(), Vec::new());
         for order in orders {
-            let mut command = logged(&order.words, &order.log)?;
+            let (scribe, mut command) = Scribe::start(&order.words, &order.log)?;
+            scribes.push(scribe);
             if neighbours * self.gpus_per_process > self.devices.max(1) {
                 // NCCL refuses two ranks on one GPU of one host, so each process poses as a host of
                 // its own and they talk over sockets. The newest RCCL has a switch instead.
@@ -64,35 +74,36 @@ impl Terms {
                 command.env("NCCL_IB_DISABLE", "1").env("NCCL_MULTI_RANK_GPU_ENABLE", "1");
             }
             command.envs(order.env.iter().cloned());
-            group.spawn(command, self.core_dumps)?;
+            if !self.core_dumps {
+                forbid_core_dumps(&mut command);
+            }
+            group.spawn(command, Signal::SIGKILL)?;
         }
-        let cause = group.wait(self.deadline, interrupted, is_decided);
+        let cause = group.wait(self.deadline, interrupted, || {
+            strays.reap(&group);
+            is_over()
+        });
         group.running().for_each(|pid| sweeper.note_mappings(format!("/proc/{pid}/maps").as_ref()));
-        let endings = group.end();
+        let endings = group.endings();
+        let [stubborn, stuck] = group.end();
+        let strays = strays.end();
         orders
             .iter()
             .for_each(|order| sweeper.note_mappings(&LastMap::path(&self.scratch, order.process)));
-        Ok((cause, endings))
+        let left_out: u64 = scribes.into_iter().map(Scribe::finish).sum();
+        let notes = [
+            (stubborn as u64, "rank processes that outlived SIGTERM, and got SIGKILL"),
+            (
+                stuck as u64,
+                "rank processes that outlived SIGKILL, and are probably stuck in a driver",
+            ),
+            (strays as u64, "processes that the ranks left running, and that were killed"),
+            (left_out, "bytes of output that were too many for the logs, and were left out"),
+        ];
+        let notes = notes
+            .iter()
+            .filter(|(count, _)| *count > 0)
+            .map(|(count, what)| format!("{what}: {count}"));
+        Ok(Account { cause, endings, notes: notes.collect() })
     }
-}
-
-/// A command with no input, whose output is added to `log`.
-pub fn logged(words: &[OsString], log: &Path) -> io::Result<Command> {
-    let output = File::options().create(true).append(true).open(log)?;
-    let mut command = Command::new(&words[0]);
-    command.args(&words[1..]).stdin(Stdio::null()).stdout(output.try_clone()?).stderr(output);
-    Ok(command)
-}
-
-/// A clause that quotes the last line of `log` that has words, or nothing.
-pub fn last_words(log: &Path) -> String {
-    let mut tail = Vec::new();
-    if let Ok(mut file) = File::open(log) {
-        // On a shorter file the seek fails, and all of it is read.
-        let _ = file.seek(SeekFrom::End(-400));
-        let _ = file.read_to_end(&mut tail);
-    }
-    let tail = String::from_utf8_lossy(&tail);
-    let last = tail.lines().rev().find(|line| line.contains(char::is_alphanumeric));
-    last.map(|line| format!("; its log ends: {}", line.trim())).unwrap_or_default()
 }

@@ -22,8 +22,9 @@ use nix::{
     },
     unistd::{Pid, getpid, getppid},
 };
+use serde::{Deserialize, Serialize};
 
-const POLL: Duration = Duration::from_millis(2);
+pub const POLL: Duration = Duration::from_millis(2);
 /// After one rank fails, for the others to report the same of their own accord.
 pub const FOLLOW_GRACE: Duration = Duration::from_millis(500);
 const TERMINATE_GRACE: Duration = Duration::from_secs(1);
@@ -31,7 +32,7 @@ const TERMINATE_GRACE: Duration = Duration::from_secs(1);
 pub const KILL_GRACE: Duration = Duration::from_secs(30);
 
 /// Why the wait for a job ended.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Cause {
     /// Every process ended, or one failed.
     Ended,
@@ -39,12 +40,26 @@ pub enum Cause {
     Interrupted,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Ending {
     Exited(i32),
-    Signalled(Signal),
+    Signalled(#[serde(with = "signal_number")] Signal),
     /// It was still running, and we ended it.
     Stopped,
+}
+
+mod signal_number {
+    use serde::{Deserialize, Deserializer, Serializer, de::Error};
+
+    use super::Signal;
+
+    pub fn serialize<S: Serializer>(signal: &Signal, to: S) -> Result<S::Ok, S::Error> {
+        to.serialize_i32(*signal as i32)
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(from: D) -> Result<Signal, D::Error> {
+        i32::deserialize(from)?.try_into().map_err(Error::custom)
+    }
 }
 
 impl Ending {
@@ -102,20 +117,31 @@ pub fn is_nohup(signal: i32) -> bool {
         }
 }
 
+/// Has the kernel send `signal` to the child if this thread dies first, even by SIGKILL.
+pub fn die_with_us(command: &mut Command, signal: Signal) {
+    let parent = getpid();
+    let prepare = move || {
+        set_pdeathsig(signal)?;
+        if getppid() == parent { Ok(()) } else { Err(io::ErrorKind::Interrupted.into()) }
+    };
+    // SAFETY: between fork and exec it makes system calls only, and allocates nothing.
+    unsafe { command.pre_exec(prepare) };
+}
+
+pub fn forbid_core_dumps(command: &mut Command) {
+    // SAFETY: between fork and exec it makes one system call.
+    unsafe { command.pre_exec(|| Ok(setrlimit(Resource::RLIMIT_CORE, 0, 0)?)) };
+}
+
 impl Group {
-    /// The kernel kills the child if this thread dies first, even by SIGKILL.
-    pub fn spawn(&mut self, mut command: Command, core_dumps: bool) -> io::Result<()> {
-        let harness = getpid();
-        let prepare = move || {
-            set_pdeathsig(Signal::SIGKILL)?;
-            if !core_dumps {
-                setrlimit(Resource::RLIMIT_CORE, 0, 0)?;
-            }
-            if getppid() == harness { Ok(()) } else { Err(io::ErrorKind::Interrupted.into()) }
-        };
-        // SAFETY: between fork and exec it makes system calls only, and allocates nothing.
-        unsafe { command.pre_exec(prepare) };
+    /// The child gets `if_orphaned` should we die first.
+    pub fn spawn(&mut self, mut command: Command, if_orphaned: Signal) -> io::Result<()> {
+        die_with_us(&mut command, if_orphaned);
         command.process_group(0).spawn().map(|child| self.children.push(child))
+    }
+
+    pub fn has(&self, process: Pid) -> bool {
+        self.children.iter().any(|child| pid(child) == process)
     }
 
     pub fn running(&self) -> impl Iterator<Item = Pid> {
@@ -158,16 +184,24 @@ impl Group {
         }
     }
 
-    /// Ends whatever is left, and says how each process had ended before that.
-    pub fn end(&mut self) -> Vec<Ending> {
-        let endings =
-            self.children.iter().map(|child| ending(child).unwrap_or(Ending::Stopped)).collect();
-        for (signal, grace) in [(Signal::SIGTERM, TERMINATE_GRACE), (Signal::SIGKILL, KILL_GRACE)] {
-            self.children.iter().for_each(|child| _ = killpg(pid(child), signal));
-            self.wait_for_all(grace);
-        }
+    /// How each process stands now.
+    pub fn endings(&self) -> Vec<Ending> {
+        self.children.iter().map(|child| ending(child).unwrap_or(Ending::Stopped)).collect()
+    }
+
+    /// Signals every process group, waits for the leaders, and returns how many still run.
+    pub fn signal(&self, signal: Signal, grace: Duration) -> usize {
+        self.children.iter().for_each(|child| _ = killpg(pid(child), signal));
+        self.wait_for_all(grace);
+        self.running().count()
+    }
+
+    /// Ends whatever is left. Returns how many processes outlived SIGTERM, and how many SIGKILL.
+    pub fn end(&mut self) -> [usize; 2] {
+        let survivors = [(Signal::SIGTERM, TERMINATE_GRACE), (Signal::SIGKILL, KILL_GRACE)]
+            .map(|(signal, grace)| self.signal(signal, grace));
         self.children.drain(..).for_each(|mut child| _ = child.try_wait());
-        endings
+        survivors
     }
 }
 

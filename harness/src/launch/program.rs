@@ -15,7 +15,7 @@ use std::{
 
 use nix::{
     sys::signal::{Signal, kill},
-    unistd::{AccessFlags, Pid, access, getpgrp, tcgetpgrp},
+    unistd::{Pid, getpgrp, tcgetpgrp},
 };
 use signal_hook::{
     consts::{SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM},
@@ -26,11 +26,11 @@ use streamgate_ordering::Variant;
 use super::{environment, processes};
 use crate::{
     cli::Wrapped,
-    embedded::Workspace,
-    error::{Context, Error, Result},
-    progress,
+    error::{Context, Result},
+    input, progress,
     stack::Axes,
     target::Target,
+    workspace::Workspace,
 };
 
 pub struct Program {
@@ -42,24 +42,13 @@ pub struct Program {
 #[derive(Clone, Copy)]
 pub struct Ended(ExitStatus);
 
-/// The file that a shell would run for `name`. Links are kept, since they choose a Python's environment.
-pub fn find_program(name: &OsStr) -> Option<PathBuf> {
-    let is_program = |path: &PathBuf| path.is_file() && access(path, AccessFlags::X_OK).is_ok();
-    if Path::new(name).components().count() > 1 {
-        return Some(name.into()).filter(is_program);
-    }
-    env::split_paths(&env::var_os("PATH")?).map(|folder| folder.join(name)).find(is_program)
-}
-
 impl Program {
     pub fn new(arguments: &Wrapped, workspace: &Workspace, tool: &Path) -> Result<Self> {
         let axes = Axes::new(&arguments.place, workspace)?;
         axes.require_one_stack("a command for one program")?;
         axes.notes.iter().for_each(|note| progress::say(note));
         let (runtime, name) = (&axes.runtimes[0], &arguments.command[0]);
-        let file = find_program(name).ok_or_else(|| {
-            Error::Usage(format!("cannot run {}: there is no such executable file", name.display()))
-        })?;
+        let file = input::program(name)?;
 
         let holds_runtime = runtime.target != Target::Rocm || !arguments.place.rocm.is_empty();
         let mut command =
@@ -118,6 +107,8 @@ impl Program {
             .filter(|&signal| !processes::is_nohup(signal));
         let mut signals = Signals::new(wanted).or_machine("cannot handle signals")?;
         let subject = format!("cannot run {}", self.command.get_program().display());
+        // Without us in between, a SIGKILL that we get would have gone to the program.
+        processes::die_with_us(&mut self.command, Signal::SIGKILL);
         let mut child = self.command.spawn().or_usage(&subject)?;
         loop {
             if let Some(status) = child.try_wait().or_machine(&subject)? {

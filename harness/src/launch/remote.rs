@@ -7,76 +7,36 @@
 use std::{
     env,
     ffi::OsString,
-    fmt, fs, io,
+    fs, io,
     path::{Path, PathBuf},
     sync::atomic::{AtomicBool, Ordering},
     thread,
     time::{Duration, Instant},
 };
 
-use clap::ValueEnum;
 use nix::sys::{prctl::set_pdeathsig, signal::Signal};
-use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use streamgate_workloads::LOCAL_INDEX;
 
 use super::{
     Cause, Ending,
-    order::{Order, Terms, last_words, logged},
+    log::{last_words, logged},
+    mail::{fetch, post},
+    order::{Account, Order, Terms},
     processes::{FOLLOW_GRACE, Group, KILL_GRACE, stop_flag},
 };
-use crate::cli::Launching;
+use crate::cli::{Launching, Starter};
 
 /// A shared file system is not to be asked as often as the kernel.
 const POLL: Duration = Duration::from_millis(20);
 const STOP: &str = "stop";
 const TERMS: &str = "terms";
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum)]
-pub enum Starter {
-    /// This machine, with no launcher
-    #[default]
-    Local,
-    /// Open MPI
-    Mpirun,
-    /// Slurm
-    Srun,
-}
-
-impl fmt::Display for Starter {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.to_possible_value().expect("no launcher is hidden").get_name())
-    }
-}
-
-#[derive(Serialize, Deserialize)]
-enum Report {
-    Exited(i32),
-    Signalled(i32),
-    Stopped,
-}
-
 fn file(scratch: &Path, process: u32, kind: &str) -> PathBuf {
     scratch.join(format!("{process}.{kind}"))
 }
 
-fn post(path: &Path, value: &impl Serialize) -> io::Result<()> {
-    let draft = path.with_added_extension("draft");
-    fs::write(&draft, serde_json::to_vec(value)?)?;
-    fs::rename(draft, path)
-}
-
-fn fetch<T: DeserializeOwned>(path: &Path) -> io::Result<T> {
-    // Opening the folder makes NFS look again for a file that it has found missing.
-    path.parent().map(fs::read_dir).transpose()?;
-    Ok(serde_json::from_slice(&fs::read(path)?)?)
-}
-
-fn ending(scratch: &Path, process: u32) -> Option<Ending> {
-    Some(match fetch(&file(scratch, process, "ending")).ok()? {
-        Report::Exited(code) => Ending::Exited(code),
-        Report::Signalled(signal) => Ending::Signalled(signal.try_into().ok()?),
-        Report::Stopped => Ending::Stopped,
-    })
+fn account(scratch: &Path, process: u32) -> Option<Account> {
+    fetch(&file(scratch, process, "account")).ok()
 }
 
 fn nodes(terms: &Terms) -> Option<Vec<String>> {
@@ -118,14 +78,16 @@ pub fn run(
     orders: &[Order],
     log: &Path,
     interrupted: &AtomicBool,
-) -> io::Result<(Cause, Vec<Ending>, u32)> {
+) -> io::Result<(Account, u32)> {
     let scratch = &terms.scratch;
     post(&scratch.join(TERMS), terms)?;
     orders.iter().try_for_each(|order| post(&file(scratch, order.process, "order"), order))?;
     let mut group = Group::default();
-    group.spawn(logged(&command_line(launching, terms)?, log)?, true)?;
+    // SIGKILL would give the launcher no chance to end what it started on other nodes.
+    group.spawn(logged(&command_line(launching, terms)?, log)?, Signal::SIGTERM)?;
 
-    let endings = || (0..terms.processes).map(|process| ending(scratch, process));
+    let accounts = || (0..terms.processes).map(|process| account(scratch, process));
+    let endings = || accounts().map(|account| Some(account?.endings[0]));
     // Time in a queue is not the stack's.
     let mut cause = group.wait(Duration::MAX, interrupted, || {
         thread::sleep(POLL);
@@ -159,7 +121,12 @@ pub fn run(
         .map(|node| nodes.iter().filter(|&other| other == node).count())
         .max()
         .unwrap_or(0);
-    Ok((cause, endings().map(|ending| ending.unwrap_or(Ending::Stopped)).collect(), crowd as u32))
+    let endings = endings().map(|ending| ending.unwrap_or(Ending::Stopped)).collect();
+    let notes = accounts().enumerate().flat_map(|(process, account)| {
+        let notes = account.into_iter().flat_map(|account| account.notes);
+        notes.map(move |note| format!("of process {process}, {note}"))
+    });
+    Ok((Account { cause, endings, notes: notes.collect() }, crowd as u32))
 }
 
 /// The agent. It succeeds whatever becomes of its process, or the launcher would kill the others
@@ -200,12 +167,9 @@ pub fn serve(starter: Starter, scratch: &Path) -> io::Result<()> {
         return Err(io::Error::other("a reference variant needs all its ranks on one node"));
     }
     order.env.push((LOCAL_INDEX.into(), here(&nodes[..process as usize]).to_string().into()));
-    let (cause, endings) = terms.carry_out(&[order], here(&nodes), &interrupted, is_over)?;
-    let report = match endings[0] {
-        Ending::Exited(code) => Report::Exited(code),
-        Ending::Signalled(signal) => Report::Signalled(signal as i32),
-        Ending::Stopped if cause == Cause::Interrupted => Report::Signalled(Signal::SIGTERM as i32),
-        Ending::Stopped => Report::Stopped,
-    };
-    post(&file(scratch, process, "ending"), &report)
+    let mut account = terms.carry_out(&[order], here(&nodes), &interrupted, is_over)?;
+    if (account.cause, account.endings[0]) == (Cause::Interrupted, Ending::Stopped) {
+        account.endings[0] = Ending::Signalled(Signal::SIGTERM);
+    }
+    post(&file(scratch, process, "account"), &account)
 }

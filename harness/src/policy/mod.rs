@@ -18,8 +18,8 @@ use crate::{
     cli::{Tuning, release::Measure},
     error::{Error, Result},
     input, secrets,
-    stack::Environment,
     target::Target,
+    variables::Environment,
 };
 
 const SCHEMA: u32 = 1;

@@ -13,7 +13,7 @@ use streamgate_hazards::{
 use streamgate_reports::sanitized::{Caller, Finding, Ordering, Sanitized, Stack};
 
 use super::{Suppressions, symbols::Symbols};
-use crate::embedded::Workspace;
+use crate::workspace::Workspace;
 
 /// Findings are one if they agree in this many frames of their use.
 const PLACE_FRAMES: usize = 4;

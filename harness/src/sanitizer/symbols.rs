@@ -11,7 +11,7 @@ use addr2line::Loader;
 use object::{Object, ObjectSymbol, ReadCache, SymbolKind};
 use streamgate_reports::sanitized::Frame;
 
-use crate::embedded::Workspace;
+use crate::workspace::Workspace;
 
 pub struct Symbols<'a> {
     workspace: &'a Workspace,

@@ -3,7 +3,7 @@
 mod trials;
 
 use std::{
-    env,
+    env, io,
     path::Path,
     process::ExitCode,
     time::{Duration, Instant, SystemTime},
@@ -16,11 +16,10 @@ pub use trials::vouch;
 use crate::{
     cell::Trial,
     cli::shell_line,
-    commands,
-    error::{Error, Result},
+    error::{Error, Result, exit_code},
     output::Output,
     progress::{self, Progress},
-    secrets,
+    secrets, variables,
 };
 
 /// `results.json` is saved after every cell. The reports, which cost more, at most this often.
@@ -67,9 +66,9 @@ impl Session {
                 results.command
             )));
         }
-        let now = secrets::inherited();
-        if let Some((_, how)) = secrets::differences(&results.environment, &now)
-            .find(|(name, _)| !secrets::is_grant(name))
+        let now = variables::inherited();
+        if let Some((_, how)) = variables::differences(&results.environment, &now)
+            .find(|(name, _)| !variables::is_grant(name))
         {
             return Err(Error::Usage(format!(
                 "cannot resume in {}: {how}",
@@ -137,7 +136,7 @@ impl Session {
         let saved = self.save();
         drop(self.progress);
         progress::say("");
-        let code = commands::summarise(&self.results);
+        let code = summarise(&self.results);
         progress::say(&format!("Reports are in {}", self.output.folder.display()));
         match outcome.and(saved) {
             Err(Error::Machine(_)) if self.results.verdict() == reports::Verdict::Defect => {
@@ -146,6 +145,12 @@ impl Session {
             outcome => outcome.map(|()| code),
         }
     }
+}
+
+/// Prints the summary, and returns the exit code that goes with it.
+pub fn summarise(results: &Results) -> ExitCode {
+    progress::print(&reports::terminal(results, progress::wants_colour(&io::stdout())));
+    exit_code(results.verdict())
 }
 
 fn fresh(cells: usize) -> Results {
@@ -158,7 +163,7 @@ fn fresh(cells: usize) -> Results {
         started: humantime::format_rfc3339_seconds(SystemTime::now()).to_string(),
         unfinished: cells,
         folder: env::current_dir().unwrap_or_default().to_string_lossy().into(),
-        environment: secrets::inherited(),
+        environment: variables::inherited(),
         ..Results::default()
     }
 }

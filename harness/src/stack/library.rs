@@ -12,8 +12,8 @@ use streamgate_workloads::identity::sha256;
 
 use super::tree;
 use crate::{
-    embedded::Workspace,
     error::{Context, Error, Result},
+    workspace::Workspace,
 };
 
 /// Only streamgate's own runtime and collective library export these.

@@ -1,7 +1,6 @@
 //! What is under test: a runtime, a collective library and an environment.
 
 mod library;
-mod plan;
 mod platform;
 mod runtime;
 mod tree;
@@ -9,18 +8,16 @@ mod tree;
 use std::collections::BTreeMap;
 
 pub use library::{Library, is_stand_in};
-pub use plan::Plan;
 pub use platform::Platform;
 pub use runtime::Runtime;
 
 use crate::{
     cli::Place,
-    embedded::Workspace,
     error::{Context, Error, Result},
     target::Target,
+    variables::Environment,
+    workspace::Workspace,
 };
-
-pub type Environment = BTreeMap<String, String>;
 
 /// The axes of a sweep, checked before anything runs.
 pub struct Axes {

@@ -7,9 +7,9 @@ use streamgate_gpu::Api;
 use super::{Library, tree};
 use crate::{
     cli::Place,
-    embedded::Workspace,
     error::{Context, Error, Result},
     target::Target,
+    workspace::Workspace,
 };
 
 #[derive(Clone, Debug)]

@@ -61,9 +61,10 @@ fn a_trigger_that_did_not_fire_is_no_verdict() {
 
 #[test]
 fn a_control_that_passes_or_fails_otherwise_takes_the_pass_away() {
-    let dangling =
-        fs::read_to_string(Path::new(FIXTURES).join("../../../workloads/scenarios/dangling.toml"))
-            .unwrap();
+    let dangling = fs::read_to_string(
+        Path::new(FIXTURES).join("../../../workloads/scenarios/01-dangling.toml"),
+    )
+    .unwrap();
     for (from, to, words) in
         [("record-on-switch", "tag", "NOT CAUGHT"), ("stale-stream", "lost-edge", "WRONG FAILURE")]
     {
@@ -88,7 +89,7 @@ fn a_wrong_scenario_is_bad_input() {
 
 #[test]
 fn an_expectation_that_a_blocking_destroy_made_moot_is_no_pass_unless_the_scenario_allows_it() {
-    let allowed = include_str!("../../../workloads/scenarios/recycled-to-next.toml");
+    let allowed = include_str!("../../../workloads/scenarios/03-recycled-to-next.toml");
     with_scenario(allowed).run("run mine.toml").expect(0, &["destroy was seen to block"]);
     with_scenario(&allowed.replace("unless-destroy-blocks = true", ""))
         .run("run mine.toml")

@@ -88,7 +88,7 @@ fn only_tag_adds_a_runtime_call_to_each_launch() {
 fn a_stream_that_shares_the_holds_queue_is_replaced() {
     // With two queues, a stream made between `a` and `b` puts those two on the same one.
     let create_b = r#"{ op = "create", stream = "b" },"#;
-    let scenario = include_str!("../../../workloads/scenarios/stream-switch.toml");
+    let scenario = include_str!("../../../workloads/scenarios/04-stream-switch.toml");
     let sandbox = Sandbox::new();
     sandbox.write(
         "mine.toml",

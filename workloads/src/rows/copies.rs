@@ -1,28 +1,17 @@
 //! `htod-copies`.
 
-use std::{
-    thread,
-    time::{Duration, Instant},
-};
+use std::time::Duration;
 
 use streamgate_gpu::{HoldState, Kernel};
 use streamgate_trace::WorkKind;
 
 use super::lane::{Stage, UPLOADED};
-use crate::{error::Result, journal::Entry};
+use crate::{error::Result, journal::Entry, wait::within};
 
 const UPLOAD: (WorkKind, &str) = (WorkKind::Copy, "HtoD");
 const PATIENCE: Duration = Duration::from_secs(10);
 /// Enough that some do not share the held stream's queue.
 const STREAMS: usize = 3;
-
-fn comes_true(condition: impl Fn() -> bool) -> bool {
-    let start = Instant::now();
-    while !condition() && start.elapsed() < PATIENCE {
-        thread::sleep(Duration::from_micros(200));
-    }
-    condition()
-}
 
 pub fn issue(&mut Stage { ref mut set, issuer }: &mut Stage<'_>) -> Result<Entry> {
     let ([large, small], hold, lanes) = (&set.sources, &set.hold, &mut set.lanes[..STREAMS]);
@@ -30,11 +19,11 @@ pub fn issue(&mut Stage { ref mut set, issuer }: &mut Stage<'_>) -> Result<Entry
     issuer.issue(&mut set.default, &compute, |lane| {
         issuer.kernels.hold(hold, 3 * PATIENCE, &lane.stream, None)
     })?;
-    let started = comes_true(|| hold.state() != HoldState::Queued);
+    let started = within(PATIENCE, || hold.state() != HoldState::Queued);
     for lane in &mut *lanes {
         issuer.issue(lane, &[UPLOAD], |lane| lane.large.upload(large, &lane.stream))?;
     }
-    let copied = comes_true(|| lanes.iter().any(|lane| lane.stream.query().is_ok()));
+    let copied = within(PATIENCE, || lanes.iter().any(|lane| lane.stream.query().is_ok()));
     let overlapped = started && copied && hold.state() == HoldState::Running;
     hold.release();
 

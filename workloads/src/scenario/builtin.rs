@@ -8,19 +8,7 @@ use super::{
 };
 use crate::journal::Signature;
 
-const FILES: [&str; 11] = [
-    include_str!("../../scenarios/dangling.toml"),
-    include_str!("../../scenarios/recycled-to-decoy.toml"),
-    include_str!("../../scenarios/recycled-to-next.toml"),
-    include_str!("../../scenarios/stream-switch.toml"),
-    include_str!("../../scenarios/null-to-named.toml"),
-    include_str!("../../scenarios/stale-event-stream.toml"),
-    include_str!("../../scenarios/group-after-single.toml"),
-    include_str!("../../scenarios/per-thread-stream.toml"),
-    include_str!("../../scenarios/several-threads.toml"),
-    include_str!("../../scenarios/communicator-remade.toml"),
-    include_str!("../../scenarios/graph-capture.toml"),
-];
+const FILES: &[&str] = include!(concat!(env!("OUT_DIR"), "/scenarios.rs"));
 
 const COMMUNICATORS: usize = 6;
 const PHASES: [DataType; 3] = [DataType::F32, DataType::F16, DataType::Bf16];

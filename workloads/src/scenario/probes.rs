@@ -6,7 +6,7 @@
 use std::{
     sync::mpsc::{self, RecvTimeoutError},
     thread,
-    time::{Duration, Instant},
+    time::Duration,
 };
 
 use streamgate_gpu::{HoldState, Kernel, Stream};
@@ -20,6 +20,7 @@ use super::{
 use crate::{
     error::Result,
     journal::{Entry, Signature},
+    wait::within,
     world::Member,
 };
 
@@ -59,18 +60,7 @@ impl Interpreter<'_, '_> {
 
     /// Polls until `done`, and returns whether that came in time.
     pub(super) fn wait_until(&self, patience: Patience, done: impl Fn(&[Lane]) -> bool) -> bool {
-        let end = Instant::now() + self.limit(patience);
-        loop {
-            // The clock first: if this thread was stalled, the flags get one more look.
-            let late = Instant::now() > end;
-            if done(&self.lanes) {
-                return true;
-            }
-            if late {
-                return false;
-            }
-            thread::sleep(Duration::from_micros(200));
-        }
+        within(self.limit(patience), || done(&self.lanes))
     }
 
     fn name(&self, stream: StreamId) -> String {

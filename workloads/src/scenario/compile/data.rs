@@ -13,6 +13,8 @@ use crate::{
 };
 
 const MOST_BYTES: usize = 16 << 30;
+/// HIP refuses a launch of 2^32 work-items, which 16 GiB of one-byte elements would take.
+const MOST_ELEMENTS: usize = 1 << 33;
 
 pub struct Array {
     dtype: DataType,
@@ -81,8 +83,11 @@ impl Compiler {
 
     /// Declaring a name again replaces its array.
     pub fn allocate(&mut self, name: &str, dtype: DataType, elements: usize) -> Checked<Op> {
-        if !(1..=MOST_BYTES / dtype.bytes()).contains(&elements) {
-            return Err(format!("an array has from 1 element to {} GiB", MOST_BYTES >> 30));
+        if !(1..=MOST_ELEMENTS.min(MOST_BYTES / dtype.bytes())).contains(&elements) {
+            return Err(format!(
+                "an array has from 1 to {MOST_ELEMENTS} elements, and at most {} GiB",
+                MOST_BYTES >> 30
+            ));
         }
         self.sync(None)?;
         let values = vec![vec![0; Kernels::pattern(0).len()]; self.ranks as usize];

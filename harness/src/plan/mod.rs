@@ -1,12 +1,15 @@
 //! The stacks of a run: each probed, identified by version and hash, and put in version order.
 
+pub mod probe;
+
 use streamgate_reports::{Outcome, version_key};
 use streamgate_workloads::Workload;
 
-use super::{Axes, Library, Platform};
 use crate::{
     error::{Context, Result},
     launch::Launcher,
+    stack::{Axes, Library, Platform},
+    variables,
 };
 
 pub struct Plan<'a> {
@@ -33,10 +36,10 @@ impl<'a> Plan<'a> {
             .iter()
             .flat_map(|runtime| axes.environments.iter().map(move |env| (runtime, env)));
         for (runtime, env) in pairs.take_while(|_| !launcher.is_interrupted()) {
-            let platform = Platform::probe(runtime, env, launcher, logs.path())?;
+            let platform = probe::start(runtime, env, launcher, logs.path())?;
             let mut libraries = axes.libraries.clone();
             if libraries.is_empty() {
-                let (library, note) = platform.default_library(launcher)?;
+                let (library, note) = probe::default_library(&platform, launcher)?;
                 libraries.push(library);
                 plan.notes.extend(note);
             }
@@ -47,7 +50,8 @@ impl<'a> Plan<'a> {
                 if platform.problem.is_none()
                     && (try_all || (to_order && candidate.library.variant.is_none()))
                 {
-                    let answer = platform.ask(
+                    let answer = probe::ask(
+                        &platform,
                         Workload::Probe { collectives: None },
                         Some(&candidate.library),
                         launcher,
@@ -64,6 +68,11 @@ impl<'a> Plan<'a> {
         plan.platforms
             .sort_by_key(|(platform, _)| oldest_first(platform.loaded.runtime_version.as_deref()));
         plan.note_duplicates(axes);
+        if let Some(preload) =
+            variables::inherited().get("LD_PRELOAD").filter(|list| !list.is_empty())
+        {
+            plan.notes.push(format!("LD_PRELOAD={preload} was inherited. It stands behind the libraries under test, and replaces none of them."));
+        }
         Ok(plan)
     }
 

@@ -1,0 +1,212 @@
+//! The arguments of the commands that run cases or a user's program.
+
+use std::{ffi::OsString, fmt, path::PathBuf, time::Duration};
+
+use clap::{Args, ValueEnum, value_parser};
+
+use super::{
+    trace,
+    values::{python, size, time, variable},
+};
+use crate::target::Target;
+
+/// Where to run, and where results go.
+#[derive(Args, Clone)]
+pub struct Place {
+    /// What to run on; auto takes rocm or cuda if this machine has one, else sim
+    #[arg(long, value_enum, default_value = "auto")]
+    pub target: Target,
+    /// The runtime: a ROCm tree, sim:6 or sim:7
+    #[arg(long, value_name = "TREE")]
+    pub rocm: Vec<String>,
+    /// The collective library: a file, a ROCm tree or ref:VARIANT [default: the runtime's own]
+    #[arg(long, value_name = "LIB")]
+    pub rccl: Vec<String>,
+    /// A variable for the ranks; in a sweep, give a name several times to try each value
+    #[arg(long, value_name = "NAME=VALUE", value_parser = variable)]
+    pub env: Vec<(String, String)>,
+    /// Add every ROCm tree that is installed, or with =DIR every tree in that folder
+    #[arg(long, value_name = "DIR", require_equals = true)]
+    pub discover: Option<Option<PathBuf>>,
+    /// How many GPUs --target virtual presents [default: 4]
+    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..=8))]
+    pub virtual_gpus: Option<u32>,
+    /// Which GPU --target virtual presents [default: gfx942]
+    #[arg(long, value_name = "CHIP", value_parser = ["gfx90a", "gfx942", "gfx950"])]
+    pub virtual_chip: Option<String>,
+    /// A new or empty folder for the results [default for runs: streamgate-results/TIME]
+    #[arg(long, value_name = "DIR")]
+    pub out: Option<PathBuf>,
+}
+
+#[derive(Args)]
+pub struct Run {
+    /// Parts of case names, or scenario files [default: every case]
+    #[arg(value_name = "FILTER|SCENARIO.toml")]
+    pub cases: Vec<String>,
+    #[command(flatten)]
+    pub place: Place,
+    #[command(flatten)]
+    pub tuning: Tuning,
+    /// Print the stacks and what cannot load, and run no case
+    #[arg(long)]
+    pub dry_run: bool,
+    /// A filter that is a case's whole name matches no other case
+    #[arg(long)]
+    pub exact: bool,
+    /// Run everything this many times, the stacks taking turns; one failure fails
+    #[arg(long, value_name = "N", default_value = "1", value_parser = value_parser!(u32).range(1..=100_000))]
+    pub repeat: u32,
+    /// Continue the run in --out, or begin it if the folder is new
+    #[arg(long, requires = "out")]
+    pub resume: bool,
+    /// A program of your own, as the case `command`; it passes if it exits with 0
+    #[arg(last = true, value_name = "COMMAND")]
+    pub command: Vec<String>,
+}
+
+impl Run {
+    /// With no other option given.
+    pub fn usual(place: Place) -> Self {
+        let (cases, tuning, command) = Default::default();
+        Self {
+            cases,
+            place,
+            tuning,
+            dry_run: false,
+            exact: false,
+            repeat: 1,
+            resume: false,
+            command,
+        }
+    }
+}
+
+/// What starts the ranks.
+#[derive(Args, Clone, Default)]
+pub struct Launching {
+    /// With mpirun or srun, all nodes must see this program, the current folder and --out
+    #[arg(long, value_enum, default_value = "local")]
+    pub launcher: Starter,
+    /// One more argument for the launcher, such as --launcher-arg=--nodes=2
+    #[arg(long, value_name = "ARG", allow_hyphen_values = true)]
+    pub launcher_arg: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum)]
+pub enum Starter {
+    /// This machine, with no launcher
+    #[default]
+    Local,
+    /// Open MPI
+    Mpirun,
+    /// Slurm
+    Srun,
+}
+
+impl fmt::Display for Starter {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.to_possible_value().expect("no launcher is hidden").get_name())
+    }
+}
+
+/// A user's program, and what it is to run on.
+#[derive(Args)]
+pub struct Wrapped {
+    #[command(flatten)]
+    pub place: Place,
+    /// The program and its arguments
+    #[arg(last = true, required = true, value_name = "COMMAND")]
+    pub command: Vec<OsString>,
+}
+
+#[derive(Args)]
+pub struct Sanitize {
+    /// Print JSON on standard output, after all that the program prints there
+    #[arg(long)]
+    pub json: bool,
+    #[command(flatten)]
+    pub options: Sanitizing,
+    #[command(flatten)]
+    pub wrapped: Wrapped,
+}
+
+#[derive(Args, Clone, Default)]
+pub struct Sanitizing {
+    /// How many destroyed streams the sanitizer keeps from being recycled; 0 turns that off [default: 64]
+    #[arg(long, value_name = "N")]
+    pub quarantine: Option<u32>,
+    /// A TOML file of the sanitizer's findings to accept
+    #[arg(long, value_name = "FILE")]
+    pub suppressions: Option<PathBuf>,
+}
+
+#[derive(Args)]
+pub struct Explore {
+    /// The same seed gives the same programs
+    #[arg(long, value_name = "N", default_value = "0")]
+    pub seed: u64,
+    /// How many programs to run, unless one fails
+    #[arg(long, value_name = "N", default_value = "1000", value_parser = value_parser!(u64).range(1..))]
+    pub programs: u64,
+    /// Ranks, each in a process of its own
+    #[arg(long, value_name = "N", default_value = "2", value_parser = value_parser!(u32).range(2..=256))]
+    pub ranks: u32,
+    /// The deadline of each batch of programs, such as 90s or 20m
+    #[arg(long, value_name = "TIME", value_parser = time)]
+    pub timeout: Option<Duration>,
+    #[command(flatten)]
+    pub options: Sanitizing,
+    #[command(flatten)]
+    pub place: Place,
+}
+
+#[derive(Args)]
+pub struct Profile {
+    /// On ROCm, allow only this source [default: sdk where HIP loads it, else hook]
+    #[arg(long, value_parser = ["sdk", "hook"])]
+    pub source: Option<String>,
+    /// How work gets its row
+    #[arg(long, value_enum, default_value = "by-stream", visible_alias = "policy")]
+    pub attribution: trace::Policy,
+    #[command(flatten)]
+    pub wrapped: Wrapped,
+}
+
+#[derive(Args, Clone, Default)]
+pub struct Tuning {
+    /// Ranks in all processes together; RCCL skips its ordering code with one [default: 4 for ddp, else 2]
+    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(2..=256))]
+    pub ranks: Option<u32>,
+    /// Ranks in each process, each on a GPU of its own; ddp always has one [default: 1]
+    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..=256))]
+    pub gpus_per_process: Option<u32>,
+    /// Each cell's deadline, such as 90s or 20m [default: grows with the work]
+    #[arg(long, value_name = "TIME", value_parser = time)]
+    pub timeout: Option<Duration>,
+    /// concurrent-collectives: bytes in each all-reduce, up to 256M [default: 1M on GPUs, else 64K]
+    #[arg(long, value_name = "BYTES", value_parser = size)]
+    pub size: Option<usize>,
+    /// concurrent-collectives: all-reduces for each communicator and phase [default: 20 on GPUs, else 5]
+    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..=1000))]
+    pub iterations: Option<u32>,
+    /// ddp: rows and columns of each layer [default: 4096 on GPUs, else 256]
+    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(16..=16384))]
+    pub width: Option<u32>,
+    /// ddp: gradient bytes in each all-reduce [default: 8M on GPUs, else 32K]
+    #[arg(long, value_name = "BYTES", value_parser = size)]
+    pub bucket: Option<usize>,
+    /// torch-*: a Python, or a virtual environment, that has PyTorch [default: python3]
+    #[arg(long, value_name = "PATH", value_parser = python)]
+    pub python: Option<PathBuf>,
+    /// Run the stack under the sanitizer, whose findings fail a cell
+    #[arg(long)]
+    pub sanitize: bool,
+    /// Run the stack under the guard, which keeps destroyed streams alive for the library
+    #[arg(long)]
+    pub guard: bool,
+    #[command(flatten)]
+    pub sanitizing: Sanitizing,
+    #[command(flatten)]
+    pub launching: Launching,
+}

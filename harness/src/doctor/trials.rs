@@ -1,0 +1,154 @@
+//! What can be told only by running something on the devices.
+
+use std::{path::Path, time::Duration};
+
+use streamgate_ordering::Variant;
+use streamgate_reports::Outcome;
+use streamgate_workloads::{Exam, Workload, scenario::Scenario};
+
+use super::{Finding, Level};
+use crate::{
+    error::Result,
+    judge::{self, Judgement},
+    launch::{Launch, Launcher},
+    plan::probe,
+    stack::{Library, Platform},
+};
+
+/// A real library takes a minute or more to start on eight GPUs.
+const DEADLINE: Duration = Duration::from_secs(300);
+/// A reference that never sees its peers is to say so soon.
+const PEER_LIMIT: (&str, &str) = ("STREAMGATE_REF_TIMEOUT_MS", "20000");
+/// Each relies on those before it.
+const EXAMS: [(&str, Exam); 4] = [
+    ("arguments", Exam::Arguments),
+    ("spinning", Exam::Spinning),
+    ("host memory", Exam::HostMemory),
+    ("queues", Exam::Queues),
+];
+
+pub struct Trials<'a> {
+    pub platform: &'a Platform<'a>,
+    pub launcher: &'a Launcher<'a>,
+    pub logs: &'a Path,
+}
+
+fn passed(judgement: Judgement) -> std::result::Result<Judgement, String> {
+    if judgement.outcome == Outcome::Pass { Ok(judgement) } else { Err(judgement.detail) }
+}
+
+impl Trials<'_> {
+    fn ask(
+        &self,
+        subject: &str,
+        workload: Workload,
+        library: Option<&Library>,
+    ) -> Result<Judgement> {
+        probe::ask(
+            self.platform,
+            workload,
+            library,
+            self.launcher,
+            &self.logs.join(subject.replace(' ', "-")),
+        )
+    }
+
+    /// Stops at the first that fails.
+    pub fn exams(&self, report: &mut impl FnMut(Finding)) -> Result<()> {
+        for (subject, exam) in EXAMS {
+            let answer = passed(self.ask(subject, Workload::Examine(exam), None)?);
+            let finding =
+                Finding::new(subject, answer.map(|judgement| judgement.answer.unwrap_or_default()));
+            let level = finding.level;
+            report(finding);
+            if level == Level::Problem {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    /// One process for each GPU. Stand-in devices all share one memory, so two tell as much as eight.
+    fn all_reduce(
+        &self,
+        subject: &'static str,
+        library: &Library,
+        words: impl Fn(u32) -> String,
+    ) -> Result<Finding> {
+        let scenario = Scenario::parse(include_str!("all_reduce.toml"))
+            .expect("every test of doctor parses it");
+        let ranks =
+            if self.platform.is_hardware() { self.platform.device_count().max(2) } else { 2 };
+        let folder = self.logs.join(subject.replace(' ', "-"));
+        let launch = Launch {
+            library: Some(library),
+            ranks,
+            env: if self.platform.env.contains_key(PEER_LIMIT.0) { &[] } else { &[PEER_LIMIT] },
+            ..Launch::single(self.platform, Workload::Scenario(scenario), &folder, DEADLINE)
+        };
+        let judgement = judge::judge(&launch, &self.launcher.run(&launch)?);
+        Ok(match judgement.outcome {
+            Outcome::Pass if judgement.data_unchecked => {
+                Finding::new(subject, Ok(format!("{}, but the data was not checked", words(ranks))))
+            }
+            Outcome::Pass => Finding::new(subject, Ok(words(ranks))),
+            Outcome::Skip => Finding::warning(subject, judgement.detail),
+            _ => Finding::new(
+                subject,
+                Err(format!("an all-reduce of {} failed: {}", library.label, judgement.detail)),
+            ),
+        })
+    }
+
+    /// Every control relies on this.
+    pub fn peers(&self) -> Result<Finding> {
+        let reference = Library::reference(Variant::Safe, self.launcher.workspace)?;
+        self.all_reduce("peer memory", &reference, |ranks| {
+            let devices = ranks.min(self.platform.device_count());
+            format!("kernels of {ranks} processes on {devices} of the devices see each other's writes to registered memory")
+        })
+    }
+
+    pub fn collectives(&self, named: Option<&Library>) -> Result<Finding> {
+        const SUBJECT: &str = "collectives";
+        let library = match named.map_or_else(
+            || probe::default_library(self.platform, self.launcher),
+            |library| Ok((library.clone(), None)),
+        ) {
+            Ok((_, Some(note))) if self.platform.is_hardware() => {
+                return Ok(Finding::warning(SUBJECT, note));
+            }
+            Ok((_, Some(note))) => return Ok(Finding::new(SUBJECT, Ok(note))),
+            Ok((library, None)) => library,
+            Err(error) => return Ok(Finding::new(SUBJECT, Err(error.to_string()))),
+        };
+        let loads =
+            passed(self.ask(SUBJECT, Workload::Probe { collectives: None }, Some(&library))?);
+        match loads
+            .and_then(|judgement| self.platform.cannot_express(&library).map_or(Ok(judgement), Err))
+        {
+            Err(problem) => Ok(Finding::new(SUBJECT, Err(problem))),
+            Ok(judgement) => {
+                let version = judgement.loaded.and_then(|loaded| loaded.collectives_version);
+                let version = version.as_deref().unwrap_or("none");
+                self.all_reduce(SUBJECT, &library, |ranks| {
+                    format!(
+                        "{} (version {version}) is bound, and ran an all-reduce on {ranks} ranks",
+                        library.label
+                    )
+                })
+            }
+        }
+    }
+
+    pub fn tracing(&self) -> Result<Finding> {
+        let traces = passed(self.ask("tracing", Workload::ProbeTracer, None)?);
+        Ok(Finding::new(
+            "tracing",
+            traces.and_then(|judgement| match judgement.untraced {
+                Some(reason) => Err(format!("ddp will have no verdict: {reason}")),
+                None => Ok("the collector attaches".into()),
+            }),
+        ))
+    }
+}

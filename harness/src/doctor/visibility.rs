@@ -1,0 +1,84 @@
+//! What the `*_VISIBLE_DEVICES` variables make of AMD GPUs.
+//!
+//! The HSA runtime applies ROCR's first. HIP then applies its own, or CUDA's if its own is unset, to
+//! the GPUs that are left, numbered from 0 again. Each list silently ends at its first bad entry.
+
+use super::Finding;
+
+const SUBJECT: &str = "visibility";
+const ROCR: &str = "ROCR_VISIBLE_DEVICES";
+const HIP: &str = "HIP_VISIBLE_DEVICES";
+const CUDA: &str = "CUDA_VISIBLE_DEVICES";
+
+/// How many entries come before the first bad one, and that one. A UUID is taken on trust.
+fn read(list: &str, gpus: usize) -> (usize, Option<&str>) {
+    let entries: Vec<_> = list.split(',').collect();
+    let is_good = |entry: &&&str| {
+        entry.starts_with("GPU-") || entry.parse().is_ok_and(|index: usize| index < gpus)
+    };
+    let good = entries.iter().take_while(is_good).count();
+    (good, entries.get(good).copied())
+}
+
+/// `gpus` is how many there are with none of the variables set.
+pub fn check(gpus: usize, variable: impl Fn(&str) -> Option<String>) -> Finding {
+    let set = |name: &'static str| variable(name).map(|list| (name, list));
+    let (mut left, mut said) = (gpus, Vec::new());
+    for (name, list) in [set(ROCR), set(HIP).or_else(|| set(CUDA))].into_iter().flatten() {
+        // Only the HSA runtime allows spaces.
+        let tidy = if name == ROCR { list.replace(' ', "") } else { list.clone() };
+        let (good, bad) = read(&tidy, left);
+        said.push(format!("{name}={list} leaves {good} of {left} GPUs"));
+        if let Some(bad) = bad.filter(|bad| good == 0 || !bad.is_empty()) {
+            let hint = if said.len() > 1 {
+                format!(
+                    "; it counts from 0 among those that {ROCR} leaves, so set only one of the two"
+                )
+            } else {
+                String::new()
+            };
+            let text = format!(
+                "{}: `{bad}` names none of them, and ends the list{hint}",
+                said.join(", and then ")
+            );
+            return if good == 0 {
+                Finding::new(SUBJECT, Err(text))
+            } else {
+                Finding::warning(SUBJECT, text)
+            };
+        }
+        left = good;
+    }
+    let text =
+        if said.is_empty() { "no variable hides a GPU".into() } else { said.join(", and then ") };
+    match (variable(HIP), variable(CUDA)) {
+        (Some(hip), Some(cuda)) if hip != cuda => {
+            Finding::warning(SUBJECT, format!("{text}; {CUDA}={cuda} differs, and HIP ignores it"))
+        }
+        _ => Finding::new(SUBJECT, Ok(text)),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{super::Level, *};
+
+    #[test]
+    fn the_lists_apply_one_after_the_other() {
+        for (set, level, words) in [
+            (&[][..], Level::Ok, "no variable"),
+            (&[(ROCR, "2, 3"), (CUDA, "0,1")], Level::Ok, "leaves 2 of 2"),
+            (&[(ROCR, "GPU-1234")], Level::Ok, "leaves 1 of 4"),
+            (&[(ROCR, "2,3"), (HIP, "2,3")], Level::Problem, "set only one of the two"),
+            (&[(ROCR, "")], Level::Problem, "leaves 0 of 4"),
+            (&[(CUDA, "-1")], Level::Problem, "`-1` names none"),
+            (&[(HIP, "0, 1")], Level::Warning, "leaves 1 of 4"),
+            (&[(HIP, "0"), (CUDA, "1")], Level::Warning, "HIP ignores it"),
+        ] {
+            let found = check(4, |name| {
+                set.iter().find(|(one, _)| *one == name).map(|(_, list)| (*list).into())
+            });
+            assert!(found.level == level && found.text.contains(words), "{found}");
+        }
+    }
+}

@@ -1,0 +1,102 @@
+//! A process's output on disk. Of a flood, the start and the end are kept.
+
+use std::{
+    collections::VecDeque,
+    ffi::OsString,
+    fs::File,
+    io::{self, Read, Seek, SeekFrom, Write},
+    path::Path,
+    process::{Command, Stdio},
+    sync::mpsc::{self, Receiver},
+    thread,
+    time::Duration,
+};
+
+const HEAD_BYTES: usize = 32 << 20;
+const TAIL_BYTES: usize = 1 << 20;
+/// A process that outlives SIGKILL never closes its end of the pipe.
+const PATIENCE: Duration = Duration::from_secs(10);
+
+fn open(log: &Path) -> io::Result<File> {
+    File::options().create(true).append(true).open(log)
+}
+
+fn command(words: &[OsString], [output, errors]: [impl Into<Stdio>; 2]) -> Command {
+    let mut command = Command::new(&words[0]);
+    command.args(&words[1..]).stdin(Stdio::null()).stdout(output).stderr(errors);
+    command
+}
+
+/// A command with no input, whose output is added to `log` whole.
+pub fn logged(words: &[OsString], log: &Path) -> io::Result<Command> {
+    Ok(command(words, [open(log)?, open(log)?]))
+}
+
+/// The thread that copies one command's output to its log.
+pub struct Scribe(Receiver<u64>);
+
+impl Scribe {
+    /// Also returns the command, which has no input.
+    pub fn start(words: &[OsString], log: &Path) -> io::Result<(Self, Command)> {
+        let (file, (reader, writer), (sender, receiver)) =
+            (open(log)?, io::pipe()?, mpsc::channel());
+        thread::Builder::new()
+            .spawn(move || sender.send(copy(reader, file, HEAD_BYTES, TAIL_BYTES)))?;
+        Ok((Self(receiver), command(words, [writer.try_clone()?, writer])))
+    }
+
+    /// Waits for the end of the output, and returns how many bytes of it were left out.
+    pub fn finish(self) -> u64 {
+        self.0.recv_timeout(PATIENCE).unwrap_or(0)
+    }
+}
+
+/// It reads on whatever becomes of the writes, so that a full disk cannot look like a hang.
+fn copy(mut from: impl Read, mut to: impl Write, mut room: usize, tail_bytes: usize) -> u64 {
+    let (mut block, mut tail, mut left_out) = (vec![0; 64 << 10], VecDeque::<u8>::new(), 0);
+    loop {
+        let length = match from.read(&mut block) {
+            Err(error) if error.kind() == io::ErrorKind::Interrupted => continue,
+            Ok(0) | Err(_) => break,
+            Ok(length) => length,
+        };
+        let (head, rest) = block[..length].split_at(length.min(room));
+        room -= head.len();
+        let _ = to.write_all(head);
+        tail.extend(rest);
+        left_out += tail.drain(..tail.len().saturating_sub(tail_bytes)).len() as u64;
+    }
+    if left_out > 0 {
+        let _ = writeln!(to, "\n[streamgate left out {left_out} bytes]");
+    }
+    let _ = to.write_all(tail.make_contiguous());
+    left_out
+}
+
+/// A clause that quotes the last line of `log` that has words, or nothing.
+pub fn last_words(log: &Path) -> String {
+    let mut tail = Vec::new();
+    if let Ok(mut file) = File::open(log) {
+        // On a shorter file the seek fails, and all of it is read.
+        let _ = file.seek(SeekFrom::End(-400));
+        let _ = file.read_to_end(&mut tail);
+    }
+    let tail = String::from_utf8_lossy(&tail);
+    let last = tail.lines().rev().find(|line| line.contains(char::is_alphanumeric));
+    last.map(|line| format!("; its log ends: {}", line.trim())).unwrap_or_default()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_what_passes_both_limits_loses_its_middle() {
+        let kept = |text: &str| {
+            let mut log = Vec::new();
+            (copy(text.as_bytes(), &mut log, 3, 2), String::from_utf8(log).unwrap())
+        };
+        assert_eq!(kept("abcde"), (0, "abcde".into()));
+        assert_eq!(kept("abcdefg"), (2, "abc\n[streamgate left out 2 bytes]\nfg".into()));
+    }
+}

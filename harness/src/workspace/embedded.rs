@@ -1,0 +1,22 @@
+//! The shared libraries inside this binary.
+
+use std::{
+    fs::{DirBuilder, File},
+    io::{self, Write},
+    os::unix::fs::{DirBuilderExt, OpenOptionsExt},
+    path::{Path, PathBuf},
+};
+
+const LIBRARIES: &[(&str, &[u8])] = include!(concat!(env!("OUT_DIR"), "/embedded.rs"));
+
+/// Writes every library under `root`, each kind as a tree of its own, and returns their paths.
+/// Whatever the umask is, no other user can write to them.
+pub fn unpack(root: &Path) -> io::Result<Vec<PathBuf>> {
+    let write = |&(name, bytes): &(&str, &[u8])| {
+        let path = root.join(name);
+        DirBuilder::new().recursive(true).mode(0o755).create(path.parent().unwrap_or(root))?;
+        let mut file = File::options().write(true).create_new(true).mode(0o644).open(&path)?;
+        file.write_all(bytes).map(|()| path)
+    };
+    LIBRARIES.iter().map(write).collect()
+}
