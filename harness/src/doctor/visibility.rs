@@ -3,6 +3,8 @@
 //! The HSA runtime applies ROCR's first. HIP then applies its own, or CUDA's if its own is unset, to
 //! the GPUs that are left, numbered from 0 again. Each list silently ends at its first bad entry.
 
+use std::collections::HashSet;
+
 use super::Finding;
 
 const SUBJECT: &str = "visibility";
@@ -10,14 +12,16 @@ const ROCR: &str = "ROCR_VISIBLE_DEVICES";
 const HIP: &str = "HIP_VISIBLE_DEVICES";
 const CUDA: &str = "CUDA_VISIBLE_DEVICES";
 
-/// How many entries come before the first bad one, and that one. A UUID is taken on trust.
-fn read(list: &str, gpus: usize) -> (usize, Option<&str>) {
-    let entries: Vec<_> = list.split(',').collect();
-    let is_good = |entry: &&&str| {
-        entry.starts_with("GPU-") || entry.parse().is_ok_and(|index: usize| index < gpus)
-    };
-    let good = entries.iter().take_while(is_good).count();
-    (good, entries.get(good).copied())
+/// How many GPUs are named before the first bad entry, and that entry. A UUID is taken on trust.
+/// HIP passes over a GPU that is named again, and the HSA runtime stops at it.
+fn read(list: &str, gpus: usize, stops_at_repeat: bool) -> (usize, Option<&str>) {
+    let mut named = HashSet::new();
+    let bad = list.split(',').find(|entry| {
+        let exists =
+            entry.starts_with("GPU-") || entry.parse().is_ok_and(|index: usize| index < gpus);
+        !exists || !named.insert(*entry) && stops_at_repeat
+    });
+    (named.len(), bad)
 }
 
 /// `gpus` is how many there are with none of the variables set.
@@ -27,8 +31,11 @@ pub fn check(gpus: usize, variable: impl Fn(&str) -> Option<String>) -> Finding 
     for (name, list) in [set(ROCR), set(HIP).or_else(|| set(CUDA))].into_iter().flatten() {
         // Only the HSA runtime allows spaces.
         let tidy = if name == ROCR { list.replace(' ', "") } else { list.clone() };
-        let (good, bad) = read(&tidy, left);
+        let (good, bad) = read(&tidy, left, name == ROCR);
         said.push(format!("{name}={list} leaves {good} of {left} GPUs"));
+        if tidy.is_empty() {
+            return Finding::new(SUBJECT, Err(format!("{name} is empty, and so hides every GPU")));
+        }
         if let Some(bad) = bad.filter(|bad| good == 0 || !bad.is_empty()) {
             let hint = if said.len() > 1 {
                 format!(
@@ -38,7 +45,7 @@ pub fn check(gpus: usize, variable: impl Fn(&str) -> Option<String>) -> Finding 
                 String::new()
             };
             let text = format!(
-                "{}: `{bad}` names none of them, and ends the list{hint}",
+                "{}: `{bad}` names no further one, and ends the list{hint}",
                 said.join(", and then ")
             );
             return if good == 0 {
@@ -70,8 +77,10 @@ mod tests {
             (&[(ROCR, "2, 3"), (CUDA, "0,1")], Level::Ok, "leaves 2 of 2"),
             (&[(ROCR, "GPU-1234")], Level::Ok, "leaves 1 of 4"),
             (&[(ROCR, "2,3"), (HIP, "2,3")], Level::Problem, "set only one of the two"),
-            (&[(ROCR, "")], Level::Problem, "leaves 0 of 4"),
-            (&[(CUDA, "-1")], Level::Problem, "`-1` names none"),
+            (&[(ROCR, "")], Level::Problem, "is empty"),
+            (&[(ROCR, "3,3,1")], Level::Warning, "leaves 1 of 4"),
+            (&[(HIP, "3,3,1")], Level::Ok, "leaves 2 of 4"),
+            (&[(CUDA, "-1")], Level::Problem, "`-1` names no further one"),
             (&[(HIP, "0, 1")], Level::Warning, "leaves 1 of 4"),
             (&[(HIP, "0"), (CUDA, "1")], Level::Warning, "HIP ignores it"),
         ] {

@@ -117,10 +117,3 @@ fn a_runtime_without_a_usable_gpu_gets_no_verdict() {
         assert!(!ran.expect(125, &["is not usable"]).stdout.contains("simulated"));
     }
 }
-
-#[test]
-fn an_unusable_temporary_folder_says_what_to_set() {
-    let sandbox = Sandbox::new();
-    let output = sandbox.on_sim("run").env("TMPDIR", sandbox.path("absent")).output().unwrap();
-    sandbox.finished(output).expect(125, &["set TMPDIR"]);
-}

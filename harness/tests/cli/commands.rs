@@ -189,14 +189,11 @@ fn an_inherited_preload_does_not_win_over_the_swap() {
 }
 
 #[test]
-fn list_and_doctor_describe_this_machine() {
+fn list_names_every_case_and_variant() {
     let sandbox = Sandbox::new();
     let names = streamgate::case_names();
     sandbox
         .run_exactly("list")
         .expect(0, &["ref:fused"])
         .expect(0, &names.iter().map(String::as_str).collect::<Vec<_>>());
-    sandbox
-        .run("doctor")
-        .expect(0, &["evidence will be simulated", "8 x simulated GPU", "the collector attaches"]);
 }

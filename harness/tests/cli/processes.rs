@@ -2,6 +2,7 @@
 
 use std::{
     fs,
+    io::Read,
     path::Path,
     process::{Child, Stdio},
     thread,
@@ -13,7 +14,10 @@ use nix::{
     unistd::Pid,
 };
 
-use crate::support::Sandbox;
+use crate::{profile, support::Sandbox};
+
+/// Each of two ranks that hang with litter reports itself, a child, a daemon and a segment.
+const LITTER: usize = 8;
 
 #[track_caller]
 fn eventually(what: &str, holds: impl Fn() -> bool) {
@@ -41,12 +45,12 @@ fn assert_cleaned(sandbox: &Sandbox, count: usize) {
 }
 
 /// A sweep whose first cell has passed and whose second is hanging.
-fn hanging_sweep(sandbox: &Sandbox, fault: &str, reports: usize) -> Child {
-    let mut command = sandbox.on_sim(&format!(
-        "sweep dangling --rccl ref:safe --rccl faulty.so --rccl ref:tag --env FAULT={fault}"
-    ));
+pub fn hanging_sweep(sandbox: &Sandbox) -> Child {
+    let mut command = sandbox.on_sim(
+        "sweep dangling --rccl ref:safe --rccl faulty.so --rccl ref:tag --env FAULT=hang-with-litter",
+    );
     let child = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
-    eventually("the ranks hang", || litter(sandbox).len() == reports);
+    eventually("the ranks hang", || litter(sandbox).len() == LITTER);
     child
 }
 
@@ -57,8 +61,9 @@ fn a_hang_fails_at_the_deadline_and_the_sweep_goes_on() {
         "sweep dangling --rccl faulty.so --rccl ref:safe --env FAULT=hang-with-litter --timeout 4s",
     );
     ran.expect(1, &["still running after 4s", "rank 1: taking step 5 (collective a)", "1 passed"]);
+    ran.expect(1, &["outlived SIGTERM, and got SIGKILL: 2"]);
     assert_eq!(ran.trouble(), ["destroyed-stream/dangling faulty.so hang"]);
-    assert_cleaned(&sandbox, 6);
+    assert_cleaned(&sandbox, LITTER);
 }
 
 #[test]
@@ -74,21 +79,22 @@ fn a_crash_before_all_ranks_have_joined_leaves_no_segment() {
 fn an_interrupt_keeps_finished_cells_and_gives_no_verdict() {
     for signal in [Signal::SIGINT, Signal::SIGTERM] {
         let sandbox = Sandbox::with_faulty_library();
-        let child = hanging_sweep(&sandbox, "hang-with-litter", 6);
+        let child = hanging_sweep(&sandbox);
         kill(Pid::from_raw(child.id() as i32), signal).unwrap();
         let ran = sandbox.finished(child.wait_with_output().unwrap());
         ran.expect(125, &["1 passed, 0 failed, 2 not run", "The run was interrupted"]);
-        assert_cleaned(&sandbox, 6);
+        assert_cleaned(&sandbox, LITTER);
     }
 }
 
 #[test]
 fn killing_the_harness_ends_its_ranks_and_what_it_saved_is_no_pass() {
     let sandbox = Sandbox::with_faulty_library();
-    let mut child = hanging_sweep(&sandbox, "hang", 2);
+    let mut child = hanging_sweep(&sandbox);
     child.kill().unwrap();
     child.wait().unwrap();
-    assert_cleaned(&sandbox, 2);
+    assert_cleaned(&sandbox, LITTER);
+    eventually("the libraries are gone", || sandbox.leftovers() == 0);
     let report = sandbox.command("report out").output().unwrap();
     assert_eq!(report.status.code(), Some(125));
     assert!(String::from_utf8_lossy(&report.stdout).contains("1 passed, 0 failed, 2 not run"));
@@ -108,4 +114,52 @@ fn a_deadline_that_passes_in_a_probes_own_wait_is_no_hang() {
     // With one queue, the probe waits half a second for each of nine streams.
     let ran = Sandbox::new().run("run stream-switch --env GPU_MAX_HW_QUEUES=1 --timeout 3s");
     ran.expect(125, &["still running after 3s", "prove-independent"]);
+}
+
+#[test]
+fn killing_the_harness_ends_the_program_that_it_wraps() {
+    let sandbox = profile::with_program();
+    for command in ["profile --out out", "sanitize"] {
+        let mut line = sandbox.command(&format!("{command} --target sim -- ./hip wait"));
+        let mut child = line.stdout(Stdio::piped()).stdin(Stdio::piped()).spawn().unwrap();
+        let mut output = child.stdout.take().unwrap();
+        output.read_exact(&mut [0; "ready".len()]).unwrap();
+        child.kill().unwrap();
+        // The pipe stays open for as long as the program lives.
+        let reader = thread::spawn(move || output.read_to_end(&mut Vec::new()));
+        eventually("the program is gone", || reader.is_finished());
+        child.wait().unwrap();
+    }
+    sandbox.run("run dangling").expect(0, &[]);
+}
+
+#[test]
+fn a_daemon_that_a_passing_rank_started_is_killed_and_noted() {
+    let sandbox = Sandbox::with_faulty_library();
+    let note = "processes that the ranks left running, and that were killed";
+    sandbox
+        .run("run dangling --rccl faulty.so --env FAULT=daemon")
+        .expect(0, &[&format!("{note}: 2")]);
+    assert_cleaned(&sandbox, 2);
+    let quiet = sandbox.run("run dangling --rccl faulty.so").results.to_string();
+    assert!(![note, "SIGKILL", "too many for the logs"].iter().any(|word| quiet.contains(word)));
+}
+
+#[test]
+fn a_flood_of_output_keeps_its_start_and_its_end() {
+    let sandbox = Sandbox::with_faulty_library();
+    let ran = sandbox.run("run dangling --rccl faulty.so --env FAULT=flood");
+    ran.expect(0, &["bytes of output that were too many for the logs"]);
+    let id = ran.subjects().next().unwrap()["id"].as_str().unwrap();
+    let log = fs::read_to_string(sandbox.path(&format!("out/{id}/rank1.log"))).unwrap();
+    assert!((32 << 20..34 << 20).contains(&log.len()), "{}", log.len());
+    assert!(log.contains("[streamgate left out ") && log.ends_with("the last words\n"));
+}
+
+#[test]
+fn a_flood_that_never_ends_does_not_delay_the_deadline() {
+    let ran = Sandbox::with_faulty_library()
+        .run("run dangling --rccl faulty.so --env FAULT=flood-for-ever --timeout 4s");
+    ran.expect(1, &["still running after 4s", "too many for the logs"]);
+    assert!(ran.stdout.len() + ran.results.to_string().len() < 100_000);
 }

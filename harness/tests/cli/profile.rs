@@ -28,7 +28,7 @@ pub fn build(sandbox: &Sandbox, library: &Path) {
     );
 }
 
-fn with_program() -> Sandbox {
+pub fn with_program() -> Sandbox {
     let sandbox = Sandbox::new();
     build(&sandbox, &sandbox.unpacked("sim-7").join("libamdhip64.so.7"));
     sandbox

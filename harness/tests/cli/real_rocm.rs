@@ -5,6 +5,7 @@ use std::{env, path::Path};
 
 use serde_json::Value;
 
+use crate::doctor::{EXAMS, subjects};
 use crate::{
     profile,
     support::{Ran, Sandbox},
@@ -181,5 +182,30 @@ fn real_rccl_gets_verdicts_on_order_and_says_that_its_data_was_not_checked() {
                 && cell["data_unchecked"] == true
         );
         assert!(cell["outcome"] == "pass" || cell["signature"] == "lost-edge", "{cell}");
+    }
+}
+
+#[test]
+#[ignore = "needs real HIP"]
+fn real_hip_passes_doctors_exams_until_a_variable_breaks_one() {
+    let sandbox = Sandbox::new();
+    for tree in trees() {
+        let doctor =
+            |options| on_virtual(&sandbox, &format!("doctor --rccl ref:safe {options}"), &tree);
+        let healthy = doctor("");
+        assert!(EXAMS.iter().all(|exam| subjects(healthy.expect(0, &[]), "ok").contains(exam)));
+        doctor("--env AMD_SERIALIZE_KERNEL=3").expect(125, &["a launch waits for its kernel"]);
+        doctor("--env ROCR_VISIBLE_DEVICES=2,3 --env HIP_VISIBLE_DEVICES=2,3")
+            .expect(125, &["set only one of the two"]);
+        // What doctor works out from the lists must be what the runtime then finds.
+        for (variable, gpus) in [("HIP_VISIBLE_DEVICES", 2), ("ROCR_VISIBLE_DEVICES", 1)] {
+            let words = [format!("leaves {gpus} of"), format!(" {gpus} x ")];
+            let ran = on_virtual(
+                &sandbox,
+                &format!("doctor --rccl ref:safe --env {variable}=3,3,1"),
+                &tree,
+            );
+            ran.expect(0, &[&words[0], &words[1]]);
+        }
     }
 }

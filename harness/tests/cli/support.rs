@@ -1,7 +1,7 @@
 //! Runs the binary in a folder of its own, and builds the C fixtures.
 
 use std::{
-    fs,
+    env, fs,
     path::{Path, PathBuf},
     process::{Command, Output},
 };
@@ -10,6 +10,8 @@ use serde_json::Value;
 use tempfile::TempDir;
 
 pub const FIXTURES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures");
+
+const STREAMGATE: &str = env!("CARGO_BIN_EXE_streamgate");
 
 pub struct Sandbox(TempDir);
 
@@ -37,11 +39,24 @@ impl Sandbox {
 
     /// The words of `line` are split at spaces, and a `+` stands for a space inside one.
     pub fn command(&self, line: &str) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_streamgate"));
+        let mut command = self.program(STREAMGATE);
+        command.args(line.split_whitespace().map(|word| word.replace('+', " ")));
         command
-            .args(line.split_whitespace().map(|word| word.replace('+', " ")))
-            .current_dir(self.0.path());
+    }
+
+    /// A script that finds `streamgate` on its path, and that `through` starts.
+    pub fn shell(&self, through: &str, script: &str) -> Command {
+        let folder = Path::new(STREAMGATE).parent().unwrap().display();
+        let mut command = self.program("env");
+        command.arg(format!("PATH={folder}:{}", env::var("PATH").unwrap()));
+        command.args(through.split_whitespace()).args(["bash", "-ec", script]);
         command
+    }
+
+    fn program(&self, name: &str) -> Command {
+        let mut command = Command::new(name);
+        command
+            .current_dir(self.0.path())
             .env("TMPDIR", self.path("tmp"))
             .env("NCCL_SOCKET_IFNAME", "lo")
             .env("FAULT_LOG", self.path("litter"));
@@ -62,8 +77,12 @@ impl Sandbox {
         self.finished(self.command(line).output().unwrap())
     }
 
+    pub fn leftovers(&self) -> usize {
+        fs::read_dir(self.path("tmp")).unwrap().count()
+    }
+
     pub fn finished(&self, output: Output) -> Ran {
-        assert_eq!(fs::read_dir(self.path("tmp")).unwrap().count(), 0, "temporary files were left");
+        assert_eq!(self.leftovers(), 0, "temporary files were left");
         let [stdout, stderr] =
             [output.stdout, output.stderr].map(|text| String::from_utf8(text).unwrap());
         Ran { code: output.status.code().unwrap(), stdout, stderr, results: self.results() }

@@ -1,0 +1,98 @@
+//! `doctor` and `validate`, on a healthy runtime and on ones that each break a promise of a GPU's.
+
+use std::{fs, path::Path};
+
+use crate::support::{FIXTURES, Ran, Sandbox};
+
+pub const EXAMS: [&str; 6] =
+    ["arguments", "spinning", "host memory", "queues", "peer memory", "tracing"];
+
+/// The subjects of the lines of one level.
+pub fn subjects<'a>(ran: &'a Ran, level: &str) -> Vec<&'a str> {
+    ran.stdout
+        .lines()
+        .filter(|line| line.starts_with(level))
+        .map(|line| line[9..23].trim())
+        .collect()
+}
+
+/// Builds `tree`, whose HIP misbehaves as `--env FAULT=...` says.
+fn with_faulty_runtime() -> Sandbox {
+    let sandbox = Sandbox::new();
+    fs::create_dir_all(sandbox.path("tree/lib")).unwrap();
+    let simulator = sandbox.path("simulator.so");
+    fs::copy(sandbox.unpacked("sim-7").join("libamdhip64.so.7"), &simulator).unwrap();
+    sandbox.cc(
+        &Path::new(FIXTURES).join("faulty_hip.c"),
+        &format!(r#"-shared -DSIMULATOR="{}""#, simulator.display()),
+        None,
+        "tree/lib/libamdhip64.so.7",
+    );
+    sandbox
+}
+
+fn examine(sandbox: &Sandbox, options: &str) -> Ran {
+    sandbox.run_exactly(&format!("doctor --target virtual --rocm tree {options}"))
+}
+
+#[test]
+fn the_simulator_passes_every_exam_and_the_findings_are_kept() {
+    let sandbox = Sandbox::new();
+    let ran = sandbox.run("doctor");
+    ran.expect(0, &["evidence will be simulated", "8 x simulated GPU", "the collector attaches"]);
+    assert!(EXAMS.iter().all(|exam| subjects(&ran, "ok").contains(exam)));
+    assert_eq!(fs::read_to_string(sandbox.path("out/doctor.txt")).unwrap(), ran.stdout);
+}
+
+#[test]
+fn each_broken_promise_is_named_by_its_own_exam() {
+    let sandbox = with_faulty_runtime();
+    let healthy = examine(&sandbox, "");
+    assert!(
+        EXAMS[..5].iter().all(|exam| subjects(&healthy, "ok").contains(exam)),
+        "{}",
+        healthy.stdout
+    );
+    for (variable, exam, words) in [
+        ("FAULT=swapped-arguments", "arguments", "as the host laid them out"),
+        ("FAULT=blocking-launch", "spinning", "a launch waits for its kernel"),
+        ("FAULT=slow-clock", "spinning", "times its limit"),
+        ("FAULT=deaf", "host memory", "does not see the host's writes"),
+        ("FAULT=mute", "host memory", "does not see a running kernel's writes"),
+        ("FAULT=create-waits", "queues", "making a stream waits"),
+        ("GPU_MAX_HW_QUEUES=1", "queues", "none of 8 new streams overtakes"),
+    ] {
+        let ran = examine(&sandbox, &format!("--env {variable}"));
+        assert_eq!(subjects(ran.expect(125, &[words]), "PROBLEM")[0], exam, "{}", ran.stdout);
+    }
+}
+
+#[test]
+fn memory_that_peers_do_not_share_and_a_wrong_library_are_named() {
+    let options = "--env FAULT=private-memory --env STREAMGATE_REF_TIMEOUT_MS=500";
+    examine(&with_faulty_runtime(), options).expect(125, &["PROBLEM  peer memory"]);
+    let ran = Sandbox::with_faulty_library().run("doctor --rccl faulty.so --env FAULT=maximum");
+    assert_eq!(subjects(ran.expect(125, &[]), "PROBLEM"), ["collectives"]);
+}
+
+fn bundled(sandbox: &Sandbox) -> String {
+    let listed = sandbox.shell("", "tar -tzf out/streamgate-evidence.tar.gz").output().unwrap();
+    sandbox.finished(listed).expect(0, &["streamgate-evidence/machine.txt"]).stdout.clone()
+}
+
+#[test]
+fn validate_runs_the_suite_bundles_it_and_says_that_no_gpu_was_used() {
+    let sandbox = Sandbox::new();
+    sandbox.run("validate").expect(0, &["\nVALID without a GPU", "0 failed"]);
+    let names = bundled(&sandbox);
+    assert!(["doctor.txt", "suite/results.json"].iter().all(|name| names.contains(name)));
+}
+
+#[test]
+fn validate_bundles_what_it_saw_of_a_machine_that_is_not_valid() {
+    let sandbox = with_faulty_runtime();
+    // That runtime reaches no hardware, whatever the machine has.
+    let ran = sandbox.run_exactly("validate --target rocm --rocm tree --out out");
+    ran.expect(125, &["NOT VALID: no GPU ran a kernel"]);
+    assert!(bundled(&sandbox).contains("doctor.txt"));
+}
