@@ -8,6 +8,7 @@ mod faults;
 mod gate;
 mod launchers;
 mod long_runs;
+mod manual;
 mod mounts;
 mod neighbours;
 mod perf;

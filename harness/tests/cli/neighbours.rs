@@ -59,7 +59,13 @@ fn a_second_run_cannot_take_the_folder_of_the_first_and_does_not_disturb_it() {
 #[test]
 fn runs_that_start_together_each_pass_in_a_folder_of_their_own() {
     let sandbox = Sandbox::new();
-    let start = || sandbox.command("run recycled --target sim").stdout(Stdio::null()).spawn();
+    let start = || {
+        sandbox
+            .command("run recycled --target sim")
+            .stdout(Stdio::null())
+            .stderr(Stdio::null())
+            .spawn()
+    };
     for run in [start(), start(), start()] {
         assert!(run.unwrap().wait().unwrap().success());
     }
@@ -89,7 +95,7 @@ fn spaces_and_colons_work_in_the_current_folder_the_output_and_the_library() {
     let script = r#"mkdir 'a b:c' && cd 'a b:c'
         streamgate unpack 'my libs:1'
         streamgate run ddp dangling --target sim --rccl 'my libs:1/ref-safe' --out 'x y:z' --sanitize
-        streamgate replay 'x y:z'/*dangling*libs*/"#;
+        streamgate replay 'x y:z' "$(basename 'x y:z'/*dangling*libs*)""#;
     let sandbox = Sandbox::new();
     sandbox.finished(sandbox.shell("", script).output().unwrap()).expect(0, &["PASS"]);
 }
@@ -118,9 +124,8 @@ fn libraries_are_never_unpacked_where_another_user_could_replace_them() {
     sandbox.run(QUICK).expect(0, &["lets other users replace the libraries"]);
 
     set_mode(0o1777).unwrap();
-    let script = "umask 0; streamgate sanitize --target sim -- find tmp -mindepth 1 -maxdepth 1 -printf 'top %m\\n'
-        true";
+    let script = "umask 0; streamgate sanitize --target sim -- sh -c 'stat -c top=%a tmp/*'";
     let output = sandbox.shell("", script).output().unwrap();
     let ran = sandbox.finished(output);
-    assert!(ran.stdout.contains("top 700") && !ran.stderr.contains("using"), "{}", ran.stderr);
+    assert!(ran.stdout.contains("top=700") && !ran.stderr.contains("using"), "{}", ran.stderr);
 }

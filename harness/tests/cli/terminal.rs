@@ -19,6 +19,13 @@ fn bash_completes_commands_and_values_and_other_shells_have_scripts() {
     }
 }
 
+/// The progress bar moves the cursor with escapes too, but those do not end in `m`.
+fn has_colour(text: &str) -> bool {
+    text.split('\x1b')
+        .skip(1)
+        .any(|escape| escape.chars().find(char::is_ascii_alphabetic) == Some('m'))
+}
+
 #[test]
 fn only_a_terminal_gets_colour_and_no_color_turns_it_off() {
     let sandbox = Sandbox::new();
@@ -36,9 +43,9 @@ fn only_a_terminal_gets_colour_and_no_color_turns_it_off() {
         String::from_utf8(shown).unwrap()
     };
     for line in ["run dangling", "run --help", "run --no-such-option"] {
-        assert!(on_terminal(line, "").contains('\x1b'), "{line}");
+        assert!(has_colour(&on_terminal(line, "")), "{line}");
         let plain = on_terminal(line, "1");
-        assert!(plain.len() > 50 && !plain.contains('\x1b'), "{plain}");
+        assert!(plain.len() > 50 && !has_colour(&plain), "{plain}");
         let piped = sandbox.run(line);
         assert!(!(piped.stdout + &piped.stderr).contains('\x1b'));
     }
