@@ -99,7 +99,7 @@ pub enum Command {
     },
     /// Print a script that completes commands and options in a shell
     #[command(
-        after_help = "Examples:\n  streamgate completions bash > ~/.local/share/bash-completion/completions/streamgate\n  streamgate completions fish > ~/.config/fish/completions/streamgate.fish"
+        after_help = "Examples:\n  source <(streamgate completions bash)\n  streamgate completions fish > ~/.config/fish/completions/streamgate.fish"
     )]
     Completions { shell: clap_complete::Shell },
     /// One process of a cell

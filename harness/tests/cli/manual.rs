@@ -17,8 +17,8 @@ const STAND_INS: &str = r#"
     cp libs/sim-7/lib/* libs/ref-safe/lib/* rocm/lib
     cp rocm/lib/librccl.so.1 build; cp rocm/lib/librccl.so.1 path/to/librccl.so
     ln -s rocm rocm-7.1.0; ln -s perf reproduce.sh
-    echo 'for rank in {0..7}; do RANK=$rank WORLD_SIZE=8 ./hip; done' >train.py
-    streamgate profile --target sim --out earlier -- ./hip
+    echo 'for rank in {0..7}; do RANK=$rank WORLD_SIZE=8 ./hip status 0; done' >train.py
+    streamgate profile --target sim --out earlier -- ./hip status 0
     for name in before after rank0; do gzip -c earlier/*.trace.json >$name.json.gz; done
 "#;
 
@@ -53,7 +53,7 @@ fn run(sandbox: &Sandbox, command: &str) -> Ran {
 }
 
 fn assert_parses(sandbox: &Sandbox, command: &str) {
-    let options = command.split(" -- ").next().unwrap().split('#').next().unwrap();
+    let options = command.split(" -- ").next().unwrap().split(['#', '>']).next().unwrap();
     let output = sandbox.shell("", &format!("{options} --help")).output().unwrap();
     assert!(output.status.success(), "{command}: {}", String::from_utf8_lossy(&output.stderr));
 }
@@ -124,6 +124,7 @@ fn the_readmes_table_and_every_example_in_the_help_parse() {
     let mut examples: Vec<String> = rows.flat_map(|row| row.split('`')).map(Into::into).collect();
     let help = sandbox.run_exactly("--help").stdout;
     let listed = help.lines().skip_while(|line| *line != "Commands:").skip(1);
+    let listed = listed.filter(|line| !line.starts_with("   "));
     for name in
         listed.map_while(|line| line.split_whitespace().next()).filter(|name| *name != "help")
     {
@@ -143,5 +144,5 @@ fn the_example_scenario_and_suppression_load() {
     sandbox.write("my-repro.toml", &blocks("docs/scenarios.md", "toml")[0]);
     sandbox.run("run my-repro.toml").expect(0, &["1 passed"]);
     sandbox.write("quiet.toml", &blocks("docs/sanitizer.md", "toml")[0]);
-    run(&sandbox, "streamgate sanitize --suppressions quiet.toml -- ./hip").expect(0, &[]);
+    run(&sandbox, "streamgate sanitize --suppressions quiet.toml -- ./hip status 0").expect(0, &[]);
 }

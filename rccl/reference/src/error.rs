@@ -8,7 +8,7 @@ pub type Result<T> = std::result::Result<T, Error>;
 pub enum Error {
     #[error("{0}")]
     Runtime(#[from] streamgate_gpu::Error),
-    #[error("cannot {action} shared memory {name} ({bytes} bytes): {cause}")]
+    #[error("cannot {action} shared memory /dev/shm{name} ({bytes} bytes): {cause}")]
     SharedMemory { action: &'static str, name: String, bytes: usize, cause: nix::Error },
     #[error("{0}")]
     System(String),
