@@ -50,7 +50,7 @@ fn parameters(layouts: &Layouts, call: &str, fields: &[Field]) -> Result<Option<
     let matters =
         found.iter().any(|parameter| parameter.contains("Stream") || parameter.contains("Event"));
     let base = call.split('_').next().unwrap_or_default();
-    let is_copy = call.contains("Memcpy") && !call.contains("Graph");
+    let is_copy = (call.contains("Memcpy") || call.contains("Memset")) && !call.contains("Graph");
     if !(matters || is_copy || ALSO.split_whitespace().any(|name| name == base)) {
         return Ok(None);
     }

@@ -39,7 +39,7 @@ pub fn profile(arguments: &Profile) -> Result<ExitCode> {
             program.env("ROCPROFILER_REGISTER_ENABLED", "0");
         }
     }
-    let ended = program.run()?;
+    let ended = program.run(folder)?;
     require_room(folder).map_err(|error| {
         Error::Machine(format!("{error}; the program {ended}, and `streamgate trace repair` can make traces of the spools there"))
     })?;
@@ -50,12 +50,13 @@ pub fn profile(arguments: &Profile) -> Result<ExitCode> {
         .map(|entry| entry.path())
         .collect();
     files.sort();
-    let (mut traced, mut errors, mut untraced) = (0, 0, 0);
+    let (mut traced, mut errors, mut untraced, mut cut_short) = (0, 0, 0, 0);
     for file in files {
         let problem = match file.extension().and_then(|ending| ending.to_str()) {
             Some("spool") => match finish(&file, arguments.attribution.into()) {
-                Ok(found) => {
+                Ok((found, is_cut_short)) => {
                     (traced, errors) = (traced + 1, errors + found);
+                    cut_short += usize::from(is_cut_short);
                     continue;
                 }
                 Err(error) => format!(
@@ -75,16 +76,18 @@ pub fn profile(arguments: &Profile) -> Result<ExitCode> {
     progress::say(&format!("The program {ended}. {}", program.evidence()));
     if traced + untraced == 0 {
         progress::say("NO VERDICT: no GPU call was seen.");
+    } else if cut_short > 0 && errors == 0 && ended.is_success() {
+        progress::say("NO VERDICT: a process was killed or replaced by exec, and its trace may lack its last work.");
     }
     Ok(match () {
         _ if errors > 0 => exit_code(Verdict::Defect),
-        _ if traced == 0 || untraced > 0 && ended.is_success() => exit_code(Verdict::Unproven),
+        _ if traced == 0 || untraced + cut_short > 0 && ended.is_success() => exit_code(Verdict::Unproven),
         _ => ended.status().into(),
     })
 }
 
-/// Replaces a spool by its trace, and returns the number of errors in that.
-fn finish(recorded: &Path, rule: Attribution) -> io::Result<usize> {
+/// Replaces a spool by its trace, and returns the number of errors in that, and whether it is cut short.
+fn finish(recorded: &Path, rule: Attribution) -> io::Result<(usize, bool)> {
     let draft = recorded.with_extension("part");
     let summary = spool::convert(File::open(recorded)?, rule, File::create(&draft)?)
         .inspect_err(|_| _ = fs::remove_file(&draft))?;
@@ -104,7 +107,7 @@ fn finish(recorded: &Path, rule: Attribution) -> io::Result<usize> {
             path.display(),
             summary.source
         ));
-        return Ok((dropped > 0).into());
+        return Ok(((dropped > 0).into(), !summary.header.ended));
     }
     let trace = Trace::open(&path, &Keep::default()).map_err(io::Error::other)?;
     let mut outcome = Outcome::new(&path, &trace);
@@ -116,5 +119,5 @@ fn finish(recorded: &Path, rule: Attribution) -> io::Result<usize> {
         trace.source,
         trace.attribution
     ));
-    Ok(outcome.errors())
+    Ok((outcome.errors(), trace.cut_short))
 }

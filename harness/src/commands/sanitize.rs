@@ -9,7 +9,7 @@ use std::{
 };
 
 use serde_json::json;
-use streamgate_reports::{self as reports, Verdict, sanitized::Sanitized};
+use streamgate_reports::{self as reports, Verdict, sanitized::{Finding, Sanitized}};
 
 use crate::{
     cli::{Sanitize, Wrapped},
@@ -42,19 +42,20 @@ fn watch(arguments: &Wrapped, watch: &Watch, as_json: bool) -> Result<ExitCode> 
 
     let mut logs = Logs::new(&folder, &workspace, &watch.suppressions);
     let (sender, receiver) = mpsc::channel();
+    let mut seen = 0;
     let ended = thread::scope(|scope| {
-        let running = &mut program;
-        scope.spawn(move || sender.send(running.run()));
+        let (running, folder) = (&mut program, &folder);
+        scope.spawn(move || sender.send(running.run(folder)));
         loop {
             let outcome = receiver.recv_timeout(POLL);
-            let shown = logs.poll().iter().filter(|finding| finding.severity != "suppressed");
-            shown.for_each(|finding| progress::say(&format!("streamgate: {finding}")));
+            seen += show(logs.poll());
             if !matches!(outcome, Err(RecvTimeoutError::Timeout)) {
                 return outcome.expect("the thread does not panic");
             }
         }
     })?;
     let sanitized = logs.finish();
+    show(&sanitized.findings[seen..]);
     if watch.sanitize.is_some() && sanitized.errors().next().is_none() {
         require_room(&folder)
             .or_machine(format_args!("the program {ended}, but findings may be lost"))?;
@@ -88,6 +89,13 @@ fn watch(arguments: &Wrapped, watch: &Watch, as_json: bool) -> Result<ExitCode> 
         None if sanitized.libraries.is_empty() => exit_code(Verdict::Unproven),
         None => ended.status().into(),
     })
+}
+
+/// Returns how many there are.
+fn show(findings: &[Finding]) -> usize {
+    let shown = findings.iter().filter(|finding| finding.severity != "suppressed");
+    shown.for_each(|finding| progress::say(&format!("streamgate: {finding}")));
+    findings.len()
 }
 
 fn conclusion(sanitized: &Sanitized, watch: &Watch) -> String {

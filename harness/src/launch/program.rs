@@ -6,11 +6,13 @@
 use std::{
     env,
     ffi::OsStr,
-    fmt,
+    fmt, fs,
     io::stdin,
     os::unix::process::ExitStatusExt,
     path::{Path, PathBuf},
     process::{Command, ExitStatus},
+    thread,
+    time::Duration,
 };
 
 use nix::{
@@ -18,7 +20,7 @@ use nix::{
     unistd::{Pid, getpgrp, tcgetpgrp},
 };
 use signal_hook::{
-    consts::{SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM},
+    consts::{SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2},
     iterator::Signals,
 };
 use streamgate_ordering::Variant;
@@ -33,8 +35,11 @@ use crate::{
     workspace::Workspace,
 };
 
+const POLL: Duration = Duration::from_millis(50);
+
 pub struct Program {
     command: Command,
+    tool: PathBuf,
     pub target: Target,
 }
 
@@ -58,7 +63,7 @@ impl Program {
         }
         command.args(&arguments.command[1..]).envs(&axes.environments[0]);
         environment::virtual_device(&mut command, runtime, &axes.environments[0]);
-        let mut program = Self { command, target: runtime.target };
+        let mut program = Self { command, tool: tool.into(), target: runtime.target };
 
         // On the simulator, a program that needs a librccl finds ours.
         let fallback = (runtime.target == Target::Sim).then(|| workspace.reference(Variant::Safe));
@@ -100,9 +105,10 @@ impl Program {
         );
     }
 
-    /// A signal to stop goes to the program, and we stay to report on it.
-    pub fn run(&mut self) -> Result<Ended> {
-        let wanted = [SIGCHLD, SIGINT, SIGTERM, SIGHUP, SIGQUIT]
+    /// Signals go to the program, and we stay to report on it, and on every process that it leaves
+    /// writing into `records`.
+    pub fn run(&mut self, records: &Path) -> Result<Ended> {
+        let wanted = [SIGCHLD, SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2]
             .into_iter()
             .filter(|&signal| !processes::is_nohup(signal));
         let mut signals = Signals::new(wanted).or_machine("cannot handle signals")?;
@@ -112,6 +118,7 @@ impl Program {
         let mut child = self.command.spawn().or_usage(&subject)?;
         loop {
             if let Some(status) = child.try_wait().or_machine(&subject)? {
+                self.outwait(records, &mut signals);
                 return Ok(Ended(status));
             }
             for signal in signals.wait().filter(|&signal| signal != SIGCHLD) {
@@ -122,6 +129,35 @@ impl Program {
                     let _ = kill(Pid::from_raw(child.id() as i32), Signal::try_from(signal).ok());
                 }
             }
+        }
+    }
+
+    /// A file's name begins with its process's id. Only a process that has our own copy of the tool is taken for that one.
+    fn recorders(&self, records: &Path) -> Vec<Pid> {
+        let recorder = |file: fs::DirEntry| {
+            let id = file.file_name().to_str()?.split_once('-')?.0.parse().ok()?;
+            let maps = fs::read(format!("/proc/{id}/maps")).ok()?;
+            let has_tool = String::from_utf8_lossy(&maps).contains(&*self.tool.to_string_lossy());
+            has_tool.then_some(Pid::from_raw(id))
+        };
+        let mut ids: Vec<_> =
+            fs::read_dir(records).into_iter().flatten().flatten().filter_map(recorder).collect();
+        ids.sort();
+        ids.dedup();
+        ids
+    }
+
+    fn outwait(&self, records: &Path, signals: &mut Signals) {
+        let mut left = self.recorders(records);
+        for id in &left {
+            progress::say(&format!("streamgate: waiting for process {id}, which outlives the program"));
+        }
+        while !left.is_empty() {
+            for signal in signals.pending().filter(|&signal| signal != SIGCHLD) {
+                left.iter().for_each(|&id| _ = kill(id, Signal::try_from(signal).ok()));
+            }
+            thread::sleep(POLL);
+            left = self.recorders(records);
         }
     }
 

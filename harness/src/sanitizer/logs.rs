@@ -1,14 +1,14 @@
 //! Gathers the logs of all processes into one account. It can be done while they run.
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, BTreeSet},
     fs,
     path::{Path, PathBuf},
 };
 
 use streamgate_hazards::{
     Habits,
-    log::{self, COUNTS, Count, Entry},
+    log::{self, COUNTS, Count, Entry, MODULES, UNLOGGED},
 };
 use streamgate_reports::sanitized::{Caller, Finding, Ordering, Sanitized, Stack};
 
@@ -25,6 +25,17 @@ pub struct Logs<'a> {
     /// For each log, how many bytes of it have been read, and the file of each row of its counts.
     progress: BTreeMap<PathBuf, (usize, BTreeMap<usize, String>)>,
     findings: Vec<Finding>,
+    /// Each log, with the index of a finding that its process has made.
+    made: BTreeSet<(PathBuf, usize)>,
+    /// Each with its log and its tally there.
+    suspects: Vec<(PathBuf, usize, Entry)>,
+}
+
+/// The table of a log's process, and then its tallies.
+fn counters(log: &Path) -> [Vec<u64>; 2] {
+    let bytes = fs::read(log.with_extension("counts")).unwrap_or_default();
+    let mut words = bytes.as_chunks().0.iter().copied().map(u64::from_ne_bytes);
+    [words.by_ref().take(MODULES * COUNTS).collect(), words.collect()]
 }
 
 impl<'a> Logs<'a> {
@@ -35,6 +46,8 @@ impl<'a> Logs<'a> {
             symbols: Symbols::new(workspace),
             progress: BTreeMap::new(),
             findings: Vec::new(),
+            made: BTreeSet::new(),
+            suspects: Vec::new(),
         }
     }
 
@@ -49,8 +62,9 @@ impl<'a> Logs<'a> {
             .collect();
         logs.sort();
         for path in
-            logs.into_iter().filter(|path| path.extension().is_some_and(|ending| ending == "log"))
+            logs.into_iter().filter(|path| path.extension().is_some_and(|ending| ending == "counts"))
         {
+            let path = path.with_extension("log");
             let (mut done, mut files) = self.progress.remove(&path).unwrap_or_default();
             let has_grown = fs::metadata(&path).is_ok_and(|file| file.len() > done as u64);
             let bytes = if has_grown { fs::read(&path).unwrap_or_default() } else { Vec::new() };
@@ -68,16 +82,12 @@ impl<'a> Logs<'a> {
                             .and_modify(|name| *name = "other files".into())
                             .or_insert_with(|| self.symbols.name(&path))
                     }
-                    Ok(Entry::Finding { kind, is_certain, message, stacks }) => {
-                        self.add(kind.to_string(), is_certain, message, stacks)
+                    Ok(entry @ Entry::Finding { tally: Some(tally), .. }) => {
+                        self.suspects.push((path.clone(), tally, entry))
                     }
+                    Ok(entry) => self.add_entry(&path, entry),
                     // It can only be a finding that a full disk has torn.
-                    Err(_) => self.add(
-                        "unreadable".into(),
-                        true,
-                        String::from_utf8_lossy(line).into(),
-                        Vec::new(),
-                    ),
+                    Err(_) => self.add_unreadable(&path, String::from_utf8_lossy(line).into()),
                 }
             }
             self.progress.insert(path, (done, files));
@@ -85,8 +95,38 @@ impl<'a> Logs<'a> {
         &self.findings[known..]
     }
 
+    fn add_entry(&mut self, log: &Path, entry: Entry) {
+        if let Entry::Finding { kind, is_certain, message, stacks, .. } = entry {
+            self.add(log, kind.to_string(), is_certain, message, stacks);
+        }
+    }
+
+    fn add_unreadable(&mut self, log: &Path, message: String) {
+        self.add(log, "unreadable".into(), true, message, Vec::new());
+    }
+
+    /// What only the end of the processes settles.
+    fn add_tallied(&mut self) {
+        let tallies: BTreeMap<_, _> =
+            self.progress.keys().map(|log| (log.clone(), counters(log)[1].clone())).collect();
+        let count = |log: &Path, index: usize| tallies[log].get(index).copied().unwrap_or(0);
+        for (log, tally, entry) in std::mem::take(&mut self.suspects) {
+            if count(&log, tally) > 0 {
+                self.add_entry(&log, entry);
+            }
+        }
+        for log in tallies.keys().filter(|log| count(log, UNLOGGED) > 0) {
+            let message = format!(
+                "{} findings are not in the log: the process could not write it, or had 1000 others",
+                count(log, UNLOGGED)
+            );
+            self.add_unreadable(log, message);
+        }
+    }
+
     fn add(
         &mut self,
+        log: &Path,
         kind: String,
         is_certain: bool,
         message: String,
@@ -111,7 +151,7 @@ impl<'a> Logs<'a> {
             message,
             call: used.call,
             library,
-            processes: 1,
+            processes: 0,
             stacks,
         };
         finding.severity = match () {
@@ -128,19 +168,20 @@ impl<'a> Logs<'a> {
                 .flat_map(|stack| stack.frames.iter().take(PLACE_FRAMES));
             (finding.kind.clone(), finding.severity.clone(), frames.cloned().collect::<Vec<_>>())
         };
-        match self.findings.iter_mut().find(|known| place(known) == place(&finding)) {
-            Some(known) => known.processes += 1,
-            None => self.findings.push(finding),
+        let known = self.findings.iter().position(|known| place(known) == place(&finding));
+        let index = known.unwrap_or(self.findings.len());
+        self.findings.extend(known.is_none().then_some(finding));
+        if self.made.insert((log.into(), index)) {
+            self.findings[index].processes += 1;
         }
     }
 
     pub fn finish(mut self) -> Sanitized {
         self.poll();
+        self.add_tallied();
         let mut totals: BTreeMap<String, [u64; COUNTS]> = BTreeMap::new();
         for (log, (_, files)) in &self.progress {
-            let table = fs::read(log.with_extension("counts")).unwrap_or_default();
-            let rows =
-                table.as_chunks().0.iter().copied().map(u64::from_ne_bytes).collect::<Vec<_>>();
+            let [rows, _] = counters(log);
             for (row, counts) in rows
                 .chunks(COUNTS)
                 .enumerate()

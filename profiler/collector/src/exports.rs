@@ -123,3 +123,10 @@ extern "C" fn collector__exit(status: c_int) -> ! {
         unsafe { libc::syscall(libc::SYS_exit_group, status) };
     }
 }
+
+/// Takes the place of C's name for the same.
+#[unsafe(no_mangle)]
+#[allow(non_snake_case)]
+extern "C" fn collector__Exit(status: c_int) -> ! {
+    collector__exit(status)
+}

@@ -191,8 +191,11 @@ pub extern "C" fn leave() {
 
 /// Registered after the runtime has started, so that it runs before the runtime is torn down.
 fn end_at_exit() {
+    unsafe extern "C" {
+        fn at_quick_exit(handler: extern "C" fn()) -> libc::c_int;
+    }
     // SAFETY: this library is never unloaded.
-    unsafe { libc::atexit(leave) };
+    unsafe { (libc::atexit(leave), at_quick_exit(leave)) };
 }
 
 fn follow_forks() {

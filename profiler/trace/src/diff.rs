@@ -10,6 +10,10 @@ use serde::Serialize;
 
 use crate::{ArrowKind, Example, GpuEvent, GpuKind, Label, Row, Trace, check::shortened};
 
+/// How far apart in the order of first work two unequal rows may be, and still pair. A program can make
+/// a stream in every step, and crossing all of those would take gigabytes.
+const NEAREST_ROWS: usize = 64;
+
 /// The ways in which the second trace can differ from the first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "kebab-case")]
@@ -98,15 +102,6 @@ pub fn diff(a: &Trace, b: &Trace) -> Vec<Difference> {
 /// For rows of the first trace, their partners in the second. Equal rows pair first, then those with
 /// most in common; among equals, the order of first work decides.
 fn pair_rows(traces: [&Trace; 2], work: &BTreeMap<Key<'_>, Sides<'_>>) -> HashMap<Row, Row> {
-    let mut common: HashMap<(Row, Row), u64> = HashMap::default();
-    for [old, new] in work.values() {
-        for (&row, events) in old {
-            new.iter().for_each(|(&other, twins)| {
-                *common.entry((row, other)).or_default() += events.len().min(twins.len()) as u64
-            });
-        }
-    }
-    let sizes = traces.map(Trace::rows);
     let firsts = traces.map(|trace| {
         let mut firsts: HashMap<Row, u64> = HashMap::default();
         for event in &trace.gpu {
@@ -115,18 +110,52 @@ fn pair_rows(traces: [&Trace; 2], work: &BTreeMap<Key<'_>, Sides<'_>>) -> HashMa
         }
         firsts
     });
+    let in_order = |side: usize, mut rows: Vec<Row>| {
+        rows.sort_by_key(|row| (firsts[side][row], *row));
+        rows
+    };
+    let mut partners: HashMap<Row, Row> = equal_rows(work)
+        .flat_map(|[old, new]| in_order(0, old).into_iter().zip(in_order(1, new)))
+        .collect();
+    let mut taken: HashSet<Row> = partners.values().copied().collect();
+
+    let mut common: HashMap<(Row, Row), usize> = HashMap::default();
+    for [old, new] in work.values() {
+        let rows = in_order(0, old.keys().copied().filter(|row| !partners.contains_key(row)).collect());
+        let others = in_order(1, new.keys().copied().filter(|row| !taken.contains(row)).collect());
+        for (place, row) in rows.iter().enumerate() {
+            for other in others.iter().take(place + NEAREST_ROWS).skip(place.saturating_sub(NEAREST_ROWS)) {
+                *common.entry((*row, *other)).or_default() += old[row].len().min(new[other].len());
+            }
+        }
+    }
     let mut pairs: Vec<_> = common.into_iter().collect();
     pairs.sort_by_cached_key(|&((old, new), count)| {
-        let equal = sizes[0][&old] == count && sizes[1][&new] == count;
-        (!equal, Reverse(count), firsts[0][&old], firsts[1][&new], old, new)
+        (Reverse(count), firsts[0][&old], firsts[1][&new], old, new)
     });
-    let (mut partners, mut taken) = (HashMap::default(), HashSet::default());
     for ((old, new), _) in pairs {
         if !partners.contains_key(&old) && taken.insert(new) {
             partners.insert(old, new);
         }
     }
     partners
+}
+
+/// The rows of each trace, in sets that hold the same amounts of the same work.
+fn equal_rows(work: &BTreeMap<Key<'_>, Sides<'_>>) -> impl Iterator<Item = [Vec<Row>; 2]> {
+    let mut contents: HashMap<(usize, Row), Vec<(usize, usize)>> = HashMap::default();
+    for (index, sides) in work.values().enumerate() {
+        for (side, rows) in sides.iter().enumerate() {
+            for (&row, events) in rows {
+                contents.entry((side, row)).or_default().push((index, events.len()));
+            }
+        }
+    }
+    let mut sets: HashMap<_, [Vec<Row>; 2]> = HashMap::default();
+    for ((side, row), content) in contents {
+        sets.entry(content).or_default()[side].push(row);
+    }
+    sets.into_values()
 }
 
 fn describe(

@@ -64,9 +64,9 @@ impl Repair {
             if (old.row, old.labelled) == (new.row, new.labelled) {
                 continue;
             }
-            let ([open, close], number) = (place.tid_quotes, new.row.number);
+            let number = new.row.number;
             repair.moved += 1;
-            repair.edits.push((place.tid, format!("{open}{number}{close}")));
+            repair.edits.push(place.tid.renumbered(number));
             if let Some(stream) = place.stream {
                 let mark = if new.is_attributed() && !place.is_marked {
                     format!(", {ATTRIBUTED}")
@@ -78,7 +78,7 @@ impl Repair {
             }
         }
         for ((old, new), tid) in before.arrows.iter().zip(&after.arrows).zip(places.arrows) {
-            repair.edits.extend((old.row != new.row).then(|| (tid, new.row.number.to_string())));
+            repair.edits.extend((old.row != new.row).then(|| tid.renumbered(new.row.number)));
         }
         repair
             .edits

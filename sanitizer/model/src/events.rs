@@ -1,5 +1,7 @@
 //! Events: what each stands for, and the waits that order nothing.
 
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
 use crate::{Awaited, Group, Hazard, Kind, Model, On, Origin, clock::Clock, collectives::Deed};
 
 #[derive(Default)]
@@ -25,8 +27,19 @@ pub(crate) struct Event {
     remembered: Option<(On, u64)>,
     was_bound: bool,
     created: Option<Origin>,
-    /// A wait that is a finding unless the event is recorded some time.
-    suspect: Option<Box<Hazard>>,
+    suspect: Option<Box<Suspect>>,
+}
+
+/// A wait that is a finding unless its event is recorded some time. It is counted for as long as it exists.
+struct Suspect {
+    hazard: Hazard,
+    count: &'static AtomicU64,
+}
+
+impl Drop for Suspect {
+    fn drop(&mut self) {
+        self.count.fetch_sub(1, Relaxed);
+    }
 }
 
 /// What a wait turned out to be.
@@ -70,23 +83,16 @@ impl Model {
     pub fn destroy_event(&mut self, handle: usize, origin: Origin) -> Option<Hazard> {
         let event = self.events.remove(&handle).unwrap_or_default();
         self.dead_events.bury(handle, event.created, origin);
-        event.suspect.map(|hazard| *hazard)
+        event.suspect.map(|suspect| suspect.hazard.clone())
     }
 
-    /// The same for all events, at the end of the process.
-    pub fn take_suspects(&mut self) -> Vec<Hazard> {
-        self.events
-            .values_mut()
-            .filter_map(|event| event.suspect.take())
-            .map(|hazard| *hazard)
-            .collect()
-    }
-
-    /// See [`Waited::ForNothing`].
-    pub fn suspect(&mut self, handle: usize, hazard: Hazard) {
+    /// See [`Waited::ForNothing`]. `count` is one higher until the event is recorded or destroyed, so
+    /// that what is left can be read however the process ends.
+    pub fn suspect(&mut self, handle: usize, hazard: Hazard, count: &'static AtomicU64) {
         if let Some(event @ Event { meaning: Meaning::Nothing, .. }) = self.events.get_mut(&handle)
         {
-            event.suspect = Some(hazard.into());
+            count.fetch_add(1, Relaxed);
+            event.suspect = Some(Suspect { hazard, count }.into());
         }
     }
 

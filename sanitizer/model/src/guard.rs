@@ -72,6 +72,11 @@ impl Guard {
         forgotten
     }
 
+    /// After a reset, any kept handle may be gone or another stream's. Those that live on are never destroyed.
+    pub fn abandon(&mut self) {
+        self.kept.clear();
+    }
+
     /// A forgotten stream is still busy.
     pub fn give_back(&mut self, handle: usize) {
         self.kept.push(handle);

@@ -1,8 +1,8 @@
 //! What a process tells the harness. It passes between two parts of one release.
 //!
 //! `PID-N.log` has one [`Entry`] to a line. `PID-N.counts` is a table of 64-bit counters, a row for
-//! each module and a column for each [`Count`], which the process keeps mapped so that no crash
-//! loses it.
+//! each module and a column for each [`Count`], and then [`TALLIES`] more. The process keeps it mapped,
+//! so that no crash loses it.
 
 use std::path::PathBuf;
 
@@ -20,6 +20,10 @@ pub const GUARD_VARIABLE: &str = "STREAMGATE_GUARD";
 pub const MODULES: usize = 256;
 /// Its columns.
 pub const COUNTS: usize = Count::Habits as usize + 1;
+/// The counters after the table. Each is that of a suspect, but for [`UNLOGGED`].
+pub const TALLIES: usize = 1024;
+/// The tally of findings that are not in the log.
+pub const UNLOGGED: usize = 0;
 
 /// What is counted for each calling module.
 #[derive(Clone, Copy, Debug)]
@@ -47,6 +51,8 @@ pub enum Entry {
         kind: Kind,
         /// False if the library may keep order by means that cannot be seen.
         is_certain: bool,
+        /// For a suspect: it is a finding only if this tally is above zero in the end.
+        tally: Option<usize>,
         message: String,
         /// Each with its role: `use`, `create`, `destroy` or `earlier`.
         stacks: Vec<(String, Stack)>,

@@ -63,6 +63,8 @@ pub(crate) struct Stream {
     unjoined: Vec<usize>,
     host_seen: u64,
     pub capture: Option<u64>,
+    /// The last capture that began on it, as opposed to one that it joined.
+    own_capture: Option<u64>,
     created: Option<Origin>,
 }
 
@@ -134,7 +136,11 @@ impl Model {
     }
 
     fn retire(&mut self, key: On) -> Option<Origin> {
-        let slot = self.slots.remove(&key)?;
+        let slot = *self.slots.get(&key)?;
+        if self.streams[slot].capture == self.streams[slot].own_capture {
+            self.end_capture(key);
+        }
+        self.slots.remove(&key);
         // The null stream must still come to follow its last work.
         if let Some(null) = self.streams[slot].null {
             let clock = self.streams[slot].clock.clone();
@@ -149,6 +155,11 @@ impl Model {
     pub fn destroy_stream(&mut self, handle: usize, origin: Origin) {
         let created = self.retire(On { handle, ..On::default() });
         self.dead_streams.bury(handle, created, origin);
+    }
+
+    /// The same, where later uses of the handle are not judged.
+    pub fn forget_stream(&mut self, handle: usize) {
+        self.retire(On { handle, ..On::default() });
     }
 
     /// A thread has ended, and its own streams with it.
@@ -272,6 +283,7 @@ impl Model {
         let slot = self.slot(on);
         self.serials += 1;
         self.streams[slot].capture = Some(self.serials);
+        self.streams[slot].own_capture = Some(self.serials);
         self.captures.push(self.serials);
     }
 

@@ -1,5 +1,7 @@
 //! Each way to order two collectives is honoured, and each way to fail at it is found.
 
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
 use streamgate_hazards::*;
 
 const A: usize = 0xa0;
@@ -157,17 +159,17 @@ fn a_wait_for_nothing_counts_only_with_work_in_flight_and_no_record_ever() {
     for (in_flight, recorded_later, expected) in
         [(true, false, 1), (true, true, 0), (false, false, 0)]
     {
-        let mut model = model();
+        let (mut model, open) = (model(), &*Box::leak(Box::<AtomicU64>::default()));
         if in_flight {
             model.work(on(A));
         }
         if let Waited::ForNothing(hazard) = model.wait(on(B), EVENT, true, None) {
-            model.suspect(EVENT, hazard);
+            model.suspect(EVENT, hazard, open);
         }
         if recorded_later {
             model.record(EVENT, on(A), None);
         }
-        assert_eq!(model.take_suspects().len(), expected);
+        assert_eq!(open.load(Relaxed), expected);
     }
 }
 

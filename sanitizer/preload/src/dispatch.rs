@@ -133,6 +133,8 @@ impl Call<'_> {
                 status
             }
             Role::Reset => lifetime::reset(self),
+            // The guard too must know when it may not wait.
+            Role::BeginCapture | Role::EndCapture => self.sanitize(),
             _ if sanitizes => self.sanitize(),
             Role::Record => {
                 let on = self.on();
@@ -228,7 +230,8 @@ impl Call<'_> {
         } else if is_skipped {
             report::finding(hazard, true);
         } else if !modules::is_collective_library(self.frame.return_address) {
-            state().model.suspect(event, hazard);
+            let tally = report::suspect(&hazard);
+            state().model.suspect(event, hazard, tally);
         }
         Some(())
     }

@@ -103,16 +103,20 @@ pub fn destroy_stream(call: &Call<'_>) -> u32 {
         state.destroy_stream = Some(call.function);
         state.guard.keep(on.handle)
     };
-    let mut room = 0;
-    if let (Some(size), false) = (SETTINGS.quarantine, is_kept) {
-        // Buried first: once the runtime has freed the address, another thread can be given it.
-        let origin = call.origin();
+    let (room, may_wait) = {
+        let origin = SETTINGS.quarantine.filter(|_| !is_kept).map(|_| call.origin());
         let model = &mut state().model;
-        model.destroy_stream(on.handle, origin);
-        // A wait would spoil any capture that is under way.
-        room = if is_hip && model.is_any_capturing() { 0 } else { size };
-    }
-    let status = match (is_kept || room > 0, is_hip) {
+        // A wait would spoil any capture that is under way, and a capturing stream must really go.
+        let may_wait = is_hip && !model.is_any_capturing();
+        // Buried first: once the runtime has freed the address, another thread can be given it.
+        match origin {
+            Some(origin) => model.destroy_stream(on.handle, origin),
+            None if !is_kept => model.forget_stream(on.handle),
+            None => {}
+        }
+        (SETTINGS.quarantine.filter(|_| may_wait || !is_hip).unwrap_or(0), may_wait)
+    };
+    let status = match (is_kept || room > 0, may_wait) {
         (true, true) => ask_hip(call, "hipStreamSynchronize", on.handle),
         (true, false) => SUCCESS,
         (false, _) => call.forward(),
@@ -135,6 +139,9 @@ pub fn destroy_stream(call: &Call<'_>) -> u32 {
 pub fn release_forgotten(call: &Call<'_>, may_block: bool) {
     let (forgotten, destroy) = {
         let mut state = state();
+        if !may_block && state.model.is_any_capturing() {
+            return;
+        }
         (state.guard.take_forgotten(), state.destroy_stream)
     };
     for (handle, destroy) in forgotten.into_iter().filter_map(|handle| Some((handle, destroy?))) {
@@ -148,6 +155,8 @@ pub fn release_forgotten(call: &Call<'_>, may_block: bool) {
         if SETTINGS.quarantine.is_some() {
             let origin = call.origin();
             state().model.destroy_stream(handle, origin);
+        } else {
+            state().model.forget_stream(handle);
         }
         apply(call, destroy.real, handle);
         call.caller.count(Count::Released);
@@ -163,5 +172,6 @@ pub fn reset(call: &Call<'_>) -> u32 {
     };
     destroy_all(call, doomed);
     release_forgotten(call, true);
+    state().guard.abandon();
     call.forward()
 }

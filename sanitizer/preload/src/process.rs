@@ -32,7 +32,6 @@ pub static SETTINGS: LazyLock<Settings> = LazyLock::new(|| {
     // SAFETY: this library is never unloaded.
     unsafe {
         libc::pthread_atfork(Some(before_fork), Some(in_parent), Some(in_child));
-        libc::atexit(at_exit);
     }
     Settings {
         quarantine: env::var(SANITIZE_VARIABLE)
@@ -170,12 +169,8 @@ extern "C" fn in_parent() {
 /// A child has none of its parent's streams, and keeps a log of its own.
 extern "C" fn in_child() {
     if let Ok(Some(mut state)) = FORKING.try_with(RefCell::take) {
-        *state = State::default();
+        // Dropping its suspects would take them off the parent's tallies.
+        mem::forget(mem::take(&mut *state));
     }
     THREAD.with(|thread| thread.caller.set(None));
-}
-
-extern "C" fn at_exit() {
-    let suspects = state().model.take_suspects();
-    suspects.into_iter().for_each(|hazard| report::finding(hazard, true));
 }

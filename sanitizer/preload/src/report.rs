@@ -1,7 +1,7 @@
 //! Counts calls by the file that made them, and writes findings to the log.
 
 use std::{
-    collections::HashSet,
+    collections::{HashMap, HashSet},
     env,
     fs::File,
     io::{self, Write},
@@ -13,7 +13,7 @@ use std::{
 
 use streamgate_hazards::{
     Hazard, Kind, Origin,
-    log::{COUNTS, Count, Entry, FOLDER_VARIABLE, MODULES, Stack},
+    log::{COUNTS, Count, Entry, FOLDER_VARIABLE, MODULES, Stack, TALLIES, UNLOGGED},
 };
 
 use crate::{
@@ -21,12 +21,17 @@ use crate::{
     process::{Thread, state},
 };
 
-/// A fault that repeats is reported once. Its place is this many frames.
-const PLACE_FRAMES: usize = 4;
 const MOST_FINDINGS: usize = 1000;
 
 type Row = [AtomicU64; COUNTS];
-type Table = [Row; MODULES];
+/// A fault that repeats is reported once. All frames count, since a suppression may name any of them.
+type Place = (Kind, Vec<usize>);
+
+#[repr(C)]
+struct Table {
+    rows: [Row; MODULES],
+    tallies: [AtomicU64; TALLIES],
+}
 
 #[derive(Default)]
 pub struct Log {
@@ -36,7 +41,8 @@ pub struct Log {
     /// The path of each row, and each segment that has called, with its row.
     files: Vec<PathBuf>,
     callers: Vec<Caller>,
-    reported: HashSet<(Kind, Vec<usize>)>,
+    reported: HashSet<Place>,
+    suspected: HashMap<Place, &'static AtomicU64>,
 }
 
 /// A stretch of code, and the counters of its file.
@@ -100,7 +106,7 @@ fn create(folder: &Path) -> io::Result<(PathBuf, &'static Table)> {
 
 impl Log {
     fn table(&mut self) -> &'static Table {
-        static UNREAD: Table = [const { [const { AtomicU64::new(0) }; _] }; _];
+        static UNREAD: Table = Table { rows: [const { [const { AtomicU64::new(0) }; _] }; _], tallies: [const { AtomicU64::new(0) }; _] };
         self.table.get_or_insert_with(|| {
             match env::var_os(FOLDER_VARIABLE).map(|folder| create(folder.as_ref())) {
                 Some(Ok((path, table))) => {
@@ -116,17 +122,22 @@ impl Log {
         })
     }
 
-    /// A finding that cannot be logged goes to standard error.
-    fn write(&mut self, entry: &Entry) {
+    fn tally(&mut self, index: usize) -> &'static AtomicU64 {
+        &self.table().tallies[index]
+    }
+
+    /// Returns whether it was logged. A finding that cannot be goes to standard error.
+    fn write(&mut self, entry: &Entry) -> bool {
         self.table();
         let line = serde_json::to_string(entry).unwrap_or_default() + "\n";
         let append =
             |path| File::options().create(true).append(true).open(path)?.write_all(line.as_bytes());
-        if self.path.as_ref().is_none_or(|path| append(path).is_err())
-            && matches!(entry, Entry::Finding { .. })
-        {
+        let is_logged = self.path.as_ref().is_some_and(|path| append(path).is_ok());
+        if !is_logged && matches!(entry, Entry::Finding { tally: None, .. }) {
+            self.tally(UNLOGGED).fetch_add(1, Ordering::Relaxed);
             eprint!("streamgate: {line}");
         }
+        is_logged
     }
 }
 
@@ -154,7 +165,7 @@ fn new_caller(address: usize) -> Caller {
         log.files.len() - 1
     });
     let caller =
-        Caller { start: segment.start, end: segment.end, row: &log.table()[row.min(MODULES - 1)] };
+        Caller { start: segment.start, end: segment.end, row: &log.table().rows[row.min(MODULES - 1)] };
     log.callers.push(caller);
     caller
 }
@@ -163,20 +174,58 @@ pub fn origin(call: &'static str, caller: usize) -> Origin {
     Origin { call: crate::role::base_name(call), stack: modules::stack(caller) }
 }
 
+fn place(hazard: &Hazard) -> Place {
+    (hazard.kind, hazard.used.iter().flat_map(|used| used.stack.iter().copied()).collect())
+}
+
 /// Its `used` must be set.
 #[cold]
-pub fn finding(
-    Hazard { kind, message, used, created, destroyed, earlier }: Hazard,
-    is_certain: bool,
-) {
-    let place =
-        used.iter().flat_map(|used| used.stack.iter().copied().take(PLACE_FRAMES)).collect();
+pub fn finding(hazard: Hazard, is_certain: bool) {
     {
-        let reported = &mut state().log.reported;
-        if reported.len() >= MOST_FINDINGS || !reported.insert((kind, place)) {
+        let (log, place) = (&mut state().log, place(&hazard));
+        if log.reported.contains(&place) {
             return;
         }
+        if log.reported.len() >= MOST_FINDINGS {
+            log.tally(UNLOGGED).fetch_add(1, Ordering::Relaxed);
+            return;
+        }
+        log.reported.insert(place);
     }
+    let entry = entry(hazard, is_certain, None);
+    state().log.write(&entry);
+}
+
+/// Logs a suspect the first time, and returns the counter of those from its place that are still open.
+#[cold]
+pub fn suspect(hazard: &Hazard) -> &'static AtomicU64 {
+    let place = place(hazard);
+    let index = {
+        let log = &mut state().log;
+        if let Some(known) = log.suspected.get(&place) {
+            return known;
+        }
+        let index = UNLOGGED + 1 + log.suspected.len();
+        if index >= TALLIES {
+            return log.tally(UNLOGGED);
+        }
+        let tally = log.tally(index);
+        log.suspected.insert(place.clone(), tally);
+        index
+    };
+    let entry = entry(hazard.clone(), true, Some(index));
+    let log = &mut state().log;
+    let tally = if log.write(&entry) { log.tally(index) } else { log.tally(UNLOGGED) };
+    log.suspected.insert(place, tally);
+    tally
+}
+
+/// It asks the loader, so the lock must not be held.
+fn entry(
+    Hazard { kind, message, used, created, destroyed, earlier }: Hazard,
+    is_certain: bool,
+    tally: Option<usize>,
+) -> Entry {
     let locate = |&address: &usize| {
         let module = modules::at(address).filter(|_| !modules::is_ours(address))?;
         Some((module.file(), (address - module.bias) as u64))
@@ -196,5 +245,5 @@ pub fn finding(
         .into_iter()
         .filter_map(stack)
         .collect();
-    state().log.write(&Entry::Finding { kind, is_certain, message, stacks });
+    Entry::Finding { kind, is_certain, tally, message, stacks }
 }

@@ -14,7 +14,7 @@ pub enum Role {
     Launch,
     /// Other work on a stream.
     Work,
-    /// Work that the host waits for.
+    /// Work that the host waits for. A memset may be, which is taken as certain.
     BlockingCopy,
     /// A wait for something that is not an event.
     OpaqueWait,
@@ -97,7 +97,7 @@ fn role(name: &str, parameters: &[Parameter]) -> Role {
             Role::OpaqueWait
         }
         () if has(&["Launch"]) && has(&["Kernel", "GridAsync"]) => Role::Launch,
-        () if has(&["Memcpy"]) && !has(&["Async"]) => Role::BlockingCopy,
+        () if has(&["Memcpy", "Memset"]) && !has(&["Async"]) => Role::BlockingCopy,
         () if has_stream && has(&["Async", "GraphLaunch", "WriteValue"]) => Role::Work,
         () if has_stream => Role::Inspect,
         () if takes(|parameter| matches!(parameter, Parameter::Event(_))) => Role::ShareEvent,
@@ -142,6 +142,7 @@ mod tests {
             ("cuLaunchKernelEx_ptsz", Role::Launch, &[StreamBehind(0, 32)]),
             // Its two structs go on the stack.
             ("hipMemset3DAsync", Role::Work, &[Stream(1)]),
+            ("hipMemset", Role::BlockingCopy, &[]),
             ("hipMemcpyWithStream", Role::BlockingCopy, &[Stream(4)]),
             ("hipStreamCreateWithPriority", Role::CreateStream, &[NewStream(0), Flags(1)]),
             ("cuEventRecordWithFlags", Role::Record, &[Event(0), Stream(1)]),

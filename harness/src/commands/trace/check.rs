@@ -29,6 +29,8 @@ struct Session<'a> {
     runs: Vec<usize>,
     /// The indices of the arguments that led to GPU work.
     fruitful: BTreeSet<usize>,
+    /// A file that tells of a process with no trace.
+    complaint: Option<String>,
     named_ranks: BTreeSet<u32>,
     unnamed_ranks: usize,
 }
@@ -41,6 +43,7 @@ pub fn check(arguments: &Checking) -> Result<ExitCode> {
         unreadable: Vec::new(),
         runs: Vec::new(),
         fruitful: BTreeSet::new(),
+        complaint: None,
         named_ranks: BTreeSet::new(),
         unnamed_ranks: 0,
     };
@@ -85,6 +88,10 @@ impl Session<'_> {
     fn run(&mut self, inputs: &[Input], keep: &Keep) {
         let (first, mut whole) = (self.outcomes.len(), None::<Trace>);
         for input in inputs {
+            if input.is_complaint() {
+                self.complaint = Some(input.path.display().to_string());
+                continue;
+            }
             let mut trace = match Trace::open(&input.path, keep) {
                 Ok(trace) => trace,
                 Err(error) if input.is_bystander(&error) => continue,
@@ -127,7 +134,7 @@ impl Session<'_> {
         self.outcomes[speaker].judged(report);
         if !trace.gpu.is_empty() {
             self.runs.push(speaker);
-            self.fruitful.extend(inputs.iter().map(|input| input.argument));
+            self.fruitful.extend(inputs.iter().flat_map(|input| &input.arguments));
             self.unnamed_ranks += usize::from(ranks.is_empty());
             self.named_ranks.extend(ranks);
         }
@@ -182,6 +189,8 @@ impl Session<'_> {
             (Verdict::Defect, format!("FAIL: {}.", plural(errors, "error")))
         } else if let Some((_, path)) = barren {
             (Verdict::Unproven, format!("NO VERDICT: {} holds no GPU events.", path.display()))
+        } else if let Some(path) = &self.complaint {
+            (Verdict::Unproven, format!("NO VERDICT: a process was not traced, as {path} tells."))
         } else if let Some((check, outcome)) = unmet {
             (
                 Verdict::Unproven,

@@ -20,8 +20,10 @@ const TABLES: [&str; 3] = ["kernel_trace.csv", "memory_copy_trace.csv", "hip_api
 
 pub struct Input {
     pub path: PathBuf,
-    /// The index of the argument that it is, or that it was found in.
-    pub argument: usize,
+    /// The indices of the arguments that it is, or that it was found in.
+    pub arguments: Vec<usize>,
+    /// However it was spelt.
+    identity: PathBuf,
     pub was_found: bool,
 }
 
@@ -38,9 +40,17 @@ impl Input {
                 || matches!(error, ReadError::Unknown(_)) && !claims_to_be_one)
     }
 
+    /// Whether it is what `profile` leaves for a process that it could not trace.
+    pub fn is_complaint(&self) -> bool {
+        let stem = self.path.file_stem().unwrap_or_default().to_string_lossy();
+        self.path.extension().is_some_and(|ending| ending == "problem") && stem.parse::<u32>().is_ok()
+    }
+
     /// What the tables of its rocprofv3 run have in common.
     fn run(&self) -> Option<String> {
-        let name = self.path.to_string_lossy();
+        let folder = self.path.parent().and_then(|folder| Path::new(".").join(folder).canonicalize().ok());
+        let path = folder.unwrap_or_default().join(self.path.file_name()?);
+        let name = path.to_string_lossy();
         TABLES
             .iter()
             .find_map(|table| name.trim_end_matches(".gz").strip_suffix(table))
@@ -74,13 +84,13 @@ pub fn runs(paths: &[PathBuf]) -> Result<Vec<Vec<Input>>> {
     for (argument, path) in paths.iter().enumerate() {
         let was_found = path.is_dir();
         for path in if was_found { files_in(path)? } else { vec![path.clone()] } {
-            let input = Input { path, argument, was_found };
-            let index =
-                *known.entry(input.run().ok_or_else(|| input.path.clone())).or_insert(runs.len());
-            match runs.get_mut(index) {
-                Some(run) if run.iter().any(|other| other.path == input.path) => {}
-                Some(run) => run.push(input),
-                None => runs.push(vec![input]),
+            let identity = path.canonicalize().unwrap_or_else(|_| path.clone());
+            let input = Input { path, arguments: vec![argument], identity, was_found };
+            let index = *known.entry(input.run().ok_or_else(|| input.identity.clone())).or_insert(runs.len());
+            runs.resize_with(runs.len().max(index + 1), Vec::new);
+            match runs[index].iter_mut().find(|other| other.identity == input.identity) {
+                Some(same) => same.arguments.push(argument),
+                None => runs[index].push(input),
             }
         }
     }

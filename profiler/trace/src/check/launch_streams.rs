@@ -98,7 +98,22 @@ fn coverage(trace: &Trace, links: &Links, groups: &[Group], report: &mut Report)
     } else {
         "no launch names their stream, and there is no launch record"
     };
-    if judged > 0 {
+    let is_unvouched = |index: usize| match links.call(trace, index) {
+        Some(call) => !call.launches_graph() && links.issuer(index).is_none(),
+        None => true,
+    };
+    let mut tenants = BTreeMap::new();
+    let handed_over = groups.iter().find(|group| {
+        let first: Issuer = *tenants.entry(group.home).or_insert(group.issuer);
+        first.stream != group.issuer.stream && first.epoch != group.issuer.epoch
+    });
+    if let Some(group) = handed_over {
+        let message = format!(
+            "the rows were not proved: {} has several streams, but a destroy that names no handle may have freed it in between",
+            group.home
+        );
+        report.add(Severity::Note, Check::SharedRow, message, []);
+    } else if judged > 0 && !(0..all).any(is_unvouched) {
         report.proved.extend(Check::GROUPING);
     }
     let message = match judged {

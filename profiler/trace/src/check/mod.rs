@@ -95,7 +95,7 @@ impl Report {
 
 /// Only our collector says what it lost.
 fn completeness(trace: &Trace, report: &mut Report) {
-    if trace.format == crate::Format::Streamgate {
+    if trace.format == crate::Format::Streamgate && !trace.cut_short {
         report.proved.insert(Check::DroppedRecords);
     }
     if trace.dropped > 0 {

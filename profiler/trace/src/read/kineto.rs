@@ -18,14 +18,34 @@ pub struct Places {
     /// For each of the trace's GPU events.
     pub gpu: Vec<GpuPlace>,
     /// The `tid` of each of its arrow ends.
-    pub arrows: Vec<Range<u64>>,
+    pub arrows: Vec<Tid>,
     pub attribution: Option<Range<u64>>,
 }
 
+pub struct Tid {
+    place: Range<u64>,
+    /// What stands around the number, which was once `"stream 7"`.
+    quotes: [&'static str; 2],
+}
+
+impl Tid {
+    fn of(tid: &Scalar) -> Self {
+        let quotes = match tid.is_string {
+            true if tid.bytes().starts_with(b"stream ") => ["\"stream ", "\""],
+            true => ["\""; 2],
+            false => [""; 2],
+        };
+        Self { place: tid.place.clone(), quotes }
+    }
+
+    /// The edit that gives it another number, in the same spelling.
+    pub fn renumbered(self, number: Label) -> (Range<u64>, String) {
+        (self.place, format!("{}{number}{}", self.quotes[0], self.quotes[1]))
+    }
+}
+
 pub struct GpuPlace {
-    pub tid: Range<u64>,
-    /// What stands around the number in the `tid`, which was once `"stream 7"`.
-    pub tid_quotes: [&'static str; 2],
+    pub tid: Tid,
     pub stream: Option<Range<u64>>,
     pub is_marked: bool,
 }
@@ -318,14 +338,9 @@ impl<'a> Reader<'a> {
             bytes: fields[Field::Bytes].integer(),
         });
         if let Some(places) = &mut self.places {
-            let (tid, stream) = (&fields[Field::Tid], &fields[Field::Stream]);
+            let stream = &fields[Field::Stream];
             places.gpu.push(GpuPlace {
-                tid: tid.place.clone(),
-                tid_quotes: match tid.is_string {
-                    true if tid.bytes().starts_with(b"stream ") => ["\"stream ", "\""],
-                    true => ["\""; 2],
-                    false => [""; 2],
-                },
+                tid: Tid::of(&fields[Field::Tid]),
                 stream: stream.is_present().then(|| stream.place.clone()),
                 is_marked: fields[Field::Placement].is_present(),
             });
@@ -385,7 +400,7 @@ impl<'a> Reader<'a> {
         self.trace.arrows.push(ArrowEnd { kind, id, is_head, row, at: fields.start()? });
         self.places
             .iter_mut()
-            .for_each(|places| places.arrows.push(fields[Field::Tid].place.clone()));
+            .for_each(|places| places.arrows.push(Tid::of(&fields[Field::Tid])));
         Ok(())
     }
 }
