@@ -59,7 +59,10 @@ fn libraries() -> Result<Vec<Library>> {
         anyhow::Ok(library(format!("{name}/lib/libstreamgate-{name}.so"), script, ""))
     };
     let mut all = vec![
-        Library { renamed: Some(("collector_", |symbol| symbol.eq_ignore_ascii_case("_exit"))), ..tool("collector")? },
+        Library {
+            renamed: Some(("collector_", |symbol| symbol.eq_ignore_ascii_case("_exit"))),
+            ..tool("collector")?
+        },
         Library { renamed: Some(("sanitizer_", |_| true)), ..tool("sanitizer")? },
         Library { renamed: Some(("virtual_", |_| true)), ..tool("virtual")? },
     ];

@@ -46,7 +46,7 @@ impl Output {
         match fs::read_dir(&self.folder).or_usage(&subject)?.flatten().find(is_content) {
             None => Ok(self),
             Some(_) if reports::has_results(&self.folder) => Err(Error::Usage(format!(
-                "{subject}: it is not empty; name a new folder, or continue its run with --resume"
+                "{subject}: it is not empty; name a new folder, or continue its run by adding --resume to the command that began it"
             ))),
             Some(_) => Err(Error::Usage(format!("{subject}: it is not empty; name a new folder"))),
         }

@@ -2,13 +2,13 @@
 
 use std::{process::ExitCode, time::SystemTime};
 
-use streamgate_reports::Verdict;
+use streamgate_reports::{self as reports, Outcome, Verdict};
 
 use crate::{
     cases::{self, Case, Selected},
     cli::{Place, Run},
     doctor::{self, Diagnosis, bundle},
-    error::{Context, Result, exit_code},
+    error::{Context, Error, Result, exit_code},
     launch::Launcher,
     output::Output,
     progress,
@@ -17,32 +17,28 @@ use crate::{
     workspace::Workspace,
 };
 
+const SUITE: &str = "suite";
+
 /// With no `output`, the logs are not kept.
-fn diagnose(
-    place: &Place,
-    command: &str,
-    output: impl FnOnce() -> Result<Option<Output>>,
-) -> Result<(Result<Diagnosis>, Option<Output>)> {
+fn diagnose(place: &Place, command: &str, output: Option<&Output>) -> Result<Diagnosis> {
     let workspace = Workspace::new()?;
     let launcher = Launcher::new(&workspace, &Default::default())?;
     let axes = Axes::new(place, &workspace)?;
     axes.require_one_stack(command)?;
-    let output = output()?;
-    let logs = output.as_ref().map_or(workspace.path(), |output| &output.folder);
-    Ok((doctor::examine(&axes, &launcher, logs), output))
+    doctor::examine(&axes, &launcher, output.map_or(workspace.path(), |output| &output.folder))
 }
 
 pub fn doctor(place: &Place) -> Result<ExitCode> {
-    let (diagnosis, _) =
-        diagnose(place, "`doctor`", || place.out.as_deref().map(Output::claim).transpose())?;
-    Ok(exit_code(if diagnosis?.is_healthy { Verdict::Pass } else { Verdict::Unproven }))
+    let output = place.out.as_deref().map(Output::claim).transpose()?;
+    let diagnosis = diagnose(place, "`doctor`", output.as_ref())?;
+    Ok(exit_code(if diagnosis.is_healthy { Verdict::Pass } else { Verdict::Unproven }))
 }
 
 /// It judges the machine, and so runs the library that is known to be right, and not PyTorch's profiler.
 fn suite(place: &Place, output: &Output) -> Result<ExitCode> {
     let place = Place {
         rccl: vec!["ref:safe".into()],
-        out: Some(output.folder.join("suite")),
+        out: Some(output.folder.join(SUITE)),
         ..place.clone()
     };
     let cases = cases::catalogue().into_iter().filter(|case| !matches!(case, Case::Torch(_)));
@@ -51,31 +47,40 @@ fn suite(place: &Place, output: &Output) -> Result<ExitCode> {
     super::run::run_selection(&Run::usual(place), &selection, false)
 }
 
-pub fn validate(place: &Place) -> Result<ExitCode> {
-    let (diagnosis, output) = diagnose(place, "`validate`", || {
-        Output::new(place.out.as_deref(), SystemTime::now()).map(Some)
-    })?;
-    let output = output.expect("it was just made");
-    let ruling = diagnosis.and_then(|diagnosis| {
-        let unproven = exit_code(Verdict::Unproven);
-        let wants_gpu = !matches!(place.target, Target::Sim | Target::Virtual);
-        if !diagnosis.is_usable || wants_gpu && !diagnosis.is_hardware {
-            return Ok((unproven, "NOT VALID: no GPU ran a kernel, so the suite was not run"));
+fn rule(place: &Place, diagnosis: &Diagnosis, output: &Output) -> Result<(ExitCode, String)> {
+    let unproven = exit_code(Verdict::Unproven);
+    let wants_gpu = !matches!(place.target, Target::Sim | Target::Virtual);
+    if !diagnosis.is_usable || wants_gpu && !diagnosis.is_hardware {
+        return Ok((unproven, "NOT VALID: no GPU ran a kernel, so the suite was not run".into()));
+    }
+    let code = suite(place, output)?;
+    let results =
+        reports::load(&output.folder.join(SUITE)).or_machine("cannot read the suite's results")?;
+    let (code, words) = match () {
+        () if code == unproven && results.unfinished > 0 => {
+            (code, "NO VERDICT: the suite did not finish")
         }
-        Ok(match suite(place, &output)? {
-            code if code != ExitCode::SUCCESS => {
-                (code, "NOT VALID: the suite did not pass on ref:safe")
-            }
-            _ if !diagnosis.is_healthy => {
-                (unproven, "NOT VALID: the suite passed, but doctor found a problem")
-            }
-            code if wants_gpu => (
-                code,
-                "VALID: this machine's GPUs can run every case, and every control fires on them",
-            ),
-            code => (code, "VALID without a GPU: this says nothing of any that the machine has"),
-        })
-    });
+        () if code != ExitCode::SUCCESS => (code, "NOT VALID: the suite did not pass on ref:safe"),
+        () if !diagnosis.is_healthy => {
+            (unproven, "NOT VALID: the suite passed, but doctor found a problem")
+        }
+        () if wants_gpu => {
+            (code, "VALID: the suite passes on this machine's GPUs, and every control fires")
+        }
+        () => (code, "VALID without a GPU: this says nothing of any that the machine has"),
+    };
+    let skips = results.cells.iter().filter(|cell| cell.outcome == Outcome::Skip);
+    let skipped = skips.map(|cell| &*cell.case).collect::<Vec<_>>().join(", ");
+    let caveat = if skipped.is_empty() { "" } else { ". Skipped here, and so unproved: " };
+    Ok((code, format!("{words}{caveat}{skipped}")))
+}
+
+pub fn validate(place: &Place) -> Result<ExitCode> {
+    let output = Output::new(place.out.as_deref(), SystemTime::now())?;
+    let ruling = match diagnose(place, "`validate`", Some(&output)) {
+        Err(error @ Error::Usage(_)) => return Err(error),
+        diagnosis => diagnosis.and_then(|diagnosis| rule(place, &diagnosis, &output)),
+    };
     let archive = bundle::write(&output.folder)
         .or_machine(format_args!("cannot bundle {}", output.folder.display()));
     archive

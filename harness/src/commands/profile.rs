@@ -77,11 +77,15 @@ pub fn profile(arguments: &Profile) -> Result<ExitCode> {
     if traced + untraced == 0 {
         progress::say("NO VERDICT: no GPU call was seen.");
     } else if cut_short > 0 && errors == 0 && ended.is_success() {
-        progress::say("NO VERDICT: a process was killed or replaced by exec, and its trace may lack its last work.");
+        progress::say(
+            "NO VERDICT: a process was killed or replaced by exec, and its trace may lack its last work.",
+        );
     }
     Ok(match () {
         _ if errors > 0 => exit_code(Verdict::Defect),
-        _ if traced == 0 || untraced + cut_short > 0 && ended.is_success() => exit_code(Verdict::Unproven),
+        _ if traced == 0 || untraced + cut_short > 0 && ended.is_success() => {
+            exit_code(Verdict::Unproven)
+        }
         _ => ended.status().into(),
     })
 }

@@ -9,7 +9,10 @@ use std::{
 };
 
 use serde_json::json;
-use streamgate_reports::{self as reports, Verdict, sanitized::{Finding, Sanitized}};
+use streamgate_reports::{
+    self as reports, Verdict,
+    sanitized::{Finding, Sanitized},
+};
 
 use crate::{
     cli::{Sanitize, Wrapped},

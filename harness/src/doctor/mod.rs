@@ -24,6 +24,7 @@ use crate::{
     progress,
     stack::{Axes, Platform},
     target::Target,
+    variables,
 };
 
 /// `concurrent-collectives` has six communicators of two ranks, at a little over 8 MiB each.
@@ -62,6 +63,10 @@ pub fn examine(axes: &Axes, launcher: &Launcher<'_>, logs: &Path) -> Result<Diag
         report(visibility::check(gpus, |name| {
             chosen.get(name).cloned().or_else(|| env::var(name).ok())
         }));
+    }
+    if let Some(list) = variables::inherited().get("LD_PRELOAD").filter(|list| !list.is_empty()) {
+        let text = format!("LD_PRELOAD={list} is inherited, and every rank will load it too");
+        report(Finding::warning("preload", text));
     }
     report(Finding::new("shared memory", shared_memory()));
 

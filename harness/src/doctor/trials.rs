@@ -142,13 +142,22 @@ impl Trials<'_> {
     }
 
     pub fn tracing(&self) -> Result<Finding> {
-        let traces = passed(self.ask("tracing", Workload::ProbeTracer, None)?);
-        Ok(Finding::new(
-            "tracing",
-            traces.and_then(|judgement| match judgement.untraced {
-                Some(reason) => Err(format!("ddp will have no verdict: {reason}")),
-                None => Ok("the collector attaches".into()),
-            }),
-        ))
+        const SUBJECT: &str = "tracing";
+        let folder = self.logs.join(SUBJECT);
+        let launch = Launch::single(self.platform, Workload::ProbeTracer, &folder, DEADLINE);
+        let finished = self.launcher.run(&launch)?;
+        let source = passed(judge::judge(&launch, &finished)).and_then(|judgement| match judgement
+            .untraced
+        {
+            Some(reason) => Err(format!("ddp will have no verdict: {reason}")),
+            None => Ok(judge::rows::read_trace(&finished.job, 0)?.source),
+        });
+        Ok(match source.map(|source| format!("the collector attaches, through {source}")) {
+            Ok(text) if self.platform.is_hardware() && text.contains("hook") => Finding::warning(
+                SUBJECT,
+                text + "; rocprofiler-sdk, which Kineto uses, will not be tested",
+            ),
+            outcome => Finding::new(SUBJECT, outcome),
+        })
     }
 }

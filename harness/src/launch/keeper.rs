@@ -4,7 +4,12 @@
 //! killed without warning. The keeper is then still there to end all that the ranks started, and to
 //! remove their shared memory and the workspace.
 
-use std::{env, fs, io, path::Path, sync::atomic::AtomicBool, time::Duration};
+use std::{
+    fs, io,
+    path::Path,
+    sync::atomic::{AtomicBool, Ordering},
+    time::Duration,
+};
 
 use nix::{sys::signal::Signal, unistd::getppid};
 
@@ -13,7 +18,8 @@ use super::{
     log::{last_words, logged},
     mail::{fetch, post},
     order::{Account, Order, Terms},
-    processes::{Group, KILL_GRACE, stop_flag},
+    processes::{Group, KILL_GRACE, own_program, stop_flag},
+    shared_memory::Sweeper,
 };
 
 const ORDERS: &str = "orders";
@@ -28,14 +34,26 @@ pub fn run(
 ) -> io::Result<Account> {
     let (scratch, log) = (&terms.scratch, terms.scratch.join("keeper.log"));
     post(&scratch.join(ORDERS), &(terms, orders, std::process::id()))?;
-    let words = [env::current_exe()?.into(), "__keeper".into(), scratch.into()];
+    let words = [own_program().into(), "__keeper".into(), scratch.into()];
+    // In case the keeper is killed.
+    let _sweeper = Sweeper::new(&terms.tag());
     let mut group = Group::default();
     group.spawn(logged(&words, &log)?, Signal::SIGTERM)?;
     // The keeper keeps the deadline.
     let cause = group.wait(Duration::MAX, interrupted, is_decided);
+    let ended_unasked = group.running().next().is_none();
     group.signal(Signal::SIGTERM, 3 * KILL_GRACE);
+    // A scheduler signals every process, and the keeper may have been first.
+    let cause = if ended_unasked && interrupted.load(Ordering::SeqCst) {
+        Cause::Interrupted
+    } else {
+        cause
+    };
     match (fetch::<Account>(&scratch.join(ACCOUNT)), cause) {
         (Ok(account), Cause::Ended) if account.cause == Cause::Deadline => Ok(account),
+        (Ok(account), Cause::Ended) if account.cause == Cause::Interrupted && ended_unasked => {
+            Err(io::Error::other("the process that keeps them was signalled from outside"))
+        }
         (Ok(account), _) => Ok(Account { cause, ..account }),
         (Err(_), Cause::Interrupted) => {
             Ok(Account { cause, endings: vec![Ending::Stopped; orders.len()], notes: Vec::new() })

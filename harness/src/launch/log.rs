@@ -33,7 +33,7 @@ pub fn logged(words: &[OsString], log: &Path) -> io::Result<Command> {
 }
 
 /// The thread that copies one command's output to its log.
-pub struct Scribe(Receiver<u64>);
+pub struct Scribe(Receiver<io::Result<u64>>);
 
 impl Scribe {
     /// Also returns the command, which has no input.
@@ -46,13 +46,22 @@ impl Scribe {
     }
 
     /// Waits for the end of the output, and returns how many bytes of it were left out.
-    pub fn finish(self) -> u64 {
-        self.0.recv_timeout(PATIENCE).unwrap_or(0)
+    pub fn finish(self) -> io::Result<u64> {
+        self.0
+            .recv_timeout(PATIENCE)
+            .unwrap_or(Ok(0))
+            .map_err(|error| io::Error::other(format!("cannot write a rank's log: {error}")))
     }
 }
 
 /// It reads on whatever becomes of the writes, so that a full disk cannot look like a hang.
-fn copy(mut from: impl Read, mut to: impl Write, mut room: usize, tail_bytes: usize) -> u64 {
+fn copy(
+    mut from: impl Read,
+    mut to: impl Write,
+    mut room: usize,
+    tail_bytes: usize,
+) -> io::Result<u64> {
+    let mut written = Ok(());
     let (mut block, mut tail, mut left_out) = (vec![0; 64 << 10], VecDeque::<u8>::new(), 0);
     loop {
         let length = match from.read(&mut block) {
@@ -62,15 +71,15 @@ fn copy(mut from: impl Read, mut to: impl Write, mut room: usize, tail_bytes: us
         };
         let (head, rest) = block[..length].split_at(length.min(room));
         room -= head.len();
-        let _ = to.write_all(head);
+        written = written.and_then(|()| to.write_all(head));
         tail.extend(rest);
         left_out += tail.drain(..tail.len().saturating_sub(tail_bytes)).len() as u64;
     }
+    written?;
     if left_out > 0 {
-        let _ = writeln!(to, "\n[streamgate left out {left_out} bytes]");
+        writeln!(to, "\n[streamgate left out {left_out} bytes]")?;
     }
-    let _ = to.write_all(tail.make_contiguous());
-    left_out
+    to.write_all(tail.make_contiguous()).map(|()| left_out)
 }
 
 /// A clause that quotes the last line of `log` that has words, or nothing.
@@ -91,10 +100,16 @@ mod tests {
     use super::*;
 
     #[test]
+    fn a_failed_write_is_told_once_all_has_been_read() {
+        let mut input = io::repeat(b'x').take(1 << 20);
+        assert!(copy(&mut input, &mut [0; 8][..], 100, 2).is_err() && input.limit() == 0);
+    }
+
+    #[test]
     fn only_what_passes_both_limits_loses_its_middle() {
         let kept = |text: &str| {
             let mut log = Vec::new();
-            (copy(text.as_bytes(), &mut log, 3, 2), String::from_utf8(log).unwrap())
+            (copy(text.as_bytes(), &mut log, 3, 2).unwrap(), String::from_utf8(log).unwrap())
         };
         assert_eq!(kept("abcde"), (0, "abcde".into()));
         assert_eq!(kept("abcdefg"), (2, "abc\n[streamgate left out 2 bytes]\nfg".into()));

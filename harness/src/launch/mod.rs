@@ -14,11 +14,11 @@ mod shared_memory;
 mod strays;
 
 use std::{
-    env,
     ffi::OsString,
     fs, io,
     path::{Path, PathBuf},
     process::Command,
+    rc::Rc,
     sync::{
         Arc,
         atomic::{AtomicBool, Ordering},
@@ -86,7 +86,7 @@ pub struct Finished {
     pub crowd: u32,
     /// For a user's program: the folder of the loader's logs.
     pub bindings: PathBuf,
-    _scratch: TempDir,
+    _scratch: Rc<TempDir>,
 }
 
 pub struct Process {
@@ -144,7 +144,7 @@ impl<'a> Launch<'a> {
                 fs::write(&script, streamgate_workloads::TORCH_SCRIPT)?;
                 [[python.into(), script.into()], job].concat()
             }
-            _ => [[env::current_exe()?.into(), "__rank".into()], job].concat(),
+            _ => [[processes::own_program().into(), "__rank".into()], job].concat(),
         };
         Ok(loader.chain(rest).collect())
     }
@@ -181,16 +181,16 @@ impl<'a> Launcher<'a> {
     pub fn run(&self, launch: &Launch<'_>) -> Result<Finished> {
         let subject = format!("cannot run ranks for {}", launch.folder.display());
         fs::create_dir_all(launch.folder).or_machine(&subject)?;
-        let finished = self.try_run(launch);
+        let scratch =
+            tempfile::Builder::new().prefix("job").rand_bytes(12).tempdir_in(self.workspace.path());
+        // Held here too, so that a disk that it has filled is still full when we look.
+        let scratch = Rc::new(scratch.or_machine(&subject)?);
+        let finished = self.try_run(launch, scratch.clone());
         [launch.folder, self.workspace.path()].into_iter().try_for_each(require_room)?;
         finished.or_machine(subject)
     }
 
-    fn try_run(&self, launch: &Launch<'_>) -> io::Result<Finished> {
-        let scratch = tempfile::Builder::new()
-            .prefix("job")
-            .rand_bytes(12)
-            .tempdir_in(self.workspace.path())?;
+    fn try_run(&self, launch: &Launch<'_>, scratch: Rc<TempDir>) -> io::Result<Finished> {
         let loader = Loader::new(launch, self.workspace, scratch.path())?;
         let job = Job {
             workload: launch.workload.clone(),

@@ -90,7 +90,7 @@ impl Terms {
         orders
             .iter()
             .for_each(|order| sweeper.note_mappings(&LastMap::path(&self.scratch, order.process)));
-        let left_out: u64 = scribes.into_iter().map(Scribe::finish).sum();
+        let left_out = scribes.into_iter().map(Scribe::finish).sum::<io::Result<u64>>()?;
         let notes = [
             (stubborn as u64, "rank processes that outlived SIGTERM, and got SIGKILL"),
             (

@@ -1,8 +1,9 @@
 //! Process control. Each rank leads a process group, so that what it starts ends with it.
 
 use std::{
-    io, mem,
+    env, fmt, io, mem,
     os::unix::process::CommandExt,
+    path::PathBuf,
     process::{Child, Command},
     sync::{
         Arc,
@@ -18,7 +19,6 @@ use nix::{
         prctl::set_pdeathsig,
         resource::{Resource, setrlimit},
         signal::{Signal, killpg},
-        wait::{Id, WaitPidFlag, WaitStatus, waitid},
     },
     unistd::{Pid, getpid, getppid},
 };
@@ -43,22 +43,21 @@ pub enum Cause {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Ending {
     Exited(i32),
-    Signalled(#[serde(with = "signal_number")] Signal),
+    Signalled(AnySignal),
     /// It was still running, and we ended it.
     Stopped,
 }
 
-mod signal_number {
-    use serde::{Deserialize, Deserializer, Serializer, de::Error};
+/// A signal by its number, since the real-time ones have no names.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct AnySignal(pub i32);
 
-    use super::Signal;
-
-    pub fn serialize<S: Serializer>(signal: &Signal, to: S) -> Result<S::Ok, S::Error> {
-        to.serialize_i32(*signal as i32)
-    }
-
-    pub fn deserialize<'de, D: Deserializer<'de>>(from: D) -> Result<Signal, D::Error> {
-        i32::deserialize(from)?.try_into().map_err(Error::custom)
+impl fmt::Display for AnySignal {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match Signal::try_from(self.0) {
+            Ok(named) => named.fmt(f),
+            Err(_) => write!(f, "signal {}", self.0),
+        }
     }
 }
 
@@ -67,7 +66,7 @@ impl Ending {
     pub fn is_foreign(self) -> bool {
         matches!(
             self,
-            Self::Signalled(Signal::SIGKILL | Signal::SIGTERM | Signal::SIGINT | Signal::SIGHUP)
+            Self::Signalled(AnySignal(libc::SIGKILL | libc::SIGTERM | libc::SIGINT | libc::SIGHUP))
         )
     }
 }
@@ -84,18 +83,35 @@ fn pid(child: &Child) -> Pid {
 
 /// Looks without reaping, so that the id stays ours and no signal can reach a stranger.
 fn ending(child: &Child) -> Option<Ending> {
-    match waitid(
-        Id::Pid(pid(child)),
-        WaitPidFlag::WEXITED | WaitPidFlag::WNOHANG | WaitPidFlag::WNOWAIT,
-    ) {
-        Ok(WaitStatus::Exited(_, code)) => Some(Ending::Exited(code)),
-        Ok(WaitStatus::Signaled(_, signal, _)) => Some(Ending::Signalled(signal)),
+    // SAFETY: zeros are a valid `siginfo_t`. The call fills it in only if the child has ended.
+    let (code, status) = unsafe {
+        let mut info: libc::siginfo_t = mem::zeroed();
+        libc::waitid(
+            libc::P_PID,
+            child.id(),
+            &mut info,
+            libc::WEXITED | libc::WNOHANG | libc::WNOWAIT,
+        );
+        (info.si_code, info.si_status())
+    };
+    match code {
+        libc::CLD_EXITED => Some(Ending::Exited(status)),
+        libc::CLD_KILLED | libc::CLD_DUMPED => Some(Ending::Signalled(AnySignal(status))),
         _ => None,
     }
 }
 
+/// This very program, even if an install has replaced its file since it started.
+pub fn own_program() -> PathBuf {
+    let named = env::current_exe().ok().filter(|path| path.exists());
+    named.unwrap_or_else(|| format!("/proc/{}/exe", getpid()).into())
+}
+
 /// A flag that is set when a signal asks this process to stop.
 pub fn stop_flag() -> io::Result<Arc<AtomicBool>> {
+    // Were it inherited as ignored, children would vanish with no status.
+    // SAFETY: the default action runs no code of ours.
+    unsafe { libc::signal(libc::SIGCHLD, libc::SIG_DFL) };
     let flag = Arc::<AtomicBool>::default();
     for signal in [libc::SIGINT, libc::SIGTERM, libc::SIGHUP, libc::SIGQUIT]
         .into_iter()

@@ -150,7 +150,9 @@ impl Program {
     fn outwait(&self, records: &Path, signals: &mut Signals) {
         let mut left = self.recorders(records);
         for id in &left {
-            progress::say(&format!("streamgate: waiting for process {id}, which outlives the program"));
+            progress::say(&format!(
+                "streamgate: waiting for process {id}, which outlives the program"
+            ));
         }
         while !left.is_empty() {
             for signal in signals.pending().filter(|&signal| signal != SIGCHLD) {
@@ -188,7 +190,7 @@ impl Ended {
 
 impl fmt::Display for Ended {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match (self.0.code(), self.0.signal().and_then(|signal| Signal::try_from(signal).ok())) {
+        match (self.0.code(), self.0.signal().map(processes::AnySignal)) {
             (Some(code), _) => write!(f, "exited with status {code}"),
             (_, Some(signal)) => write!(f, "died of {signal}"),
             _ => f.write_str("died of a signal"),

@@ -22,7 +22,7 @@ use super::{
     log::{last_words, logged},
     mail::{fetch, post},
     order::{Account, Order, Terms},
-    processes::{FOLLOW_GRACE, Group, KILL_GRACE, stop_flag},
+    processes::{AnySignal, FOLLOW_GRACE, Group, KILL_GRACE, stop_flag},
 };
 use crate::cli::{Launching, Starter};
 
@@ -169,7 +169,7 @@ pub fn serve(starter: Starter, scratch: &Path) -> io::Result<()> {
     order.env.push((LOCAL_INDEX.into(), here(&nodes[..process as usize]).to_string().into()));
     let mut account = terms.carry_out(&[order], here(&nodes), &interrupted, is_over)?;
     if (account.cause, account.endings[0]) == (Cause::Interrupted, Ending::Stopped) {
-        account.endings[0] = Ending::Signalled(Signal::SIGTERM);
+        account.endings[0] = Ending::Signalled(AnySignal(Signal::SIGTERM as i32));
     }
     post(&file(scratch, process, "account"), &account)
 }

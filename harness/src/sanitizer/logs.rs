@@ -61,8 +61,9 @@ impl<'a> Logs<'a> {
             .map(|entry| entry.path())
             .collect();
         logs.sort();
-        for path in
-            logs.into_iter().filter(|path| path.extension().is_some_and(|ending| ending == "counts"))
+        for path in logs
+            .into_iter()
+            .filter(|path| path.extension().is_some_and(|ending| ending == "counts"))
         {
             let path = path.with_extension("log");
             let (mut done, mut files) = self.progress.remove(&path).unwrap_or_default();

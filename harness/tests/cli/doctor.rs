@@ -39,8 +39,12 @@ fn examine(sandbox: &Sandbox, options: &str) -> Ran {
 fn the_simulator_passes_every_exam_and_the_findings_are_kept() {
     let sandbox = Sandbox::new();
     let ran = sandbox.run("doctor");
-    ran.expect(0, &["evidence will be simulated", "8 x simulated GPU", "the collector attaches"]);
+    ran.expect(
+        0,
+        &["evidence will be simulated", "8 x simulated GPU", "attaches, through rocprofiler-sdk"],
+    );
     assert!(EXAMS.iter().all(|exam| subjects(&ran, "ok").contains(exam)));
+    assert_eq!(subjects(&ran, "warning"), [""; 0]);
     assert_eq!(fs::read_to_string(sandbox.path("out/doctor.txt")).unwrap(), ran.stdout);
 }
 
@@ -83,7 +87,8 @@ fn bundled(sandbox: &Sandbox) -> String {
 #[test]
 fn validate_runs_the_suite_bundles_it_and_says_that_no_gpu_was_used() {
     let sandbox = Sandbox::new();
-    sandbox.run("validate").expect(0, &["\nVALID without a GPU", "0 failed"]);
+    let ran = sandbox.run("validate --env ROCPROFILER_REGISTER_ENABLED=0");
+    ran.expect(0, &["\nVALID without a GPU", "tracer hook", "and so unproved: backend-parity."]);
     let names = bundled(&sandbox);
     assert!(["doctor.txt", "suite/results.json"].iter().all(|name| names.contains(name)));
 }
@@ -95,4 +100,11 @@ fn validate_bundles_what_it_saw_of_a_machine_that_is_not_valid() {
     let ran = sandbox.run_exactly("validate --target rocm --rocm tree --out out");
     ran.expect(125, &["NOT VALID: no GPU ran a kernel"]);
     assert!(bundled(&sandbox).contains("doctor.txt"));
+}
+
+#[test]
+fn doctor_warns_of_an_inherited_preload() {
+    let sandbox = Sandbox::new();
+    let output = sandbox.on_sim("doctor").env("LD_PRELOAD", "libm.so.6").output().unwrap();
+    assert_eq!(subjects(sandbox.finished(output).expect(0, &[]), "warning"), ["preload"]);
 }

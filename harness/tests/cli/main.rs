@@ -1,5 +1,6 @@
 //! The binary, used as people use it. All but `real_rocm` runs on the simulator.
 
+mod awkward;
 mod bad_input;
 mod bench;
 mod commands;

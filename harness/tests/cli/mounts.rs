@@ -1,6 +1,9 @@
 //! Disks that are full, read-only or noexec, made in a mount namespace that ends with each test.
 
-use crate::support::{Ran, Sandbox};
+use crate::{
+    profile,
+    support::{Ran, Sandbox},
+};
 
 const QUICK: &str = "streamgate run dangling --target sim";
 
@@ -68,4 +71,19 @@ fn a_read_only_home_matters_only_if_results_would_go_there() {
     let sandbox = Sandbox::new();
     isolated(&sandbox, &format!("{home}; {QUICK}")).expect(2, &["name one with --out"]);
     isolated(&sandbox, &format!("{home}; {QUICK} --out ../out")).expect(0, &["1 passed"]);
+}
+
+#[test]
+#[ignore = "needs user namespaces"]
+fn a_disk_that_the_job_itself_fills_is_named_even_if_it_makes_room_again() {
+    let fill = "./hip status 0; cat /dev/zero >$0/filler; yes | head -c 1000000";
+    for (folder, rest) in
+        [("out", "rm out/filler"), ("tmp", "mv tmp/filler tmp/streamgate-*/job*/")]
+    {
+        let script = format!(
+            "mkdir -p out; mount -t tmpfs -o size=250m none {folder}
+            streamgate run --target sim --out out -- sh -c '{fill}; {rest}' {folder}"
+        );
+        isolated(&profile::with_program(), &script).expect(125, &["No space left", "1 not run"]);
+    }
 }

@@ -163,3 +163,37 @@ fn a_flood_that_never_ends_does_not_delay_the_deadline() {
     ran.expect(1, &["still running after 4s", "too many for the logs"]);
     assert!(ran.stdout.len() + ran.results.to_string().len() < 100_000);
 }
+
+#[test]
+fn a_signal_with_no_name_is_a_crash() {
+    let sandbox = profile::with_program();
+    sandbox.write("job.sh", "./hip status 0; kill -35 $$");
+    sandbox
+        .run_exactly("run --target sim --out out -- sh job.sh")
+        .expect(1, &["FAIL crash", "died of signal 35"]);
+}
+
+#[test]
+fn a_parent_that_ignores_sigchld_changes_nothing() {
+    let sandbox = Sandbox::new();
+    let script = "timeout -s KILL 60 env --ignore-signal=CHLD streamgate run dangling --target sim";
+    sandbox.finished(sandbox.shell("", script).output().unwrap()).expect(0, &["1 of 1 controls"]);
+}
+
+#[test]
+fn a_cell_whose_keeper_is_signalled_stays_unfinished_and_says_why() {
+    let sandbox = profile::with_program();
+    for (signal, words) in [("TERM", "was signalled from outside"), ("KILL", "died of SIGKILL")] {
+        sandbox.write("job.sh", format!("./hip status 0; kill -{signal} $PPID; exec sleep 60"));
+        let ran = sandbox.run_exactly(&format!("run --target sim --out {signal} -- sh job.sh"));
+        ran.expect(125, &[words, "1 not run"]);
+    }
+}
+
+#[test]
+fn a_run_outlasts_the_replacement_of_its_binary() {
+    let sandbox = profile::with_program();
+    let script = r#"cp "$(command -v streamgate)" installed
+        ./installed run --target sim --repeat 2 -- sh -c './hip status 0; echo >new; mv new installed'"#;
+    sandbox.finished(sandbox.shell("", script).output().unwrap()).expect(0, &["2 passed"]);
+}

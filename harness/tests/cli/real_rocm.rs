@@ -209,3 +209,18 @@ fn real_hip_passes_doctors_exams_until_a_variable_breaks_one() {
         }
     }
 }
+
+#[test]
+#[ignore = "needs real HIP"]
+fn real_hip_captures_and_resets_unharmed_under_the_guard() {
+    for tree in trees() {
+        let sandbox = Sandbox::new();
+        crate::awkward::build(&sandbox, &hip_in(&tree));
+        for mode in ["capture", "reset"] {
+            let mut command = sandbox.command("guard --target virtual --rccl ref:safe --rocm");
+            let output =
+                command.args([&tree, "--", "./awkward", &format!("ranks,{mode}")]).output();
+            sandbox.finished(output.unwrap()).expect(0, &["kept 2 destroyed streams"]);
+        }
+    }
+}

@@ -121,3 +121,11 @@ fn the_torch_cases_say_why_they_are_skipped() {
         .run("run torch --python absent")
         .expect(2, &["neither a program nor a virtual environment"]);
 }
+
+#[test]
+fn a_file_counts_once_however_it_is_named_and_an_untraced_process_is_no_pass() {
+    let sandbox = with_traces();
+    sandbox.run_exactly("trace check good ./good/rank0.trace.json").expect(0, &["in 2 traces."]);
+    sandbox.write("good/77.problem", "no source attached");
+    sandbox.run_exactly("trace check good").expect(125, &["was not traced", "77.problem"]);
+}

@@ -121,10 +121,13 @@ fn pair_rows(traces: [&Trace; 2], work: &BTreeMap<Key<'_>, Sides<'_>>) -> HashMa
 
     let mut common: HashMap<(Row, Row), usize> = HashMap::default();
     for [old, new] in work.values() {
-        let rows = in_order(0, old.keys().copied().filter(|row| !partners.contains_key(row)).collect());
+        let rows =
+            in_order(0, old.keys().copied().filter(|row| !partners.contains_key(row)).collect());
         let others = in_order(1, new.keys().copied().filter(|row| !taken.contains(row)).collect());
         for (place, row) in rows.iter().enumerate() {
-            for other in others.iter().take(place + NEAREST_ROWS).skip(place.saturating_sub(NEAREST_ROWS)) {
+            for other in
+                others.iter().take(place + NEAREST_ROWS).skip(place.saturating_sub(NEAREST_ROWS))
+            {
                 *common.entry((*row, *other)).or_default() += old[row].len().min(new[other].len());
             }
         }

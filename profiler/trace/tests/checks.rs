@@ -72,7 +72,14 @@ fn rows_may_change_hands_after_a_destroy_that_names_no_handle() {
         run.trace.calls[2].stream = None;
         run.trace.gpu.iter_mut().zip([1, 2, 1]).for_each(|(event, row)| put(event, row));
         assert_eq!(errors(&run.trace), expected);
+        let is_proved = check(&run.trace, Options::default()).proved.contains(&SharedRow);
+        assert_eq!(is_proved, !expected.is_empty());
     }
+}
+
+#[test]
+fn one_launch_with_no_stream_leaves_the_rows_unproved() {
+    assert!(!after(|trace| trace.calls[0].stream = None).proved.contains(&SharedRow));
 }
 
 #[test]

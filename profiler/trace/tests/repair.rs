@@ -125,3 +125,28 @@ fn a_repair_without_evidence_is_refused() {
         Err(RepairError::NoEvidence(_))
     ));
 }
+
+#[test]
+fn diff_pairs_thousands_of_rows_that_hold_the_same_kernel() {
+    let mut run = Run::new();
+    (0..3000).for_each(|stream| run.work(GpuKind::Kernel, "k", 0x1000 + stream, None));
+    run.trace.gpu.iter_mut().zip(1..).for_each(|(event, row)| put(event, row));
+    assert_eq!(changes(&run.trace, another_run), []);
+    let doubled = changes(&run.trace, |trace| {
+        another_run(trace);
+        trace.gpu.extend_from_within(..);
+    });
+    assert_eq!(doubled, [(Change::Added, 1); 3000]);
+}
+
+#[test]
+fn a_repair_spells_an_arrows_row_as_the_file_did() {
+    let mut wrong = Run::ddp(2).trace;
+    ByQueue.apply(&mut wrong);
+    let old_style = (0..9).fold(foreign(&wrong), |text, row| {
+        text.replace(&format!(r#""tid": {row},"#), &format!(r#""tid": "stream {row}","#))
+    });
+    let (fixed, moved) = repaired(&old_style, ByStream).unwrap();
+    let spelt = |text: &str| text.matches(r#""tid": "stream "#).count();
+    assert!(moved > 0 && spelt(&fixed) > 0 && spelt(&fixed) == spelt(&old_style));
+}

@@ -106,7 +106,10 @@ fn create(folder: &Path) -> io::Result<(PathBuf, &'static Table)> {
 
 impl Log {
     fn table(&mut self) -> &'static Table {
-        static UNREAD: Table = Table { rows: [const { [const { AtomicU64::new(0) }; _] }; _], tallies: [const { AtomicU64::new(0) }; _] };
+        static UNREAD: Table = Table {
+            rows: [const { [const { AtomicU64::new(0) }; _] }; _],
+            tallies: [const { AtomicU64::new(0) }; _],
+        };
         self.table.get_or_insert_with(|| {
             match env::var_os(FOLDER_VARIABLE).map(|folder| create(folder.as_ref())) {
                 Some(Ok((path, table))) => {
@@ -164,8 +167,11 @@ fn new_caller(address: usize) -> Caller {
         log.write(&Entry::Module { row: (log.files.len() - 1).min(MODULES - 1), path });
         log.files.len() - 1
     });
-    let caller =
-        Caller { start: segment.start, end: segment.end, row: &log.table().rows[row.min(MODULES - 1)] };
+    let caller = Caller {
+        start: segment.start,
+        end: segment.end,
+        row: &log.table().rows[row.min(MODULES - 1)],
+    };
     log.callers.push(caller);
     caller
 }

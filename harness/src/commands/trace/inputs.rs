@@ -43,12 +43,14 @@ impl Input {
     /// Whether it is what `profile` leaves for a process that it could not trace.
     pub fn is_complaint(&self) -> bool {
         let stem = self.path.file_stem().unwrap_or_default().to_string_lossy();
-        self.path.extension().is_some_and(|ending| ending == "problem") && stem.parse::<u32>().is_ok()
+        self.path.extension().is_some_and(|ending| ending == "problem")
+            && stem.parse::<u32>().is_ok()
     }
 
     /// What the tables of its rocprofv3 run have in common.
     fn run(&self) -> Option<String> {
-        let folder = self.path.parent().and_then(|folder| Path::new(".").join(folder).canonicalize().ok());
+        let folder =
+            self.path.parent().and_then(|folder| Path::new(".").join(folder).canonicalize().ok());
         let path = folder.unwrap_or_default().join(self.path.file_name()?);
         let name = path.to_string_lossy();
         TABLES
@@ -86,7 +88,9 @@ pub fn runs(paths: &[PathBuf]) -> Result<Vec<Vec<Input>>> {
         for path in if was_found { files_in(path)? } else { vec![path.clone()] } {
             let identity = path.canonicalize().unwrap_or_else(|_| path.clone());
             let input = Input { path, arguments: vec![argument], identity, was_found };
-            let index = *known.entry(input.run().ok_or_else(|| input.identity.clone())).or_insert(runs.len());
+            let index = *known
+                .entry(input.run().ok_or_else(|| input.identity.clone()))
+                .or_insert(runs.len());
             runs.resize_with(runs.len().max(index + 1), Vec::new);
             match runs[index].iter_mut().find(|other| other.identity == input.identity) {
                 Some(same) => same.arguments.push(argument),

@@ -398,9 +398,7 @@ impl<'a> Reader<'a> {
             )
         })?;
         self.trace.arrows.push(ArrowEnd { kind, id, is_head, row, at: fields.start()? });
-        self.places
-            .iter_mut()
-            .for_each(|places| places.arrows.push(Tid::of(&fields[Field::Tid])));
+        self.places.iter_mut().for_each(|places| places.arrows.push(Tid::of(&fields[Field::Tid])));
         Ok(())
     }
 }

@@ -1,0 +1,87 @@
+//! `sanitize`, `guard` and `profile` on programs that make it hard to keep the evidence, or to do no harm.
+
+use std::path::Path;
+
+use crate::support::{FIXTURES, Ran, Sandbox};
+
+/// Builds `./awkward` against this HIP.
+pub fn build(sandbox: &Sandbox, hip: &Path) {
+    let rccl = sandbox.unpacked("ref-safe").join("librccl.so.1");
+    let flags = format!("-g -Wl,--allow-shlib-undefined {}", rccl.display());
+    sandbox.cc(&Path::new(FIXTURES).join("awkward.c"), &flags, Some(hip), "awkward");
+}
+
+fn with_program() -> Sandbox {
+    let sandbox = Sandbox::new();
+    build(&sandbox, &sandbox.unpacked("sim-7").join("libamdhip64.so.7"));
+    sandbox
+}
+
+fn under(sandbox: &Sandbox, tool: &str, mode: &str) -> Ran {
+    sandbox.run_exactly(&format!("{tool} --target sim -- ./awkward {mode}"))
+}
+
+#[test]
+fn an_empty_wait_is_found_however_the_process_ends_unless_its_event_is_recorded() {
+    let sandbox = with_program();
+    for end in ["return", "_Exit", "exec", "fork"] {
+        under(&sandbox, "sanitize", &format!("wait,{end}")).expect(1, &["empty-wait", "1 errors"]);
+        under(&sandbox, "sanitize", &format!("wait,record,{end}")).expect(0, &["CLEAN"]);
+    }
+}
+
+#[test]
+fn a_finding_survives_a_lack_of_files_and_a_capture_that_was_never_ended() {
+    let sandbox = with_program();
+    under(&sandbox, "sanitize", "stale,no-files").expect(1, &["1 findings are not in the log"]);
+    under(&sandbox, "sanitize", "end-a-capture,stale").expect(1, &["use-after-destroy"]);
+}
+
+#[test]
+fn a_suppression_covers_only_its_own_caller_of_a_deep_helper() {
+    let sandbox = with_program();
+    sandbox.write("s.toml", "schema = 1\n[[suppress]]\nfunction = 'accepted'");
+    let tool = "sanitize --suppressions s.toml";
+    under(&sandbox, tool, "stale,accepted,only").expect(0, &["0 errors, 0 notes, 1 suppressed"]);
+    under(&sandbox, tool, "stale,accepted").expect(1, &["1 errors, 0 notes, 1 suppressed"]);
+}
+
+#[test]
+fn a_plain_memset_orders_blocking_streams() {
+    under(&with_program(), "sanitize --rccl ref:never-recorded", "ranks,memset")
+        .expect(0, &["CLEAN"]);
+}
+
+#[test]
+fn a_programs_signal_handlers_are_reached_and_may_exit() {
+    let sandbox = with_program();
+    for tool in ["sanitize", "guard", "profile"] {
+        under(&sandbox, tool, "checkpoint").expect(9, &[]);
+    }
+    for _ in 0..20 {
+        under(&sandbox, "sanitize", "alarm").expect(0, &["CLEAN"]);
+    }
+}
+
+#[test]
+fn a_child_that_outlives_the_program_is_waited_for() {
+    let sandbox = with_program();
+    sandbox.write("job.sh", "./awkward $1 & until [ -e started ]; do sleep 0.01; done; rm started");
+    sandbox
+        .run_exactly("sanitize --target sim -- sh job.sh late,stale")
+        .expect(1, &["use-after-destroy"]);
+    sandbox.run_exactly("profile --target sim -- sh job.sh late").expect(0, &["1 GPU events"]);
+}
+
+#[test]
+fn a_trace_is_whole_after_any_exit_and_no_verdict_after_an_exec() {
+    let sandbox = with_program();
+    for mode in ["_Exit", "quick"] {
+        under(&sandbox, &format!("profile --out {mode}"), mode).expect(0, &["1 GPU events"]);
+        sandbox
+            .run_exactly(&format!("trace check {mode} --require dropped-records"))
+            .expect(0, &[]);
+    }
+    under(&sandbox, "profile --out cut", "late,exec").expect(125, &["replaced by exec"]);
+    sandbox.run_exactly("trace check cut --require dropped-records").expect(125, &[]);
+}
