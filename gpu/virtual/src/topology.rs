@@ -23,9 +23,8 @@ const LINK_XGMI: u64 = 11;
 
 /// Written when a runtime first looks, and removed at exit.
 static ROOT: LazyLock<PathBuf> = LazyLock::new(|| {
-    // Beside the log, where the harness removes it even after a crash.
-    let log = env::var_os("STREAMGATE_VIRTUAL_LOG").map(PathBuf::from);
-    let parent = log.as_deref().and_then(Path::parent).map_or_else(env::temp_dir, Into::into);
+    // The harness names a folder that it removes even after a crash.
+    let parent = env::var_os("STREAMGATE_VIRTUAL_FOLDER").map_or_else(env::temp_dir, PathBuf::from);
     let root = parent.join(format!("streamgate-topology-{}-{}", std::process::id(), crate::now()));
     if let Err(error) = fs::create_dir(&root).and_then(|()| write(&root)) {
         log::give_up(&format!(

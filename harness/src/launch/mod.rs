@@ -228,6 +228,7 @@ impl<'a> Launcher<'a> {
             let mut command = Command::new("");
             environment::apply(&mut command, launch, &loader, is_local, &terms.tag());
             command.env("STREAMGATE_VIRTUAL_LOG", device_log(process));
+            command.env("STREAMGATE_VIRTUAL_FOLDER", scratch.path());
             command.envs(launch.watch.iter().flat_map(|watch| watch.variables(&watch_logs)));
             if let Workload::Command(_) = launch.workload {
                 command.env("LD_DEBUG", "bindings").env("LD_DEBUG_OUTPUT", bindings.join("log"));

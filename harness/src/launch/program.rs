@@ -63,6 +63,7 @@ impl Program {
         }
         command.args(&arguments.command[1..]).envs(&axes.environments[0]);
         environment::virtual_device(&mut command, runtime, &axes.environments[0]);
+        command.env("STREAMGATE_VIRTUAL_FOLDER", workspace.path());
         let mut program = Self { command, tool: tool.into(), target: runtime.target };
 
         // On the simulator, a program that needs a librccl finds ours.

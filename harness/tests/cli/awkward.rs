@@ -40,7 +40,10 @@ fn a_finding_survives_a_lack_of_files_and_a_capture_that_was_never_ended() {
 #[test]
 fn a_suppression_covers_only_its_own_caller_of_a_deep_helper() {
     let sandbox = with_program();
-    sandbox.write("s.toml", "schema = 1\n[[suppress]]\nfunction = 'accepted'");
+    sandbox.write(
+        "s.toml",
+        "schema = 1\n[[suppress]]\nkind = 'use-after-destroy'\nfunction = 'accepted'",
+    );
     let tool = "sanitize --suppressions s.toml";
     under(&sandbox, tool, "stale,accepted,only").expect(0, &["0 errors, 0 notes, 1 suppressed"]);
     under(&sandbox, tool, "stale,accepted").expect(1, &["1 errors, 0 notes, 1 suppressed"]);

@@ -48,7 +48,8 @@ pub fn arrive(runtime: Runtime, kernels: &Kernels) -> Result<Grade> {
     let dot = |i: usize| -> f64 {
         (0..INNER).map(|k| a[i / COLUMNS * 11 + k * 2] * b[k * 3 + i % COLUMNS * 17]).sum()
     };
-    let expected: [(Kernel, &Buffer, &dyn Fn(usize) -> f64); 5] = [
+    type Element<'a> = &'a dyn Fn(usize) -> f64;
+    let expected: [(Kernel, &Buffer, Element<'_>); 5] = [
         (Kernel::Fill, &right, &|i| b[i]),
         (Kernel::Add, &sum, &|i| a[i] + b[i]),
         (Kernel::Scale, &scaled, &|i| a[i] * 3.0 + 0.5),
