@@ -45,7 +45,9 @@ pub fn check(folder: &Path, is_trusted: bool) -> io::Result<PathBuf> {
 
 fn weakness(owner: u32, group: u32, mode: u32) -> Option<&'static str> {
     let is_open = mode & ALL_WRITE != 0 || mode & GROUP_WRITES != 0 && !is_private(group);
-    if ![0, geteuid().as_raw()].contains(&owner) && !(owner == UNMAPPED && is_in_user_namespace()) {
+    let is_trusted =
+        [0, geteuid().as_raw()].contains(&owner) || owner == UNMAPPED && is_in_user_namespace();
+    if !is_trusted {
         Some("belongs to another user, who could replace the libraries")
     } else if is_open && mode & STICKY == 0 {
         Some("lets other users replace the libraries, since it is writable and not sticky")
