@@ -30,6 +30,7 @@ use clap::{Parser, ValueEnum};
 
 /// Runs the command in this process's arguments.
 pub fn main() -> ExitCode {
+    launch::keep_child_statuses();
     commands::dispatch(cli::Cli::parse().command).unwrap_or_else(|error| {
         progress::say(&format!("streamgate: {error}"));
         error.exit_code()

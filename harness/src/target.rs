@@ -4,6 +4,9 @@ use std::{fmt, path::Path};
 
 use clap::ValueEnum;
 
+/// The AMD GPUs that the kernels are built for.
+pub const CHIPS: [&str; 3] = ["gfx90a", "gfx942", "gfx950"];
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
 pub enum Target {
     /// rocm, then cuda, then sim
@@ -21,7 +24,7 @@ pub enum Target {
 impl Target {
     /// The files that show a GPU of this kind. The driver's own count too, so that a container that
     /// was not given the device gets no verdict, and not a simulated pass.
-    pub fn signs(self) -> &'static [&'static str] {
+    fn signs(self) -> &'static [&'static str] {
         match self {
             Self::Rocm => &["dev/kfd", "sys/class/kfd"],
             Self::Cuda => &["dev/nvidiactl", "proc/driver/nvidia/version"],

@@ -59,6 +59,11 @@ pub fn inherited() -> Environment {
     redacted(&all.filter(|(name, _)| is_relevant(name) && name != WORKSPACE).collect())
 }
 
+/// What the user's own `LD_PRELOAD` holds, if anything.
+pub fn inherited_preload() -> Option<String> {
+    inherited().remove("LD_PRELOAD").filter(|list| !list.is_empty())
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -55,10 +55,8 @@ impl Measure {
             Some(_) if ranks != each => {
                 "all_reduce_perf runs in one process, so -g alone gives its ranks".into()
             }
-            Some(path) if input::program(path).is_err() => {
-                format!("cannot run {path}: there is no such executable file")
-            }
-            _ => return Ok(()),
+            Some(path) => return input::program(path).map(drop),
+            None => return Ok(()),
         }))
     }
 }

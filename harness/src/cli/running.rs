@@ -8,7 +8,7 @@ use super::{
     trace,
     values::{python, size, time, variable},
 };
-use crate::target::Target;
+use crate::target::{CHIPS, Target};
 
 /// Where to run, and where results go.
 #[derive(Args, Clone)]
@@ -32,7 +32,7 @@ pub struct Place {
     #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..=8))]
     pub virtual_gpus: Option<u32>,
     /// Which GPU --target virtual presents [default: gfx942]
-    #[arg(long, value_name = "CHIP", value_parser = ["gfx90a", "gfx942", "gfx950"])]
+    #[arg(long, value_name = "CHIP", value_parser = CHIPS)]
     pub virtual_chip: Option<String>,
     /// A new or empty folder for the results [default for runs: streamgate-results/TIME]
     #[arg(long, value_name = "DIR")]

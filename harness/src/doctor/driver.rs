@@ -12,12 +12,11 @@ use std::{
 use nix::{errno::Errno, unistd::Group};
 
 use super::Finding;
+use crate::target::CHIPS;
 
 pub const TOPOLOGY: &str = "sys/class/kfd/kfd/topology/nodes";
 pub const PARAMETERS: &str = "sys/module/amdgpu/parameters";
 pub const NUMA_BALANCING: &str = "proc/sys/kernel/numa_balancing";
-/// Those that the kernels are built for.
-const CHIPS: [&str; 3] = ["gfx90a", "gfx942", "gfx950"];
 
 /// It really opens the node. A container's or Slurm's device filter does not show in the permissions.
 pub fn open(node: &Path) -> Result<String, String> {

@@ -64,7 +64,7 @@ pub fn examine(axes: &Axes, launcher: &Launcher<'_>, logs: &Path) -> Result<Diag
             chosen.get(name).cloned().or_else(|| env::var(name).ok())
         }));
     }
-    if let Some(list) = variables::inherited().get("LD_PRELOAD").filter(|list| !list.is_empty()) {
+    if let Some(list) = variables::inherited_preload() {
         let text = format!("LD_PRELOAD={list} is inherited, and every rank will load it too");
         report(Finding::warning("preload", text));
     }

@@ -1,6 +1,9 @@
 //! What can be told only by running something on the devices.
 
-use std::{path::Path, time::Duration};
+use std::{
+    path::{Path, PathBuf},
+    time::Duration,
+};
 
 use streamgate_ordering::Variant;
 use streamgate_reports::Outcome;
@@ -38,19 +41,17 @@ fn passed(judgement: Judgement) -> std::result::Result<Judgement, String> {
 }
 
 impl Trials<'_> {
+    fn folder(&self, subject: &str) -> PathBuf {
+        self.logs.join(subject.replace(' ', "-"))
+    }
+
     fn ask(
         &self,
         subject: &str,
         workload: Workload,
         library: Option<&Library>,
     ) -> Result<Judgement> {
-        probe::ask(
-            self.platform,
-            workload,
-            library,
-            self.launcher,
-            &self.logs.join(subject.replace(' ', "-")),
-        )
+        probe::ask(self.platform, workload, library, self.launcher, &self.folder(subject))
     }
 
     /// Stops at the first that fails.
@@ -79,7 +80,7 @@ impl Trials<'_> {
             .expect("every test of doctor parses it");
         let ranks =
             if self.platform.is_hardware() { self.platform.device_count().max(2) } else { 2 };
-        let folder = self.logs.join(subject.replace(' ', "-"));
+        let folder = self.folder(subject);
         let launch = Launch {
             library: Some(library),
             ranks,
@@ -143,7 +144,7 @@ impl Trials<'_> {
 
     pub fn tracing(&self) -> Result<Finding> {
         const SUBJECT: &str = "tracing";
-        let folder = self.logs.join(SUBJECT);
+        let folder = self.folder(SUBJECT);
         let launch = Launch::single(self.platform, Workload::ProbeTracer, &folder, DEADLINE);
         let finished = self.launcher.run(&launch)?;
         let source = passed(judge::judge(&launch, &finished)).and_then(|judgement| match judgement

@@ -17,8 +17,7 @@ use crate::{
     stack::Runtime,
     target::Target,
     variables::{self, Environment},
-    workspace::Workspace,
-    workspace::loader_can_take,
+    workspace::{Workspace, loader_can_take},
 };
 
 /// Used unless the user sets them.

@@ -27,7 +27,7 @@ use std::{
 };
 
 pub use log::last_words;
-pub use processes::{Cause, Ending};
+pub use processes::{Cause, Ending, keep_child_statuses};
 pub use program::Program;
 pub use rank::RANK_GAVE_UP;
 use streamgate_reports::sanitized::Sanitized;

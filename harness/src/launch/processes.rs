@@ -107,11 +107,14 @@ pub fn own_program() -> PathBuf {
     named.unwrap_or_else(|| format!("/proc/{}/exe", getpid()).into())
 }
 
-/// A flag that is set when a signal asks this process to stop.
-pub fn stop_flag() -> io::Result<Arc<AtomicBool>> {
-    // Were it inherited as ignored, children would vanish with no status.
+/// Were SIGCHLD inherited as ignored, children would vanish with no status.
+pub fn keep_child_statuses() {
     // SAFETY: the default action runs no code of ours.
     unsafe { libc::signal(libc::SIGCHLD, libc::SIG_DFL) };
+}
+
+/// A flag that is set when a signal asks this process to stop.
+pub fn stop_flag() -> io::Result<Arc<AtomicBool>> {
     let flag = Arc::<AtomicBool>::default();
     for signal in [libc::SIGINT, libc::SIGTERM, libc::SIGHUP, libc::SIGQUIT]
         .into_iter()

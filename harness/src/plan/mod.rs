@@ -68,9 +68,7 @@ impl<'a> Plan<'a> {
         plan.platforms
             .sort_by_key(|(platform, _)| oldest_first(platform.loaded.runtime_version.as_deref()));
         plan.note_duplicates(axes);
-        if let Some(preload) =
-            variables::inherited().get("LD_PRELOAD").filter(|list| !list.is_empty())
-        {
+        if let Some(preload) = variables::inherited_preload() {
             plan.notes.push(format!("LD_PRELOAD={preload} was inherited. It stands behind the libraries under test, and replaces none of them."));
         }
         Ok(plan)

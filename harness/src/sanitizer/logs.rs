@@ -31,11 +31,18 @@ pub struct Logs<'a> {
     suspects: Vec<(PathBuf, usize, Entry)>,
 }
 
-/// The table of a log's process, and then its tallies.
-fn counters(log: &Path) -> [Vec<u64>; 2] {
-    let bytes = fs::read(log.with_extension("counts")).unwrap_or_default();
-    let mut words = bytes.as_chunks().0.iter().copied().map(u64::from_ne_bytes);
-    [words.by_ref().take(MODULES * COUNTS).collect(), words.collect()]
+/// What a log's process has counted.
+struct Counters {
+    rows: Vec<u64>,
+    tallies: Vec<u64>,
+}
+
+impl Counters {
+    fn read(log: &Path) -> Self {
+        let bytes = fs::read(log.with_extension("counts")).unwrap_or_default();
+        let mut words = bytes.as_chunks().0.iter().copied().map(u64::from_ne_bytes);
+        Self { rows: words.by_ref().take(MODULES * COUNTS).collect(), tallies: words.collect() }
+    }
 }
 
 impl<'a> Logs<'a> {
@@ -107,16 +114,15 @@ impl<'a> Logs<'a> {
     }
 
     /// What only the end of the processes settles.
-    fn add_tallied(&mut self) {
-        let tallies: BTreeMap<_, _> =
-            self.progress.keys().map(|log| (log.clone(), counters(log)[1].clone())).collect();
-        let count = |log: &Path, index: usize| tallies[log].get(index).copied().unwrap_or(0);
+    fn add_tallied(&mut self, counters: &BTreeMap<PathBuf, Counters>) {
+        let count =
+            |log: &Path, index: usize| counters[log].tallies.get(index).copied().unwrap_or(0);
         for (log, tally, entry) in std::mem::take(&mut self.suspects) {
             if count(&log, tally) > 0 {
                 self.add_entry(&log, entry);
             }
         }
-        for log in tallies.keys().filter(|log| count(log, UNLOGGED) > 0) {
+        for log in counters.keys().filter(|log| count(log, UNLOGGED) > 0) {
             let message = format!(
                 "{} findings are not in the log: the process could not write it, or had 1000 others",
                 count(log, UNLOGGED)
@@ -179,11 +185,12 @@ impl<'a> Logs<'a> {
 
     pub fn finish(mut self) -> Sanitized {
         self.poll();
-        self.add_tallied();
+        let counters = self.progress.keys().map(|log| (log.clone(), Counters::read(log))).collect();
+        self.add_tallied(&counters);
         let mut totals: BTreeMap<String, [u64; COUNTS]> = BTreeMap::new();
         for (log, (_, files)) in &self.progress {
-            let [rows, _] = counters(log);
-            for (row, counts) in rows
+            for (row, counts) in counters[log]
+                .rows
                 .chunks(COUNTS)
                 .enumerate()
                 .filter(|(_, counts)| counts.iter().any(|&count| count > 0))

@@ -1,20 +1,9 @@
 //! `sanitize`, `guard` and `profile` on programs that make it hard to keep the evidence, or to do no harm.
 
-use std::path::Path;
-
-use crate::support::{FIXTURES, Ran, Sandbox};
-
-/// Builds `./awkward` against this HIP.
-pub fn build(sandbox: &Sandbox, hip: &Path) {
-    let rccl = sandbox.unpacked("ref-safe").join("librccl.so.1");
-    let flags = format!("-g -Wl,--allow-shlib-undefined {}", rccl.display());
-    sandbox.cc(&Path::new(FIXTURES).join("awkward.c"), &flags, Some(hip), "awkward");
-}
+use crate::support::{Ran, Sandbox};
 
 fn with_program() -> Sandbox {
-    let sandbox = Sandbox::new();
-    build(&sandbox, &sandbox.unpacked("sim-7").join("libamdhip64.so.7"));
-    sandbox
+    Sandbox::with_client("awkward.c", "awkward")
 }
 
 fn under(sandbox: &Sandbox, tool: &str, mode: &str) -> Ran {

@@ -5,8 +5,8 @@ use std::{env, path::Path};
 
 use serde_json::Value;
 
-use crate::doctor::{EXAMS, subjects};
 use crate::{
+    doctor::{EXAMS, subjects},
     profile,
     support::{Ran, Sandbox},
     variants::{ALL_VARIANTS, defects},
@@ -215,7 +215,7 @@ fn real_hip_passes_doctors_exams_until_a_variable_breaks_one() {
 fn real_hip_captures_and_resets_unharmed_under_the_guard() {
     for tree in trees() {
         let sandbox = Sandbox::new();
-        crate::awkward::build(&sandbox, &hip_in(&tree));
+        sandbox.build_client("awkward.c", &hip_in(&tree), "awkward");
         for mode in ["capture", "reset"] {
             let mut command = sandbox.command("guard --target virtual --rccl ref:safe --rocm");
             let output =

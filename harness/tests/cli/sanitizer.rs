@@ -1,27 +1,16 @@
 //! `sanitize`, `guard` and `explore`.
 
-use std::{fs, path::Path};
+use std::fs;
 
 use serde_json::Value;
 
 use crate::{
-    support::{FIXTURES, Ran, Sandbox},
+    support::{Ran, Sandbox},
     variants::{ALL_VARIANTS, ORDERING_CASES},
 };
 
-/// Builds `./misuse` against this HIP.
-pub fn build(sandbox: &Sandbox, hip: &Path) {
-    let flags = format!(
-        "-g -Wl,--allow-shlib-undefined {}",
-        sandbox.unpacked("ref-safe").join("librccl.so.1").display()
-    );
-    sandbox.cc(&Path::new(FIXTURES).join("misuse.c"), &flags, Some(hip), "misuse");
-}
-
 fn with_program() -> Sandbox {
-    let sandbox = Sandbox::new();
-    build(&sandbox, &sandbox.unpacked("sim-7").join("libamdhip64.so.7"));
-    sandbox
+    Sandbox::with_client("misuse.c", "misuse")
 }
 
 /// The exit code, and each finding as `severity kind call library`.

@@ -115,16 +115,23 @@ impl Sandbox {
         assert!(cc.arg("-ldl").current_dir(self.0.path()).status().unwrap().success());
     }
 
+    /// Builds a fixture that uses this HIP, and RCCL.
+    pub fn build_client(&self, source: &str, hip: &Path, output: &str) {
+        let rccl = self.unpacked("ref-safe").join("librccl.so.1");
+        let flags = format!("-g -Wl,--allow-shlib-undefined {}", rccl.display());
+        self.cc(&Path::new(FIXTURES).join(source), &flags, Some(hip), output);
+    }
+
+    /// The same against the simulator, in a new sandbox.
+    pub fn with_client(source: &str, output: &str) -> Self {
+        let sandbox = Self::new();
+        sandbox.build_client(source, &sandbox.unpacked("sim-7").join("libamdhip64.so.7"), output);
+        sandbox
+    }
+
     /// Builds `perf`, a program that uses HIP and RCCL and prints a table of `all_reduce_perf`.
     pub fn with_perf_program() -> Self {
-        let sandbox = Self::new();
-        let flags = format!(
-            "{} -Wl,--allow-shlib-undefined",
-            sandbox.unpacked("ref-safe").join("librccl.so.1").display()
-        );
-        let hip = sandbox.unpacked("sim-7").join("libamdhip64.so.7");
-        sandbox.cc(&Path::new(FIXTURES).join("all_reduce_perf.c"), &flags, Some(&hip), "perf");
-        sandbox
+        Self::with_client("all_reduce_perf.c", "perf")
     }
 
     /// Builds `faulty.so`, which misbehaves as `--env FAULT=...` says.

@@ -86,6 +86,16 @@ pub fn destroy_event(call: &Call<'_>, handle: usize) -> u32 {
     }
 }
 
+/// It comes before the real destroy: once the runtime has freed the address, another thread can be given it.
+fn bury(call: &Call<'_>, stream: usize) {
+    if SETTINGS.quarantine.is_some() {
+        let origin = call.origin();
+        state().model.destroy_stream(stream, origin);
+    } else {
+        state().model.forget_stream(stream);
+    }
+}
+
 pub fn destroy_stream(call: &Call<'_>) -> u32 {
     let (on, is_hip) = (call.on(), call.function.api == Api::Hip);
     if On::is_special(on.handle) {
@@ -103,19 +113,12 @@ pub fn destroy_stream(call: &Call<'_>) -> u32 {
         state.destroy_stream = Some(call.function);
         state.guard.keep(on.handle)
     };
-    let (room, may_wait) = {
-        let origin = SETTINGS.quarantine.filter(|_| !is_kept).map(|_| call.origin());
-        let model = &mut state().model;
-        // A wait would spoil any capture that is under way, and a capturing stream must really go.
-        let may_wait = is_hip && !model.is_any_capturing();
-        // Buried first: once the runtime has freed the address, another thread can be given it.
-        match origin {
-            Some(origin) => model.destroy_stream(on.handle, origin),
-            None if !is_kept => model.forget_stream(on.handle),
-            None => {}
-        }
-        (SETTINGS.quarantine.filter(|_| may_wait || !is_hip).unwrap_or(0), may_wait)
-    };
+    // A wait would spoil any capture that is under way, and a capturing stream must really go.
+    let may_wait = is_hip && !state().model.is_any_capturing();
+    let room = SETTINGS.quarantine.filter(|_| may_wait || !is_hip).unwrap_or(0);
+    if !is_kept {
+        bury(call, on.handle);
+    }
     let status = match (is_kept || room > 0, may_wait) {
         (true, true) => ask_hip(call, "hipStreamSynchronize", on.handle),
         (true, false) => SUCCESS,
@@ -152,12 +155,7 @@ pub fn release_forgotten(call: &Call<'_>, may_block: bool) {
             state().guard.give_back(handle);
             continue;
         }
-        if SETTINGS.quarantine.is_some() {
-            let origin = call.origin();
-            state().model.destroy_stream(handle, origin);
-        } else {
-            state().model.forget_stream(handle);
-        }
+        bury(call, handle);
         apply(call, destroy.real, handle);
         call.caller.count(Count::Released);
     }

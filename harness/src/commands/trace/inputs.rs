@@ -49,14 +49,11 @@ impl Input {
 
     /// What the tables of its rocprofv3 run have in common.
     fn run(&self) -> Option<String> {
-        let folder =
-            self.path.parent().and_then(|folder| Path::new(".").join(folder).canonicalize().ok());
-        let path = folder.unwrap_or_default().join(self.path.file_name()?);
-        let name = path.to_string_lossy();
-        TABLES
-            .iter()
-            .find_map(|table| name.trim_end_matches(".gz").strip_suffix(table))
-            .map(Into::into)
+        let name = self.path.file_name()?.to_string_lossy();
+        let stem =
+            TABLES.iter().find_map(|table| name.trim_end_matches(".gz").strip_suffix(table))?;
+        let folder = Path::new(".").join(self.path.parent()?).canonicalize().unwrap_or_default();
+        Some(folder.join(stem).to_string_lossy().into())
     }
 
     /// The 3 of `rank3.json` or `rank-3.json`.
