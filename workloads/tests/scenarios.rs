@@ -50,6 +50,17 @@ fn a_race_is_refused_and_each_kind_of_order_cures_it() {
 }
 
 #[test]
+fn work_on_the_null_stream_orders_per_thread_streams_and_a_wait_there_does_not() {
+    let start = r#"{ op = "record", stream = "a", event = "e" },
+        { op = "create", stream = "c", kind = "per-thread" }, { op = "create", stream = "d", kind = "per-thread" },
+        { op = "launch", stream = "c", kernel = "fill", to = "x" }"#;
+    let sum = r#"{ op = "collective", stream = "d", from = "x", to = "y" }"#;
+    refused(&[start, r#"{ op = "wait", stream = "null", event = "e" }"#, sum, CHECK], "races");
+    let work = r#"{ op = "launch", stream = "null", kernel = "fill", to = "y" }"#;
+    assert_eq!(problem(&[start, work, sum, CHECK]), "");
+}
+
+#[test]
 fn a_deadlock_or_an_unfounded_expectation_is_refused() {
     let blocked = r#"{ op = "expect-blocked", stream = "b", hold = "a" }"#;
     let free = r#"{ op = "expect-free", stream = "b", hold = "a" }"#;

@@ -82,8 +82,12 @@ impl Compiler {
             .filter(|&other| is_partner(other))
             .map(|other| self.streams[other].clock.clone())
             .collect();
+        partners.iter().for_each(|clock| self.streams[id].clock.join(clock));
+        self.advance(id)
+    }
+
+    fn advance(&mut self, id: StreamId) -> Moment {
         let stream = &mut self.streams[id];
-        partners.iter().for_each(|clock| stream.clock.join(clock));
         stream.replaceable = false;
         stream.clock.join(&self.host);
         stream.clock.advance(id)
@@ -144,7 +148,8 @@ impl Compiler {
 
     pub fn wait(&mut self, stream: &str, event: &str) -> Checked<Op> {
         let stream = self.live(stream)?;
-        self.enqueue(stream);
+        // A runtime may skip a wait for a finished event, so this is no work for the null stream's rule.
+        self.advance(stream);
         let (event, clock) = self
             .events
             .get(event)
