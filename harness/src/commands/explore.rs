@@ -77,17 +77,19 @@ impl Explorer<'_> {
         let (start, &Explore { seed, programs, ranks, .. }) = (Instant::now(), self.arguments);
         let size =
             if self.trial.library.variant.is_some() { BATCH } else { BATCH_FOR_A_REAL_LIBRARY };
-        let mut batch = Vec::new();
+        let (mut batch, mut trouble) = (Vec::new(), None);
         for first in (0..programs).step_by(size as usize) {
             self.session.progress.begin(format!("program {first} of {programs}"));
             batch = (first..programs.min(first + size))
                 .map(|number| Scenario::random(seed, number, ranks))
                 .collect();
             // The last batch is run as the cell itself.
-            if self.trial.obstacle().is_some()
-                || first + size >= programs
-                || self.attempt(&batch)?.outcome != Outcome::Pass
-            {
+            if self.trial.obstacle().is_some() || first + size >= programs {
+                break;
+            }
+            let judgement = self.attempt(&batch)?;
+            if judgement.outcome != Outcome::Pass {
+                trouble = Some(judgement.detail);
                 break;
             }
         }
@@ -97,10 +99,9 @@ impl Explorer<'_> {
             return fs::remove_dir_all(self.session.output.folder.join(&cell.id))
                 .or_machine(&cell.id);
         }
-        if cell.outcome == Outcome::Pass && last != Scenario::random(seed, programs - 1, ranks).name
-        {
+        if let Some(trouble) = trouble.filter(|_| cell.outcome == Outcome::Pass) {
             let mut judgement = Judgement::from(Problem::NoVerdict(format!(
-                "the programs up to {last} did not pass at first, and then did"
+                "the programs up to {last} did not pass at first, and then did; at first, {trouble}"
             )));
             judgement.evidence = cell.evidence;
             self.trial.fill(&mut cell, &judgement);

@@ -244,3 +244,10 @@ fn an_empty_wait_outside_a_collective_is_a_finding_unless_the_collective_library
     run("faulty.so").expect(1, &["empty-wait"]);
     run("librccl-faulty.so").expect(0, &[]);
 }
+
+#[test]
+fn explore_names_a_failure_that_does_not_come_again() {
+    Sandbox::with_faulty_library()
+        .run("explore --rccl faulty.so --programs 20 --env FAULT=crash-once")
+        .expect(125, &["did not pass at first", "SIGABRT"]);
+}
