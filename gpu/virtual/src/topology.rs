@@ -6,7 +6,11 @@ use std::{
     fs, io,
     os::unix::ffi::OsStrExt,
     path::{Path, PathBuf},
-    sync::LazyLock,
+    process,
+    sync::{
+        LazyLock,
+        atomic::{AtomicU32, Ordering},
+    },
 };
 
 use crate::{
@@ -25,19 +29,26 @@ const LINK_XGMI: u64 = 11;
 static ROOT: LazyLock<PathBuf> = LazyLock::new(|| {
     // The harness names a folder that it removes even after a crash.
     let parent = env::var_os("STREAMGATE_VIRTUAL_FOLDER").map_or_else(env::temp_dir, PathBuf::from);
-    let root = parent.join(format!("streamgate-topology-{}-{}", std::process::id(), crate::now()));
+    let root = parent.join(format!("streamgate-topology-{}-{}", process::id(), crate::now()));
     if let Err(error) = fs::create_dir(&root).and_then(|()| write(&root)) {
         log::give_up(&format!(
             "running without a folder for its topology: {}: {error}",
             root.display()
         ));
     }
+    OWNER.store(process::id(), Ordering::Relaxed);
     // SAFETY: this library is never unloaded.
     unsafe { libc::atexit(at_exit) };
     root
 });
 
+/// The process that wrote the files. A forked child inherits the exit handler, and must leave them.
+static OWNER: AtomicU32 = AtomicU32::new(0);
+
 extern "C" fn at_exit() {
+    if OWNER.load(Ordering::Relaxed) != process::id() {
+        return;
+    }
     log::report_packets();
     let _ = fs::remove_dir_all(&*ROOT);
 }
@@ -86,12 +97,14 @@ fn write(root: &Path) -> io::Result<()> {
             ("mem_banks_count", 1),
             ("io_links_count", config::gpus().into()),
             ("max_engine_clk_ccompute", 2000),
+            ("cpu_cores_count", if is_gpu { 0 } else { cpu_count() }),
+            ("cpu_core_id_base", 0),
         ];
-        let own = if is_gpu {
-            gpu_properties(node)
-        } else {
-            vec![("cpu_cores_count", cpu_count()), ("simd_count", 0)]
-        };
+        // The driver lists the GPU keys for a CPU node too, as zeros, and rocprofiler-sdk reads them.
+        let mut own = gpu_properties(node);
+        if !is_gpu {
+            own.iter_mut().for_each(|(_, value)| *value = 0);
+        }
         properties(folder.join("properties"), &[&common[..], &own].concat())?;
         let bank = [
             ("heap_type", is_gpu.into()),
@@ -149,25 +162,34 @@ fn gpu_properties(node: u32) -> Vec<(&'static str, u64)> {
         ("max_slots_scratch_cu", 32),
         ("wave_front_size", 64),
         ("lds_size_in_kb", chip.lds_kib.into()),
+        ("gds_size_in_kb", 0),
+        ("num_gws", 0),
+        ("local_mem_size", 0),
         ("caches_count", 2),
         ("num_cp_queues", 24),
         ("num_sdma_engines", 2),
+        ("num_sdma_xgmi_engines", 0),
         ("num_sdma_queues_per_engine", 8),
         ("max_engine_clk_fcompute", 2100),
     ]
 }
 
-fn link(from: u32, to: u32) -> [(&'static str, u64); 7] {
+fn link(from: u32, to: u32) -> [(&'static str, u64); 12] {
     let (kind, weight) =
         if from > 0 && to > 0 { (LINK_XGMI, XGMI_WEIGHT.into()) } else { (LINK_PCIE, 20) };
     let ends = [("node_from", from.into()), ("node_to", to.into())];
     [
         ("type", kind),
+        ("version_major", 0),
+        ("version_minor", 0),
         ends[0],
         ends[1],
         ("weight", weight),
+        ("min_latency", 0),
+        ("max_latency", 0),
         ("min_bandwidth", 64000),
         ("max_bandwidth", 64000),
+        ("recommended_transfer_size", 0),
         ("flags", 1),
     ]
 }
@@ -181,6 +203,9 @@ fn write_caches(folder: &Path, node: u32) -> io::Result<()> {
             ("level", level),
             ("size", kib),
             ("cache_line_size", 128),
+            ("cache_lines_per_tag", 1),
+            ("association", 16),
+            ("latency", 0),
             ("type", KIND),
             ("sibling_map", 1),
         ];

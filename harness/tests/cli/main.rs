@@ -24,3 +24,4 @@ mod terminal;
 mod traces;
 mod trees;
 mod variants;
+mod virtual_device;

@@ -4,5 +4,18 @@
 //! these modules relies on that alone.
 #![allow(non_snake_case)]
 
+/// Defines each hook under all its names. On x86-64, a variadic call passes its arguments as any other does.
+macro_rules! hooks {
+    ($(fn [$($name:ident),+] $arguments:tt -> $result:ty $body:block)*) => {$($(
+        #[unsafe(no_mangle)]
+        unsafe extern "C" fn $name $arguments -> $result {
+            #[allow(unused_unsafe, clippy::macro_metavars_in_unsafe)]
+            // SAFETY: see the parent module's contract.
+            unsafe { $body }
+        }
+    )+)*};
+}
+
+mod paths;
 mod system;
 mod vendor;

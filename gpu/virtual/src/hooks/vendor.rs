@@ -5,7 +5,7 @@ use std::{
     mem,
 };
 
-use super::system::{hooks, open_device};
+use super::system::open_device;
 use crate::{
     GPU_KILOHERTZ,
     config::{self, FIRMWARE_VERSION, XGMI_WEIGHT},
