@@ -126,19 +126,20 @@ impl Communicator {
         self.member.segment.wait_for_peers(*PEER_LIMIT)
     }
 
-    /// Launches all that one group asked of this communicator, on the first stream that it named.
+    /// Launches all that one group asked of this communicator, on the last new stream that it named,
+    /// as RCCL and NCCL do.
     ///
     /// # Safety
     /// The streams must be live, and the arrays valid until the work has ended.
     pub unsafe fn launch(&mut self, reductions: &[Reduction]) -> Result<()> {
         self.member.segment.check()?;
-        let first = ordering::Stream(reductions[0].stream);
-        let mut others = Vec::new();
+        let mut newest_first = Vec::new();
         for stream in reductions.iter().map(|reduction| ordering::Stream(reduction.stream)) {
-            if stream != first && !others.contains(&stream) {
-                others.push(stream);
+            if !newest_first.contains(&stream) {
+                newest_first.insert(0, stream);
             }
         }
+        let (launch_stream, others) = (newest_first[0], &newest_first[1..]);
         self.member.runtime.with_device(self.device, || {
             let mut batch = Batch { member: &mut self.member, reductions };
             if batch.member.ranks == 1 {
@@ -147,15 +148,15 @@ impl Communicator {
                     batch.member.reduce(one, ordering::Stream(one.stream), None)
                 });
             }
-            let capturing = batch.member.stream(first).is_capturing()?;
-            for &other in &others {
+            let capturing = batch.member.stream(launch_stream).is_capturing()?;
+            for &other in others {
                 if batch.member.stream(other).is_capturing()? != capturing {
                     return Err(Error::InvalidUsage(
                         "a group mixes captured and uncaptured streams".into(),
                     ));
                 }
             }
-            self.ordering.launch(&mut batch, first, &others, capturing)
+            self.ordering.launch(&mut batch, launch_stream, others, capturing)
         })
     }
 }
