@@ -134,6 +134,11 @@ impl Ordering {
             Variant::NullExempt | Variant::NeverRecorded | Variant::RecordOnSwitch => {
                 Completion::Untracked
             }
+            // On HIP, a captured record leaves the event as it was for eager work. Where that would
+            // make the next wait an error, leaving the record out gives the same order.
+            Variant::Tag if capturing && !self.runtime.waits_on_captured_events() => {
+                Completion::Untracked
+            }
             Variant::Tag | Variant::Fused => Completion::Recorded,
             Variant::Safe if capturing => Completion::Untracked,
             // Never both on one event: HIP skips a wait once the stream of the event's last plain

@@ -28,6 +28,14 @@ pub struct Runtime {
     pub destroy_blocks: bool,
 }
 
+impl Runtime {
+    /// Whether eager work may wait for an event whose last record was captured into a graph. HIP
+    /// allows that. CUDA, the runtime without stop events, returns an error.
+    pub(crate) fn waits_on_captured_events(self) -> bool {
+        self.stop_events
+    }
+}
+
 /// The variant needs something that the runtime lacks.
 #[derive(Debug, thiserror::Error)]
 #[error("{0} binds its event to the launch as a stop event, which this runtime cannot express")]

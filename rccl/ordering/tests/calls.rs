@@ -118,6 +118,29 @@ fn a_captured_launch_leaves_safes_eager_order_alone() {
 }
 
 #[test]
+fn on_cuda_no_variant_records_in_a_capture_the_event_that_eager_work_waits_for() {
+    let captured = |variant, runtime| {
+        let mut log = Log::default();
+        Ordering::new(variant, runtime, INTERNAL).unwrap().launch(&mut log, B, &[], true).unwrap();
+        log.calls
+    };
+    for variant in Variant::ALL.into_iter().filter(|variant| variant.check(CUDA).is_ok()) {
+        assert_eq!(captured(variant, CUDA), ["launch b"], "{variant}");
+    }
+    assert_eq!(captured(Tag, HIP), ["launch b", "record Done b"]);
+}
+
+#[test]
+fn on_cuda_tag_still_takes_a_capture_for_a_switch_of_streams() {
+    let mut ordering = Ordering::new(Tag, CUDA, INTERNAL).unwrap();
+    let mut log = Log::default();
+    for (stream, capturing) in [(A, false), (B, true), (B, false)] {
+        ordering.launch(&mut log, stream, &[], capturing).unwrap();
+    }
+    assert!(!log.calls.iter().any(|call| call.starts_with("wait")), "{:?}", log.calls);
+}
+
+#[test]
 fn a_failed_launch_is_not_remembered() {
     let mut ordering = Ordering::new(Safe, HIP, INTERNAL).unwrap();
     let mut log = Log::default();
