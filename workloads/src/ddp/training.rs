@@ -232,7 +232,7 @@ impl Trainer {
                 match reference::compare(&found, &expected) {
                     Ok(error) => worst = worst.max(error),
                     Err(wrong) => {
-                        return Ok(Entry::Failure(
+                        return Ok(Entry::Mismatch(
                             Signature::WrongData,
                             format!("layer {index}'s {name}: {wrong}"),
                         ));
