@@ -134,6 +134,20 @@ fn overlap_is_counted_always_and_is_an_error_past_the_tolerance() {
 }
 
 #[test]
+fn a_host_to_host_copy_may_overlap_its_streams_work_and_no_other_copy_may() {
+    let overlapping = |name: &str| {
+        errors_after(|trace| {
+            trace.gpu[0].name = name.into();
+            trace.gpu[0].span.end = trace.gpu[1].span.end;
+        })
+    };
+    for name in ["Memcpy HtoH", "Memcpy HtoH (Pinned -> Pageable)"] {
+        assert_eq!(overlapping(name), []);
+    }
+    assert_eq!(overlapping("Memcpy HtoD"), [Overlap]);
+}
+
+#[test]
 fn impossible_times_are_errors() {
     assert_eq!(
         errors_after(|trace| trace.gpu[2].span.end = trace.gpu[2].span.start - 1),

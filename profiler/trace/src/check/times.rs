@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::{Check, Example, Report, Severity};
-use crate::{GpuEvent, Row, Trace, links::Links, model::Micros};
+use crate::{GpuEvent, GpuKind, Row, Trace, links::Links, model::Micros};
 
 /// In nanoseconds. Neighbours on one stream overlap by up to 2.4 us in healthy ROCm traces; this
 /// is about twice that.
@@ -38,7 +38,13 @@ pub fn check(trace: &Trace, links: &Links, tolerance: i64, report: &mut Report) 
 
 fn overlaps(trace: &Trace, tolerance: i64, report: &mut Report) {
     let mut rows: BTreeMap<Row, Vec<&GpuEvent>> = BTreeMap::new();
-    trace.gpu.iter().for_each(|event| rows.entry(event.row).or_default().push(event));
+    // The calling thread makes a host-to-host copy itself, and the record includes its wait for
+    // the stream's earlier work.
+    let runs_on_gpu =
+        |event: &&GpuEvent| event.kind != GpuKind::Copy || event.plain_name() != "HtoH";
+    for event in trace.gpu.iter().filter(runs_on_gpu) {
+        rows.entry(event.row).or_default().push(event);
+    }
     let mut tolerated: Vec<(i64, &GpuEvent)> = Vec::new();
     for (row, mut events) in rows {
         events.sort_by_key(|event| (event.span.start, event.span.end));
