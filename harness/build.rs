@@ -60,7 +60,9 @@ fn libraries() -> Result<Vec<Library>> {
     };
     let mut all = vec![
         Library {
-            renamed: Some(("collector_", |symbol| symbol.eq_ignore_ascii_case("_exit"))),
+            renamed: Some(("collector_", |symbol| {
+                symbol.eq_ignore_ascii_case("_exit") || symbol.starts_with("cupti")
+            })),
             ..tool("collector")?
         },
         Library { renamed: Some(("sanitizer_", |_| true)), ..tool("sanitizer")? },

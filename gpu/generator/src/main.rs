@@ -78,7 +78,7 @@ const UNITS: &[Unit] = &[
         language: "c",
         table: Some("Cupti"),
         functions:
-            "cuptiGet(Version|ResultString|Timestamp|CallbackName) cupti(Subscribe|EnableDomain|EnableCallback)
+            "cuptiGet(Version|ResultString|Timestamp|CallbackName) cupti(Subscribe|Unsubscribe|EnableDomain|EnableCallback)
             cuptiActivity(Enable|Disable|RegisterCallbacks|GetNextRecord|FlushAll)
             cuptiActivityGetNumDroppedRecords",
         items: "CUpti_CallbackData CUpti_Activity(Kernel9|Kernel10|Memcpy5|Memcpy6|Memset4)

@@ -65,6 +65,15 @@ pub fn attach(source: Result<&'static dyn Source>) {
     started.unwrap_or_else(|problem| complain(&problem));
 }
 
+/// Under `profile`, ends the recording before the process ends, and says why.
+pub fn abandon(reason: &str) {
+    if is_profiled() {
+        ARMED.store(false, SeqCst);
+        end(LONGEST_TRAIL);
+        complain(reason);
+    }
+}
+
 /// Tells `profile` why this process is not traced.
 fn complain(problem: &str) {
     let path = Path::new(&env::var_os(FOLDER).unwrap_or_default())

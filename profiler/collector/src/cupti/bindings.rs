@@ -1224,6 +1224,10 @@ pub struct Cupti {
         ) -> CUptiResult,
         ::libloading::Error,
     >,
+    pub cuptiUnsubscribe: Result<
+        unsafe extern "C" fn(subscriber: CUpti_SubscriberHandle) -> CUptiResult,
+        ::libloading::Error,
+    >,
     pub cuptiEnableCallback: Result<
         unsafe extern "C" fn(
             enable: u32,
@@ -1308,6 +1312,7 @@ impl Cupti {
             .map(|sym| *sym);
         let cuptiGetVersion = __library.get(b"cuptiGetVersion\0").map(|sym| *sym);
         let cuptiSubscribe = __library.get(b"cuptiSubscribe\0").map(|sym| *sym);
+        let cuptiUnsubscribe = __library.get(b"cuptiUnsubscribe\0").map(|sym| *sym);
         let cuptiEnableCallback = __library
             .get(b"cuptiEnableCallback\0")
             .map(|sym| *sym);
@@ -1339,6 +1344,7 @@ impl Cupti {
             cuptiGetResultString,
             cuptiGetVersion,
             cuptiSubscribe,
+            cuptiUnsubscribe,
             cuptiEnableCallback,
             cuptiEnableDomain,
             cuptiGetCallbackName,
@@ -1374,6 +1380,15 @@ impl Cupti {
             .cuptiSubscribe
             .as_ref()
             .expect("Expected function, got error."))(subscriber, callback, userdata)
+    }
+    pub unsafe fn cuptiUnsubscribe(
+        &self,
+        subscriber: CUpti_SubscriberHandle,
+    ) -> CUptiResult {
+        (self
+            .cuptiUnsubscribe
+            .as_ref()
+            .expect("Expected function, got error."))(subscriber)
     }
     pub unsafe fn cuptiEnableCallback(
         &self,

@@ -7,6 +7,8 @@ mod bindings;
 #[rustfmt::skip]
 mod arguments;
 mod callbacks;
+mod handover;
+mod library;
 mod session;
 
 pub use arguments::CALLS;

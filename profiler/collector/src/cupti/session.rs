@@ -1,9 +1,6 @@
-//! Finds CUPTI, subscribes to it, and switches it on and off.
+//! Subscribes to CUPTI, and switches it on and off.
 
 use std::{
-    env,
-    ffi::OsString,
-    path::PathBuf,
     ptr,
     sync::{
         OnceLock,
@@ -13,7 +10,7 @@ use std::{
 
 use streamgate_gpu::loader;
 
-use super::{CALLS, bindings::*, callbacks};
+use super::{CALLS, bindings::*, callbacks, handover, library};
 use crate::{
     Result, Source, call, recording,
     signature::{MOST_OPERATIONS, Signatures, is_query},
@@ -21,7 +18,6 @@ use crate::{
 
 /// CUPTI 12.0. The fields that are read have kept their places from there to the pinned headers.
 const OLDEST_VERSION: u32 = 18;
-const SONAMES: [&str; 2] = ["libcupti.so.13", "libcupti.so.12"];
 const ACTIVITIES: [CUpti_ActivityKind; 4] = [
     // The plain kernel kind would serialise the streams.
     CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL,
@@ -48,36 +44,12 @@ pub fn source() -> Result<&'static dyn Source> {
     SESSION.get_or_init(Session::new).as_ref().map(|session| session as _).map_err(String::clone)
 }
 
-fn load() -> Result<()> {
-    if let Some(path) = env::var_os("STREAMGATE_CUPTI") {
-        return loader::load(path).map_err(|error| format!("STREAMGATE_CUPTI: {error}"));
-    }
-    let toolkits = ["CUDA_HOME", "CUDA_PATH"]
-        .into_iter()
-        .filter_map(env::var_os)
-        .chain(["/usr/local/cuda".into()]);
-    let folders = toolkits.flat_map(|root| {
-        ["lib64", "extras/CUPTI/lib64"].map(|folder| PathBuf::from(&root).join(folder))
-    });
-    let paths =
-        folders.flat_map(|folder| SONAMES.map(|soname| folder.join(soname).into_os_string()));
-    let found = loader::bound_file("cuptiSubscribe").is_some()
-        || SONAMES
-            .map(OsString::from)
-            .into_iter()
-            .chain(paths)
-            .any(|candidate| loader::load(candidate).is_ok());
-    found.then_some(()).ok_or_else(|| {
-        "libcupti 12 or 13 is not on the library path or in the CUDA toolkit; set STREAMGATE_CUPTI to it".into()
-    })
-}
-
 impl Session {
     fn new() -> Result<Self> {
-        load()?;
+        handover::require_unclaimed()?;
         // SAFETY: the table's types are generated from CUPTI's headers.
-        let table = unsafe { Cupti::from_library(loader::global_scope()) }
-            .map_err(|error| error.to_string())?;
+        let table =
+            unsafe { Cupti::from_library(library::open()?) }.map_err(|error| error.to_string())?;
         let (mut version, mut subscriber) = (0, ptr::null_mut());
         // SAFETY: the pointers are valid, and each callback has CUPTI's type.
         unsafe {
@@ -111,8 +83,15 @@ impl Session {
         })
     }
 
+    /// Leaves CUPTI as it was before [`Self::new`]. The recording must have ended.
+    pub fn unsubscribe(&self) -> Result<()> {
+        self.stop()?;
+        // SAFETY: the handle is CUPTI's own, and it answers a stale one with an error.
+        unsafe { call!(self.table, cuptiUnsubscribe(self.subscriber as _)) }
+    }
+
     fn set_callbacks(&self, enable: bool) -> Result<()> {
-        // SAFETY: the subscription is never ended.
+        // SAFETY: the handle is CUPTI's own, and it answers a stale one with an error.
         unsafe {
             call!(
                 self.table,
@@ -127,7 +106,7 @@ impl Session {
         const DOMAIN: CUpti_CallbackDomain = CUPTI_CB_DOMAIN_DRIVER_API;
         (1..MOST_OPERATIONS as u32).try_for_each(|operation| {
             let mut name = ptr::null();
-            // SAFETY: the pointer is valid, CUPTI keeps its names, and the subscription is never ended.
+            // SAFETY: the pointer is valid, CUPTI keeps its names, and the handle is CUPTI's own.
             unsafe {
                 let exists = call!(self.table, cuptiGetCallbackName(DOMAIN, operation, &mut name))
                     .is_ok()
