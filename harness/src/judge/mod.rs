@@ -1,5 +1,6 @@
 //! Turns what a job's processes reported, and how they ended, into an outcome.
 
+mod bindings;
 mod command;
 pub mod cost;
 mod proof;
@@ -149,7 +150,7 @@ pub fn judge(launch: &Launch<'_>, finished: &Finished) -> Judgement {
     };
     let is_command = matches!(launch.workload, Workload::Command(_));
     if is_command {
-        let (loaded, probed) = (command::loaded(&finished.bindings), &launch.platform.loaded);
+        let (loaded, probed) = (bindings::loaded(&finished.bindings), &launch.platform.loaded);
         let is_probed = loaded
             .runtime
             .iter()
