@@ -20,6 +20,8 @@ const LIBRARY_CRATES: [&str; 5] = ["collector", "reference", "sanitizer", "sim",
 /// The workspace crates that those depend on.
 const SUPPORT_CRATES: [&str; 5] = ["gpu", "hazards", "kernels", "ordering", "trace"];
 
+const AUDIT_LIBRARY: &str = "one-copy/lib/libstreamgate-one-copy.so";
+
 type Filter = fn(&str) -> bool;
 
 struct Library {
@@ -42,6 +44,8 @@ fn main() -> Result<()> {
         link(library, &archive, &file).with_context(|| format!("cannot link {}", library.path))?;
         writeln!(table, "    ({:?}, include_bytes!({file:?})),", library.path)?;
     }
+    let audit = compile_audit_library(&out)?;
+    writeln!(table, "    ({AUDIT_LIBRARY:?}, include_bytes!({audit:?})),")?;
     Ok(fs::write(out.join("embedded.rs"), table + "]\n")?)
 }
 
@@ -149,13 +153,24 @@ fn watch(folder: &Path) -> Result<()> {
     Ok(())
 }
 
+fn c_compiler() -> Result<Command> {
+    Ok(cc::Build::new().debug(false).cargo_metadata(false).try_get_compiler()?.to_command())
+}
+
+/// This one library is plain C with no C library, since the dynamic loader itself calls it.
+fn compile_audit_library(out: &Path) -> Result<PathBuf> {
+    let (source, file) = ("c/one_copy.c", out.join("one-copy.so"));
+    println!("cargo::rerun-if-changed={source}");
+    let flags = ["-shared", "-nostdlib", "-ffreestanding", "-fno-stack-protector", "-Wl,-z,defs"];
+    run(c_compiler()?.args(flags).args([source, "-o"]).arg(&file)).map(|()| file)
+}
+
 fn link(library: &Library, archive: &Path, file: &Path) -> Result<()> {
     let flavor = file.with_extension("c");
     fs::write(&flavor, format!("const char streamgate_flavor[] = {:?};\n", library.flavor))?;
     let script = fs::read_to_string(&library.script)?;
     let soname = library.path.rsplit('/').next().unwrap_or_default();
-    let mut command =
-        cc::Build::new().debug(false).cargo_metadata(false).try_get_compiler()?.to_command();
+    let mut command = c_compiler()?;
     command.args([
         "-shared",
         "-Wl,--gc-sections,--strip-debug,-z,defs,-z,nodelete",

@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use streamgate_ordering::Variant;
+use streamgate_reports::Level;
 use streamgate_workloads::{
     TorchCase,
     conformance::{TOPICS, Topic},
@@ -120,6 +121,15 @@ impl Case {
                 | Self::BackendParity
                 | Self::Torch(TorchCase::Streams)
         )
+    }
+
+    /// A scenario's level follows from its steps.
+    pub fn level(&self, tuning: &Tuning) -> Option<Level> {
+        match self.least_scenario() {
+            Some(scenario) if scenario.is_strict(self.layout(tuning).0) => Some(Level::Strict),
+            _ if matches!(self, Self::Bench(_) | Self::Programs(..)) => None,
+            _ => Some(Level::Promised),
+        }
     }
 
     /// The scenario as a control runs it, if the case is one.

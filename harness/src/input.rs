@@ -2,7 +2,9 @@
 
 use std::{
     ffi::OsStr,
+    fmt::Display,
     fs,
+    ops::Range,
     path::{Path, PathBuf},
 };
 
@@ -43,6 +45,27 @@ pub fn versioned_toml<T: DeserializeOwned>(path: &Path, noun: &str, schema: u32)
             "{subject}: it has schema {found}, and this release reads schema {schema}"
         ))),
         None => toml::from_str(&text).or_usage(&subject),
+    }
+}
+
+/// A file's text, for errors that show the line at fault.
+pub struct Source<'a> {
+    /// What kind of file it is, such as `policy`.
+    pub noun: &'a str,
+    pub path: &'a Path,
+    pub text: &'a str,
+}
+
+impl Source<'_> {
+    pub fn error(&self, span: Range<usize>, problem: impl Display) -> Error {
+        let number = self.text[..span.start].matches('\n').count();
+        let line = self.text.lines().nth(number).unwrap_or_default().trim();
+        Error::Usage(format!(
+            "cannot read {} {}: line {}: {problem}\n  {line}",
+            self.noun,
+            self.path.display(),
+            number + 1
+        ))
     }
 }
 

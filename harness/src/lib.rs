@@ -16,6 +16,7 @@ mod output;
 mod plan;
 mod policy;
 mod progress;
+mod rules;
 mod sanitizer;
 mod secrets;
 mod session;

@@ -4,7 +4,7 @@ use std::fs;
 
 /// Each may use only those before it.
 const LAYERS: &str = "error progress input target secrets variables cli workspace output cases \
-    stack sanitizer launch judge plan cell session policy doctor commands";
+    stack sanitizer launch judge plan cell rules session policy doctor commands";
 
 /// The first name of each path that starts at `crate::`, those in a group included.
 fn modules_used(source: &str) -> Vec<&str> {

@@ -5,9 +5,9 @@ use std::{fs, io, path::Path};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Cell, Results,
+    Cell, Outcome, Results,
     latency::Latency,
-    view::{self, distinct},
+    view::{Tone, distinct},
 };
 
 const WIDTH: f64 = 560.0;
@@ -210,7 +210,7 @@ pub fn latency(latency: &Latency) -> Figure {
     for (line, size) in sizes.iter().enumerate() {
         let (y, class) = (
             middle(line),
-            if latency.gpu_times { size.verdict.tone() } else { view::Tone::Quiet }.class(),
+            if latency.gpu_times { size.verdict.tone() } else { Tone::Quiet }.class(),
         );
         changes.shapes.extend(size.interval_percent.map(|[low, high]| Shape::Line {
             from: [x(low), y],
@@ -241,6 +241,7 @@ fn over_runs(
     title: &str,
     runs: &[&Results],
     values: impl Fn(&Results) -> Vec<(String, f64)>,
+    class: impl Fn(usize) -> String,
 ) -> Option<Figure> {
     const HEIGHT: f64 = 150.0;
     let points: Vec<_> = runs
@@ -284,11 +285,11 @@ fn over_runs(
         shapes.extend(line.windows(2).map(|pair| Shape::Line {
             from: pair[0].0,
             to: pair[1].0,
-            class: colour(index),
+            class: class(index),
         }));
         shapes.extend(line.iter().map(|&(at, run, value)| Shape::Dot {
             at,
-            class: colour(index),
+            class: class(index),
             tip: format!("{name}: {}, {}", tenth(value), runs[run].started),
         }));
     }
@@ -304,21 +305,26 @@ fn over_runs(
         legend: names
             .into_iter()
             .enumerate()
-            .map(|(index, name)| (colour(index), name.clone()))
+            .map(|(index, name)| (class(index), name.clone()))
             .collect(),
     })
 }
 
 /// `runs` are in the order of their start.
 pub fn trend(runs: &[&Results]) -> Vec<Figure> {
+    const OUTCOMES: [(Outcome, Tone); 3] = [
+        (Outcome::Pass, Tone::Good),
+        (Outcome::Fail, Tone::Bad),
+        (Outcome::NoVerdict, Tone::Unsure),
+    ];
     let outcomes = |results: &Results| {
-        let count = |outcome: crate::Outcome| {
+        let count = |outcome: Outcome| {
             (
                 outcome.to_string(),
                 results.subjects().filter(|cell| cell.outcome == outcome).count() as f64,
             )
         };
-        [crate::Outcome::Pass, crate::Outcome::Fail, crate::Outcome::NoVerdict].map(count).into()
+        OUTCOMES.map(|(outcome, _)| count(outcome)).into()
     };
     // Times of different kinds of evidence are different series.
     let times = |results: &Results| {
@@ -346,8 +352,10 @@ pub fn trend(runs: &[&Results]) -> Vec<Figure> {
         series
     };
     [
-        over_runs("Trend: cells by outcome", runs, outcomes),
-        over_runs("Trend: microseconds", runs, times),
+        over_runs("Trend: cells by outcome", runs, outcomes, |index| {
+            OUTCOMES[index].1.class().into()
+        }),
+        over_runs("Trend: microseconds", runs, times, colour),
     ]
     .into_iter()
     .flatten()

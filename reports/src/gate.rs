@@ -14,12 +14,12 @@ pub struct Gate {
     pub rulings: Vec<Ruling>,
 }
 
-/// One thing that the policy decides.
+/// One thing that is decided of a run, beyond its cells' outcomes.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Ruling {
     /// Such as `known-failure` or `weak-evidence`.
     pub kind: String,
-    /// What it does to the gate.
+    /// What it does to the run's verdict.
     pub verdict: Verdict,
     /// In words.
     pub message: String,

@@ -12,13 +12,18 @@ fn problem(kind: NonSuccessKind, name: &str, message: &str) -> TestCaseStatus {
     status
 }
 
-fn status(cell: &Cell) -> TestCaseStatus {
+fn skipped(message: &str) -> TestCaseStatus {
+    let mut status = TestCaseStatus::skipped();
+    status.set_message(message);
+    status
+}
+
+fn status(cell: &Cell, verdict: Verdict) -> TestCaseStatus {
     match cell.outcome {
         _ if !cell.needs_attention() => TestCaseStatus::success(),
-        _ if let Some(why) = &cell.excused => {
-            let mut status = TestCaseStatus::skipped();
-            status.set_message(format!("{why}: {}", cell.detail));
-            status
+        _ if let Some(why) = &cell.excused => skipped(&format!("{why}: {}", cell.detail)),
+        _ if cell.control && verdict == Verdict::Pass => {
+            skipped(&format!("no pass depends on this control: {}", cell.detail))
         }
         _ if cell.control => problem(
             NonSuccessKind::Error,
@@ -30,20 +35,20 @@ fn status(cell: &Cell) -> TestCaseStatus {
             cell.signature.as_deref().unwrap_or("fail"),
             &cell.detail,
         ),
-        Outcome::Skip if !cell.required => {
-            let mut status = TestCaseStatus::skipped();
-            status.set_message(&cell.detail);
-            status
-        }
+        Outcome::Skip if !cell.required => skipped(&cell.detail),
         outcome => problem(NonSuccessKind::Error, &outcome.to_string(), &cell.detail),
     }
 }
 
-fn test_case(cell: &Cell) -> TestCase {
-    let mut case = TestCase::new(format!("{}{}", cell.case, cell.role()), status(cell));
+fn test_case(results: &Results, cell: &Cell, verdict: Verdict) -> TestCase {
+    let mut case = TestCase::new(format!("{}{}", cell.case, cell.role()), status(cell, verdict));
     let evidence = cell.evidence.map_or("none".into(), |evidence| evidence.to_string());
-    let facts =
-        [format!("evidence: {evidence}"), cell.detail.clone(), format!("repro: {}", cell.repro)];
+    let mut facts = vec![
+        format!("evidence: {evidence}"),
+        cell.detail.clone(),
+        format!("repro: {}", cell.repro),
+    ];
+    facts.extend(view::advice(results, cell).iter().flat_map(view::Advice::lines));
     case.set_classname(cell.stack())
         .set_time(Duration::try_from_secs_f64(cell.seconds).unwrap_or_default())
         .set_system_out(
@@ -54,18 +59,18 @@ fn test_case(cell: &Cell) -> TestCase {
 }
 
 pub fn render(results: &Results) -> io::Result<String> {
-    let mut suites: Vec<TestSuite> = Vec::new();
+    let (mut suites, verdict) = (Vec::<TestSuite>::new(), results.verdict());
     for cell in &results.cells {
         let new = TestSuite::new(cell.stack());
         let index = suites.iter().position(|suite| suite.name == new.name).unwrap_or_else(|| {
             suites.push(new);
             suites.len() - 1
         });
-        suites[index].add_test_case(test_case(cell));
+        suites[index].add_test_case(test_case(results, cell, verdict));
     }
-    if let Some(gate) = &results.gate {
-        let mut suite = TestSuite::new("policy");
-        for ruling in gate.rulings.iter().filter(|ruling| ruling.verdict != Verdict::Pass) {
+    if results.gate.is_some() || !results.rulings.is_empty() {
+        let mut suite = TestSuite::new(if results.gate.is_some() { "policy" } else { "rulings" });
+        for ruling in results.all_rulings().filter(|ruling| ruling.verdict != Verdict::Pass) {
             let kind = if ruling.verdict == Verdict::Defect {
                 NonSuccessKind::Failure
             } else {
@@ -79,7 +84,7 @@ pub fn render(results: &Results) -> io::Result<String> {
         suites.push(suite);
     }
     // A run that was stopped, or that skipped everything, has no red cell to show it.
-    if results.verdict() == Verdict::Unproven && suites.iter().all(|suite| suite.errors == 0) {
+    if verdict == Verdict::Unproven && suites.iter().all(|suite| suite.errors == 0) {
         let mut run = TestSuite::new("streamgate");
         run.add_test_case(TestCase::new(
             "run",

@@ -20,7 +20,7 @@ mod view;
 pub use charts::Timeline;
 pub use folder::{Error, has_results, load, remove_drafts, save, save_reports, save_results};
 pub use schema::{
-    Cell, Cost, Evidence, Library, Observation, Outcome, Results, RowCount, RowShare,
+    Cell, Cost, Evidence, Level, Library, Observation, Outcome, Results, RowCount, RowShare,
 };
 pub use terminal::{callers, cell_line, comparison, terminal};
 pub use verdict::Verdict;

@@ -50,6 +50,12 @@ pub fn render(results: &Results) -> io::Result<String> {
     for cell in results.cells.iter().filter(|cell| cell.needs_attention()) {
         blocks.push(format!("### {}: {}", escape(&cell.status().words), escape(&cell.title())));
         blocks.extend([escape(&cell.detail), command(&cell.repro)]);
+        let Some(advice) = view::advice(results, cell) else { continue };
+        blocks.push(escape(&advice.meaning));
+        if let Some((introduction, table)) = advice.entry {
+            let lines: Vec<_> = table.lines().map(command).collect();
+            blocks.extend([escape(introduction), lines.join("\n")]);
+        }
     }
     blocks.extend(view::libraries(results).iter().map(table));
     Ok(blocks.join("\n\n") + "\n")

@@ -4,7 +4,11 @@ use std::{collections::BTreeMap, fmt};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{gate::Gate, latency::Latency, sanitized::Sanitized};
+use crate::{
+    gate::{Gate, Ruling},
+    latency::Latency,
+    sanitized::Sanitized,
+};
 
 /// One run.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -38,6 +42,9 @@ pub struct Results {
     /// What a policy made of the cells.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub gate: Option<Gate>,
+    /// For a run without a policy: what the cells' own outcomes do not say.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub rulings: Vec<Ruling>,
     /// In the order in which they ended.
     pub cells: Vec<Cell>,
 }
@@ -132,9 +139,23 @@ pub struct Cell {
     /// A policy's name for the stack.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub stack_name: Option<String>,
-    /// Why a policy does not count the outcome.
+    /// Why the outcome does not count: `known failure`, `not promised` or `baseline`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub excused: Option<String>,
+    /// What the case asks of the stack. `None` for a benchmark and for random scenarios.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub level: Option<Level>,
+}
+
+/// How much a case asks of a stack.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Level {
+    /// What every caller may rely on.
+    Promised,
+    /// Also the order between a communicator's separate calls on different streams, which NCCL
+    /// keeps and no document promises.
+    Strict,
 }
 
 /// What happened in a cell.
@@ -230,6 +251,12 @@ impl fmt::Display for Outcome {
 }
 
 impl fmt::Display for Evidence {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+impl fmt::Display for Level {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.serialize(f)
     }

@@ -44,11 +44,11 @@ pub fn terminal(results: &Results, colour: bool) -> String {
         view::summary_tables(results).iter().map(|table| draw(table, colour)).collect();
     for cell in results.cells.iter().filter(|cell| cell.needs_attention()) {
         let (status, title) = (paint(&cell.status(), colour), one_line(&cell.title()));
-        blocks.push(format!(
-            "{status}: {title}\n  {}\n  repro: {}",
-            one_line(&cell.detail),
-            one_line(&cell.repro)
-        ));
+        let advice = view::advice(results, cell);
+        let mut lines = vec![cell.detail.clone(), format!("repro: {}", cell.repro)];
+        lines.extend(advice.iter().flat_map(view::Advice::lines));
+        let lines = lines.iter().map(|line| format!("\n  {}", one_line(line)));
+        blocks.push(format!("{status}: {title}{}", lines.collect::<String>()));
     }
     let mut ending: Vec<String> =
         view::caveats(results).iter().map(|caveat| one_line(caveat)).collect();

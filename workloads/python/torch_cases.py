@@ -244,11 +244,15 @@ def start(rank: Rank) -> None:
     rank.at("importing PyTorch")
     try:
         torch = importlib.import_module("torch")
-    except ImportError as error:
+    except (ImportError, OSError) as error:
         absent = isinstance(error, ModuleNotFoundError) and error.name == "torch"
-        rank.give_up({"Unavailable" if absent else "Doubt": f"{sys.executable} cannot import PyTorch: {error}"})
+        too_old = "version `hip_" in str(error)
+        rank.give_up({"Unavailable" if absent or too_old else "Doubt": f"{sys.executable} cannot import PyTorch: {error}"})
     if not getattr(torch.version, rank.job["api"], None):
         rank.give_up({"Unavailable": f"PyTorch {torch.__version__} in {sys.executable} is not for {rank.job['api']}"})
+    named = os.environ.get("STREAMGATE_TORCH_HIP")
+    if named and torch.version.hip and torch.version.hip.split(".")[0] != named:
+        rank.give_up({"Unavailable": f"PyTorch is built for HIP {torch.version.hip}, and this stack has HIP {named}"})
     if not torch.cuda.is_available():
         rank.give_up({"Doubt": f"PyTorch {torch.__version__} cannot use this machine's GPU"})
     torch.cuda.set_device(int(os.environ.get("STREAMGATE_LOCAL_INDEX", rank.rank)) % torch.cuda.device_count())
@@ -261,6 +265,9 @@ def main() -> None:
     case, shape = rank.job["workload"]["Torch"]
     try:
         start(rank)
+        if "STREAMGATE_TORCH_PROBE" in os.environ:
+            rank.write("Done")
+            return
         wrong = {"Ddp": ddp, "Streams": streams}[case](rank, shape)
     except Exception as error:  # noqa: BLE001 - whatever it is, the journal must say so
         traceback.print_exc()

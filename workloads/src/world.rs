@@ -76,13 +76,21 @@ impl<'a> World<'a> {
         let members: Vec<_> =
             self.members.iter().map(|member| (member.rank, member.device)).collect();
         let shared = self.job.ranks > self.runtime.device_count()?;
-        self.collectives.join(self.runtime, &id, self.job.ranks, &members).map_err(|error| {
-            if shared && error.is_invalid_usage() {
-                Error::SharingRefused(error)
-            } else {
-                error.into()
+        match self.collectives.join(self.runtime, &id, self.job.ranks, &members) {
+            Err(error) if shared && error.is_invalid_usage() => {
+                self.join_alone()?;
+                Err(Error::SharingRefused(error))
             }
-        })
+            joined => Ok(joined?),
+        }
+    }
+
+    /// A library that cannot make a communicator of one rank did not refuse because of sharing.
+    fn join_alone(&mut self) -> Result<()> {
+        self.journal
+            .at("creating a communicator of one rank, which shares no GPU", Stage::Stack)?;
+        let (id, device) = (self.collectives.unique_id()?, self.members[0].device);
+        Ok(self.collectives.join(self.runtime, &id, 1, &[(0, device)]).map(drop)?)
     }
 
     /// From here on, an error is a defect of the stack and no longer a failure to start.

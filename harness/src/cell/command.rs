@@ -12,10 +12,8 @@ impl Trial<'_> {
     pub(super) fn command(&self, words: &[String], folder: &Path) -> Result<Judgement> {
         let usual = self.plan(Workload::Command(words.into()), 0, folder);
         let launch = Launch {
-            library: usual.library.filter(|_| !self.place.rccl.is_empty()),
-            holds_runtime: !self.platform.is_hardware()
-                || !self.place.rocm.is_empty()
-                || self.place.discover.is_some(),
+            library: usual.library.filter(|_| self.names_library()),
+            holds_runtime: !self.platform.is_hardware() || self.names_runtime(),
             ranks: 1,
             gpus_per_process: 1,
             ..usual

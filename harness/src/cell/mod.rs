@@ -4,6 +4,7 @@ mod bench;
 mod command;
 mod conformance;
 mod cost;
+mod labels;
 mod repro;
 mod rows;
 mod torch;
@@ -26,7 +27,6 @@ use crate::{
     output::Output,
     sanitizer::Watch,
     stack::{Library, Platform, is_stand_in},
-    variables,
 };
 
 /// A real library takes a minute or more to start on eight GPUs.
@@ -137,8 +137,9 @@ impl Trial<'_> {
     /// A cell with no outcome yet, and its folder.
     pub fn blank(&self, output: &mut Output) -> Result<(Cell, PathBuf)> {
         let (case, platform) = (&self.selected.case, self.platform);
-        let (env, arguments) = (variables::redacted(platform.env), self.arguments());
-        let settings: Vec<_> = env.iter().map(|(name, value)| format!("{name}={value}")).collect();
+        let (planned, arguments) = (self.on_planned_stack(), self.arguments());
+        let settings: Vec<_> =
+            planned.env.iter().map(|(name, value)| format!("{name}={value}")).collect();
         let repeat =
             if self.repeat > 0 { format!("repeat {}", self.repeat) } else { String::new() };
         let role = if self.control { "control" } else { "" };
@@ -152,19 +153,14 @@ impl Trial<'_> {
         ])?;
         let cell = Cell {
             id,
-            case: case.name().into(),
-            target: platform.runtime.target.to_string(),
-            runtime: platform.runtime.label.clone(),
-            rccl: self.library.label.clone(),
-            env,
+            level: case.level(self.tuning),
             repeat: self.repeat,
-            stack_name: self.stack_name.map(Into::into),
             control: self.control,
             required: self.selected.required && !self.control,
             ranks: case.layout(self.tuning).0,
             repro: shell_line(&arguments),
             arguments,
-            ..Cell::default()
+            ..planned
         };
         Ok((cell, folder))
     }
@@ -223,7 +219,8 @@ impl Trial<'_> {
     }
 
     fn start(&self, launch: &Launch<'_>) -> Result<(Judgement, Finished)> {
-        let (finished, folder) = (self.launcher.run(launch)?, launch.folder);
+        let ((mut judgement, finished), folder) =
+            (judge::run(self.launcher, launch)?, launch.folder);
         for process in &finished.processes {
             let Some(loaded) = process.loaded() else { continue };
             write(
@@ -243,7 +240,6 @@ impl Trial<'_> {
                     .collect::<String>(),
             )?;
         }
-        let mut judgement = judge::judge(launch, &finished);
         let devices = self.platform.device_count().max(1);
         if finished.crowd > devices {
             judgement.sharing = Some(format!(
@@ -265,7 +261,7 @@ impl Trial<'_> {
             deadline: HEALTH_DEADLINE,
             ..self.plan(Workload::Health, 0, &folder)
         };
-        let judgement = judge::judge(&launch, &self.launcher.run(&launch)?);
+        let (judgement, _) = judge::run(self.launcher, &launch)?;
         Ok((judgement.outcome != Outcome::Pass).then_some(judgement.detail))
     }
 
@@ -292,7 +288,11 @@ impl Trial<'_> {
                 _ if judgement.data_unchecked => "no defect showed, but the data was not checked",
                 _ => "every check held",
             };
-            format!("every rank ran the intended libraries, and {what}")
+            let guard = match judgement.sanitized.as_ref().map(|watched| watched.kept_alive) {
+                None | Some(0) => "",
+                Some(_) => ", under the guard",
+            };
+            format!("every rank ran the intended libraries, and {what}{guard}")
         } else {
             judgement.detail.clone()
         };

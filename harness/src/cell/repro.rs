@@ -1,5 +1,6 @@
 //! The command that runs a trial again, and what else must stay the same for it to be the same trial.
 
+use streamgate_ordering::Variant;
 use streamgate_workloads::identity::sha256;
 
 use super::Trial;
@@ -62,16 +63,19 @@ impl Trial<'_> {
             (self.platform.runtime, self.tuning, &self.tuning.launching);
         // For PyTorch and for a user's program, naming a library is what swaps it in.
         let brings_own = matches!(self.selected.case, Case::Torch(_) | Case::Command(_));
+        // A run that names a library and never calls it would have no verdict.
+        let is_unused = !self.issues_collectives() && self.library.variant != Some(Variant::Safe);
         let flags = [
             ("--target", Some(runtime.target.to_string())),
             (
                 "--rocm",
-                (runtime.is_tree && !(brings_own && self.place.rocm.is_empty()))
+                (runtime.is_tree && (!brings_own || self.names_runtime()))
                     .then(|| runtime.label.clone()),
             ),
             (
                 "--rccl",
-                (!(brings_own && self.place.rccl.is_empty())).then(|| self.library.label.clone()),
+                (!is_unused && (!brings_own || self.names_library()))
+                    .then(|| self.library.label.clone()),
             ),
             ("--python", tuning.python.as_ref().map(|path| path.to_string_lossy().into())),
             ("--virtual-gpus", runtime.device.as_ref().map(|device| device.gpus.to_string())),

@@ -3,10 +3,11 @@
 use std::{ffi::OsString, fmt, path::PathBuf, time::Duration};
 
 use clap::{Args, ValueEnum, value_parser};
+use streamgate_reports::Level;
 
 use super::{
     trace,
-    values::{python, size, time, variable},
+    values::{level, python, size, time, variable},
 };
 use crate::target::{CHIPS, Target};
 
@@ -60,6 +61,12 @@ pub struct Run {
     /// Continue the run in --out, or begin it if the folder is new
     #[arg(long, requires = "out")]
     pub resume: bool,
+    /// A TOML file of [[known-failure]] tables: failures that are shown, and do not fail the run
+    #[arg(long, value_name = "FILE")]
+    pub known_failures: Option<PathBuf>,
+    /// One stored cell is run again, so its own outcome is the verdict.
+    #[arg(skip)]
+    pub is_replay: bool,
     /// A program of your own, as the case `command`; it passes if it exits with 0
     #[arg(last = true, value_name = "COMMAND")]
     pub command: Vec<String>,
@@ -77,6 +84,8 @@ impl Run {
             exact: false,
             repeat: 1,
             resume: false,
+            known_failures: None,
+            is_replay: false,
             command,
         }
     }
@@ -199,6 +208,9 @@ pub struct Tuning {
     /// torch-*: a Python, or a virtual environment, that has PyTorch [default: python3]
     #[arg(long, value_name = "PATH", value_parser = python)]
     pub python: Option<PathBuf>,
+    /// With promised, a failure that only differs from NCCL is excused [default: strict]
+    #[arg(long, value_parser = level())]
+    pub level: Option<Level>,
     /// Run the stack under the sanitizer, whose findings fail a cell
     #[arg(long)]
     pub sanitize: bool,

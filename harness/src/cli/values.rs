@@ -2,6 +2,14 @@
 
 use std::{path::PathBuf, time::Duration};
 
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use streamgate_reports::Level;
+
+pub fn level() -> impl TypedValueParser<Value = Level> {
+    PossibleValuesParser::new(["strict", "promised"])
+        .map(|name| if name == "strict" { Level::Strict } else { Level::Promised })
+}
+
 pub fn python(text: &str) -> Result<PathBuf, String> {
     let in_environment = PathBuf::from(text).join("bin/python");
     let program = if in_environment.is_file() { in_environment } else { text.into() };

@@ -15,6 +15,7 @@ use crate::{
     launch::Launcher,
     plan::Plan,
     policy::{Policy, Stack},
+    rules::Rules,
     sanitizer::Watch,
     session::Session,
     stack::Axes,
@@ -146,6 +147,7 @@ pub fn gate(arguments: &Gate) -> Result<ExitCode> {
         "gate",
     )?;
     plans.iter().flat_map(|plan| &plan.notes).for_each(|note| session.note(note.clone()));
+    session.follow(Rules::new(tuning.level, &policy.known_failures, &trials));
     // Until the rulings are made, what is saved must not read as a pass.
     let pending = Ruling {
         kind: "unfinished".into(),
@@ -153,8 +155,8 @@ pub fn gate(arguments: &Gate) -> Result<ExitCode> {
         message: "The policy has not ruled yet.".into(),
     };
     let outcome = record(&mut session, &policy, vec![pending]).and_then(|()| session.run(&trials));
-    let rulings =
-        refusals.iter().flatten().cloned().chain(policy.rule(&mut session.results.cells)).collect();
+    let rulings = policy.rule(&session.rules, &mut session.results.cells);
+    let rulings = refusals.iter().flatten().cloned().chain(rulings).collect();
     let recorded = record(&mut session, &policy, rulings);
     session.end(outcome.and(recorded), launcher.is_interrupted())
 }

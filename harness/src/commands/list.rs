@@ -6,6 +6,7 @@ use streamgate_ordering::Variant;
 
 use crate::{
     cases::{self, Case},
+    cli::Tuning,
     progress,
 };
 
@@ -19,8 +20,12 @@ fn control(case: &Case) -> String {
             };
             format!("ref:{} fails with {}{unless}", control.variant, control.signature)
         }
-        None if matches!(case, Case::Ddp) => {
-            "the same records, attributed by queue, fail a row check".into()
+        None if matches!(
+            case,
+            Case::Ddp | Case::Rows(_) | Case::BackendParity | Case::Torch(_)
+        ) =>
+        {
+            "the same records, put on wrong rows, fail a row check".into()
         }
         None => "none, since it reports and does not judge".into(),
     }
@@ -30,9 +35,10 @@ pub fn list() -> ExitCode {
     let mut text = String::from("Cases:\n");
     for case in cases::catalogue() {
         text += &format!(
-            "  {}\n      {}\n      Control: {}\n",
+            "  {}\n      {}\n      Level: {}\n      Control: {}\n",
             case.name(),
             case.description(),
+            case.level(&Tuning::default()).expect("every built-in case has a level"),
             control(&case)
         );
     }

@@ -2,6 +2,7 @@
 
 mod bench;
 mod completions;
+mod conclusion;
 mod doctor;
 mod dry_run;
 mod explore;

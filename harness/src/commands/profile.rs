@@ -8,13 +8,15 @@ use std::{
     time::SystemTime,
 };
 
-use streamgate_reports::Verdict;
 use streamgate_trace::{Attribution, Keep, Options, Trace, spool};
 
-use super::trace::outcome::Outcome;
+use super::{
+    conclusion::{Conclusion, Found, conclude},
+    trace::outcome::Outcome,
+};
 use crate::{
     cli::Profile,
-    error::{Context, Error, Result, exit_code},
+    error::{Context, Error, Result},
     launch::Program,
     output::{Output, require_room},
     progress,
@@ -68,26 +70,27 @@ pub fn profile(arguments: &Profile) -> Result<ExitCode> {
             _ => continue,
         };
         progress::say(&format!(
-            "streamgate: process {} has no trace: {problem}",
+            "streamgate: process {} has no whole trace: {problem}",
             file.file_stem().unwrap_or_default().display()
         ));
         untraced += 1;
     }
     progress::say(&format!("The program {ended}. {}", program.evidence()));
-    if traced + untraced == 0 {
-        progress::say("NO VERDICT: no GPU call was seen.");
-    } else if cut_short > 0 && errors == 0 && ended.is_success() {
-        progress::say(
-            "NO VERDICT: a process was killed or replaced by exec, and its trace may lack its last work.",
-        );
-    }
-    Ok(match () {
-        _ if errors > 0 => exit_code(Verdict::Defect),
-        _ if traced == 0 || untraced + cut_short > 0 && ended.is_success() => {
-            exit_code(Verdict::Unproven)
-        }
-        _ => ended.status().into(),
-    })
+    let traces = format!("{traced} trace{}", if traced == 1 { "" } else { "s" });
+    let found = match () {
+        _ if errors > 0 => Found::Errors(format!("{errors} errors in {traces}.")),
+        _ if traced + untraced == 0 => Found::Nothing("no GPU call was seen.".into()),
+        _ if traced == 0 => Found::Nothing("no process could be traced.".into()),
+        _ if untraced > 0 => Found::Gap("not every process was traced to its end.".into()),
+        _ if cut_short > 0 => Found::Gap(
+            "a process was killed or replaced by exec, and its trace may lack its last work."
+                .into(),
+        ),
+        _ => Found::NoErrors(Some("PASS"), format!("0 errors in {traces}.")),
+    };
+    let Conclusion { line, code } = conclude(found, ended, &program.device_log());
+    progress::say(&line);
+    Ok(code)
 }
 
 /// Replaces a spool by its trace, and returns the number of errors in that, and whether it is cut short.

@@ -59,11 +59,14 @@ pub fn replay(arguments: &Replay) -> Result<ExitCode> {
     let out = path::absolute(Output::new(arguments.out.as_deref(), SystemTime::now())?.folder)
         .or_usage("--out")?;
     words.insert(1, format!("--out={}", out.display()));
-    let command = Cli::try_parse_from(["streamgate".into()].into_iter().chain(words))
+    let mut command = Cli::try_parse_from(["streamgate".into()].into_iter().chain(words))
         .or_usage(format_args!("cell `{id}`"))?
         .command;
     if !matches!(command, Command::Run(_) | Command::Bench(_) | Command::Explore(_)) {
         return Err(Error::Usage(format!("cell `{id}` has the arguments of no run")));
+    }
+    if let Command::Run(run) = &mut command {
+        run.is_replay = true;
     }
     progress::say(&format!("Replaying: {}", shell_line(&cell.arguments)));
     // Relative paths were typed there. On another machine they are taken from here.

@@ -10,6 +10,7 @@ use crate::{
     input,
     launch::Launcher,
     plan::Plan,
+    rules::{KnownFailures, Rules},
     sanitizer::Watch,
     session::Session,
     stack::Axes,
@@ -31,6 +32,8 @@ pub fn run(arguments: &Run, is_sweep: bool) -> Result<ExitCode> {
 
 pub fn run_selection(arguments: &Run, selection: &[Selected], is_sweep: bool) -> Result<ExitCode> {
     let (place, tuning) = (&arguments.place, &arguments.tuning);
+    let known = arguments.known_failures.as_ref().map(|path| KnownFailures::read(path, selection));
+    let known = known.transpose()?;
     let watch = Watch::new(tuning.sanitize, tuning.guard, &tuning.sanitizing)?;
     let workspace = Workspace::for_ranks(&tuning.launching)?;
     let launcher = Launcher::new(&workspace, &tuning.launching)?;
@@ -62,9 +65,15 @@ pub fn run_selection(arguments: &Run, selection: &[Selected], is_sweep: bool) ->
             }
         }
     }
+    known.iter().try_for_each(|known| known.check_stacks(&trials))?;
     let mut session =
         Session::of_trials(place.out.as_deref(), arguments.resume, &axes.notes, &trials, "")?;
     plan.notes.iter().for_each(|note| session.note(note.clone()));
-    let outcome = session.run(&trials);
+    if !arguments.is_replay {
+        let entries = known.as_ref().map_or(&[][..], |known| &known.entries);
+        session.follow(Rules::new(tuning.level, entries, &trials));
+    }
+    let copied = known.iter().try_for_each(|known| known.copy_into(&session.output.folder));
+    let outcome = copied.and_then(|()| session.run(&trials));
     session.end(outcome, launcher.is_interrupted())
 }

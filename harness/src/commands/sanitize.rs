@@ -10,13 +10,14 @@ use std::{
 
 use serde_json::json;
 use streamgate_reports::{
-    self as reports, Verdict,
+    self as reports,
     sanitized::{Finding, Sanitized},
 };
 
+use super::conclusion::{Conclusion, Found, conclude};
 use crate::{
     cli::{Sanitize, Wrapped},
-    error::{Context, Result, exit_code},
+    error::{Context, Result},
     launch::Program,
     output::{Output, require_room},
     progress,
@@ -26,6 +27,8 @@ use crate::{
 
 /// Findings are shown while the program runs, since it may go on for days, or hang.
 const POLL: Duration = Duration::from_millis(250);
+const CHECKED: &str = "Lifetimes of streams and events were checked, and the order within each \
+    communicator; races on memory were not.";
 
 pub fn sanitize(arguments: &Sanitize) -> Result<ExitCode> {
     watch(&arguments.wrapped, &Watch::new(true, false, &arguments.options)?, arguments.json)
@@ -64,8 +67,9 @@ fn watch(arguments: &Wrapped, watch: &Watch, as_json: bool) -> Result<ExitCode> 
             .or_machine(format_args!("the program {ended}, but findings may be lost"))?;
     }
 
-    let mut summary =
-        format!("The program {ended}. {}\n{}", program.evidence(), conclusion(&sanitized, watch));
+    let device = program.device_log();
+    let Conclusion { line, code } = conclude(found(&sanitized, watch), ended, &device);
+    let mut summary = format!("The program {ended}. {}\n{line}", program.evidence());
     if watch.sanitize.is_some() && !sanitized.libraries.is_empty() {
         summary = format!("{}\n{summary}", reports::callers(&sanitized.libraries));
     }
@@ -73,6 +77,7 @@ fn watch(arguments: &Wrapped, watch: &Watch, as_json: bool) -> Result<ExitCode> 
     let mut document = json!(sanitized);
     (document["schema"], document["target"], document["status"]) =
         (1.into(), program.target.to_string().into(), ended.status().into());
+    document["kernels_not_run"] = device.unknown_kernels.into();
     if as_json {
         progress::print(&format!("{document:#}\n"));
     }
@@ -87,11 +92,7 @@ fn watch(arguments: &Wrapped, watch: &Watch, as_json: bool) -> Result<ExitCode> 
                 .or_machine(format_args!("cannot write into {}", out.display()))?;
         }
     }
-    Ok(match sanitized.errors().next() {
-        Some(_) => exit_code(Verdict::Defect),
-        None if sanitized.libraries.is_empty() => exit_code(Verdict::Unproven),
-        None => ended.status().into(),
-    })
+    Ok(code)
 }
 
 /// Returns how many there are.
@@ -101,21 +102,23 @@ fn show(findings: &[Finding]) -> usize {
     findings.len()
 }
 
-fn conclusion(sanitized: &Sanitized, watch: &Watch) -> String {
+fn found(sanitized: &Sanitized, watch: &Watch) -> Found {
     let count = |severity: &str| {
         sanitized.findings.iter().filter(|finding| finding.severity == severity).count()
     };
+    let [errors, notes, suppressed] = ["error", "note", "suppressed"].map(count);
+    let counts = format!("{errors} errors, {notes} notes, {suppressed} suppressed.");
     let Sanitized { kept_alive, released, .. } = sanitized;
-    match count("error") {
-        _ if sanitized.libraries.is_empty() => "NO VERDICT: no GPU call was seen.".into(),
-        _ if watch.guard => format!(
+    if errors > 0 {
+        Found::Errors(counts)
+    } else if sanitized.libraries.is_empty() {
+        Found::Nothing("no GPU call was seen.".into())
+    } else if watch.guard {
+        let kept = format!(
             "The guard kept {kept_alive} destroyed streams alive, and has destroyed {released} of them since."
-        ),
-        errors => format!(
-            "{}: {errors} errors, {} notes, {} suppressed.",
-            if errors > 0 { "FAIL" } else { "CLEAN" },
-            count("note"),
-            count("suppressed")
-        ),
+        );
+        Found::NoErrors(None, kept)
+    } else {
+        Found::NoErrors(Some("CLEAN"), format!("{counts} {CHECKED}"))
     }
 }

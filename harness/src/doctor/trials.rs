@@ -87,7 +87,7 @@ impl Trials<'_> {
             env: if self.platform.env.contains_key(PEER_LIMIT.0) { &[] } else { &[PEER_LIMIT] },
             ..Launch::single(self.platform, Workload::Scenario(scenario), &folder, DEADLINE)
         };
-        let judgement = judge::judge(&launch, &self.launcher.run(&launch)?);
+        let (judgement, _) = judge::run(self.launcher, &launch)?;
         Ok(match judgement.outcome {
             Outcome::Pass if judgement.data_unchecked => {
                 Finding::new(subject, Ok(format!("{}, but the data was not checked", words(ranks))))
@@ -146,10 +146,8 @@ impl Trials<'_> {
         const SUBJECT: &str = "tracing";
         let folder = self.folder(SUBJECT);
         let launch = Launch::single(self.platform, Workload::ProbeTracer, &folder, DEADLINE);
-        let finished = self.launcher.run(&launch)?;
-        let source = passed(judge::judge(&launch, &finished)).and_then(|judgement| match judgement
-            .untraced
-        {
+        let (judgement, finished) = judge::run(self.launcher, &launch)?;
+        let source = passed(judgement).and_then(|judgement| match judgement.untraced {
             Some(reason) => Err(format!("ddp will have no verdict: {reason}")),
             None => Ok(judge::rows::read_trace(&finished.job, 0)?.source),
         });

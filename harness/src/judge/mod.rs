@@ -1,5 +1,6 @@
 //! Turns what a job's processes reported, and how they ended, into an outcome.
 
+mod attempts;
 mod bindings;
 mod command;
 pub mod cost;
@@ -7,6 +8,7 @@ mod proof;
 pub mod rows;
 mod sanitizer;
 
+pub use attempts::run;
 use streamgate_reports::{Evidence, Outcome, sanitized::Sanitized};
 use streamgate_workloads::{
     Workload,
@@ -113,7 +115,7 @@ impl Process {
     }
 }
 
-pub fn judge(launch: &Launch<'_>, finished: &Finished) -> Judgement {
+fn judge(launch: &Launch<'_>, finished: &Finished) -> Judgement {
     let processes = &finished.processes;
     let notes = processes[0]
         .entries
@@ -172,6 +174,10 @@ pub fn judge(launch: &Launch<'_>, finished: &Finished) -> Judgement {
     };
     let problem = match finished.cause {
         Cause::Interrupted => Some(Problem::NoVerdict("the run was interrupted".into())),
+        Cause::Stalled => Some(Problem::NoVerdict(format!(
+            "{}, and was given up; run it again when the machine is less busy",
+            finished.lost
+        ))),
         // Whatever happened, it did not happen to the stack that was asked for.
         _ if let Some(reason) = wrong_swap().or_else(|| processes.iter().find_map(unsupported)) => {
             Some(Problem::NoVerdict(reason))

@@ -1,4 +1,4 @@
-//! What the virtual device said of one process. On other targets the log is absent, and so empty.
+//! What the virtual device said of a rank, or of all of a program's processes. On other targets the log is absent, and so empty.
 
 use std::{fs, path::Path};
 
@@ -18,7 +18,11 @@ impl DeviceLog {
         for line in fs::read_to_string(path).unwrap_or_default().lines() {
             match line.split_once(' ') {
                 Some(("unsupported", what)) => log.unsupported = Some(what.into()),
-                Some(("unknown-kernel", name)) => log.unknown_kernels.push(name.into()),
+                Some(("unknown-kernel", name))
+                    if !log.unknown_kernels.iter().any(|seen| seen == name) =>
+                {
+                    log.unknown_kernels.push(name.into())
+                }
                 Some(("packets", count)) => log.packets = count.parse().ok(),
                 _ => {}
             }

@@ -43,17 +43,15 @@ pub struct Loader {
     pub preloads: Vec<PathBuf>,
     runtime_folder: Option<PathBuf>,
     library_folder: Option<PathBuf>,
+    /// Keeps PyTorch from loading its bundled libraries beside those that are preloaded.
+    audit: Option<PathBuf>,
 }
 
 impl Loader {
     pub fn new(launch: &Launch<'_>, workspace: &Workspace, scratch: &Path) -> io::Result<Self> {
-        let runtime = launch
-            .platform
-            .runtime
-            .library
-            .as_ref()
-            .filter(|_| launch.holds_runtime)
-            .map(|library| reachable(&library.path, &scratch.join("runtime")))
+        let held = launch.platform.runtime.library.as_ref().filter(|_| launch.holds_runtime);
+        let runtime = (held.map(|library| library.path.as_path()).or(launch.own_runtime))
+            .map(|path| reachable(path, &scratch.join("runtime")))
             .transpose()?;
         let library = launch
             .library
@@ -69,7 +67,9 @@ impl Loader {
         });
         let collector = launch.workload.is_traced().then(|| workspace.collector());
         let device = launch.platform.runtime.device.as_ref().map(|_| workspace.virtual_device());
+        let is_swapped = runtime.is_some() || library.is_some();
         Ok(Self {
+            audit: launch.python.filter(|_| is_swapped).map(|_| workspace.one_copy()),
             preloads: [
                 device,
                 launch.watch.map(|_| workspace.sanitizer()),
@@ -143,6 +143,9 @@ pub fn apply(
     let folders = (loader.runtime_folder.iter().map(path).chain(users("LD_LIBRARY_PATH")))
         .chain(loader.library_folder.iter().map(path));
     command.env("LD_PRELOAD", joined(preloads)).env("LD_LIBRARY_PATH", joined(folders));
+    if let Some(audit) = &loader.audit {
+        command.env("LD_AUDIT", joined([path(audit)].into_iter().chain(users("LD_AUDIT"))));
+    }
 }
 
 /// An empty entry would mean the current folder.

@@ -8,7 +8,6 @@ use std::{
     fs, io,
     path::Path,
     sync::atomic::{AtomicBool, Ordering},
-    time::Duration,
 };
 
 use nix::{sys::signal::Signal, unistd::getppid};
@@ -30,7 +29,7 @@ pub fn run(
     terms: &Terms,
     orders: &[Order],
     interrupted: &AtomicBool,
-    is_decided: impl FnMut() -> bool,
+    mut is_decided: impl FnMut() -> bool,
 ) -> io::Result<Account> {
     let (scratch, log) = (&terms.scratch, terms.scratch.join("keeper.log"));
     post(&scratch.join(ORDERS), &(terms, orders, std::process::id()))?;
@@ -40,7 +39,7 @@ pub fn run(
     let mut group = Group::default();
     group.spawn(logged(&words, &log)?, Signal::SIGTERM)?;
     // The keeper keeps the deadline.
-    let cause = group.wait(Duration::MAX, interrupted, is_decided);
+    let cause = group.wait(interrupted, || is_decided().then_some(Cause::Ended));
     let ended_unasked = group.running().next().is_none();
     group.signal(Signal::SIGTERM, 3 * KILL_GRACE);
     // A scheduler signals every process, and the keeper may have been first.
@@ -50,13 +49,18 @@ pub fn run(
         cause
     };
     match (fetch::<Account>(&scratch.join(ACCOUNT)), cause) {
-        (Ok(account), Cause::Ended) if account.cause == Cause::Deadline => Ok(account),
+        (Ok(account), Cause::Ended)
+            if matches!(account.cause, Cause::Deadline | Cause::Stalled) =>
+        {
+            Ok(account)
+        }
         (Ok(account), Cause::Ended) if account.cause == Cause::Interrupted && ended_unasked => {
             Err(io::Error::other("the process that keeps them was signalled from outside"))
         }
         (Ok(account), _) => Ok(Account { cause, ..account }),
         (Err(_), Cause::Interrupted) => {
-            Ok(Account { cause, endings: vec![Ending::Stopped; orders.len()], notes: Vec::new() })
+            let (endings, lost) = (vec![Ending::Stopped; orders.len()], Default::default());
+            Ok(Account { cause, endings, notes: Vec::new(), lost })
         }
         (Err(_), _) => {
             let how = match group.endings()[0] {

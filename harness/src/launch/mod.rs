@@ -1,5 +1,7 @@
 //! Starts a job's processes, sees them to their end, and gathers their journals.
 
+mod cpu_usage;
+mod deadline;
 mod device_log;
 mod environment;
 pub mod keeper;
@@ -26,9 +28,11 @@ use std::{
     time::Duration,
 };
 
+pub use deadline::LostTime;
+pub use device_log::DeviceLog;
 pub use log::last_words;
 pub use processes::{Cause, Ending, keep_child_statuses};
-pub use program::Program;
+pub use program::{Ended, Program};
 pub use rank::RANK_GAVE_UP;
 use streamgate_reports::sanitized::Sanitized;
 use streamgate_workloads::{
@@ -38,7 +42,6 @@ use streamgate_workloads::{
 use tempfile::TempDir;
 
 use self::{
-    device_log::DeviceLog,
     environment::Loader,
     order::{Account, Order, Terms},
 };
@@ -66,6 +69,8 @@ pub struct Launch<'a> {
     pub core_dumps: bool,
     /// Off where a program is to bring its own runtime.
     pub holds_runtime: bool,
+    /// The program's own runtime, to be loaded before the library under test can bring another.
+    pub own_runtime: Option<&'a Path>,
     /// The interpreter, for a workload that is a script.
     pub python: Option<&'a Path>,
     /// The sanitizer or the guard, if either is on.
@@ -81,6 +86,7 @@ pub struct Finished {
     pub processes: Vec<Process>,
     /// What it took to clean up after them.
     pub notes: Vec<String>,
+    pub lost: LostTime,
     pub sanitized: Option<Sanitized>,
     /// The most ranks that one node had.
     pub crowd: u32,
@@ -123,6 +129,7 @@ impl<'a> Launch<'a> {
             deadline,
             core_dumps: true,
             holds_runtime: true,
+            own_runtime: None,
             python: None,
             watch: None,
             env: &[],
@@ -250,7 +257,7 @@ impl<'a> Launcher<'a> {
                     .iter_mut()
                     .any(|logs| logs.poll().iter().any(|finding| finding.severity == "error"))
         };
-        let (Account { cause, endings, notes }, neighbours) = if is_local {
+        let (Account { cause, endings, notes, lost }, neighbours) = if is_local {
             (keeper::run(&terms, &orders, &self.interrupted, is_decided)?, terms.processes)
         } else {
             remote::run(
@@ -276,6 +283,16 @@ impl<'a> Launcher<'a> {
         let sanitized = logs.map(Logs::finish);
         let (processes, crowd) =
             ((0..).zip(endings).map(process).collect(), neighbours * job.gpus_per_process);
-        Ok(Finished { processes, job, cause, notes, sanitized, crowd, bindings, _scratch: scratch })
+        Ok(Finished {
+            processes,
+            job,
+            cause,
+            notes,
+            lost,
+            sanitized,
+            crowd,
+            bindings,
+            _scratch: scratch,
+        })
     }
 }

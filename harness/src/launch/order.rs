@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     Cause, Ending,
+    deadline::{Deadline, LostTime},
     log::Scribe,
     processes::{Group, forbid_core_dumps},
     shared_memory::{LastMap, Sweeper},
@@ -44,6 +45,7 @@ pub struct Account {
     pub endings: Vec<Ending>,
     /// What it took to clean up after them.
     pub notes: Vec<String>,
+    pub lost: LostTime,
 }
 
 impl Terms {
@@ -64,6 +66,7 @@ impl Terms {
         // Declared first, so that it sweeps after the group has ended, on every path.
         let mut sweeper = Sweeper::new(&self.tag());
         let (mut strays, mut group, mut scribes) = (Strays::adopt()?, Group::default(), Vec::new());
+        let mut deadline = Deadline::start(self.deadline);
         for order in orders {
             let (scribe, mut command) = Scribe::start(&order.words, &order.log)?;
             scribes.push(scribe);
@@ -79,10 +82,12 @@ impl Terms {
             }
             group.spawn(command, Signal::SIGKILL)?;
         }
-        let cause = group.wait(self.deadline, interrupted, || {
+        let cause = group.wait(interrupted, || {
             strays.reap(&group);
-            is_over()
+            is_over().then_some(Cause::Ended).or_else(|| deadline.poll())
         });
+        // A rank can fail at the moment that it is continued, before the suspension was noticed.
+        deadline.poll();
         group.running().for_each(|pid| sweeper.note_mappings(format!("/proc/{pid}/maps").as_ref()));
         let endings = group.endings();
         let [stubborn, stuck] = group.end();
@@ -104,6 +109,6 @@ impl Terms {
             .iter()
             .filter(|(count, _)| *count > 0)
             .map(|(count, what)| format!("{what}: {count}"));
-        Ok(Account { cause, endings, notes: notes.collect() })
+        Ok(Account { cause, endings, notes: notes.collect(), lost: deadline.lost() })
     }
 }

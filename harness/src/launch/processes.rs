@@ -37,6 +37,8 @@ pub enum Cause {
     /// Every process ended, or one failed.
     Ended,
     Deadline,
+    /// The job was stopped or starved of CPU time for so long that it was given up.
+    Stalled,
     Interrupted,
 }
 
@@ -174,14 +176,12 @@ impl Group {
         }
     }
 
-    /// `is_decided` ends the wait early.
+    /// `must_end` ends the wait early, by giving a cause.
     pub fn wait(
         &self,
-        deadline: Duration,
         interrupted: &AtomicBool,
-        mut is_decided: impl FnMut() -> bool,
+        mut must_end: impl FnMut() -> Option<Cause>,
     ) -> Cause {
-        let start = Instant::now();
         loop {
             let endings: Vec<_> = self.children.iter().map(ending).collect();
             if interrupted.load(Ordering::SeqCst) {
@@ -193,11 +193,8 @@ impl Group {
                 self.wait_for_all(FOLLOW_GRACE);
                 return Cause::Ended;
             }
-            if is_decided() {
-                return Cause::Ended;
-            }
-            if start.elapsed() > deadline {
-                return Cause::Deadline;
+            if let Some(cause) = must_end() {
+                return cause;
             }
             thread::sleep(POLL);
         }

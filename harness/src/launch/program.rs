@@ -25,7 +25,7 @@ use signal_hook::{
 };
 use streamgate_ordering::Variant;
 
-use super::{environment, processes};
+use super::{DeviceLog, environment, processes};
 use crate::{
     cli::Wrapped,
     error::{Context, Result},
@@ -40,6 +40,7 @@ const POLL: Duration = Duration::from_millis(50);
 pub struct Program {
     command: Command,
     tool: PathBuf,
+    device_log: PathBuf,
     pub target: Target,
 }
 
@@ -64,7 +65,9 @@ impl Program {
         command.args(&arguments.command[1..]).envs(&axes.environments[0]);
         environment::virtual_device(&mut command, runtime, &axes.environments[0]);
         command.env("STREAMGATE_VIRTUAL_FOLDER", workspace.path());
-        let mut program = Self { command, tool: tool.into(), target: runtime.target };
+        let device_log = workspace.path().join("device.log");
+        command.env("STREAMGATE_VIRTUAL_LOG", &device_log);
+        let mut program = Self { command, tool: tool.into(), device_log, target: runtime.target };
 
         // On the simulator, a program that needs a librccl finds ours.
         let fallback = (runtime.target == Target::Sim).then(|| workspace.reference(Variant::Safe));
@@ -162,6 +165,10 @@ impl Program {
             thread::sleep(POLL);
             left = self.recorders(records);
         }
+    }
+
+    pub fn device_log(&self) -> DeviceLog {
+        DeviceLog::read(&self.device_log)
     }
 
     /// What the results are worth, as a sentence.

@@ -4,7 +4,7 @@
 //! it has reaped them. It must have no other children than a job's.
 
 use std::{
-    fs, io, thread,
+    io, thread,
     time::{Duration, Instant},
 };
 
@@ -18,7 +18,10 @@ use nix::{
     unistd::Pid,
 };
 
-use super::processes::{Group, POLL};
+use super::{
+    cpu_usage,
+    processes::{Group, POLL},
+};
 
 const REAP_PERIOD: Duration = Duration::from_millis(100);
 const PATIENCE: Duration = Duration::from_secs(10);
@@ -28,11 +31,7 @@ pub struct Strays {
 }
 
 fn children() -> Vec<Pid> {
-    let threads = fs::read_dir("/proc/self/task").into_iter().flatten().flatten();
-    let lists: String = threads
-        .filter_map(|thread| fs::read_to_string(thread.path().join("children")).ok())
-        .collect();
-    lists.split_whitespace().filter_map(|id| id.parse().ok()).map(Pid::from_raw).collect()
+    cpu_usage::children("self").iter().filter_map(|id| id.parse().ok()).map(Pid::from_raw).collect()
 }
 
 impl Strays {

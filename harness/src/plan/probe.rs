@@ -57,7 +57,7 @@ pub fn ask(
     logs: &Path,
 ) -> Result<Judgement> {
     let launch = Launch { library, ..Launch::single(platform, workload, logs, PROBE_DEADLINE) };
-    Ok(judge::judge(&launch, &launcher.run(&launch)?))
+    Ok(judge::run(launcher, &launch)?.0)
 }
 
 /// The library to use when the user named none, and a note if it is not the runtime's own.

@@ -2,22 +2,20 @@
 
 mod rulings;
 
-use std::{
-    fmt::Display,
-    ops::Range,
-    path::{Path, PathBuf},
-};
+use std::path::{Path, PathBuf};
 
 use clap::{Parser, ValueEnum};
 use serde::Deserialize;
 use streamgate_reports::Evidence;
-use toml::{Spanned, value::Date};
+use toml::Spanned;
 
 use crate::{
     cases::{self, Case, Selected},
     cli::{Tuning, release::Measure},
-    error::{Error, Result},
-    input, secrets,
+    error::Result,
+    input::{self, Source},
+    rules::KnownFailure,
+    secrets,
     target::Target,
     variables::Environment,
 };
@@ -55,19 +53,6 @@ pub struct Stack {
     pub env: Environment,
 }
 
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct KnownFailure {
-    case: Spanned<String>,
-    /// Every stack, if none is named.
-    stack: Option<Spanned<String>>,
-    signature: Spanned<String>,
-    /// The last day on which it is accepted.
-    expires: Date,
-    #[serde(default)]
-    reason: String,
-}
-
 pub struct Policy {
     pub path: PathBuf,
     /// Without secrets.
@@ -80,7 +65,7 @@ pub struct Policy {
     pub repeat: u32,
     pub tuning: Tuning,
     pub latency: Option<Measure>,
-    known_failures: Vec<KnownFailure>,
+    pub known_failures: Vec<KnownFailure>,
 }
 
 #[derive(Parser)]
@@ -90,22 +75,7 @@ struct Flags<T: clap::Args> {
     inner: T,
 }
 
-struct Source<'a> {
-    path: &'a Path,
-    text: &'a str,
-}
-
 impl Source<'_> {
-    fn error(&self, span: Range<usize>, problem: impl Display) -> Error {
-        let number = self.text[..span.start].matches('\n').count();
-        let line = self.text.lines().nth(number).unwrap_or_default().trim();
-        Error::Usage(format!(
-            "cannot read policy {}: line {}: {problem}\n  {line}",
-            self.path.display(),
-            number + 1
-        ))
-    }
-
     /// Each key is tried alone first, so that a fault has a line.
     fn flags<T: clap::Args>(&self, options: &Options) -> Result<T> {
         let mut words = Vec::new();
@@ -212,9 +182,7 @@ impl Source<'_> {
                     self.error(known.case.span(), "the policy runs no case with this whole name")
                 );
             }
-            if !rulings::is_signature(known.signature.get_ref()) {
-                return Err(self.error(known.signature.span(), "no failure has this signature"));
-            }
+            known.check(self)?;
         }
         Ok(())
     }
@@ -235,7 +203,7 @@ impl Policy {
     pub fn read(path: &Path) -> Result<Self> {
         let mut file: File = input::versioned_toml(path, "policy", SCHEMA)?;
         let text = input::text(path, "cannot read the policy")?;
-        let source = Source { path, text: &text };
+        let source = Source { noun: "policy", path, text: &text };
         let target = match &file.target {
             Some(name) => Target::from_str(name.get_ref(), false)
                 .ok()

@@ -19,6 +19,7 @@ use crate::{
     error::{Error, Result, exit_code},
     output::Output,
     progress::{self, Progress},
+    rules::Rules,
     secrets, variables,
 };
 
@@ -31,6 +32,7 @@ pub struct Session {
     pub results: Results,
     pub output: Output,
     pub progress: Progress,
+    pub rules: Rules,
     /// What a stopped run had finished, less what this one has come to since.
     finished: Vec<Cell>,
     reported: Option<Instant>,
@@ -86,12 +88,28 @@ impl Session {
         let finished: Vec<_> = results.cells.iter().filter(|cell| !cell.control).cloned().collect();
         let progress = Progress::new(results.unfinished + finished.len());
         progress.skip(finished.len());
-        let mut session = Self { results, output, progress, finished, reported: None };
+        let rules = Rules::default();
+        let mut session = Self { results, output, progress, rules, finished, reported: None };
         for note in notes {
             progress::say(note);
             session.note(note.clone());
         }
         session.save().map(|()| session)
+    }
+
+    /// The rules change no cell's outcome, so they may differ between two parts of a resumed run.
+    pub fn follow(&mut self, rules: Rules) {
+        self.results.cells.iter_mut().for_each(|cell| rules.excuse(cell));
+        self.results.rulings.clear();
+        self.rules = rules;
+    }
+
+    /// A gate has its policy make the rulings. A run that is not finished cannot pass, and needs none.
+    fn rule(&mut self) {
+        if self.results.gate.is_none() && self.results.unfinished == 0 {
+            let cells: Vec<_> = self.results.cells.iter().filter(|cell| !cell.control).collect();
+            self.results.rulings = self.rules.rulings(&cells);
+        }
     }
 
     fn save(&mut self) -> Result<()> {
@@ -110,7 +128,8 @@ impl Session {
         }
     }
 
-    fn push(&mut self, cell: Cell) {
+    fn push(&mut self, mut cell: Cell) {
+        self.rules.excuse(&mut cell);
         self.progress.end(&cell);
         self.results.unfinished =
             self.results.unfinished.saturating_sub(usize::from(!cell.control));
@@ -120,6 +139,7 @@ impl Session {
     /// Saved at once, so that whatever ends the run, a finished cell is not lost.
     pub fn add(&mut self, cell: Cell) -> Result<()> {
         self.push(cell);
+        self.rule();
         self.save()
     }
 
@@ -132,6 +152,7 @@ impl Session {
             self.note(format!("{STOPPED}: {error}."));
             self.results.unfinished = self.results.unfinished.max(1);
         }
+        self.rule();
         self.reported = None;
         let saved = self.save();
         drop(self.progress);

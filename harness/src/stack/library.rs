@@ -6,7 +6,11 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use object::{Object, ObjectKind, ObjectSymbol, ReadCache};
+use object::{
+    Endianness, Object, ObjectKind, ObjectSymbol, ReadCache,
+    elf::DT_NEEDED,
+    read::elf::{Dyn, ElfFile64},
+};
 use streamgate_ordering::Variant;
 use streamgate_workloads::identity::sha256;
 
@@ -68,6 +72,19 @@ impl Library {
             sha256: sha256(&path).or_usage(&subject)?,
             path,
             variant: None,
+        })
+    }
+
+    /// The major version of the HIP that it is linked to.
+    pub fn hip_major(&self) -> Option<String> {
+        let file = ReadCache::new(File::open(&self.path).ok()?);
+        let elf = ElfFile64::<Endianness, _>::parse(&file).ok()?;
+        let (endian, sections) = (elf.endian(), elf.elf_section_table());
+        let (entries, link) = sections.dynamic(endian, &file).ok()??;
+        let strings = sections.strings(endian, &file, link).ok()?;
+        entries.iter().filter(|entry| entry.tag(endian) == DT_NEEDED).find_map(|entry| {
+            let name = str::from_utf8(entry.string(endian, strings).ok()?).ok()?;
+            Some(name.strip_prefix("libamdhip64.so.")?.into())
         })
     }
 }

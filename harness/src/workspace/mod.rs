@@ -113,6 +113,10 @@ impl Workspace {
         self.path().join("sanitizer/lib/libstreamgate-sanitizer.so")
     }
 
+    pub fn one_copy(&self) -> PathBuf {
+        self.path().join("one-copy/lib/libstreamgate-one-copy.so")
+    }
+
     pub fn collector(&self) -> PathBuf {
         self.path().join("collector/lib/libstreamgate-collector.so")
     }

@@ -1,5 +1,6 @@
 //! What the reports for people say, apart from how each format draws it.
 
+mod advice;
 mod callers;
 mod latency;
 mod repeats;
@@ -8,6 +9,7 @@ mod versions;
 
 use std::collections::BTreeSet;
 
+pub use advice::{Advice, advice};
 pub use callers::callers;
 pub use latency::comparison;
 pub use tables::libraries;
@@ -83,7 +85,7 @@ pub fn detail_tables(results: &Results) -> Vec<Table> {
 }
 
 fn rulings(results: &Results) -> Option<Table> {
-    let gate = results.gate.as_ref().filter(|gate| !gate.rulings.is_empty())?;
+    results.all_rulings().next()?;
     let row = |ruling: &crate::gate::Ruling| {
         vec![
             Text { tone: ruling.verdict.shown().1, ..ruling.kind.as_str().into() },
@@ -92,9 +94,10 @@ fn rulings(results: &Results) -> Option<Table> {
     };
     let header = ["ruling", "why"].map(Into::into).into();
     Some(Table {
-        title: format!("Rulings of {}", gate.policy),
+        title: (results.gate.as_ref())
+            .map_or("Rulings".into(), |gate| format!("Rulings of {}", gate.policy)),
         header,
-        rows: gate.rulings.iter().map(row).collect(),
+        rows: results.all_rulings().map(row).collect(),
         footnote: None,
     })
 }
@@ -118,7 +121,19 @@ impl Cell {
         format!("{}{}", self.runtime, self.variables())
     }
 
-    pub(crate) fn stack(&self) -> String {
+    /// The version that its `runtime` or its `collectives` library reported.
+    pub fn version(&self, role: &str) -> Option<&str> {
+        self.libraries.iter().find(|library| library.role == role)?.version.as_deref()
+    }
+
+    /// Whether it passed while the guard kept a destroyed stream alive.
+    pub(crate) fn passed_under_guard(&self) -> bool {
+        self.outcome == Outcome::Pass
+            && self.sanitizer.as_ref().is_some_and(|sanitized| sanitized.kept_alive > 0)
+    }
+
+    /// The name that reports give its stack.
+    pub fn stack(&self) -> String {
         self.stack_name
             .clone()
             .unwrap_or_else(|| format!("{} + {}{}", self.runtime, self.rccl, self.variables()))
@@ -136,10 +151,10 @@ impl Cell {
             (false, Outcome::Fail) if let Some(why) = &self.excused => {
                 (format!("{signature} ({why})"), Tone::Quiet)
             }
-            (false, Outcome::Pass) if self.data_unchecked => {
-                ("pass, data not checked".into(), Tone::Good)
+            (false, Outcome::Pass) => {
+                let data = if self.data_unchecked { ", data not checked" } else { "" };
+                (format!("pass{}{data}", guard_remark([self])), Tone::Good)
             }
-            (false, Outcome::Pass) => ("pass".into(), Tone::Good),
             (false, Outcome::Fail) => (format!("FAIL {signature}"), Tone::Bad),
             (false, Outcome::NoVerdict) => ("NO VERDICT".into(), Tone::Unsure),
             (false, Outcome::Skip) => ("skip".into(), Tone::Quiet),
@@ -165,6 +180,11 @@ impl Cell {
     }
 }
 
+/// What a table adds to any text that stands for a pass of one of these cells.
+fn guard_remark<'a>(cells: impl IntoIterator<Item = &'a Cell>) -> &'static str {
+    if cells.into_iter().any(Cell::passed_under_guard) { ", under the guard" } else { "" }
+}
+
 /// The verdict, its counts and its evidence, in one line.
 pub fn headline(results: &Results) -> Text {
     let (verdict, tone) = results.verdict().shown();
@@ -182,6 +202,10 @@ pub fn headline(results: &Results) -> Text {
                 .filter(|cell| cell.outcome == Outcome::Fail && cell.excused.is_some())
                 .count(),
             "of the failures excused",
+        ),
+        (
+            results.subjects().filter(|cell| cell.passed_under_guard()).count(),
+            "of the passes under the guard",
         ),
         (results.unfinished, "not run"),
     ];

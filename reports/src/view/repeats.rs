@@ -1,6 +1,6 @@
 //! Cases that ran several times: how often each stack failed, and whether the stacks differ.
 
-use super::{Table, Text, Tone, distinct};
+use super::{Table, Text, Tone, distinct, guard_remark};
 use crate::{
     Cell, Outcome, Results,
     statistics::{fisher, rate_interval},
@@ -16,7 +16,8 @@ fn tally(cells: &[&Cell]) -> (u64, u64) {
 pub fn status(cells: &[&Cell]) -> Option<Text> {
     let order = [Outcome::Fail, Outcome::NoVerdict, Outcome::Skip, Outcome::Pass];
     let worst = cells.iter().min_by_key(|cell| {
-        (order.iter().position(|&outcome| outcome == cell.outcome), cell.excused.is_some())
+        let rank = order.iter().position(|&outcome| outcome == cell.outcome);
+        (rank, cell.excused.is_some(), !cell.passed_under_guard(), !cell.data_unchecked)
     })?;
     let (alike, status) =
         (cells.iter().filter(|cell| cell.outcome == worst.outcome).count(), worst.status());
@@ -32,15 +33,15 @@ pub fn repeats(results: &Results) -> Option<Table> {
     for case in distinct(results.subjects().filter(|cell| cell.repeat > 0).map(|cell| &cell.case)) {
         let (cells, mut first) = (results.subjects().filter(|cell| cell.case == *case), None);
         for stack in distinct(cells.clone().map(Cell::stack)) {
-            let (k, n) =
-                tally(&cells.clone().filter(|cell| cell.stack() == stack).collect::<Vec<_>>());
+            let runs: Vec<_> = cells.clone().filter(|cell| cell.stack() == stack).collect();
+            let (k, n) = tally(&runs);
             if n > 0 {
                 let [low, high] = rate_interval(k, n).map(|rate| rate * 100.0);
                 let against =
                     first.map_or("-".into(), |first| format!("{:.3}", fisher(first, (k, n))));
                 let failed = Text {
-                    tone: if k > 0 { Tone::Bad } else { Tone::Good },
-                    ..format!("{k} of {n}").into()
+                    tone: status(&runs).map_or(Tone::Plain, |worst| worst.tone),
+                    ..format!("{k} of {n}{}", guard_remark(runs.iter().copied())).into()
                 };
                 rows.push(vec![
                     case.into(),

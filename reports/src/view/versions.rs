@@ -1,6 +1,6 @@
 //! Where in a row of versions each case first fails.
 
-use super::{Table, Text, distinct};
+use super::{Table, Text, distinct, guard_remark};
 use crate::{Cell, Outcome, Results};
 
 /// The numbers in a version such as `HIP 7.2.53211`, for putting versions in order.
@@ -11,25 +11,27 @@ pub fn version_key(version: &str) -> Vec<u64> {
         .collect()
 }
 
-fn version<'a>(cell: &'a Cell, role: &str) -> Option<&'a str> {
-    cell.libraries.iter().find(|library| library.role == role)?.version.as_deref()
+fn versions(cell: &Cell) -> [Option<&str>; 2] {
+    ["runtime", "collectives"].map(|role| cell.version(role))
 }
 
-fn versions(cell: &Cell) -> [Option<&str>; 2] {
-    [version(cell, "runtime"), version(cell, "collectives")]
+fn age(cell: &Cell) -> [Option<Vec<u64>>; 2] {
+    versions(cell).map(|version| version.map(version_key))
 }
 
 fn describe(cell: &Cell) -> Text {
     let words = format!(
-        "{} ({})",
+        "{} ({}){}",
         cell.stack(),
-        versions(cell).into_iter().flatten().collect::<Vec<_>>().join(", ")
+        versions(cell).into_iter().flatten().collect::<Vec<_>>().join(", "),
+        guard_remark([cell])
     );
     Text { words, ..cell.status() }
 }
 
 /// For each case that fails on some versions and passes on others: the oldest that fails, and its
-/// neighbours that pass. A library with no version is compared with itself alone.
+/// neighbours that pass. A version passes only if no build or repeat of it fails. A library with no
+/// version is compared with itself alone.
 pub fn first_bad(results: &Results) -> Option<Table> {
     let judged =
         || results.subjects().filter(|cell| matches!(cell.outcome, Outcome::Pass | Outcome::Fail));
@@ -37,13 +39,16 @@ pub fn first_bad(results: &Results) -> Option<Table> {
         (
             cell.case.clone(),
             cell.env.clone(),
-            version(cell, "collectives").is_none().then(|| cell.rccl.clone()),
+            cell.version("collectives").is_none().then(|| cell.rccl.clone()),
         )
     };
     let row = |key| {
         let mut cells: Vec<&Cell> = judged().filter(|cell| series(cell) == key).collect();
-        cells.sort_by_key(|cell| versions(cell).map(|version| version.map(version_key)));
-        let first = cells.iter().position(|cell| cell.outcome == Outcome::Fail)?;
+        cells.sort_by_key(|cell| age(cell));
+        let failed = |cell: &&&Cell| cell.outcome == Outcome::Fail;
+        let bad_versions = distinct(cells.iter().filter(failed).map(|cell| age(cell)));
+        cells.retain(|cell| failed(&cell) || !bad_versions.contains(&age(cell)));
+        let first = cells.iter().position(|cell| failed(&cell))?;
         let (before, after) = (
             cells[..first].last(),
             cells[first..].iter().find(|cell| cell.outcome == Outcome::Pass),

@@ -29,6 +29,9 @@ use crate::{
     world::{Member, World},
 };
 
+const CAPTURE_WAITED: &str = "capturing a collective waited until the hold ran out. RCCL 2.21.5 uploads captured work on a \
+    new stream and waits for it, and that stream can share the held hardware queue; raise GPU_MAX_HW_QUEUES";
+
 /// One rank's resources, indexed as the program indexes them.
 pub(super) struct Lane {
     pub streams: Vec<Option<Stream>>,
@@ -233,16 +236,7 @@ impl Interpreter<'_, '_> {
             }
             Op::Group { ref collectives, .. } => self.group(collectives),
             Op::Remake { comm } => self.remake(comm),
-            Op::Capture { collective } => {
-                self.each(|_, lane| lane.stream(collective.stream).begin_capture())?;
-                self.call_library(&[collective])?;
-                self.each(|_, lane| {
-                    lane.stream(collective.stream)
-                        .end_capture()
-                        .map(|graph| lane.graphs.push(Some(graph)))
-                })
-                .map(drop)
-            }
+            Op::Capture { collective } => self.capture(collective),
             Op::Replay { stream, graph } => self.replay(stream, graph),
             Op::Record { stream, event } => {
                 self.each(|_, lane| lane.stream(stream).record(&lane.events[event])).map(drop)
@@ -290,13 +284,31 @@ impl Interpreter<'_, '_> {
         self.sync(None)
     }
 
-    fn group(&mut self, collectives: &[Collective]) -> Result<()> {
-        let running: Vec<usize> =
+    /// Calls the library, and returns the holds that ran out while the host was inside it.
+    fn call_during_holds(&self, collectives: &[Collective]) -> Result<Vec<usize>> {
+        let mut holds: Vec<usize> =
             (0..self.program.holds).filter(|&hold| self.is_holding(hold)).collect();
         self.call_library(collectives)?;
-        for hold in running {
-            self.blocked_the_host[hold] =
-                self.lanes.iter().any(|lane| lane.holds[hold].state() == HoldState::Expired);
+        holds.retain(|&hold| {
+            self.lanes.iter().any(|lane| lane.holds[hold].state() == HoldState::Expired)
+        });
+        Ok(holds)
+    }
+
+    fn capture(&mut self, collective: Collective) -> Result<()> {
+        self.each(|_, lane| lane.stream(collective.stream).begin_capture())?;
+        if !self.call_during_holds(&[collective])?.is_empty() {
+            self.report(Entry::Doubt(CAPTURE_WAITED.into()))?;
+        }
+        self.each(|_, lane| {
+            lane.stream(collective.stream).end_capture().map(|graph| lane.graphs.push(Some(graph)))
+        })
+        .map(drop)
+    }
+
+    fn group(&mut self, collectives: &[Collective]) -> Result<()> {
+        for hold in self.call_during_holds(collectives)? {
+            self.blocked_the_host[hold] = true;
         }
         collectives
             .iter()

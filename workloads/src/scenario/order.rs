@@ -23,6 +23,12 @@ impl Clock {
         self.0.get(stream).is_some_and(|&seen| seen >= number)
     }
 
+    /// Whether it follows all the work of `stream`, whose clock is `other`.
+    pub fn follows_all(&self, stream: StreamId, other: &Self) -> bool {
+        let count = |clock: &Self| clock.0.get(stream).copied().unwrap_or(0);
+        count(self) >= count(other)
+    }
+
     /// Adds a piece of work to `stream`, whose clock this is.
     pub fn advance(&mut self, stream: StreamId) -> Moment {
         self.0.resize(self.0.len().max(stream + 1), 0);

@@ -27,6 +27,8 @@ pub struct Program {
     pub holds: usize,
     /// The scenario allows that a blocking destroy leaves nothing to be judged.
     pub destroy_may_settle: bool,
+    /// Two calls of one communicator are in flight with nothing but the library to order them.
+    pub relies_on_call_order: bool,
     /// The size of all collectives' inputs together, for one rank.
     pub reduced_bytes: u64,
 }

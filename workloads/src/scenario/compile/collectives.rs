@@ -64,6 +64,14 @@ impl Compiler {
         collectives.iter().for_each(|one| _ = self.enqueue(one.stream));
         let lines: Vec<_> =
             collectives.iter().map(|one| (one.stream, self.communicators[one.comm].line)).collect();
+        let is_ordered_by_streams = |line: StreamId| {
+            let mut streams = lines.iter().filter(|&&(_, other)| other == line);
+            streams.any(|&(stream, _)| {
+                self.streams[stream].clock.follows_all(line, &self.streams[line].clock)
+            })
+        };
+        self.program.relies_on_call_order |=
+            !lines.iter().all(|&(_, line)| is_ordered_by_streams(line));
         lines.iter().for_each(|&(stream, line)| self.follow(line, stream));
         collectives
             .iter()

@@ -69,6 +69,15 @@ impl Scenario {
         self.compile(ranks).map(|program| program.reduced_bytes)
     }
 
+    /// Whether it asks for more than any document promises: an order between a communicator's calls
+    /// that their streams do not give, or that a collective waits for no unrelated stream.
+    pub fn is_strict(&self, ranks: u32) -> bool {
+        let is_free = |op: &Op| matches!(op, Op::Watch { expectation: Expectation::Free, .. });
+        self.compile(ranks).is_ok_and(|program| {
+            program.relies_on_call_order || program.ops.iter().any(|(_, op)| is_free(op))
+        })
+    }
+
     pub(super) fn compile(&self, ranks: u32) -> Result<Program, Invalid> {
         let refuse = |reason: String| Err(Invalid(reason));
         if self.name.trim().is_empty() {
