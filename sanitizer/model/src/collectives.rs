@@ -211,7 +211,10 @@ impl Model {
                 group.streams_of(member.comm).count() == 1,
             );
             if group.tells_habits() {
-                habits |= group.habits(member.on, has_one_stream, comm);
+                // Of several streams, the library chooses which one gets the kernel.
+                let stopped =
+                    group.streams_of(member.comm).find(|&on| group.did(on, Deed::StopEvent));
+                habits |= group.habits(stopped.unwrap_or(member.on), has_one_stream, comm);
             }
             if let Some(earlier) = comm.member.filter(|_| !launches().any(|&(.., follows)| follows))
             {
