@@ -1,4 +1,5 @@
-# Copy to .github/workflows. Runs every case on every ROCm tree of the runner.
+# Copy to .github/workflows. Runs every case on every ROCm tree of the runner, and is
+# green if only the known failures fail.
 name: streamgate nightly
 
 on:
@@ -27,7 +28,8 @@ jobs:
         # Ends before the job does, so that the finished cells are still uploaded.
         timeout-minutes: 220
         run: >-
-          exec "$STREAMGATE" sweep --target rocm --discover --repeat 3 --out "$RUNNER_TEMP/results"
+          exec "$STREAMGATE" sweep --target rocm --discover --repeat 3
+          --known-failures ci/known-failures.example.toml --out "$RUNNER_TEMP/results"
       - name: Summary
         if: always()
         run: |

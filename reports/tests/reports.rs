@@ -40,6 +40,7 @@ fn file(results: &Results, name: &str) -> String {
 #[test]
 fn the_verdict_and_junit_agree_on_every_mixture() {
     let required_skip = || Cell { required: true, ..cell(Skip) };
+    let excused = |why: &str| Cell { excused: Some(why.into()), ..cell(Fail) };
     let stopped = Results { unfinished: 1, ..results([cell(Pass)]) };
     for (results, verdict) in [
         (results([cell(Pass), control(Fail), cell(Skip)]), Verdict::Pass),
@@ -48,6 +49,8 @@ fn the_verdict_and_junit_agree_on_every_mixture() {
         (results([cell(Pass), required_skip()]), Verdict::Unproven),
         (results([cell(Skip), control(Fail)]), Verdict::Unproven),
         (results([]), Verdict::Unproven),
+        (results([excused("known failure"), control(Pass)]), Verdict::Pass),
+        (results([excused("baseline"), cell(Skip)]), Verdict::Unproven),
         (stopped, Verdict::Unproven),
     ] {
         assert_eq!(results.verdict(), verdict, "{results:?}");
@@ -148,4 +151,45 @@ fn the_page_shows_logs_and_timelines_as_text_and_a_trend_only_with_history() {
     let (alone, with_history) = (page(&[]), page(&[earlier]));
     assert!(alone.contains("in a log") && alone.contains("on a row") && !alone.contains("<script"));
     assert!(with_history.contains("2026-01-01") && !alone.contains("2026-01-01"));
+}
+
+#[test]
+fn only_a_pass_is_drawn_in_green() {
+    let folder = tempfile::tempdir().unwrap();
+    let night = |started: &str, outcome| Results {
+        started: started.into(),
+        ..results([cell(Pass), Cell { case: "case-pass".into(), repeat: 1, ..cell(outcome) }])
+    };
+    let page = |outcome| {
+        save_reports(&night("2", outcome), folder.path(), &[night("1", Fail)]).unwrap();
+        fs::read_to_string(folder.path().join("report.html")).unwrap()
+    };
+    let unsure = page(NoVerdict);
+    for (class, outcome) in [("good", Pass), ("bad", Fail), ("unsure", NoVerdict)] {
+        assert!(unsure.contains(&format!(r#"class="{class}"><title>{outcome}: "#)), "{outcome}");
+    }
+    assert!(unsure.contains(r#"<td class="unsure">0 of 1</td>"#));
+    assert!(page(Pass).contains(r#"<td class="good">0 of 2</td>"#));
+}
+
+#[test]
+fn builds_of_one_version_make_no_claim_about_history() {
+    let build = |(name, version, outcome): (&str, &str, Outcome)| {
+        let library = Library {
+            role: "collectives".into(),
+            path: name.into(),
+            sha256: name.into(),
+            version: Some(version.into()),
+            stand_in: false,
+        };
+        Cell { case: "x".into(), rccl: name.into(), libraries: vec![library], ..cell(outcome) }
+    };
+    let history = |builds: &[(&str, &str, Outcome)]| {
+        let text = terminal(&results(builds.iter().copied().map(build)), false);
+        Some(text.split_once("First bad version")?.1.lines().nth(2)?.to_owned())
+    };
+    let (good, bad) = (("good", "2.29.0", Pass), ("bad", "2.29.0", Fail));
+    assert_eq!([history(&[good, bad]), history(&[bad, good])], [None, None]);
+    let row = history(&[good, bad, ("old", "2.28.0", Pass)]).unwrap();
+    assert!(row.contains("old (2.28.0)") && row.ends_with("bad (2.29.0)  -"), "{row}");
 }

@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use streamgate_reports::{Cell, Outcome, version_key};
+use streamgate_trace::Check;
 use streamgate_workloads::{TorchCase, Workload};
 
 use super::Trial;
@@ -85,7 +86,7 @@ impl Trial<'_> {
         let launch = Launch { own_runtime: own_runtime.as_deref(), ..launch };
         let (mut judgement, mut control) = self.rows(&launch, cell, output)?;
 
-        if judgement.outcome == Outcome::Fail && null_stream_is_split(cell) {
+        if self.platform.runtime.target != Target::Cuda && splits_only_the_null_stream(&judgement) {
             judgement.detail = format!("{}. {NULL_STREAM_ON_KINETO}", judgement.detail);
         }
         if judgement.outcome != Outcome::Skip {
@@ -110,9 +111,9 @@ impl Trial<'_> {
     }
 }
 
-/// Whether a trace from ROCm has the null stream's work both on row 0 and on another row.
-fn null_stream_is_split(cell: &Cell) -> bool {
-    let counts = cell.rows.iter().filter(|count| count.stream == "compute");
-    let rows: Vec<u64> = counts.flat_map(|count| &count.found).map(|share| share.row).collect();
-    cell.target != Target::Cuda.to_string() && rows.contains(&0) && rows.iter().any(|&row| row != 0)
+/// Whether the null stream, which the script calls `compute`, is the only one with copies astray on row 0.
+fn splits_only_the_null_stream(judgement: &Judgement) -> bool {
+    judgement.signature == Some(Check::MisplacedCopy.to_string())
+        && judgement.detail.contains("inside `compute` are on row 0 ")
+        && judgement.detail.matches("` are on row 0 ").count() == 1
 }

@@ -1,6 +1,8 @@
 //! A library that misbehaves gets the right outcome and signature, judged from outside.
 
-use crate::support::Sandbox;
+use std::path::Path;
+
+use crate::support::{FIXTURES, Sandbox};
 
 #[test]
 fn the_faulty_library_passes_while_it_behaves() {
@@ -14,7 +16,7 @@ fn every_case_notices_wrong_sums() {
     let ran = Sandbox::with_faulty_library()
         .run(&format!("sweep ddp launch-cost {} --rccl faulty.so --env FAULT=drop-last-element --env FAULT=maximum", crate::variants::ORDERING_CASES));
     ran.expect(1, &["1 of 1024 elements of `z` are wrong: element 1023 is 0"]);
-    assert_eq!([ran.trouble().len(), ran.subjects().count()], [28; 2]);
+    assert_eq!([ran.trouble().len(), ran.subjects().count()], [30; 2]);
     assert!(ran.trouble().iter().all(|line| line.ends_with("wrong-data")), "{}", ran.stdout);
 }
 
@@ -49,8 +51,9 @@ fn each_way_to_die_is_told_apart() {
 
 #[test]
 fn a_library_that_will_not_share_a_gpu_is_skipped() {
-    let ran = Sandbox::with_faulty_library()
-        .run("run dangling --rccl faulty.so --env FAULT=refuse --env STREAMGATE_SIM_DEVICES=1");
+    let ran = Sandbox::with_faulty_library().run(
+        "run dangling --rccl faulty.so --env FAULT=refuse-sharing --env STREAMGATE_SIM_DEVICES=1",
+    );
     assert_eq!(
         ran.expect(125, &["does not let ranks share a GPU"]).trouble(),
         ["destroyed-stream/dangling faulty.so skip"]
@@ -78,4 +81,34 @@ fn waiting_for_the_decoy_on_the_host_is_a_false_edge_too() {
         ran.expect(1, &[]).trouble(),
         ["destroyed-stream/recycled-to-decoy faulty.so false-edge"]
     );
+}
+
+#[test]
+fn the_fused_gap_shows_whichever_of_a_groups_streams_gets_the_kernel() {
+    let sandbox = Sandbox::new();
+    for (variant, code) in [("ref-fused", 1), ("ref-safe", 0)] {
+        let library = sandbox.unpacked(variant).join("librccl.so.1");
+        sandbox.cc(
+            &Path::new(FIXTURES).join("faulty_rccl.c"),
+            "-shared",
+            Some(&library),
+            "rccl.so",
+        );
+        let ran = sandbox.run("run stale-event-stream --rccl rccl.so --env FAULT=reverse-groups");
+        assert_eq!(ran.expect(code, &[]).trouble().concat().ends_with("lost-edge"), code == 1);
+    }
+}
+
+#[test]
+fn wrong_sums_are_no_finding_where_the_librarys_kernel_did_not_run() {
+    let ran = Sandbox::with_faulty_library()
+        .run("run ddp dangling --rccl faulty.so --env FAULT=kernel-not-run");
+    assert!(ran.expect(0, &[]).subjects().all(|cell| cell["data_unchecked"] == true));
+}
+
+#[test]
+fn a_capture_that_waits_for_the_hold_is_no_verdict() {
+    Sandbox::with_faulty_library()
+        .run("run graph-capture --rccl faulty.so --env FAULT=wait-in-capture")
+        .expect(125, &["capturing a collective waited"]);
 }

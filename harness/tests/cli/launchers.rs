@@ -35,6 +35,32 @@ fn real_launcher_mpirun() {
 }
 
 #[test]
+#[ignore = "needs Open MPI"]
+fn real_launcher_mpirun_spreads_ranks_over_nodes_unless_the_user_places_them() {
+    let sandbox = Sandbox::with_faulty_library();
+    // Two loopback addresses stand for two nodes, and this script for ssh.
+    sandbox.write(
+        "agent",
+        "#!/bin/sh\nexport TMPDIR=$PWD/$1; mkdir -p $1; shift; exec sh -c \"$*\"\n",
+    );
+    fs::set_permissions(sandbox.path("agent"), fs::Permissions::from_mode(0o755)).unwrap();
+    let nodes = format!(
+        "--host 127.0.0.2:4,127.0.0.3:4 --display-map --mca plm_rsh_agent {}",
+        sandbox.path("agent").display()
+    );
+    for (placement, is_spread) in [("", true), ("--map-by slot", false)] {
+        let words = nodes.split(' ').chain(placement.split_whitespace());
+        let options: String = words.map(|word| format!(" --launcher-arg={word}")).collect();
+        let ran =
+            sandbox.run(&format!("run launch-cost --rccl faulty.so --launcher mpirun{options}"));
+        let id = ran.expect(0, &[]).cells()[0]["id"].as_str().unwrap();
+        let map = fs::read_to_string(sandbox.path(&format!("out/{id}/launcher.log"))).unwrap();
+        assert!(map.contains("Data for node: 127.0.0.2"), "{map}");
+        assert_eq!(map.contains("Data for node: 127.0.0.3"), is_spread, "{map}");
+    }
+}
+
+#[test]
 #[ignore = "needs a running Slurm"]
 fn real_launcher_srun() {
     runs_ranks("srun");

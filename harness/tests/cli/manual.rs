@@ -61,6 +61,7 @@ fn assert_parses(sandbox: &Sandbox, command: &str) {
 fn follow(page: &str) {
     let sandbox = Sandbox::with_perf_program();
     profile::build(&sandbox, &sandbox.unpacked("sim-7").join("libamdhip64.so.7"));
+    std::os::unix::fs::symlink(Path::new(ROOT).join("ci"), sandbox.path("ci")).unwrap();
     sandbox.finished(sandbox.shell("", STAND_INS).output().unwrap()).expect(0, &[]);
     let text = blocks(page, "sh").concat();
     let commands: Vec<_> = text.lines().filter(|line| line.starts_with("streamgate ")).collect();
@@ -108,9 +109,10 @@ fn every_page_that_shows_a_command_is_followed() {
 fn the_readme_shows_what_its_example_prints() {
     let block = blocks("README.md", "console").remove(0);
     let (command, shown) = block.strip_prefix("$ ").unwrap().split_once('\n').unwrap();
-    // A handle differs each time, and the reason for the target with the machine.
+    // A handle differs each time, a date with the day, and the reason for the target with the machine.
     let lasting = |text: &str| -> Vec<String> {
         let lines = text.lines().filter(|line| !line.starts_with("The target is"));
+        let lines = lines.filter(|line| !line.trim_start().starts_with("expires = "));
         lines.map(|line| line.split("0x").next().unwrap().into()).collect()
     };
     assert_eq!(lasting(&run(&Sandbox::new(), command).expect(1, &[]).stdout), lasting(shown));
@@ -139,10 +141,12 @@ fn the_readmes_table_and_every_example_in_the_help_parse() {
 }
 
 #[test]
-fn the_example_scenario_and_suppression_load() {
+fn the_example_scenario_known_failure_and_suppression_load() {
     let sandbox = profile::with_program();
     sandbox.write("my-repro.toml", &blocks("docs/scenarios.md", "toml")[0]);
     sandbox.run("run my-repro.toml").expect(0, &["1 passed"]);
+    sandbox.write("known.toml", &blocks("docs/running.md", "toml")[0]);
+    sandbox.run("run null-to-named --known-failures known.toml").expect(0, &[]);
     sandbox.write("quiet.toml", &blocks("docs/sanitizer.md", "toml")[0]);
     run(&sandbox, "streamgate sanitize --suppressions quiet.toml -- ./hip status 0").expect(0, &[]);
 }

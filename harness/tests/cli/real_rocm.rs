@@ -1,7 +1,7 @@
 //! AMD's real libraries on the virtual device. These need trees from `ci/fetch-rocm`, so they are
 //! ignored by default. `.ci/run` and `ci/check-real-rocm` run them.
 
-use std::{env, path::Path};
+use std::env;
 
 use serde_json::Value;
 
@@ -148,40 +148,6 @@ fn real_hip_is_clean_with_safe_under_the_sanitizer_and_record_on_switch_passes_u
         on_virtual(&Sandbox::new(), &line, &tree).expect(0, &["resembles safe:"]);
         let line = "run destroyed-stream concurrent --rccl ref:record-on-switch --guard";
         crate::sanitizer::assert_guarded(&on_virtual(&Sandbox::new(), line, &tree));
-    }
-}
-
-#[test]
-#[ignore = "needs real RCCL"]
-fn real_rccl_shows_the_sanitizer_its_launches_and_has_no_findings_where_it_keeps_order() {
-    let tree = env::var("STREAMGATE_TEST_RCCL_TREE")
-        .expect("STREAMGATE_TEST_RCCL_TREE is a tree with RCCL");
-    let ran = on_virtual(
-        &Sandbox::new(),
-        "run dangling stream-switch --virtual-gpus 2 --sanitize",
-        &tree,
-    );
-    println!("{}", ran.expect(0, &["resembles"]).stdout);
-}
-
-#[test]
-#[ignore = "needs real RCCL"]
-fn real_rccl_gets_verdicts_on_order_and_says_that_its_data_was_not_checked() {
-    let tree = env::var("STREAMGATE_TEST_RCCL_TREE")
-        .expect("STREAMGATE_TEST_RCCL_TREE is a tree with RCCL");
-    let ran = on_virtual(
-        &Sandbox::new(),
-        "run dangling stream-switch null-to-named group-after-single --virtual-gpus 2",
-        &tree,
-    );
-    println!("{}", ran.stdout);
-    assert_eq!(ran.subjects().count(), 4);
-    for cell in ran.subjects() {
-        assert!(
-            Path::new(cell["rccl"].as_str().unwrap()).starts_with(&tree)
-                && cell["data_unchecked"] == true
-        );
-        assert!(cell["outcome"] == "pass" || cell["signature"] == "lost-edge", "{cell}");
     }
 }
 

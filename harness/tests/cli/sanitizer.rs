@@ -159,6 +159,7 @@ fn the_guard_saves_an_affected_library_and_leaks_nothing() {
 
 pub fn assert_guarded(ran: &Ran) {
     ran.expect(0, &["kept-alive", "4 passed", "3 of 3 controls caught"]);
+    assert!(ran.stdout.contains("pass, under the guard"), "{}", ran.stdout);
     assert!(
         ran.cells().iter().all(|cell| cell["sanitizer"].is_null() == (cell["control"] == true))
     );
@@ -170,6 +171,22 @@ fn under_the_guard_record_on_switch_passes_while_its_control_still_fails() {
         assert_guarded(&Sandbox::new().run(&format!(
             "run destroyed-stream concurrent --rccl ref:record-on-switch --guard {options}"
         )));
+    }
+}
+
+#[test]
+fn every_report_says_that_a_pass_was_under_the_guard_if_it_kept_a_stream() {
+    let sandbox = Sandbox::new();
+    for (case, is_guarded) in [("destroyed-stream/dangling", true), ("launch-cost", false)] {
+        let policy = "target = 'sim'\nevidence = 'simulated'\nrepeat = 2";
+        sandbox
+            .write("gate.toml", format!("{policy}\nrequire = ['{case}']\n[options]\nguard = true"));
+        let ran = sandbox.run("gate gate.toml --rccl ref:record-on-switch");
+        assert_eq!(ran.expect(0, &[]).stdout.contains("0 of 2, under the guard"), is_guarded);
+        for name in ["summary.md", "cells.csv", "junit.xml", "report.html"] {
+            let text = std::fs::read_to_string(sandbox.path("out").join(name)).unwrap();
+            assert_eq!(text.contains("under the guard"), is_guarded, "{case}: {name}");
+        }
     }
 }
 

@@ -37,6 +37,15 @@ impl Sandbox {
         fs::write(self.path(name), contents).unwrap();
     }
 
+    /// Writes the shipped known failures as `known.toml`, with a date that no test run will reach.
+    pub fn write_shipped_known_failures(&self) {
+        let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../ci/known-failures.example.toml");
+        self.write(
+            "known.toml",
+            fs::read_to_string(path).unwrap().replace("expires = 20", "expires = 29"),
+        );
+    }
+
     /// The words of `line` are split at spaces, and a `+` stands for a space inside one.
     pub fn command(&self, line: &str) -> Command {
         let mut command = self.program(STREAMGATE);

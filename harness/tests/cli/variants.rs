@@ -4,11 +4,11 @@ use crate::support::Sandbox;
 
 pub const ALL_VARIANTS: &str = "--rccl ref:null-exempt --rccl ref:never-recorded --rccl ref:record-on-switch \
                                 --rccl ref:tag --rccl ref:fused --rccl ref:safe";
-pub const ORDERING_CASES: &str = "destroyed-stream/ stream-switch event-stream thread-stream null-to group-after threads remade graph-capture concurrent";
+pub const ORDERING_CASES: &str = "destroyed-stream/ stream-switch event-stream thread-stream null-to group threads remade graph-capture concurrent";
 const ALL_BUT_SAFE: &str = "null-exempt never-recorded record-on-switch tag fused";
 
 /// Each ordering case that any variant fails, in order, with the signature and those variants.
-const DEFECTS: [(&str, &str, &str); 13] = [
+const DEFECTS: [(&str, &str, &str); 14] = [
     ("destroyed-stream/dangling", "stale-stream", "record-on-switch"),
     ("destroyed-stream/recycled-to-decoy", "false-edge", "record-on-switch"),
     ("stream-switch", "lost-edge", "never-recorded"),
@@ -21,6 +21,7 @@ const DEFECTS: [(&str, &str, &str); 13] = [
     ("several-threads", "lost-edge", "never-recorded"),
     ("communicator-remade", "lost-edge", "never-recorded"),
     ("graph-capture", "lost-edge", "never-recorded record-on-switch tag fused"),
+    ("switch-after-group", "lost-edge", "null-exempt never-recorded"),
     ("concurrent-collectives", "stale-stream", "record-on-switch"),
 ];
 

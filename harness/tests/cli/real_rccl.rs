@@ -1,0 +1,69 @@
+//! AMD's real RCCL 2.27.7 on the virtual device. `ci/check-real-rocm` runs these.
+
+use std::{env, path::Path};
+
+use crate::support::{FIXTURES, Ran, Sandbox};
+
+fn tree() -> String {
+    env::var("STREAMGATE_TEST_RCCL_TREE").expect("STREAMGATE_TEST_RCCL_TREE is a tree with RCCL")
+}
+
+fn run(sandbox: &Sandbox, line: &str) -> Ran {
+    let mut command = sandbox.command(&format!("run {line} --target virtual --out out --rocm"));
+    let ran = sandbox.finished(command.arg(tree()).output().unwrap());
+    println!("{}", ran.stdout);
+    ran
+}
+
+fn failures(ran: &Ran) -> Vec<String> {
+    let failed = ran.subjects().filter(|cell| cell["outcome"] == "fail");
+    failed.map(|cell| format!("{} {}", cell["case"], cell["signature"]).replace('"', "")).collect()
+}
+
+#[test]
+#[ignore = "needs real RCCL"]
+fn real_rccl_passes_the_default_run_with_the_shipped_known_failures_and_not_without() {
+    let sandbox = Sandbox::new();
+    sandbox.write_shipped_known_failures();
+    let ran = run(&sandbox, "--known-failures known.toml");
+    ran.expect(0, &["4 of the failures excused"]);
+    let ddp = ran.subjects().next().unwrap();
+    assert!(ddp["case"] == "ddp" && ddp["outcome"] == "pass" && ddp["data_unchecked"] == true);
+    assert!(Path::new(ddp["rccl"].as_str().unwrap()).starts_with(tree()));
+
+    // The cells take minutes, and the known failures change none of them.
+    let lost = ["null-to-named", "group-after-single", "per-thread-stream", "switch-after-group"];
+    assert_eq!(
+        failures(run(&sandbox, "--resume").expect(1, &[r#"version = "2.27.7""#])),
+        lost.map(|case| format!("{case} lost-edge"))
+    );
+    run(&sandbox, "--resume --level promised").expect(0, &["not promised"]);
+}
+
+#[test]
+#[ignore = "needs real RCCL"]
+fn real_rccl_is_caught_with_the_calls_of_each_later_ordering() {
+    let (dangling, stale_event) = ("destroyed-stream/dangling", "stale-event-stream");
+    for (ordering, expected) in [
+        ("RECORD_ON_SWITCH", vec![(dangling, "stale-stream"), (stale_event, "stale-stream")]),
+        ("FUSED", vec![(stale_event, "lost-edge")]),
+    ] {
+        let sandbox = Sandbox::new();
+        let flags = format!("-shared -nostdlib -ffreestanding -fno-stack-protector -D{ordering}");
+        sandbox.cc(&Path::new(FIXTURES).join("later_ordering.c"), &flags, None, "ordering.so");
+        let audit = format!("--env LD_AUDIT={}", sandbox.path("ordering.so").display());
+        // Both orderings pass null-to-named, which RCCL 2.27.7 alone fails.
+        let cases = format!("{dangling} null-to-named {stale_event} --virtual-gpus 2");
+        let ran = run(&sandbox, &format!("{cases} {audit} --env LD_BIND_NOW=1"));
+        let expected: Vec<_> = expected.iter().map(|(case, how)| format!("{case} {how}")).collect();
+        assert_eq!(failures(ran.expect(1, &[])), expected, "{ordering}");
+        assert_eq!(ran.trouble().len(), expected.len());
+    }
+}
+
+#[test]
+#[ignore = "needs real RCCL"]
+fn real_rccl_shows_the_sanitizer_its_launches_and_has_no_findings_where_it_keeps_order() {
+    run(&Sandbox::new(), "dangling stream-switch --virtual-gpus 2 --sanitize")
+        .expect(0, &["resembles"]);
+}
