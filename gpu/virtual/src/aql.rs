@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicI64, AtomicU16, Ordering};
 
 use crate::{
     dispatch, events, gpu_clock, log, memory, now,
-    queue::{Closed, Ring},
+    queue::{Ring, Stop},
 };
 
 const PACKET_BYTES: u64 = 64;
@@ -14,9 +14,13 @@ const INVALID: u8 = 1;
 const DISPATCH: u8 = 2;
 const BARRIER_AND: u8 = 3;
 const BARRIER_OR: u8 = 5;
-/// AMD's vendor packets. The first carries cache maintenance, of which a CPU needs none.
+/// AMD's vendor packets. The first points at a buffer of PM4 commands.
 const VENDOR_COMMANDS: u8 = 1;
 const VENDOR_BARRIER_VALUE: u8 = 2;
+
+/// The PM4 commands that change no memory. The second maintains caches, which a CPU does not need.
+const PM4_NOP: u8 = 0x10;
+const PM4_ACQUIRE_MEM: u8 = 0x58;
 
 /// `amd_signal_t`.
 #[repr(C)]
@@ -32,7 +36,7 @@ struct Signal {
 
 /// # Safety
 /// See [`crate::queue::start`].
-pub unsafe fn step(ring: &Ring) -> Result<(), Closed> {
+pub unsafe fn step(ring: &Ring) -> Result<(), Stop> {
     let slot = memory::pointer::<[u64; 8]>(ring.base + ring.position() * PACKET_BYTES % ring.bytes);
     // SAFETY: the slot is in the ring; the rest of a packet is complete once its header is valid.
     unsafe {
@@ -50,7 +54,7 @@ pub unsafe fn step(ring: &Ring) -> Result<(), Closed> {
     Ok(())
 }
 
-unsafe fn execute(ring: &Ring, packet: &[u64; 8]) -> Result<(), Closed> {
+unsafe fn execute(ring: &Ring, packet: &[u64; 8]) -> Result<(), Stop> {
     // SAFETY: a signal's handle is its address, and the runtime keeps it while a packet names it.
     let value =
         |signal: u64| unsafe { (*memory::pointer::<Signal>(signal)).value.load(Ordering::Acquire) };
@@ -64,26 +68,41 @@ unsafe fn execute(ring: &Ring, packet: &[u64; 8]) -> Result<(), Closed> {
         }
         (BARRIER_AND, _) => ring.wait_until(|| dependencies().all(|signal| value(signal) == 0)),
         (BARRIER_OR, _) => ring.wait_until(|| dependencies().any(|signal| value(signal) == 0)),
-        (VENDOR, VENDOR_COMMANDS) => Ok(()),
+        // SAFETY: the caller's promise.
+        (VENDOR, VENDOR_COMMANDS) => unsafe { check_commands(packet) },
         (VENDOR, VENDOR_BARRIER_VALUE) => {
             let [signal, wanted, mask, condition] = [packet[1], packet[2], packet[3], packet[4]];
+            let holds = comparison(condition as u32)?;
             ring.wait_until(|| {
-                signal == 0 || holds(condition as u32, value(signal) & mask as i64, wanted as i64)
+                signal == 0 || holds(&(value(signal) & mask as i64), &(wanted as i64))
             })
         }
-        (VENDOR, format) => log::give_up(&format!("the AQL vendor packet of format {format}")),
-        (kind, _) => log::give_up(&format!("the AQL packet of type {kind}")),
+        (VENDOR, format) => {
+            Err(Stop::Unsupported(format!("the AQL vendor packet of format {format}")))
+        }
+        (kind, _) => Err(Stop::Unsupported(format!("the AQL packet of type {kind}"))),
     }
 }
 
-fn holds(condition: u32, value: i64, wanted: i64) -> bool {
-    match condition {
-        0 => value == wanted,
-        1 => value != wanted,
-        2 => value < wanted,
-        3 => value >= wanted,
-        _ => log::give_up(&format!("the signal condition {condition}")),
+/// What an `hsa_signal_condition_t` means.
+fn comparison(condition: u32) -> Result<fn(&i64, &i64) -> bool, Stop> {
+    let known = [i64::eq, i64::ne, i64::lt, i64::ge].get(condition as usize).copied();
+    known.ok_or_else(|| Stop::Unsupported(format!("the signal condition {condition}")))
+}
+
+/// No PM4 command is executed, so a buffer may hold only those that need no executing.
+unsafe fn check_commands(packet: &[u64; 8]) -> Result<(), Stop> {
+    let buffer = memory::pointer::<u32>(packet[1] & 0xffff_ffff_fffc);
+    let (words, mut next) = (packet[2] as usize & 0xf_ffff, 0);
+    while next < words {
+        // SAFETY: the packet gives the buffer's address and length.
+        let header = unsafe { buffer.add(next).read() };
+        if ![PM4_NOP, PM4_ACQUIRE_MEM].contains(&((header >> 8) as u8)) {
+            return Err(Stop::Unsupported(format!("the PM4 command {header:#010x}")));
+        }
+        next += 2 + (header >> 16 & 0x3fff) as usize;
     }
+    Ok(())
 }
 
 unsafe fn complete(signal: *mut Signal, start: u64) {
@@ -95,4 +114,42 @@ unsafe fn complete(signal: *mut Signal, start: u64) {
         event
     };
     event.into_iter().for_each(|id| events::set(id, true));
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::{address, closing_ring, unsupported};
+
+    fn run(packet: &[u64]) -> Result<(), Stop> {
+        let mut whole = [0; 8];
+        whole[..packet.len()].copy_from_slice(packet);
+        // SAFETY: each test's addresses are those of its own live values.
+        unsafe { execute(&closing_ring(), &whole) }
+    }
+
+    #[test]
+    fn cache_maintenance_is_accepted_and_a_pm4_write_after_it_is_not() {
+        let mut commands: [u32; 12] = [0xc005_5800, 0, 0, 0, 0, 0, 0, 0xc003_3700, 0, 0, 0, 0];
+        let mut first = |words| run(&[1 << 16, address(&mut commands), 1 << 23 | words]);
+        assert_eq!(first(7), Ok(()));
+        assert_eq!(first(12), unsupported("the PM4 command 0xc0033700"));
+    }
+
+    #[test]
+    fn a_value_barrier_waits_unless_its_condition_holds() {
+        let mut signal: [u64; 6] = [0, 0x15, 0, 0, 0, 0];
+        let mut barrier = |condition| run(&[2 << 16, address(&mut signal), 5, 0xf, condition]);
+        assert_eq!(
+            [0, 1, 2, 3].map(|condition| barrier(condition).is_ok()),
+            [true, false, false, true]
+        );
+        assert_eq!(barrier(4), unsupported("the signal condition 4"));
+    }
+
+    #[test]
+    fn unknown_packets_are_named() {
+        assert_eq!(run(&[4]), unsupported("the AQL packet of type 4"));
+        assert_eq!(run(&[9 << 16]), unsupported("the AQL vendor packet of format 9"));
+    }
 }

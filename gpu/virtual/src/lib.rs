@@ -13,6 +13,8 @@ mod log;
 mod memory;
 mod queue;
 mod sdma;
+#[cfg(test)]
+mod testing;
 mod topology;
 
 /// Nanoseconds on the clock that the driver reports as the system's.

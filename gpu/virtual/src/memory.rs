@@ -3,7 +3,7 @@
 //! It is the process's own, except for registered host memory, to which the runtime gives a second
 //! address with nothing behind it. Every address in a packet goes through [`host_address`].
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, ptr, slice};
 
 use parking_lot::RwLock;
 
@@ -42,16 +42,62 @@ pub unsafe fn copy(to: u64, from: u64, bytes: u64) {
     unsafe { pointer::<u8>(to).copy_from(pointer(from), bytes as usize) }
 }
 
+/// Exchanges the contents of two ranges.
+///
+/// # Safety
+/// As for [`copy`], and the ranges must not overlap.
+pub unsafe fn swap(one: u64, other: u64, bytes: u64) {
+    // SAFETY: the caller's promise.
+    unsafe { ptr::swap_nonoverlapping(pointer::<u8>(one), pointer(other), bytes as usize) }
+}
+
+/// Where a pitched block starts, and the distances in bytes between its rows and its slices.
+#[derive(Clone, Copy)]
+pub struct Pitched {
+    pub start: u64,
+    pub row_pitch: u64,
+    pub slice_pitch: u64,
+}
+
+impl Pitched {
+    pub fn row(self, row: u64, slice: u64) -> u64 {
+        self.start + row * self.row_pitch + slice * self.slice_pitch
+    }
+}
+
+/// Copies a block whose width is given in bytes.
+///
+/// # Safety
+/// As for [`copy`], for every row.
+pub unsafe fn copy_pitched(to: Pitched, from: Pitched, [width, rows, slices]: [u64; 3]) {
+    for slice in 0..slices {
+        for row in 0..rows {
+            // SAFETY: the caller's promise.
+            unsafe { copy(to.row(row, slice), from.row(row, slice), width) };
+        }
+    }
+}
+
 /// Repeats `pattern` over a range.
 ///
 /// # Safety
 /// As for [`copy`].
 pub unsafe fn fill(to: u64, bytes: u64, pattern: &[u8]) {
+    if bytes == 0 {
+        return;
+    }
     // SAFETY: the caller's promise.
-    let range = unsafe { std::slice::from_raw_parts_mut(pointer::<u8>(to), bytes as usize) };
+    let range = unsafe { slice::from_raw_parts_mut(pointer::<u8>(to), bytes as usize) };
     range
         .chunks_mut(pattern.len().max(1))
         .for_each(|piece| piece.copy_from_slice(&pattern[..piece.len()]));
+}
+
+/// # Safety
+/// As for [`copy`].
+pub unsafe fn read(from: u64, bytes: u64) -> Vec<u8> {
+    // SAFETY: the caller's promise.
+    unsafe { slice::from_raw_parts(pointer(from), bytes as usize) }.to_vec()
 }
 
 #[cfg(test)]

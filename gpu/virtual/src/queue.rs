@@ -12,7 +12,7 @@ use std::{
 
 use parking_lot::Mutex;
 
-use crate::memory;
+use crate::{log, memory};
 
 pub struct Ring {
     pub base: u64,
@@ -23,11 +23,17 @@ pub struct Ring {
     pub closing: AtomicBool,
 }
 
-/// The queue was destroyed while it waited.
-pub struct Closed;
+/// Why a queue goes no further.
+#[derive(Debug, PartialEq)]
+pub enum Stop {
+    /// The queue was destroyed while it waited.
+    Closed,
+    /// The device cannot do what a packet asks. The text names the packet or the kernel.
+    Unsupported(String),
+}
 
 /// Runs the packet at the ring's read counter, and moves the counter past it.
-pub type Step = unsafe fn(&Ring) -> Result<(), Closed>;
+pub type Step = unsafe fn(&Ring) -> Result<(), Stop>;
 
 type Running = (Arc<Ring>, JoinHandle<()>);
 
@@ -48,13 +54,13 @@ impl Ring {
     }
 
     /// Polls less often the longer it takes, since most queues are idle most of the time.
-    pub fn wait_until(&self, ready: impl Fn() -> bool) -> Result<(), Closed> {
+    pub fn wait_until(&self, ready: impl Fn() -> bool) -> Result<(), Stop> {
         for polls in 0u64.. {
             if ready() {
                 break;
             }
             if self.closing.load(Ordering::Relaxed) {
-                return Err(Closed);
+                return Err(Stop::Closed);
             }
             thread::sleep(Duration::from_micros((10 + polls * 5).min(1000)));
         }
@@ -71,8 +77,14 @@ pub unsafe fn start(ring: Ring, step: Step) -> std::io::Result<u32> {
     let ours = ring.clone();
     let thread = thread::Builder::new().name("virtual-queue".into()).spawn(move || {
         let has_work = || ours.counter(ours.written).load(Ordering::Acquire) > ours.position();
-        // SAFETY: the caller's promise.
-        while ours.wait_until(has_work).and_then(|()| unsafe { step(&ours) }).is_ok() {}
+        loop {
+            // SAFETY: the caller's promise.
+            match ours.wait_until(has_work).and_then(|()| unsafe { step(&ours) }) {
+                Ok(()) => {}
+                Err(Stop::Closed) => return,
+                Err(Stop::Unsupported(what)) => log::give_up(&what),
+            }
+        }
     })?;
     let mut queues = QUEUES.lock();
     let id = (0..).find(|id| !queues.contains_key(id)).unwrap_or_default();

@@ -1,0 +1,21 @@
+//! What the unit tests share. A host address is a device address, so their buffers are plain arrays.
+
+use crate::queue::{Ring, Stop};
+
+pub fn address<T>(values: &mut [T]) -> u64 {
+    values.as_mut_ptr() as u64
+}
+
+/// Bytes that count up from zero, so that each tells where it came from.
+pub fn counting<const BYTES: usize>() -> [u8; BYTES] {
+    std::array::from_fn(|index| index as u8)
+}
+
+/// A ring on which a packet that would have to wait returns [`Stop::Closed`] at once.
+pub fn closing_ring() -> Ring {
+    Ring { base: 0, bytes: 0, written: 0, read: 0, closing: true.into() }
+}
+
+pub fn unsupported<T>(what: &str) -> Result<T, Stop> {
+    Err(Stop::Unsupported(what.into()))
+}
