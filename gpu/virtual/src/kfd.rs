@@ -1,4 +1,5 @@
-//! The ioctls of `/dev/kfd`, at interface version 1.14.
+//! The ioctls of `/dev/kfd`, at interface version 1.15, the first with which the runtime maps
+//! virtual memory.
 //!
 //! Each struct is the start of its namesake in `linux/kfd_ioctl.h`, as far as it is used.
 
@@ -10,7 +11,7 @@ use std::{
 };
 
 use crate::{
-    aql, config, events, gpu_clock, log, memory, now,
+    aql, buffers, config, events, gpu_clock, log, memory, now,
     queue::{self, Ring},
     sdma,
 };
@@ -31,7 +32,10 @@ const MAP_MEMORY_TO_GPU: u8 = 0x18;
 const UNMAP_MEMORY_FROM_GPU: u8 = 0x19;
 const SET_XNACK_MODE: u8 = 0x21;
 const AVAILABLE_MEMORY: u8 = 0x23;
+const EXPORT_DMABUF: u8 = 0x24;
 
+/// GET_DMABUF_INFO, IMPORT_DMABUF and IPC_IMPORT_HANDLE.
+const IMPORTS: [u8; 3] = [0x1c, 0x1d, 0x80];
 /// These tune hardware that is not there: SET_MEMORY_POLICY, UPDATE_QUEUE, SET_SCRATCH_BACKING_VA,
 /// GET_TILE_CONFIG, SET_TRAP_HANDLER, ACQUIRE_VM, SET_CU_MASK and RUNTIME_ENABLE. IPC_EXPORT_HANDLE
 /// is among them because RCCL exports handles that no one imports; an import is unsupported.
@@ -111,6 +115,13 @@ struct Map {
     done: u32,
 }
 
+#[repr(C)]
+struct Export {
+    handle: u64,
+    flags: u32,
+    descriptor: i32,
+}
+
 /// The error is an `errno`.
 ///
 /// # Safety
@@ -130,7 +141,7 @@ pub unsafe fn ioctl(request: u64, argument: *mut c_void) -> Result<(), i32> {
     // SAFETY: the caller's promise, and the macro checks the size.
     unsafe {
         match number {
-            GET_VERSION => *argument!([u32; 2]) = [1, 14],
+            GET_VERSION => *argument!([u32; 2]) = [1, 15],
             GET_CLOCK_COUNTERS => {
                 *argument!([u64; 4]) = {
                     let now = now();
@@ -140,8 +151,13 @@ pub unsafe fn ioctl(request: u64, argument: *mut c_void) -> Result<(), i32> {
             GET_PROCESS_APERTURES_NEW => apertures(argument!(Apertures)),
             SET_XNACK_MODE => *argument!(i32) = 0,
             AVAILABLE_MEMORY => *argument!(u64) = 15 << 30,
-            ALLOC_MEMORY_OF_GPU => allocate(argument!(Allocate)),
-            FREE_MEMORY_OF_GPU => memory::forget(*argument!(u64)),
+            ALLOC_MEMORY_OF_GPU => allocate(argument!(Allocate))?,
+            FREE_MEMORY_OF_GPU => {
+                let handle = *argument!(u64);
+                memory::forget(handle);
+                buffers::free(handle);
+            }
+            EXPORT_DMABUF => export(argument!(Export))?,
             MAP_MEMORY_TO_GPU | UNMAP_MEMORY_FROM_GPU => {
                 let map = argument!(Map);
                 map.done = map.count;
@@ -164,6 +180,9 @@ pub unsafe fn ioctl(request: u64, argument: *mut c_void) -> Result<(), i32> {
             }
             _ if IGNORED.contains(&number) => {}
             _ if DECLINED.contains(&number) => return Err(libc::EINVAL),
+            _ if IMPORTS.contains(&number) => {
+                log::give_up(&format!("the KFD ioctl {number:#04x}, which imports IPC memory"))
+            }
             _ => log::give_up(&format!("the KFD ioctl {number:#04x}")),
         }
     }
@@ -189,15 +208,30 @@ unsafe fn apertures(request: &mut Apertures) {
     request.count = config::gpus();
 }
 
-/// The runtime has reserved the address, and will map the device's file over it.
-fn allocate(request: &mut Allocate) {
+/// The runtime has reserved the address, and will map the device's file over it. Without an
+/// address, it will export the allocation and map that through libdrm.
+fn allocate(request: &mut Allocate) -> Result<(), i32> {
     static HANDLES: AtomicU64 = AtomicU64::new(1);
     request.handle = HANDLES.fetch_add(1, Ordering::Relaxed);
+    if request.address == 0 {
+        buffers::create(request.handle, request.bytes).map_err(|_| libc::ENOMEM)?;
+    }
     if request.flags & ALLOCATION_IS_HOST_MEMORY == 0 {
         request.map_offset = 0;
     } else if request.address != request.map_offset {
         memory::add_alias(request.handle, request.address, request.map_offset, request.bytes);
     }
+    Ok(())
+}
+
+fn export(request: &mut Export) -> Result<(), i32> {
+    if buffers::bytes(request.handle).is_none() {
+        log::give_up(&format!(
+            "the KFD ioctl {EXPORT_DMABUF:#04x} on memory that is not from hipMemCreate or a pool"
+        ));
+    }
+    request.descriptor = buffers::export(request.handle).map_err(|_| libc::EMFILE)?;
+    Ok(())
 }
 
 unsafe fn create_queue(request: &mut CreateQueue) -> Result<(), i32> {

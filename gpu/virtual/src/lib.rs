@@ -4,6 +4,7 @@
 //! A dispatch runs the host build of the kernel with that name. No GPU instruction is executed.
 
 mod aql;
+mod buffers;
 mod config;
 mod dispatch;
 mod events;

@@ -16,6 +16,14 @@ macro_rules! hooks {
     )+)*};
 }
 
+mod drm;
 mod paths;
 mod system;
 mod vendor;
+
+/// Writes a call's result, and returns the status for success.
+unsafe fn give<T>(out: *mut T, value: T) -> std::ffi::c_int {
+    // SAFETY: see the module's contract.
+    unsafe { out.write(value) };
+    0
+}

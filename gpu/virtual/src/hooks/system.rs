@@ -8,7 +8,7 @@ use std::{
     sync::OnceLock,
 };
 
-use crate::kfd;
+use crate::{buffers, kfd};
 
 /// One empty file stands for every device node. Its descriptors are known by its identity.
 static DEVICE: OnceLock<(c_int, Option<(u64, u64)>)> = OnceLock::new();
@@ -54,7 +54,11 @@ hooks! {
         if flags & libc::MAP_ANONYMOUS != 0 || !is_device(file) {
             return map(access, flags, file, offset);
         }
-        map(libc::PROT_READ | libc::PROT_WRITE, flags & libc::MAP_FIXED | libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE, -1, 0)
+        let (access, placement) = (libc::PROT_READ | libc::PROT_WRITE, flags & libc::MAP_FIXED);
+        match buffers::backing(offset as u64) {
+            Some((file, offset)) => map(access, placement | libc::MAP_SHARED, file, offset as i64),
+            None => map(access, placement | libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE, -1, 0),
+        }
     }
 }
 

@@ -1,22 +1,15 @@
-//! The calls into libdrm and rocm_smi that would reach a driver, and the one that names kernels.
+//! The calls into rocm_smi that would reach a driver, and the one that names kernels.
 
 use std::{
-    ffi::{c_char, c_int, c_ulong, c_void},
+    ffi::{c_char, c_int, c_void},
     mem,
 };
 
-use super::system::open_device;
+use super::give;
 use crate::{
-    GPU_KILOHERTZ,
     config::{self, FIRMWARE_VERSION, XGMI_WEIGHT},
     dispatch, log,
 };
-
-/// `struct amdgpu_gpu_info`, in 32-bit words, and the two of them that the runtime reads.
-const GPU_INFO_WORDS: usize = 104;
-const FAMILY_WORD: usize = 3;
-const COUNTER_RATE_WORD: usize = 18;
-const FAMILY_AI: u32 = 141;
 
 const RSMI_LINK_XGMI: c_int = 2;
 
@@ -31,30 +24,7 @@ struct SmiVersion {
     build: *const c_char,
 }
 
-unsafe fn give<T>(out: *mut T, value: T) -> c_int {
-    // SAFETY: see the parent module's contract.
-    unsafe { out.write(value) };
-    0
-}
-
 hooks! {
-    fn [virtual_drmOpenRender](_minor: c_int) -> c_int { open_device() }
-    fn [virtual_drmClose](file: c_int) -> c_int { libc::close(file) }
-    fn [virtual_drmCommandWriteRead](_file: c_int, _command: c_ulong, _data: *mut c_void, _bytes: c_ulong) -> c_int { -libc::EINVAL }
-
-    // A device's handle is its file descriptor.
-    fn [virtual_amdgpu_device_initialize](file: c_int, major: *mut u32, minor: *mut u32, handle: *mut usize) -> c_int {
-        give(major, 3) | give(minor, 60) | give(handle, file as usize)
-    }
-    fn [virtual_amdgpu_device_deinitialize](_handle: usize) -> c_int { 0 }
-    fn [virtual_amdgpu_device_get_fd](_handle: usize) -> c_int { open_device() }
-    fn [virtual_amdgpu_get_marketing_name](_handle: usize) -> *const c_char { c"virtual GPU".as_ptr() }
-    fn [virtual_amdgpu_query_gpu_info](_handle: usize, out: *mut [u32; GPU_INFO_WORDS]) -> c_int {
-        let mut info = [0; GPU_INFO_WORDS];
-        (info[FAMILY_WORD], info[COUNTER_RATE_WORD]) = (FAMILY_AI, GPU_KILOHERTZ);
-        give(out, info)
-    }
-
     fn [virtual_rsmi_init](_flags: u64) -> c_int { 0 }
     fn [virtual_rsmi_version_get](out: *mut SmiVersion) -> c_int { give(out, SmiVersion { numbers: [7, 0, 0], build: c"0".as_ptr() }) }
     fn [virtual_rsmi_num_monitor_devices](out: *mut u32) -> c_int { give(out, config::gpus()) }
