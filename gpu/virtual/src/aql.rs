@@ -3,7 +3,8 @@
 use std::sync::atomic::{AtomicI64, AtomicU16, Ordering};
 
 use crate::{
-    dispatch, events, gpu_clock, log, memory, now,
+    dispatch::{self, Dispatch},
+    events, gpu_clock, log, memory, now,
     queue::{Ring, Stop},
 };
 
@@ -60,12 +61,8 @@ unsafe fn execute(ring: &Ring, packet: &[u64; 8]) -> Result<(), Stop> {
         |signal: u64| unsafe { (*memory::pointer::<Signal>(signal)).value.load(Ordering::Acquire) };
     let dependencies = || packet[1..6].iter().copied().filter(|&signal| signal != 0);
     match (packet[0] as u8, (packet[0] >> 16) as u8) {
-        (DISPATCH, _) => {
-            let (block, items) = (u32::from((packet[0] >> 32) as u16), (packet[1] >> 32) as u32);
-            // SAFETY: the caller's promise.
-            unsafe { dispatch::run(packet[4], packet[5], items.div_ceil(block.max(1))) };
-            Ok(())
-        }
+        // SAFETY: the caller's promise.
+        (DISPATCH, _) => unsafe { dispatch::run(ring, &Dispatch::from_packet(packet)) },
         (BARRIER_AND, _) => ring.wait_until(|| dependencies().all(|signal| value(signal) == 0)),
         (BARRIER_OR, _) => ring.wait_until(|| dependencies().any(|signal| value(signal) == 0)),
         // SAFETY: the caller's promise.
@@ -131,7 +128,7 @@ mod tests {
     #[test]
     fn cache_maintenance_is_accepted_and_a_pm4_write_after_it_is_not() {
         let mut commands: [u32; 12] = [0xc005_5800, 0, 0, 0, 0, 0, 0, 0xc003_3700, 0, 0, 0, 0];
-        let mut first = |words| run(&[1 << 16, address(&mut commands), 1 << 23 | words]);
+        let mut first = |words: u64| run(&[1 << 16, address(&mut commands), 1 << 23 | words]);
         assert_eq!(first(7), Ok(()));
         assert_eq!(first(12), unsupported("the PM4 command 0xc0033700"));
     }

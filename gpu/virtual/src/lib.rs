@@ -4,7 +4,9 @@
 //! A dispatch runs the host build of the kernel with that name. No GPU instruction is executed.
 
 mod aql;
+mod blit;
 mod buffers;
+mod code_object;
 mod config;
 mod dispatch;
 mod events;

@@ -16,6 +16,8 @@ use parking_lot::Mutex;
 const GAVE_UP: i32 = 69;
 
 static PACKETS: AtomicU64 = AtomicU64::new(0);
+/// The unknown kernels that have been logged, so that none is logged twice.
+pub static UNKNOWN_KERNELS: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
 
 fn write(word: &str, value: &str) {
     if let Some(Ok(mut log)) = env::var_os("STREAMGATE_VIRTUAL_LOG")
@@ -34,8 +36,7 @@ pub fn give_up(what: &str) -> ! {
 }
 
 pub fn unknown_kernel(name: &str) {
-    static SEEN: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
-    if SEEN.lock().insert(name.into()) {
+    if UNKNOWN_KERNELS.lock().insert(name.into()) {
         write("unknown-kernel", name);
     }
 }

@@ -1,12 +1,13 @@
-//! The calls into rocm_smi that would reach a driver, and the one that names kernels.
+//! The calls into rocm_smi that would reach a driver, and those into HSA that tell what a kernel is.
 
 use std::{
-    ffi::{c_char, c_int, c_void},
-    mem,
+    ffi::{CStr, c_char, c_int, c_void},
+    mem, slice,
 };
 
 use super::give;
 use crate::{
+    blit,
     config::{self, FIRMWARE_VERSION, XGMI_WEIGHT},
     dispatch, log,
 };
@@ -37,7 +38,7 @@ hooks! {
 
     // A dispatch gives only a descriptor's address. HIP asks for that here, where the name is known.
     fn [virtual_hsa_executable_symbol_get_info](symbol: u64, attribute: u32, out: *mut c_void) -> u32 {
-        let real = hsa_symbol_info();
+        let real: unsafe extern "C" fn(u64, u32, *mut c_void) -> u32 = hsa_function(c"hsa_executable_symbol_get_info");
         let status = real(symbol, attribute, out);
         let mut length = 0u32;
         if status == 0 && attribute == SYMBOL_KERNEL_OBJECT && real(symbol, SYMBOL_NAME_LENGTH, (&raw mut length).cast()) == 0 {
@@ -47,22 +48,31 @@ hooks! {
         }
         status
     }
+
+    // HIP compiles its own kernels when it starts, and loads them through this call.
+    fn [virtual_hsa_code_object_reader_create_from_memory](elf: *const u8, bytes: usize, out: *mut u64) -> u32 {
+        let real: unsafe extern "C" fn(*const u8, usize, *mut u64) -> u32 = hsa_function(c"hsa_code_object_reader_create_from_memory");
+        let status = real(elf, bytes, out);
+        if status == 0 {
+            blit::learn(slice::from_raw_parts(elf, bytes));
+        }
+        status
+    }
 }
 
-type SymbolInfo = unsafe extern "C" fn(u64, u32, *mut c_void) -> u32;
-
-/// `RTLD_NEXT` does not reach a runtime that came in through a plugin, as under Python.
-fn hsa_symbol_info() -> SymbolInfo {
-    let name = c"hsa_executable_symbol_get_info".as_ptr();
-    // SAFETY: the strings are C strings, and the symbol has this type in every HSA runtime.
-    let found = unsafe {
+/// The HSA runtime's own function. `RTLD_NEXT` does not reach a runtime that came in through a
+/// plugin, as under Python.
+unsafe fn hsa_function<F: Copy>(name: &CStr) -> F {
+    // SAFETY: the strings are C strings, and the caller gives the function's type.
+    unsafe {
+        let find =
+            |library| Some(libc::dlsym(library, name.as_ptr())).filter(|found| !found.is_null());
         let loaded =
             || libc::dlopen(c"libhsa-runtime64.so.1".as_ptr(), libc::RTLD_NOW | libc::RTLD_NOLOAD);
-        let next = Some(libc::dlsym(libc::RTLD_NEXT, name)).filter(|next| !next.is_null());
-        let address = next.or_else(|| {
-            Some(loaded()).filter(|hsa| !hsa.is_null()).map(|hsa| libc::dlsym(hsa, name))
-        });
-        address.and_then(|address| mem::transmute::<*mut c_void, Option<SymbolInfo>>(address))
-    };
-    found.unwrap_or_else(|| log::give_up("a process without libhsa-runtime64"))
+        let found = find(libc::RTLD_NEXT)
+            .or_else(|| Some(loaded()).filter(|hsa| !hsa.is_null()).and_then(find));
+        mem::transmute_copy(
+            &found.unwrap_or_else(|| log::give_up("a process without libhsa-runtime64")),
+        )
+    }
 }

@@ -1,0 +1,86 @@
+//! HIP's copy kernels. Each function needs a real launch of its kernel, whose addresses it trusts.
+
+use super::Launch;
+use crate::{
+    memory::{self, Pitched},
+    queue::Stop,
+};
+
+/// The arguments are the source, the destination and the bytes. The rest divide up the work.
+pub unsafe fn linear(launch: &Launch<'_>) -> Result<(), Stop> {
+    let ([8, 8, 8, 4, 4, 8, 4] | [8, 8, 8, 4, 4, 8, 4, 4]) = launch.sizes()[..] else {
+        return Err(launch.unknown_arguments());
+    };
+    // SAFETY: see the module's contract.
+    unsafe { memory::copy(launch.number(1), launch.number(0), launch.number(2)) };
+    Ok(())
+}
+
+/// The arguments are the source, the destination, an offset into each, a count and the alignment.
+pub unsafe fn aligned(launch: &Launch<'_>) -> Result<(), Stop> {
+    let [8, 8, 8, 8, 8, 4] = launch.sizes()[..] else { return Err(launch.unknown_arguments()) };
+    let [from, to, from_offset, to_offset, count, alignment] =
+        [0, 1, 2, 3, 4, 5].map(|index| launch.number(index));
+    let element = element_bytes(alignment);
+    // SAFETY: see the module's contract.
+    unsafe {
+        memory::copy(to + to_offset * element, from + from_offset * element, count * element)
+    };
+    Ok(())
+}
+
+/// The aligned kernels move 16 bytes at a time where they can, and otherwise 4.
+fn element_bytes(alignment: u64) -> u64 {
+    if alignment == 16 { 16 } else { 4 }
+}
+
+/// `CopyBufferBatchDescriptor`.
+#[repr(C)]
+struct BatchEntry {
+    from: u64,
+    to: u64,
+    elements: u64,
+    element_bytes: u32,
+    trailing_bytes: u32,
+}
+
+/// The first argument is a list of copies, which has one for each row of blocks.
+pub unsafe fn batch(launch: &Launch<'_>) -> Result<(), Stop> {
+    let [8, 4, 4] = launch.sizes()[..] else { return Err(launch.unknown_arguments()) };
+    for index in 0..launch.dispatch.blocks(1) as usize {
+        // SAFETY: see the module's contract.
+        unsafe {
+            let entry = memory::pointer::<BatchEntry>(launch.number(0)).add(index).read_unaligned();
+            let bytes =
+                entry.elements * u64::from(entry.element_bytes) + u64::from(entry.trailing_bytes);
+            memory::copy(entry.to, entry.from, bytes);
+        }
+    }
+    Ok(())
+}
+
+pub unsafe fn rectangle(launch: &Launch<'_>) -> Result<(), Stop> {
+    // SAFETY: see the module's contract.
+    unsafe { rectangle_of(launch, |_| 1) }
+}
+
+pub unsafe fn aligned_rectangle(launch: &Launch<'_>) -> Result<(), Stop> {
+    // SAFETY: see the module's contract.
+    unsafe { rectangle_of(launch, element_bytes) }
+}
+
+/// The arguments are the source, the destination, the pitches and the offset of each, and the
+/// extent with the alignment. Widths, pitches and offsets count elements.
+unsafe fn rectangle_of(launch: &Launch<'_>, element_bytes: fn(u64) -> u64) -> Result<(), Stop> {
+    let [8, 8, 32, 32, 32] = launch.sizes()[..] else { return Err(launch.unknown_arguments()) };
+    let [width, rows, slices, alignment] = launch.vector(4);
+    let element = element_bytes(alignment);
+    let [from, to] = [0, 1].map(|side| {
+        let [row_pitch, slice_pitch, offset, _] =
+            launch.vector(2 + side).map(|count| count.wrapping_mul(element));
+        Pitched { start: launch.number(side) + offset, row_pitch, slice_pitch }
+    });
+    // SAFETY: see the module's contract.
+    unsafe { memory::copy_pitched(to, from, [width * element, rows, slices]) };
+    Ok(())
+}

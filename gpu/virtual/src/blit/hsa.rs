@@ -1,0 +1,35 @@
+//! The three kernels that the HSA runtime assembles itself. They have no names and no metadata.
+
+use crate::{dispatch::Dispatch, memory, queue::Stop};
+
+/// Where a kernel descriptor holds the distance to the kernel's first instruction.
+const ENTRY_OFFSET: u64 = 16;
+/// The encoding of a scalar load, in the top six bits of its first word.
+const SCALAR_LOAD: u64 = 0x30;
+
+/// Each kernel begins by loading its arguments, and they differ in how many loads that takes.
+///
+/// # Safety
+/// The dispatch must be a real one.
+pub unsafe fn run(dispatch: &Dispatch) -> Result<(), Stop> {
+    let Dispatch { descriptor, arguments, .. } = *dispatch;
+    // SAFETY: the caller's promise; the code ends in an instruction that is no load.
+    unsafe {
+        let word = |index: usize| memory::pointer::<u64>(arguments).add(index).read_unaligned();
+        let entry = memory::pointer::<i64>(descriptor + ENTRY_OFFSET).read();
+        let code = memory::pointer::<u64>(descriptor.wrapping_add_signed(entry));
+        // The copies list a source and a destination for each phase, and then where each ends.
+        match (0..).take_while(|&index| code.add(index).read() >> 26 & 0x3f == SCALAR_LOAD).count()
+        {
+            6 => memory::copy(word(1), word(0), word(8) - word(0)),
+            4 => memory::copy(word(1), word(0), word(4) - word(0)),
+            2 => memory::fill(word(0), word(2) - word(0), &(word(3) as u32).to_le_bytes()),
+            loads => {
+                return Err(Stop::Unsupported(format!(
+                    "an unnamed kernel of the HSA runtime that begins with {loads} loads"
+                )));
+            }
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,112 @@
+//! Does the work of the kernels that HIP and the HSA runtime launch for their own copies, fills and
+//! stream operations.
+//!
+//! HIP has changed its kernels' arguments between releases and kept their names. A kernel is
+//! therefore known by its name together with the sizes of its arguments, which its code object lists.
+
+mod copy;
+mod fill;
+pub mod hsa;
+mod stream_ops;
+#[cfg(test)]
+mod tests;
+
+use std::{array, collections::BTreeMap};
+
+use parking_lot::RwLock;
+
+use crate::{
+    code_object::{self, Layout},
+    dispatch::Dispatch,
+    log, memory,
+    queue::{Ring, Stop},
+};
+
+/// How the names of HIP's own kernels start.
+pub const PREFIX: &str = "__amd_rocclr_";
+
+static LAYOUTS: RwLock<BTreeMap<String, Layout>> = RwLock::new(BTreeMap::new());
+
+/// Takes note of HIP's own kernels, if this code object has them.
+pub fn learn(elf: &[u8]) {
+    let found = code_object::layouts(elf, PREFIX);
+    LAYOUTS.write().extend(found);
+}
+
+/// One launch of one of HIP's kernels.
+struct Launch<'a> {
+    ring: &'a Ring,
+    dispatch: &'a Dispatch,
+    name: &'a str,
+    /// The bytes of each explicit argument.
+    arguments: Vec<Vec<u8>>,
+}
+
+impl Launch<'_> {
+    fn sizes(&self) -> Vec<usize> {
+        self.arguments.iter().map(Vec::len).collect()
+    }
+
+    /// An argument that is an integer or an address.
+    fn number(&self, index: usize) -> u64 {
+        let [number] = self.vector(index);
+        number
+    }
+
+    /// An argument that is a vector of integers, such as a `ulong4`.
+    fn vector<const LANES: usize>(&self, index: usize) -> [u64; LANES] {
+        let (bytes, width) = (&self.arguments[index], self.arguments[index].len() / LANES);
+        array::from_fn(|lane| {
+            bytes[lane * width..][..width].iter().rfold(0, |high, &low| high << 8 | u64::from(low))
+        })
+    }
+
+    fn unsupported(&self, variant: &str) -> Stop {
+        Stop::Unsupported(format!("the kernel {} with {variant}", self.name))
+    }
+
+    fn unknown_arguments(&self) -> Stop {
+        self.unsupported(&format!("arguments of {:?} bytes", self.sizes()))
+    }
+
+    /// # Safety
+    /// The arguments must be those of a real launch of the kernel.
+    unsafe fn run(&self) -> Result<(), Stop> {
+        let kernel = match self.name.trim_start_matches(PREFIX) {
+            "copyBuffer" => copy::linear,
+            "copyBufferAligned" => copy::aligned,
+            "copyBufferBatch" => copy::batch,
+            "copyBufferRect" => copy::rectangle,
+            "copyBufferRectAligned" => copy::aligned_rectangle,
+            "fillBufferAligned" => fill::aligned,
+            "fillBufferAligned2D" => fill::rectangle,
+            "fillBufferUnAligned" => fill::unaligned,
+            "streamOpsWrite" => stream_ops::write,
+            "streamOpsIncrement" => stream_ops::increment,
+            "streamOpsDecrement" => stream_ops::decrement,
+            "streamOpsWait" => stream_ops::wait,
+            "batchMemOp" => stream_ops::batch,
+            _ => {
+                log::unknown_kernel(self.name);
+                return Ok(());
+            }
+        };
+        // SAFETY: the caller's promise.
+        unsafe { kernel(self) }
+    }
+}
+
+/// Runs a kernel whose name starts with [`PREFIX`].
+///
+/// # Safety
+/// The dispatch must be a real one of that kernel.
+pub unsafe fn run(ring: &Ring, name: &str, dispatch: &Dispatch) -> Result<(), Stop> {
+    let layout = LAYOUTS.read().get(name).cloned().unwrap_or_default();
+    // SAFETY: the layout is the kernel's own, so every argument is in the buffer.
+    unsafe {
+        let arguments = layout
+            .into_iter()
+            .map(|place| memory::read(dispatch.arguments + place.start as u64, place.len() as u64));
+        Launch { ring, dispatch, name, arguments: arguments.collect() }.run()
+    }
+}
