@@ -28,13 +28,15 @@ const DEFAULTS: [(&str, &str); 2] = [
 ];
 
 /// The same on the virtual device, which has no network, no scratch memory and no IPC handles.
-const VIRTUAL_DEFAULTS: [(&str, &str); 5] = [
+const VIRTUAL_DEFAULTS: [(&str, &str); 6] = [
     ("HSA_ENABLE_IPC_MODE_LEGACY", "1"),
     ("HSA_NO_SCRATCH_RECLAIM", "1"),
     ("NCCL_IB_DISABLE", "1"),
     ("NCCL_P2P_DISABLE", "1"),
     // Every channel costs host memory and start-up time.
     ("NCCL_MAX_NCHANNELS", "2"),
+    // The device imitates rocm-smi, and newer RCCL builds would open amd-smi instead.
+    ("RCCL_USE_AMD_SMI_LIB", "0"),
 ];
 
 /// What the dynamic loader is told.
