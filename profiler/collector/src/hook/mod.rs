@@ -6,6 +6,7 @@ mod bindings;
 
 #[rustfmt::skip]
 mod arguments;
+mod copy_times;
 
 use std::{
     cell::Cell,
@@ -22,7 +23,7 @@ use libloading::os::unix::{Library, RTLD_LAZY};
 use streamgate_gpu::loader;
 use streamgate_trace::GpuKind;
 
-use self::bindings::API_DATA_BYTES;
+use self::{bindings::API_DATA_BYTES, copy_times::CopyTimes};
 use crate::{
     Result, Source, calls, clock,
     recording::{self, Work},
@@ -92,6 +93,7 @@ struct Hook {
 static HOOK: OnceLock<Result<Hook>> = OnceLock::new();
 static STARTED: AtomicU64 = AtomicU64::new(0);
 static IS_KNOWN: AtomicBool = AtomicBool::new(false);
+static COPY_TIMES: CopyTimes = CopyTimes::new();
 
 impl Hook {
     /// Under Python, HIP is loaded but is not in the global scope.
@@ -146,6 +148,7 @@ pub fn source() -> Result<&'static dyn Source> {
             "the layout of this HIP's tracer hook is not known; it is for HIP 6.0 to 7.2".into()
         );
     }
+    COPY_TIMES.set_version(version);
     IS_KNOWN.store(true, Ordering::Release);
     Ok(hook)
 }
@@ -239,7 +242,9 @@ unsafe extern "C" fn on_enter(operation: u32, call: *mut CallData) {
     unsafe {
         let signature =
             hook.signatures.get(operation, || loader::owned_string((hook.call_name)(operation)));
-        calls::enter(signature, signature.read(call.cast()), (*call).correlation, clock::now(hook));
+        let (values, now) = (signature.read(call.cast()), clock::now(hook));
+        COPY_TIMES.note_call((*call).correlation, now);
+        calls::enter(signature, values, (*call).correlation, now);
     }
 }
 
@@ -258,8 +263,11 @@ unsafe fn work<'a>(hook: &Hook, operation: u32, record: &'a Record) -> Work<'a> 
             // SAFETY: a dispatch's record holds the kernel's name.
             Work { name: unsafe { CStr::from_ptr(name as _) }.to_bytes(), ..work }
         }
-        (_, FILL, bytes) => Work { kind: GpuKind::Memset, bytes, ..work },
-        (_, _, bytes) => Work { kind: GpuKind::Copy, bytes, ..work },
+        (_, command, bytes) => {
+            let kind = if command == FILL { GpuKind::Memset } else { GpuKind::Copy };
+            let times = COPY_TIMES.corrected(command, record.correlation, times);
+            Work { kind, bytes, times, ..work }
+        }
     }
 }
 
