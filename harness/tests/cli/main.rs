@@ -1,4 +1,4 @@
-//! The binary, used as people use it. All but `real_rocm` runs on the simulator.
+//! The binary, used as people use it. The `real_` modules need ROCm trees, and the rest do not.
 
 mod awkward;
 mod bad_input;
@@ -17,6 +17,7 @@ mod neighbours;
 mod perf;
 mod processes;
 mod profile;
+mod real_memory;
 mod real_rccl;
 mod real_rocm;
 mod rules;

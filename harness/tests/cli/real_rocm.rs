@@ -12,7 +12,7 @@ use crate::{
     variants::{ALL_VARIANTS, defects},
 };
 
-fn trees() -> Vec<String> {
+pub fn trees() -> Vec<String> {
     env::var("STREAMGATE_TEST_TREES")
         .expect("STREAMGATE_TEST_TREES lists ROCm trees")
         .split(':')
@@ -31,7 +31,7 @@ fn on_virtual(sandbox: &Sandbox, line: &str, tree: &str) -> Ran {
     )
 }
 
-fn hip_in(tree: &str) -> std::path::PathBuf {
+pub fn hip_in(tree: &str) -> std::path::PathBuf {
     glob::glob(&format!("{tree}/**/libamdhip64.so.?")).unwrap().next().unwrap().unwrap()
 }
 
