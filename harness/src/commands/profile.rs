@@ -53,10 +53,12 @@ pub fn profile(arguments: &Profile) -> Result<ExitCode> {
         .collect();
     files.sort();
     let (mut traced, mut errors, mut untraced, mut cut_short) = (0, 0, 0, 0);
+    let mut unproved = 0;
     for file in files {
         let problem = match file.extension().and_then(|ending| ending.to_str()) {
             Some("spool") => match finish(&file, arguments.attribution.into()) {
-                Ok((found, is_cut_short)) => {
+                Ok((found, is_cut_short, unmatched)) => {
+                    unproved += unmatched;
                     (traced, errors) = (traced + 1, errors + found);
                     cut_short += usize::from(is_cut_short);
                     continue;
@@ -86,6 +88,9 @@ pub fn profile(arguments: &Profile) -> Result<ExitCode> {
             "a process was killed or replaced by exec, and its trace may lack its last work."
                 .into(),
         ),
+        _ if unproved > 0 => Found::Gap(format!(
+            "{unproved} GPU events could not be matched to their calls, so the rows were not proved."
+        )),
         _ => Found::NoErrors(Some("PASS"), format!("0 errors in {traces}.")),
     };
     let Conclusion { line, code } = conclude(found, ended, &program.device_log());
@@ -93,8 +98,10 @@ pub fn profile(arguments: &Profile) -> Result<ExitCode> {
     Ok(code)
 }
 
-/// Replaces a spool by its trace, and returns the number of errors in that, and whether it is cut short.
-fn finish(recorded: &Path, rule: Attribution) -> io::Result<(usize, bool)> {
+/// Replaces a spool by its trace. Returns the number of errors in that, whether it is cut short,
+/// and how many of its GPU events have no proved row.
+fn finish(recorded: &Path, rule: Attribution) -> io::Result<(usize, bool, u64)> {
+    let unproved = spool::count_unproved(File::open(recorded)?)?;
     let draft = recorded.with_extension("part");
     let summary = spool::convert(File::open(recorded)?, rule, File::create(&draft)?)
         .inspect_err(|_| _ = fs::remove_file(&draft))?;
@@ -114,7 +121,7 @@ fn finish(recorded: &Path, rule: Attribution) -> io::Result<(usize, bool)> {
             path.display(),
             summary.source
         ));
-        return Ok(((dropped > 0).into(), !summary.header.ended));
+        return Ok(((dropped > 0).into(), !summary.header.ended, unproved));
     }
     let trace = Trace::open(&path, &Keep::default()).map_err(io::Error::other)?;
     let mut outcome = Outcome::new(&path, &trace);
@@ -126,5 +133,5 @@ fn finish(recorded: &Path, rule: Attribution) -> io::Result<(usize, bool)> {
         trace.source,
         trace.attribution
     ));
-    Ok((outcome.errors(), trace.cut_short))
+    Ok((outcome.errors(), trace.cut_short, unproved))
 }

@@ -98,6 +98,10 @@ pub fn check(job: &Job, control: Option<&Path>) -> Result<Rows, String> {
         }
         let report =
             streamgate_trace::check(&trace, Options { records: &[&record], ..Options::default() });
+        let unproved = report.findings.iter().find(|finding| finding.is_unproved_work());
+        if let (Some(finding), None) = (unproved, report.errors().next()) {
+            return Err(format!("rank {rank}: {}", finding.message));
+        }
         (rows.attribution, rows.source) = (trace.attribution, trace.source);
         rows.errors.push(report.errors().cloned().collect());
         let share = |(row, events): (Row, u64)| {

@@ -203,6 +203,11 @@ impl GpuEvent {
         self.kind == GpuKind::Copy && self.queue.is_none()
     }
 
+    /// Whether it can have two GPUs for ends. rocprofiler-sdk calls every such copy device-to-device.
+    pub(crate) fn may_be_peer_copy(&self) -> bool {
+        self.is_attributed() && self.plain_name() == "DtoD"
+    }
+
     /// What identifies the work whichever profiler named it: a kernel's name or a copy's direction.
     pub(crate) fn plain_name(&self) -> &str {
         match self.kind {
@@ -275,6 +280,14 @@ impl Trace {
         let mut rows = BTreeMap::new();
         self.gpu.iter().for_each(|event| *rows.entry(event.row).or_default() += 1);
         rows
+    }
+
+    /// Work on a hardware queue that our collector could not match to a call, and so left without a correlation id.
+    pub(crate) fn unproved(&self) -> impl Iterator<Item = &GpuEvent> {
+        let is_ours = self.format == Format::Streamgate;
+        self.gpu
+            .iter()
+            .filter(move |event| is_ours && event.queue.is_some() && event.correlation == 0)
     }
 
     /// The ranks that have GPU events here, as far as the file names them.

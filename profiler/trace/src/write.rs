@@ -43,8 +43,8 @@ pub struct Writer<W: Write> {
 }
 
 impl<W: Write> Writer<W> {
-    /// Writes what `trace` says of itself, and none of its events.
-    pub fn begin(out: W, trace: &Trace) -> io::Result<Self> {
+    /// Writes what `trace` says of itself, and none of its events. `unproved` counts [`Trace::unproved`] in all parts.
+    pub fn begin(out: W, trace: &Trace, unproved: u64) -> io::Result<Self> {
         let mut out = BufWriter::with_capacity(1 << 16, out);
         writeln!(out, "{{\n\"schemaVersion\": 1,")?;
         if let Some(rank) = trace.rank {
@@ -58,6 +58,7 @@ impl<W: Write> Writer<W> {
             "attribution": trace.attribution,
             "dropped_records": trace.dropped,
             "cut_short": trace.cut_short,
+            "unproved_events": unproved,
         });
         write!(out, "\"streamgate\": {provenance},\n\"traceEvents\": [")?;
         Ok(Self { out, named: HashSet::default(), separator: "\n" })
@@ -147,7 +148,7 @@ impl<W: Write> Writer<W> {
 impl Trace {
     /// Writes the trace so that Perfetto and tools for Kineto's traces open it.
     pub fn write(&self, out: impl Write) -> io::Result<()> {
-        let mut writer = Writer::begin(out, self)?;
+        let mut writer = Writer::begin(out, self, self.unproved().count() as u64)?;
         writer.events(self)?;
         writer.end()
     }

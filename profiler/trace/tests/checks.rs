@@ -83,6 +83,23 @@ fn one_launch_with_no_stream_leaves_the_rows_unproved() {
 }
 
 #[test]
+fn a_launch_with_several_kernels_leaves_the_rows_unproved_unless_it_may_have_them() {
+    let is_doubted = |call: &str, kernel: &str| {
+        let report = after(|trace| {
+            trace.calls[2].name = call.into();
+            (trace.gpu[3].correlation, trace.gpu[3].name) = (3, kernel.into());
+        });
+        let is_said = report.findings.iter().any(Finding::is_unproved_work);
+        assert_eq!((found(&report, Error), report.proved.contains(&SharedRow)), (vec![], !is_said));
+        is_said
+    };
+    assert!(is_doubted("hipLaunchKernel", "matmul"));
+    assert!(!is_doubted("hipLaunchKernel", "__amd_rocclr_initHeap"));
+    assert!(!is_doubted("hipExtLaunchMultiKernelMultiDevice", "matmul"));
+    assert!(!is_doubted("hipGraphLaunch", "matmul"));
+}
+
+#[test]
 fn fused_ranks_are_joined_by_rank_and_never_guessed() {
     let fused = |with_ranks: bool| {
         let (mut first, mut second) = (Run::ddp(2).trace, Run::ddp(2).trace);

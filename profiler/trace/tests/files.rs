@@ -128,6 +128,45 @@ fn rocprofv3s_three_formats_agree() {
 }
 
 #[test]
+fn rocpd_4_1_is_read_under_its_longer_column_names() {
+    let renames = [("kernels", ""), ("memory_copies", "dst_"), ("memory_copies", "src_")].map(
+        |(view, end)| {
+            format!("ALTER TABLE {view} RENAME {end}agent_log_index TO {end}agent_logical_index;")
+        },
+    );
+    let (new, old) = (read(database(&renames.concat())).unwrap(), read(database("")).unwrap());
+    assert_eq!((new.gpu.len(), new), (2, old));
+}
+
+#[test]
+fn a_copy_between_gpus_joins_its_streams_other_work_or_else_goes_to_its_source() {
+    // Stream 5 runs its kernel on agent 4, and stream 6 has no other work.
+    for (stream, from, to, device) in [(5, 4, 7, 4), (5, 7, 4, 4), (6, 7, 4, 7)] {
+        let trace = read(database(&format!(
+            "UPDATE memory_copies SET name = 'MEMORY_COPY_DEVICE_TO_DEVICE', stream_id = {stream},
+                src_agent_log_index = {from}, dst_agent_log_index = {to};"
+        )))
+        .unwrap();
+        assert_eq!(
+            (&*trace.gpu[1].name, trace.gpu[1].row),
+            ("Memcpy DtoD", Row::new(device, stream))
+        );
+    }
+}
+
+#[test]
+fn a_copy_between_gpus_finds_its_stream_in_another_table_of_the_run() {
+    let mut copies = read(
+        "Kind,Direction,Stream_Id,Source_Agent_Id,Destination_Agent_Id,Correlation_Id,Start_Timestamp,End_Timestamp\n\
+         MEMORY_COPY,MEMORY_COPY_DEVICE_TO_DEVICE,5,Agent 7,Agent 4,3,1550151853050000,1550151853060000\n",
+    )
+    .unwrap();
+    assert_eq!(copies.gpu[0].row, Row::new(7, 5));
+    copies.append(read(CSV).unwrap());
+    assert_eq!(copies.rows().into_iter().collect::<Vec<_>>(), [(Row::new(4, 5), 2)]);
+}
+
+#[test]
 fn processes_in_one_database_keep_their_rows_apart() {
     let trace = read(database(
         "INSERT INTO kernels SELECT 10, name, stack_id, start, `end`, 5, 16, 4 FROM kernels;",

@@ -105,12 +105,7 @@ impl Session<'_> {
             self.outcomes.push(Outcome::new(&input.path, &trace));
             match &mut whole {
                 None => whole = Some(trace),
-                Some(whole) => {
-                    whole.gpu.append(&mut trace.gpu);
-                    whole.calls.append(&mut trace.calls);
-                    whole.rows_are_queues |= trace.rows_are_queues;
-                    whole.times_rounded |= trace.times_rounded;
-                }
+                Some(whole) => whole.append(trace),
             }
         }
         let Some(trace) = whole else { return };
@@ -197,6 +192,16 @@ impl Session<'_> {
                 format!(
                     "NO VERDICT: {check} is required, and was not proved: {} has no evidence for it.",
                     outcome.path
+                ),
+            )
+        } else if let Some(outcome) =
+            runs().find(|outcome| !self.records.is_empty() && outcome.has_unproved_work())
+        {
+            let path = &outcome.path;
+            (
+                Verdict::Unproven,
+                format!(
+                    "NO VERDICT: the rows of {path} were not proved, so it was not compared with a launch record."
                 ),
             )
         } else if unmatched {

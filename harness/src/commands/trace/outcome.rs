@@ -72,6 +72,10 @@ impl Outcome {
         self.findings.iter().filter(|finding| finding.severity == Severity::Error).count()
     }
 
+    pub fn has_unproved_work(&self) -> bool {
+        self.findings.iter().any(Finding::is_unproved_work)
+    }
+
     pub fn text(&self) -> String {
         let Self { path, format, gpu_events, rows, .. } = self;
         let mut text =

@@ -152,6 +152,11 @@ pub(crate) fn shortened(name: &str) -> String {
 }
 
 impl Finding {
+    /// Whether it says that some work is not matched to the call that issued it, so the rows are not proved.
+    pub fn is_unproved_work(&self) -> bool {
+        (self.check, self.severity) == (Check::SharedRow, Severity::Warning)
+    }
+
     pub(super) fn new<'a>(
         severity: Severity,
         check: Check,

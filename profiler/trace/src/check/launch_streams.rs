@@ -4,7 +4,7 @@ use std::{cmp::Reverse, collections::BTreeMap};
 
 use super::{Check, Report, Severity, finding::listed};
 use crate::{
-    GpuKind, Label, Row, Trace,
+    GpuEvent, GpuKind, Label, Row, Trace,
     links::{Issuer, Links, Stream},
 };
 
@@ -84,10 +84,40 @@ pub fn check(trace: &Trace, links: &Links, report: &mut Report) {
     }
 }
 
+/// The kernels of each HIP call that launches one kernel, and yet has several with its correlation id.
+fn of_overfull_launches<'a>(trace: &'a Trace, links: &Links) -> Vec<&'a GpuEvent> {
+    let mut by_call: BTreeMap<usize, Vec<&GpuEvent>> = BTreeMap::new();
+    for (event, call) in trace.gpu.iter().zip(&links.launches) {
+        // HIP can run a kernel of its own in a launch, as when it sets up the device's heap.
+        if let Some(call) = *call
+            && event.kind == GpuKind::Kernel
+            && !event.name.starts_with("__amd_rocclr_")
+        {
+            by_call.entry(call).or_default().push(event);
+        }
+    }
+    let launches_one = |name: &str| {
+        name.starts_with("hip")
+            && GpuKind::issued_by(name) == Some(GpuKind::Kernel)
+            && !name.contains("MultiDevice")
+    };
+    by_call.retain(|&call, kernels| kernels.len() > 1 && launches_one(&trace.calls[call].name));
+    by_call.into_values().flatten().collect()
+}
+
 /// Says how much of the trace the launches vouch for, unless a launch record vouches for all.
 fn coverage(trace: &Trace, links: &Links, groups: &[Group], report: &mut Report) {
     if report.proved.contains(&Check::SharedRow) {
         return;
+    }
+    let doubtful = of_overfull_launches(trace, links);
+    if !doubtful.is_empty() {
+        let message = format!(
+            "the rows were not proved: {} kernels share their launch with another, so the correlation ids are wrong. \
+             rocprofiler-sdk mixes them up when threads share a hardware queue",
+            doubtful.len()
+        );
+        return report.add(Severity::Warning, Check::SharedRow, message, doubtful);
     }
     let (judged, all) = (
         groups.iter().flat_map(|group| group.rows.values()).map(Vec::len).sum::<usize>(),

@@ -50,7 +50,9 @@ pub struct Report {
 pub fn check(trace: &Trace, options: Options<'_>) -> Report {
     let (mut report, links) = (Report::default(), Links::of(trace));
     completeness(trace, &mut report);
-    for record in options.records {
+    // Work that has no call has no annotation either, so a launch record would find it missing.
+    let is_matched = all_work_is_matched(trace, &mut report);
+    for record in options.records.iter().filter(|_| is_matched) {
         record::check(trace, &links, record, &mut report);
     }
     if !trace.gpu.is_empty() {
@@ -106,6 +108,20 @@ fn completeness(trace: &Trace, report: &mut Report) {
             "the process ended without closing its recording, so its last work may be absent";
         report.add(Severity::Warning, Check::DroppedRecords, message.into(), []);
     }
+}
+
+/// Warns of work that our collector kept off the streams' rows, since it could not tell which call issued it.
+fn all_work_is_matched(trace: &Trace, report: &mut Report) -> bool {
+    let count = trace.unproved().count();
+    if count > 0 {
+        let message = format!(
+            "{count} of {} GPU events could not be matched to the calls that issued them, \
+             so their rows are hardware queues, and were not proved. Try HIP's tracer hook (`profile --source hook`)",
+            trace.gpu.len()
+        );
+        report.add(Severity::Warning, Check::SharedRow, message, trace.unproved());
+    }
+    count == 0
 }
 
 /// Viewers group by `tid`, and analysis tools by the `stream` argument. The groups must be the same.

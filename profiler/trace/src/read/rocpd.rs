@@ -75,14 +75,21 @@ fn tables(database: &Connection, keep: &Keep) -> rusqlite::Result<Result<Trace>>
         return Ok(Err(ReadError::Other(why.into()).into()));
     }
     let mut builder = Builder::new(Format::Rocpd, keep);
+    // Schema 4.1 spells out the name of the agent's index.
+    let is_spelt_out = database.query_row(
+        "SELECT count(*) FROM pragma_table_info('kernels') WHERE name = 'agent_logical_index'",
+        [],
+        |row| row.get(0),
+    )?;
+    let agent = if is_spelt_out { "agent_logical_index" } else { "agent_log_index" };
     type Add = fn(&Row<'_>, &mut Builder<'_>) -> rusqlite::Result<()>;
     let views: [(&str, &str, Add); 3] = [
-        ("kernels", "stream_id, queue_id, agent_log_index", |row, builder| {
+        ("kernels", &format!("stream_id, queue_id, {agent}"), |row, builder| {
             work(row, false, builder)
         }),
         (
             "memory_copies",
-            "stream_id, queue_id, dst_agent_log_index, src_agent_log_index, size",
+            &format!("stream_id, queue_id, dst_{agent}, src_{agent}, size"),
             |row, builder| work(row, true, builder),
         ),
         ("regions", "tid", |row, builder| {

@@ -2,6 +2,8 @@
 
 use std::collections::BTreeSet;
 
+use foldhash::HashMap;
+
 use super::{Keep, Names};
 use crate::{Call, Format, GpuEvent, GpuKind, Label, Row, Span, Trace, spool::Direction};
 
@@ -33,9 +35,40 @@ pub fn direction(name: &str) -> Direction {
         .map_or(Direction::Unknown, |(_, way)| way)
 }
 
-/// A copy's device is its GPU end.
+/// A copy's device is its GPU end. One between GPUs is its source's, until [`Trace::place_peer_copies`] knows better.
 pub fn gpu_end<T>(direction: Direction, source: T, destination: T) -> T {
-    if direction == Direction::DtoH { source } else { destination }
+    if matches!(direction, Direction::DtoH | Direction::DtoD) { source } else { destination }
+}
+
+impl Trace {
+    /// Adds another table of the same rocprofv3 run, such as its copies to its kernels.
+    pub fn append(&mut self, mut table: Self) {
+        self.gpu.append(&mut table.gpu);
+        self.calls.append(&mut table.calls);
+        self.rows_are_queues |= table.rows_are_queues;
+        self.times_rounded |= table.times_rounded;
+        self.place_peer_copies();
+    }
+
+    /// Moves each copy between GPUs to the GPU of its stream's other work. A stream's id is unique
+    /// in its process, except for 0, which is the null stream of every GPU.
+    fn place_peer_copies(&mut self) {
+        if self.rows_are_queues {
+            return;
+        }
+        let mut devices = HashMap::default();
+        for event in self.gpu.iter().filter(|event| event.row.number != Label::Number(0)) {
+            // Work on a queue is the best evidence, and another copy between GPUs the worst.
+            let evidence = (event.queue.is_some(), !event.may_be_peer_copy(), event.row.device);
+            let best = devices.entry((event.rank, event.row.number)).or_insert(evidence);
+            *best = evidence.max(*best);
+        }
+        for copy in self.gpu.iter_mut().filter(|event| event.may_be_peer_copy()) {
+            if let Some(&(.., device)) = devices.get(&(copy.rank, copy.row.number)) {
+                copy.row.device = device;
+            }
+        }
+    }
 }
 
 pub struct Builder<'a> {
@@ -88,6 +121,7 @@ impl<'a> Builder<'a> {
 
     /// Where a file holds several processes, each is a rank, in the order of their ids, with rows of its own.
     pub fn finish(mut self) -> Trace {
+        self.trace.place_peer_copies();
         let processes: BTreeSet<_> = self.trace.gpu.iter().filter_map(|event| event.rank).collect();
         let processes: Vec<_> = processes.into_iter().collect();
         let several = processes.len() > 1;

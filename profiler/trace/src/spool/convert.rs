@@ -8,7 +8,7 @@ use std::io::{self, Read, Seek, SeekFrom, Write};
 
 use foldhash::HashMap;
 
-use super::{Direction, Header, RECORD_BYTES, Record};
+use super::{Direction, Header, RECORD_BYTES, Record, peers::StreamDevices};
 use crate::{
     Annotation, Attribution, Call, GpuEvent, GpuKind, Name, Row, Trace,
     arrows::Archer,
@@ -36,6 +36,9 @@ struct Spool<R> {
     names: HashMap<u32, Name>,
     /// Each block's lowest correlation id and its index, in that order.
     blocks: Vec<(u64, u64)>,
+    /// See [`count_unproved`].
+    unproved: u64,
+    has_device_copies: bool,
 }
 
 /// Writes the trace of `spool` to `out`. A last record that was cut short is left out, and a
@@ -43,9 +46,14 @@ struct Spool<R> {
 pub fn convert(spool: impl Read + Seek, rule: Attribution, out: impl Write) -> io::Result<Summary> {
     let mut spool = Spool::survey(spool)?;
     let (mut placer, mut archer) = (Placer::new(rule), Archer::default());
-    if rule == Attribution::Backfill {
+    let mut devices = StreamDevices::default();
+    // The other sources name the stream's GPU themselves.
+    let has_peer_copies =
+        spool.has_device_copies && spool.summary.source.starts_with("rocprofiler-sdk");
+    if rule == Attribution::Backfill || has_peer_copies {
         spool.for_each_part(|part, links| {
             placer.learn(part, links);
+            devices.learn(part, links);
             Ok(())
         })?;
     }
@@ -60,13 +68,21 @@ pub fn convert(spool: impl Read + Seek, rule: Attribution, out: impl Write) -> i
         cut_short: !ended,
         ..Trace::default()
     };
-    let mut writer = Writer::begin(out, &head)?;
+    let mut writer = Writer::begin(out, &head, spool.unproved)?;
     spool.for_each_part(|part, links| {
+        if has_peer_copies {
+            devices.place(part, links);
+        }
         placer.place(part, links);
         archer.draw(part, links);
         writer.events(part)
     })?;
     writer.end().map(|()| spool.summary)
+}
+
+/// How much of a spool's work the collector could not match to a call. Its rows are not proved.
+pub fn count_unproved(spool: impl Read + Seek) -> io::Result<u64> {
+    Spool::survey(spool).map(|spool| spool.unproved)
 }
 
 impl<R: Read + Seek> Spool<R> {
@@ -77,7 +93,14 @@ impl<R: Read + Seek> Spool<R> {
         let header =
             header.ok_or_else(|| io::Error::other("it has no spool header of a known version"))?;
         let summary = Summary { header, ..Summary::default() };
-        let mut spool = Self { file, summary, names: HashMap::default(), blocks: Vec::new() };
+        let mut spool = Self {
+            file,
+            summary,
+            names: HashMap::default(),
+            blocks: Vec::new(),
+            unproved: 0,
+            has_device_copies: false,
+        };
         let mut texts: HashMap<u32, Vec<u8>> = HashMap::default();
         for index in 0.. {
             let (block, summary) = (spool.block(index)?, &mut spool.summary);
@@ -87,7 +110,11 @@ impl<R: Read + Seek> Spool<R> {
             for record in &block {
                 match record {
                     Some(Record::Call { .. }) => summary.calls += 1,
-                    Some(Record::Work { .. }) => summary.gpu_events += 1,
+                    Some(Record::Work { queue, correlation, direction, .. }) => {
+                        summary.gpu_events += 1;
+                        spool.unproved += u64::from(*queue != 0 && *correlation == 0);
+                        spool.has_device_copies |= *direction == Direction::DtoD;
+                    }
                     Some(Record::Text { name, piece }) => {
                         texts
                             .entry(*name)

@@ -4,7 +4,8 @@
 //! crash leaves can be read. All three sources write the same [`Record`].
 
 mod convert;
+mod peers;
 mod record;
 
-pub use convert::{Summary, convert};
+pub use convert::{Summary, convert, count_unproved};
 pub use record::{Direction, Header, MAGIC, RECORD_BYTES, Record};

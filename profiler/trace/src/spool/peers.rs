@@ -1,0 +1,64 @@
+//! Files a copy between GPUs under the GPU of its stream.
+//!
+//! rocprofiler-sdk names both ends of such a copy, and not the GPU whose stream it ran on. Other
+//! work on that stream tells, or else kernels that were launched with the same device current.
+
+use foldhash::HashMap;
+
+use crate::{
+    GpuEvent, GpuKind, Label, Trace,
+    links::{Links, Stream},
+};
+
+#[derive(Default)]
+pub struct StreamDevices {
+    of_created: HashMap<Stream, Label>,
+    /// By HIP's device number, which `HIP_VISIBLE_DEVICES` can shift. `None` if its kernels disagree.
+    of_current: HashMap<u32, Option<Label>>,
+}
+
+impl StreamDevices {
+    /// Must have learnt from every part of a trace before it places any.
+    pub fn learn(&mut self, trace: &Trace, links: &Links) {
+        let settled = trace.gpu.iter().enumerate().filter(|(_, event)| !event.may_be_peer_copy());
+        for (index, GpuEvent { kind, row, queue, .. }) in settled {
+            let Some((call, issuer)) = links.call(trace, index).zip(links.issuer(index)) else {
+                continue;
+            };
+            let is_created = matches!(issuer.stream, Stream::Created(..));
+            if is_created {
+                // A copy to or from the host can use another GPU's memory, so work on a queue overrules it.
+                let known = self.of_created.entry(issuer.stream).or_insert(row.device);
+                *known = queue.map_or(*known, |_| row.device);
+            }
+            if *kind == GpuKind::Kernel || !is_created && queue.is_some() {
+                let known = self.of_current.entry(call.context).or_insert(Some(row.device));
+                *known = known.filter(|&known| known == row.device);
+            }
+        }
+    }
+
+    pub fn place(&self, trace: &mut Trace, links: &Links) {
+        for index in 0..trace.gpu.len() {
+            if trace.gpu[index].may_be_peer_copy()
+                && let Some((call, issuer)) = links.call(trace, index).zip(links.issuer(index))
+                && let Some(device) = self.device(issuer.stream, call.context)
+            {
+                trace.gpu[index].row.device = device;
+            }
+        }
+    }
+
+    /// With no work to go by, HIP's device numbers count as the GPUs' if every kernel agrees with that.
+    fn device(&self, stream: Stream, current: u32) -> Option<Label> {
+        let label = |device: u32| Some(Label::Number(device.into()));
+        match (self.of_created.get(&stream), self.of_current.get(&current)) {
+            (Some(&device), _) => Some(device),
+            (None, Some(&device)) => device,
+            (None, None) => label(current).filter(|_| {
+                !self.of_current.is_empty()
+                    && self.of_current.iter().all(|(&number, &gpu)| gpu == label(number))
+            }),
+        }
+    }
+}
