@@ -55,7 +55,10 @@ pub fn catalogue() -> Vec<Case> {
         .into_iter()
         .chain(scenarios)
         .chain([Case::LaunchCost])
-        .chain([Pattern::ManyStreams, Pattern::HtodCopies, Pattern::GraphReplay].map(Case::Rows))
+        .chain(
+            [Pattern::ManyStreams, Pattern::HtodCopies, Pattern::GraphReplay, Pattern::SharedQueue]
+                .map(Case::Rows),
+        )
         .chain([Case::BackendParity, Case::Torch(TorchCase::Ddp), Case::Torch(TorchCase::Streams)])
         .chain(TOPICS.iter().map(Case::Runtime))
         .collect()
@@ -71,6 +74,7 @@ impl Case {
             Self::Rows(Pattern::ManyStreams) => "many-streams",
             Self::Rows(Pattern::HtodCopies) => "htod-copies",
             Self::Rows(Pattern::GraphReplay) => "graph-replay",
+            Self::Rows(Pattern::SharedQueue) => "shared-queue",
             Self::BackendParity => "backend-parity",
             Self::Torch(TorchCase::Ddp) => "torch-ddp",
             Self::Torch(TorchCase::Streams) => "torch-streams",
@@ -96,6 +100,9 @@ impl Case {
             }
             Self::Rows(Pattern::GraphReplay) => {
                 "Replayed graphs, whole and on the rows of the streams that launched them"
+            }
+            Self::Rows(Pattern::SharedQueue) => {
+                "Threads launch at once on streams that share queues, each on its stream's row"
             }
             Self::BackendParity => {
                 "rocprofiler-sdk and HIP's tracer hook give the same rows and arrows"

@@ -105,9 +105,9 @@ fn a_repaired_control_equals_the_right_trace_and_nothing_is_overwritten() {
 
 #[test]
 fn the_row_cases_pass_under_both_layouts_and_both_sources() {
-    let line = "sweep many-streams htod-copies graph-replay --rocm sim:6 --rocm sim:7 --env STREAMGATE_TRACE_SOURCE=sdk --env STREAMGATE_TRACE_SOURCE=hook";
+    let line = "sweep many-streams htod-copies graph-replay shared-queue --rocm sim:6 --rocm sim:7 --env STREAMGATE_TRACE_SOURCE=sdk --env STREAMGATE_TRACE_SOURCE=hook";
     let ran = Sandbox::new().run(line);
-    ran.expect(0, &["12 of 12 controls caught", "took a destroyed one's handle"]);
+    ran.expect(0, &["16 of 16 controls caught", "took a destroyed one's handle"]);
     let on_hook_only =
         Sandbox::new().run("run backend-parity --env ROCPROFILER_REGISTER_ENABLED=0");
     on_hook_only.expect(125, &["it needs both sources"]);

@@ -7,6 +7,7 @@ mod copies;
 mod graphs;
 mod lane;
 mod streams;
+mod threads;
 
 use std::mem::ManuallyDrop;
 
@@ -29,6 +30,8 @@ pub enum Pattern {
     HtodCopies,
     /// Graphs captured on one stream and replayed on many, one of them with parallel branches.
     GraphReplay,
+    /// Threads that launch at the same time, on more streams than there are queues.
+    SharedQueue,
 }
 
 pub(crate) fn run(patterns: &[Pattern], world: &mut World<'_>) -> Result<()> {
@@ -44,6 +47,7 @@ pub(crate) fn run(patterns: &[Pattern], world: &mut World<'_>) -> Result<()> {
             Pattern::ManyStreams => streams::issue(&mut stage),
             Pattern::HtodCopies => copies::issue(&mut stage),
             Pattern::GraphReplay => graphs::issue(&mut stage),
+            Pattern::SharedQueue => threads::issue(&mut stage),
         }?;
         world.runtime.synchronize()?;
         world.journal.write(note)?;
