@@ -65,7 +65,9 @@ fn libraries() -> Result<Vec<Library>> {
     let mut all = vec![
         Library {
             renamed: Some(("collector_", |symbol| {
-                symbol.eq_ignore_ascii_case("_exit") || symbol.starts_with("cupti")
+                symbol.eq_ignore_ascii_case("_exit")
+                    || symbol.starts_with("cupti")
+                    || ["rocprofiler_set_api_table", "rocprofiler_start_context"].contains(&symbol)
             })),
             ..tool("collector")?
         },

@@ -4,6 +4,7 @@
 //! four times, once for each library of ROCm 6 and of ROCm 7, by choosing which symbols to export.
 
 mod hip;
+mod hsa;
 mod sdk;
 mod tap;
 

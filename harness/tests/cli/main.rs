@@ -23,6 +23,7 @@ mod real_rocm;
 mod rules;
 mod sanitizer;
 mod scenarios;
+mod sdk;
 mod simulator;
 mod support;
 mod terminal;

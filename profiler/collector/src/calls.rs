@@ -18,6 +18,7 @@ struct Open {
     correlation: u64,
     start: i64,
     values: Values,
+    expects_work: bool,
 }
 
 /// It has no destructor, since a thread that is ending can still call the runtime.
@@ -64,11 +65,37 @@ pub fn enter(signature: &'static Signature, mut values: Values, correlation: u64
             values.stream =
                 thread.open.get(outer).and_then(Cell::get).and_then(|outer| outer.values.stream);
         }
-        thread
-            .open
-            .get(depth)
-            .inspect(|slot| slot.set(Some(Open { signature, correlation, start: now, values })));
+        let open = Open { signature, correlation, start: now, values, expects_work: false };
+        thread.open.get(depth).inspect(|slot| slot.set(Some(open)));
     });
+}
+
+impl Thread {
+    fn innermost(&self) -> Option<&Cell<Option<Open>>> {
+        self.open.get(self.depth.get().checked_sub(1)?)
+    }
+}
+
+/// The correlation id of the call that this thread is in.
+#[inline]
+pub fn innermost() -> Option<u64> {
+    THREAD.with(|thread| Some(thread.innermost()?.get()?.correlation))
+}
+
+/// The call that this thread is in has queued work. If it is a launch, a copy or a memset, a record is due.
+///
+/// Returns the call's stream and device, once for each call that asks for work.
+#[inline]
+pub fn expect_work() -> Option<(u64, u32)> {
+    THREAD.with(|thread| {
+        let slot = thread.innermost()?;
+        let open = slot.get().filter(|open| open.signature.makes_work && !open.expects_work)?;
+        slot.set(Some(Open { expects_work: true, ..open }));
+        if open.signature.kind.is_some() {
+            recording::expect_work(open.correlation);
+        }
+        Some((open.values.stream?, thread.context.get()))
+    })
 }
 
 #[inline]
@@ -82,7 +109,7 @@ pub fn exit(now: i64) {
             .get(depth)
             .and_then(Cell::take)
             .filter(|open| depth == 0 || open.signature.makes_work);
-        if let Some(Open { signature, correlation, start, values }) = open {
+        if let Some(Open { signature, correlation, start, values, .. }) = open {
             let (Values { stream, event, direction, bytes, .. }, span) =
                 (values, Span { start, end: now });
             let (name, context, thread) = (signature.name, thread.context.get(), thread.id.get());
@@ -109,6 +136,6 @@ pub fn push_annotation(name: String, now: i64) {
 pub fn pop_annotation(now: i64) {
     if let Ok(Some((name, start))) = ANNOTATIONS.try_with(|open| open.borrow_mut().pop()) {
         let (thread, span) = (thread_id(), Span { start, end: now });
-        recording::add_named(name.as_bytes(), 0, |name| Record::Range { name, thread, span });
+        recording::add_named(name.as_bytes(), |name| Record::Range { name, thread, span });
     }
 }

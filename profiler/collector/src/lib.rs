@@ -24,8 +24,18 @@ trait Source: Sync {
     fn start(&self) -> Result<()>;
     /// Delivers the records of all work that has finished.
     fn flush(&self) -> Result<()>;
+    /// Asks the runtime for the records of finished work that it has not given to the source yet.
+    fn release_held_records(&self) {}
     /// Delivers what is left, and then no more.
     fn stop(&self) -> Result<()>;
+    /// How much work is queued that [`recording::expect_work`] has not been told of.
+    fn unannounced(&self) -> u64 {
+        0
+    }
+    /// Whether the source has an exit handler of its own, which calls [`session::finish`].
+    fn ends_recording_at_exit(&self) -> bool {
+        false
+    }
 }
 
 /// Calls a function of a generated table whose status 0 means success. Must stand in an unsafe block.

@@ -5,6 +5,7 @@
 
 use std::{
     cell::RefCell,
+    collections::hash_map::Entry,
     fs::File,
     io, mem,
     os::unix::fs::FileExt,
@@ -42,6 +43,8 @@ struct Buffer {
     names_made: u32,
     /// By correlation id, modulo their number: the last launch, and the last that has a record.
     launches: Vec<[u64; 2]>,
+    /// By correlation id: how many records the source has promised, and not delivered.
+    expected: HashMap<u64, u64>,
     captures: u32,
 }
 
@@ -62,6 +65,18 @@ pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 }
 
 impl Buffer {
+    #[inline]
+    fn answer(&mut self, correlation: u64) {
+        let answered = &mut self.launches[correlation as usize % WATCHED][1];
+        *answered = correlation.max(*answered);
+        if let Entry::Occupied(mut expected) = self.expected.entry(correlation) {
+            *expected.get_mut() -= 1;
+            if *expected.get() == 0 {
+                expected.remove();
+            }
+        }
+    }
+
     #[inline]
     fn name(&mut self, text: &[u8], lasting: bool) -> u32 {
         self.names.get(text).copied().unwrap_or_else(|| {
@@ -118,12 +133,8 @@ pub fn add_call(record: &Record, signature: &Signature, correlation: u64) {
 }
 
 #[inline]
-pub fn add_named(name: &[u8], correlation: u64, record: impl FnOnce(u32) -> Record) {
-    add(|buffer| {
-        let answered = &mut buffer.launches[correlation as usize % WATCHED][1];
-        *answered = correlation.max(*answered);
-        record(buffer.name(name, false))
-    });
+pub fn add_named(name: &[u8], record: impl FnOnce(u32) -> Record) {
+    add(|buffer| record(buffer.name(name, false)));
 }
 
 /// What a source knows of finished work.
@@ -145,16 +156,25 @@ pub struct Work<'a> {
 pub fn add_work(work: Work<'_>) {
     let Work { kind, device, queue, correlation, times: [start, end], direction, bytes, .. } = work;
     let span = Span { start: start as i64, end: end as i64 };
-    add_named(work.name, correlation, |name| Record::Work {
-        kind,
-        name,
-        device,
-        queue,
-        correlation,
-        span,
-        direction,
-        bytes,
+    add(|buffer| {
+        buffer.answer(correlation);
+        let name = buffer.name(work.name, false);
+        Record::Work { kind, name, device, queue, correlation, span, direction, bytes }
     });
+}
+
+/// Work has been queued, and its record counts as lost unless it comes before the recording ends.
+#[inline]
+pub fn expect_work(correlation: u64) {
+    let mut buffer = lock(&BUFFER);
+    if buffer.is_open {
+        *buffer.expected.entry(correlation).or_default() += 1;
+    }
+}
+
+/// How many expected records have not come.
+pub fn outstanding() -> u64 {
+    lock(&BUFFER).expected.values().sum()
 }
 
 pub fn add_dropped(count: u64) {
@@ -175,6 +195,7 @@ pub fn open(path: PathBuf, header: Header) -> io::Result<()> {
     buffer.records = names.map(|record| record.encode()).collect();
     (buffer.is_open, buffer.dropped, buffer.captures, buffer.launches) =
         (true, 0, 0, vec![[0; 2]; WATCHED]);
+    buffer.expected.clear();
     Ok(())
 }
 

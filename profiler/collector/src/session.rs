@@ -1,7 +1,7 @@
 //! When a recording begins and ends: on request, or under `streamgate profile` with the process.
 
 use std::{
-    env, fs, io,
+    env, fs, io, mem,
     path::{Path, PathBuf},
     process, ptr,
     sync::{
@@ -21,7 +21,7 @@ const FOLDER: &str = "STREAMGATE_PROFILE";
 /// A crash loses the records of this long at most, and those that the source still holds.
 const FLUSH_EVERY: Duration = Duration::from_millis(100);
 /// Completion is reported on another thread, so records can trail the work that a program waited
-/// for. At exit the wait is short, since a launch that failed has none.
+/// for. This is the longest wait for the next one. At exit it is short, since a launch that failed has none.
 const LONGEST_TRAIL: Duration = Duration::from_secs(3);
 const LONGEST_TRAIL_AT_EXIT: Duration = Duration::from_millis(500);
 const POLL: Duration = Duration::from_millis(2);
@@ -32,6 +32,8 @@ static CURRENT: AtomicU32 = AtomicU32::new(0);
 static WRITER_OF: AtomicU32 = AtomicU32::new(0);
 /// How many milliseconds the writing thread is to wait for trailing records before it ends, or 0.
 static ENDING: AtomicU32 = AtomicU32::new(0);
+/// Counts the times that a wait for trailing records has seen some arrive.
+static ARRIVALS: AtomicU32 = AtomicU32::new(0);
 /// Under `profile`: the process's next call opens a spool.
 static ARMED: AtomicBool = AtomicBool::new(false);
 static PROFILED: OnceLock<&'static dyn Source> = OnceLock::new();
@@ -144,7 +146,7 @@ fn open(
 fn without_signals<T>(work: impl FnOnce() -> T) -> T {
     // SAFETY: both sets are valid, and the thread's own mask is put back.
     unsafe {
-        let (mut all, mut before) = (std::mem::zeroed(), std::mem::zeroed());
+        let (mut all, mut before) = (mem::zeroed(), mem::zeroed());
         libc::sigfillset(&mut all);
         libc::pthread_sigmask(libc::SIG_SETMASK, &all, &mut before);
         let result = work();
@@ -168,34 +170,73 @@ fn write(source: &'static dyn Source) {
         }
         recording::drain(false);
     }
-    let (start, trail) = (Instant::now(), Duration::from_millis(ENDING.load(SeqCst).into()));
-    while source.flush().is_ok() && !recording::is_complete() && start.elapsed() < trail {
-        thread::sleep(POLL);
-    }
+    await_records(source, Duration::from_millis(ENDING.load(SeqCst).into()));
     CURRENT.store(0, SeqCst);
+    let unannounced = source.unannounced();
     let fault = source.stop().err();
-    recording::add_dropped(fault.is_some().into());
+    recording::add_dropped((unannounced + recording::outstanding()).max(fault.is_some().into()));
     *recording::lock(&FAULT) = fault;
     recording::drain(true);
     WRITER_OF.store(0, SeqCst);
 }
 
+/// Waits until all work has its record, or until `trail` has passed and no less work lacks one.
+fn await_records(source: &dyn Source, trail: Duration) {
+    let (mut least, mut since) = (u64::MAX, Instant::now());
+    while source.flush().is_ok() {
+        let missing = source.unannounced() + recording::outstanding();
+        if missing < least {
+            (least, since) = (missing, Instant::now());
+            ARRIVALS.fetch_add(1, SeqCst);
+        }
+        if missing == 0 && recording::is_complete() || since.elapsed() >= trail {
+            return;
+        }
+        source.release_held_records();
+        thread::sleep(POLL);
+    }
+}
+
+fn is_recording() -> bool {
+    WRITER_OF.load(SeqCst) == process::id()
+}
+
 /// Makes system calls only. It gives up in the end, since the caller may hold a lock that the source needs.
 fn end(trail: Duration) -> bool {
-    let is_ours = || WRITER_OF.load(SeqCst) == process::id();
-    if is_ours() {
+    if is_recording() {
         ENDING.store(trail.as_millis() as u32, SeqCst);
-        let start = Instant::now();
-        while is_ours() && start.elapsed() < 10 * trail {
+        let patience = 10 * trail.max(LONGEST_TRAIL_AT_EXIT);
+        let (mut arrivals, mut since) = (ARRIVALS.load(SeqCst), Instant::now());
+        while is_recording() && since.elapsed() < patience {
             thread::sleep(POLL);
+            if mem::replace(&mut arrivals, ARRIVALS.load(SeqCst)) != arrivals {
+                since = Instant::now();
+            }
         }
     }
-    !is_ours()
+    !is_recording()
 }
 
 /// For every way in which a process can leave in good order.
 pub extern "C" fn leave() {
     end(LONGEST_TRAIL_AT_EXIT);
+}
+
+/// For a source that has shut down, after which no record can trail.
+pub fn finish() {
+    end(POLL);
+}
+
+/// The SDK's own handler runs later. Some releases wait there for running work, and others abandon it.
+extern "C" fn at_exit() {
+    match PROFILED.get() {
+        Some(&source) if source.ends_recording_at_exit() => {
+            if is_recording() {
+                await_records(source, LONGEST_TRAIL_AT_EXIT);
+            }
+        }
+        _ => leave(),
+    }
 }
 
 /// Registered after the runtime has started, so that it runs before the runtime is torn down.
@@ -204,7 +245,7 @@ fn end_at_exit() {
         fn at_quick_exit(handler: extern "C" fn()) -> libc::c_int;
     }
     // SAFETY: this library is never unloaded.
-    unsafe { (libc::atexit(leave), at_quick_exit(leave)) };
+    unsafe { (libc::atexit(at_exit), at_quick_exit(leave)) };
 }
 
 fn follow_forks() {

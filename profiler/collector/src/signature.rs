@@ -38,6 +38,10 @@ pub struct Signature {
     pub name: u32,
     /// Whether a GPU record should follow.
     pub makes_work: bool,
+    /// The one piece of work that it asks for. A graph launch has none.
+    pub kind: Option<GpuKind>,
+    /// Whether it destroys the stream that it names, or with none named any stream.
+    pub destroys_streams: bool,
     pub capture: Option<Capture>,
     arguments: &'static [Argument],
     /// A copy or memset that takes no stream runs on the null stream.
@@ -71,6 +75,8 @@ impl Signature {
         Self {
             name: recording::lasting_name(name),
             makes_work: kind.is_some() || name.contains("GraphLaunch"),
+            kind,
+            destroys_streams: name.contains("StreamDestroy") || name.contains("DeviceReset"),
             capture: captures
                 .into_iter()
                 .find(|(word, _)| name.contains(word))

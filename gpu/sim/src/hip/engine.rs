@@ -9,7 +9,11 @@ use std::{
 
 use parking_lot::{Condvar, Mutex};
 
-use super::{hook, tools};
+use super::{
+    hook,
+    intercept::{self, InterceptQueue},
+    state, tools,
+};
 use crate::{
     now,
     tap::{Finished, Origin, Work},
@@ -43,7 +47,7 @@ pub struct Job {
     pub work: Work,
 }
 
-struct Packet {
+pub struct Packet {
     after: Vec<Arc<Signal>>,
     job: Option<Job>,
     origin: Option<Origin>,
@@ -51,26 +55,68 @@ struct Packet {
     signal: Arc<Signal>,
 }
 
+impl Packet {
+    pub fn work(&self) -> Option<Work> {
+        self.job.as_ref().map(|job| job.work)
+    }
+
+    /// Shows the packet to the SDK, and gives it to an engine.
+    pub fn send(mut self, engine: &mpsc::Sender<Self>, device: u32) {
+        self.origin = self.work().and_then(|work| (tools::tap()?.queued)(device, work));
+        engine.send(self).expect("an engine runs as long as the process");
+    }
+}
+
 pub struct Engine {
-    packets: mpsc::Sender<Packet>,
+    submit: Box<dyn Fn(Packet) + Send>,
+}
+
+fn spawn(name: String, packets: mpsc::Receiver<Packet>, take: impl Fn(Packet) + Send + 'static) {
+    thread::Builder::new()
+        .name(name)
+        .spawn(move || packets.into_iter().for_each(take))
+        .expect("the simulator cannot start a thread");
 }
 
 impl Engine {
+    /// An engine that gets its packets from the calls that make them.
     pub fn start(name: String, device: u32) -> Self {
-        let (packets, queue) = mpsc::channel::<Packet>();
-        thread::Builder::new()
-            .name(name)
-            .spawn(move || queue.into_iter().for_each(|packet| execute(packet, device)))
-            .expect("the simulator cannot start a thread");
-        Self { packets }
+        let (engine, packets) = mpsc::channel();
+        spawn(name, packets, move |packet| execute(packet, device));
+        Self { submit: Box::new(move |packet| packet.send(&engine, device)) }
+    }
+
+    /// A hardware queue. Under the SDK, its packets pass through an [`InterceptQueue`].
+    pub fn start_queue(id: u64, device: u32) -> Self {
+        let name = format!("sim-queue-{id}");
+        if tools::tap().is_none() {
+            return Self::start(name, device);
+        }
+        let (engine, packets) = mpsc::channel();
+        let queue = InterceptQueue::new(id, device, engine);
+        let feeder = queue.clone();
+        spawn(name, packets, move |packet| {
+            execute(packet, device);
+            feeder.free_slot();
+        });
+        if state::setting("AMD_DIRECT_DISPATCH", 1) != 0 {
+            return Self { submit: Box::new(move |packet| queue.write(packet)) };
+        }
+        // Without direct dispatch, a thread of HIP's own writes the packets.
+        let (writer, packets) = mpsc::channel();
+        spawn(format!("sim-writer-{id}"), packets, move |packet| {
+            queue.write(packet);
+            intercept::ring_doorbells();
+        });
+        let submit =
+            move |packet| writer.send(packet).expect("the thread runs as long as the process");
+        Self { submit: Box::new(submit) }
     }
 
     pub fn submit(&self, stream: u64, after: Vec<Arc<Signal>>, job: Option<Job>) -> Arc<Signal> {
         let signal = Arc::<Signal>::default();
-        let origin = job.as_ref().and_then(|_| (tools::tap()?.origin)());
         let watched = job.as_ref().and_then(|job| hook::watch(job.work, stream));
-        let packet = Packet { after, job, origin, watched, signal: signal.clone() };
-        self.packets.send(packet).expect("an engine runs as long as the process");
+        (self.submit)(Packet { after, job, origin: None, watched, signal: signal.clone() });
         signal
     }
 }
@@ -83,11 +129,11 @@ fn execute(packet: Packet, device: u32) {
         job.work
     });
     let end = now();
+    packet.watched.into_iter().for_each(|watched| watched.report(device, start, end));
     *packet.signal.span.lock() = Some((start, end));
     packet.signal.done.notify_all();
     // After the signal, so that a record can trail the synchronize that waited for its work.
     if let (Some(work), Some(origin), Some(tap)) = (work, packet.origin, tools::tap()) {
         (tap.finished)(&Finished { origin, device, start, end, work });
     }
-    packet.watched.into_iter().for_each(|watched| watched.report(device, start, end));
 }

@@ -3,11 +3,11 @@
 use std::{
     cell::Cell,
     ffi::{CStr, c_char, c_int, c_void},
-    mem::MaybeUninit,
+    mem::{self, MaybeUninit},
     ptr,
 };
 
-use parking_lot::RwLock;
+use parking_lot::{Mutex, RwLock};
 
 use super::{NAMES, module};
 use crate::tap::Work;
@@ -16,6 +16,10 @@ const DOMAIN_OPERATIONS: u32 = 2;
 const DOMAIN_API: u32 = 3;
 const DISPATCH: u32 = 0;
 const COPY: u32 = 1;
+/// As in HIP, records are held back until there are this many, or until one of these calls.
+const BATCH: usize = 1000;
+const ENDS_BATCH: [&CStr; 3] =
+    [c"hipStreamSynchronize", c"hipDeviceSynchronize", c"hipStreamDestroy"];
 
 type Callback = unsafe extern "C" fn(u32, u32, *mut c_void) -> c_int;
 
@@ -43,6 +47,7 @@ struct Record {
 }
 
 static CALLBACK: RwLock<Option<Callback>> = RwLock::new(None);
+static HELD: Mutex<Vec<Record>> = Mutex::new(Vec::new());
 
 thread_local! {
     static CORRELATION: Cell<u64> = const { Cell::new(0) };
@@ -66,6 +71,13 @@ fn is_wanted(domain: u32, operation: u32, data: *mut c_void) -> bool {
 
 /// Runs a call between the tool's two phases.
 pub fn traced<T>(name: &CStr, arguments: &[u8], body: impl FnOnce() -> T) -> T {
+    let body = || {
+        let result = body();
+        if ENDS_BATCH.contains(&name) {
+            deliver(&mut HELD.lock());
+        }
+        result
+    };
     if CALLBACK.read().is_none() {
         return body();
     }
@@ -120,7 +132,7 @@ impl Watched {
     pub fn report(self, device: u32, start: u64, end: u64) {
         let ((operation, bytes_or_name), Self { correlation, stream, .. }) =
             (describe(self.work), self);
-        let mut record = Record {
+        let record = Record {
             domain: DOMAIN_OPERATIONS,
             kind: 0,
             operation,
@@ -130,6 +142,16 @@ impl Watched {
             stream,
             bytes_or_name,
         };
-        is_wanted(DOMAIN_OPERATIONS, operation, (&raw mut record).cast());
+        let mut held = HELD.lock();
+        held.push(record);
+        if held.len() == BATCH {
+            deliver(&mut held);
+        }
+    }
+}
+
+fn deliver(held: &mut Vec<Record>) {
+    for mut record in mem::take(held) {
+        is_wanted(DOMAIN_OPERATIONS, record.operation, (&raw mut record).cast());
     }
 }

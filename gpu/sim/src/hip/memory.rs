@@ -15,6 +15,8 @@ use crate::tap::Work;
 
 /// Copies up to this size run as a kernel on the stream's queue. Larger ones use a copy engine.
 const LARGEST_BLIT: usize = 16 << 10;
+/// The same for a copy from one GPU to another.
+const LARGEST_PEER_BLIT: usize = 1 << 20;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Place {
@@ -26,6 +28,14 @@ pub enum Place {
 pub struct Allocation {
     bytes: usize,
     place: Place,
+    /// The device that was current when it was made.
+    device: u32,
+}
+
+impl Allocation {
+    fn new(bytes: usize, place: Place) -> Self {
+        Self { bytes, place, device: state::current_device() }
+    }
 }
 
 impl State {
@@ -42,6 +52,11 @@ impl State {
             }
             _ => Ok(None),
         }
+    }
+
+    /// The GPU that holds an address in device memory.
+    fn gpu_of(&self, address: usize) -> Option<u32> {
+        self.allocations.range(..=address).next_back().map(|(_, found)| found.device)
     }
 
     fn enqueue_blit(
@@ -66,7 +81,7 @@ pub fn allocate(bytes: usize, place: Place) -> Status<usize> {
     if address == libc::MAP_FAILED {
         return Err(hipErrorOutOfMemory);
     }
-    state::lock().allocations.insert(address as usize, Allocation { bytes, place });
+    state::lock().allocations.insert(address as usize, Allocation::new(bytes, place));
     Ok(address as usize)
 }
 
@@ -79,7 +94,7 @@ pub fn register(address: usize, bytes: usize) -> Status {
             hipErrorHostMemoryAlreadyRegistered
         });
     }
-    state.allocations.insert(address, Allocation { bytes, place: Place::Registered });
+    state.allocations.insert(address, Allocation::new(bytes, Place::Registered));
     Ok(())
 }
 
@@ -125,12 +140,14 @@ pub unsafe fn copy(to: usize, from: usize, bytes: usize, stream: usize, wait: bo
     let [to_device, from_device] = ends.map(|place| place == Some(Place::Device));
     // SAFETY: our allocations are freed only after a drain, and the call waits if an end is not ours.
     let run = Box::new(move || unsafe { ptr::copy(from as *const u8, to as *mut u8, bytes) });
-    let signal = if to_device != from_device && bytes > LARGEST_BLIT {
-        state.enqueue_copy(
-            key,
-            to_device,
-            Job { run, work: Work::Copy { to_device, to, from, bytes } },
-        )
+    let device = state.streams[&key].device;
+    let (to_gpu, from_gpu, largest_blit) = match (to_device, from_device) {
+        (true, true) => (state.gpu_of(to), state.gpu_of(from), LARGEST_PEER_BLIT),
+        _ => (to_device.then_some(device), from_device.then_some(device), LARGEST_BLIT),
+    };
+    let signal = if to_gpu != from_gpu && bytes > largest_blit {
+        let work = Work::Copy { to_gpu, from_gpu, to, from, bytes };
+        state.enqueue_copy(key, to_device, Job { run, work })
     } else {
         state.enqueue_blit(key, COPY_KERNEL, run)
     };

@@ -6,6 +6,7 @@ use std::{
     cell::Cell,
     collections::{BTreeMap, HashMap},
     env,
+    ops::{Deref, DerefMut},
     sync::{Arc, LazyLock},
 };
 
@@ -16,6 +17,7 @@ use super::{
     Status,
     engine::{Engine, Signal},
     event::Event,
+    intercept,
     memory::Allocation,
     module::Dispatch,
     stream::Stream,
@@ -42,7 +44,7 @@ pub struct State {
 #[derive(Default)]
 pub struct Device {
     pub queues: Vec<Queue>,
-    /// One for copies to the host and one for copies from it.
+    /// One for copies to the host, and one for copies to a GPU.
     pub copy_engines: [Option<Engine>; 2],
     pub null_stream: Option<usize>,
     /// The last work of streams whose destroy is still waiting for it.
@@ -55,7 +57,7 @@ pub struct Queue {
     pub users: u32,
 }
 
-fn setting(name: &str, default: u32) -> u32 {
+pub fn setting(name: &str, default: u32) -> u32 {
     env::var(name).ok().and_then(|value| value.parse().ok()).unwrap_or(default)
 }
 
@@ -65,12 +67,37 @@ pub fn device_count() -> u32 {
     *COUNT
 }
 
-pub fn lock() -> MutexGuard<'static, State> {
+/// The locked state. Its fields are dropped in order, so doorbells ring once the lock is free.
+pub struct Locked(MutexGuard<'static, State>, Doorbells);
+
+struct Doorbells;
+
+impl Drop for Doorbells {
+    fn drop(&mut self) {
+        intercept::ring_doorbells();
+    }
+}
+
+impl Deref for Locked {
+    type Target = State;
+
+    fn deref(&self) -> &State {
+        &self.0
+    }
+}
+
+impl DerefMut for Locked {
+    fn deref_mut(&mut self) -> &mut State {
+        &mut self.0
+    }
+}
+
+pub fn lock() -> Locked {
     static STATE: LazyLock<Mutex<State>> = LazyLock::new(|| {
         let devices = (0..device_count()).map(|_| Device::default()).collect();
         Mutex::new(State { devices, ..State::default() })
     });
-    STATE.lock()
+    Locked(STATE.lock(), Doorbells)
 }
 
 thread_local! {
@@ -101,7 +128,7 @@ impl State {
         let queues = &mut self.devices[device as usize].queues;
         if queues.len() < *POOL && queues.iter().all(|queue| queue.users > 0) {
             self.queues_made += 1;
-            let engine = Engine::start(format!("sim-queue-{}", self.queues_made), device);
+            let engine = Engine::start_queue(self.queues_made, device);
             queues.push(Queue { id: self.queues_made, engine, users: 0 });
         }
         let (index, queue) = queues

@@ -2,16 +2,16 @@
 
 use std::{
     env,
-    ffi::{CString, c_void},
+    ffi::{CStr, CString, c_void},
     mem, ptr,
     sync::OnceLock,
 };
 
 use streamgate_gpu::loader;
 
-use super::{module::BLIT_KERNELS, state};
+use super::module::BLIT_KERNELS;
 use crate::{
-    Release, release,
+    Release, hsa, release,
     tap::{self, Tap},
 };
 
@@ -27,7 +27,7 @@ pub fn tap() -> Option<&'static Tap> {
     })
 }
 
-/// There is no HSA here, so a tool gets no table of its functions.
+/// No tool that is loaded this way reads the table of HSA's functions, so it gets none.
 fn load_hsa_tools() {
     type OnLoad = unsafe extern "C" fn(*const c_void, u64, u64, *const c_void) -> bool;
     for name in env::var("HSA_TOOLS_LIB").unwrap_or_default().split_whitespace() {
@@ -59,11 +59,16 @@ fn attach() -> Option<&'static Tap> {
         eprintln!("simulated HIP: no tool will be loaded: {error}");
         return None;
     }
-    // SAFETY: the symbol has this type in the SDK stand-in, and returns a static.
+    // SAFETY: the symbols have these types. A tool may stand in front of the first, and decline.
     let tap = unsafe {
-        let attach = libc::dlsym(libc::RTLD_DEFAULT, tap::ATTACH.as_ptr());
-        mem::transmute::<*mut libc::c_void, Option<tap::Attach>>(attach)?(state::device_count())
-            .as_ref()?
+        let find = |name: &CStr| libc::dlsym(libc::RTLD_DEFAULT, name.as_ptr());
+        let set_table = mem::transmute::<*mut c_void, Option<tap::SetApiTable>>(find(
+            c"rocprofiler_set_api_table",
+        ))?;
+        if set_table(c"hsa".as_ptr(), 0, 0, &mut ptr::from_ref(&*hsa::TABLE), 1) != 0 {
+            return None;
+        }
+        mem::transmute::<*mut c_void, Option<tap::GetTap>>(find(tap::GET_TAP))?()
     };
     for (id, name) in BLIT_KERNELS {
         (tap.kernel_loaded)(id, name);

@@ -2,42 +2,112 @@
 
 use std::{
     env,
-    ffi::{CString, c_void},
-    mem, ptr,
+    ffi::{CStr, CString, c_char, c_int, c_void},
+    fs, mem,
+    os::unix::ffi::OsStrExt,
+    ptr,
+    sync::{
+        OnceLock,
+        atomic::{AtomicI32, Ordering::SeqCst},
+    },
 };
 
 use parking_lot::Mutex;
+use streamgate_gpu::loader;
 
-use super::{layout::*, services::SERVICES, tracing::TAP};
-use crate::{Release, release, tap};
+use super::{
+    layout::*,
+    services::SERVICES,
+    tracing::{TAP, UNFINISHED},
+};
+use crate::{Release, hsa, release, tap};
 
+const NOT_STARTED: i32 = 0;
+const STARTING: i32 = -1;
+const STARTED: i32 = 1;
+
+static STATUS: AtomicI32 = AtomicI32::new(NOT_STARTED);
 /// Each started tool's `ConfigureResult`.
 static TOOLS: Mutex<Vec<usize>> = Mutex::new(Vec::new());
+/// The SDK calls HSA through a copy of the table, taken before any tool can change it.
+static WAIT: OnceLock<hsa::Wait> = OnceLock::new();
 
 #[unsafe(no_mangle)]
-extern "C" fn streamgate_sim_attach(devices: u32) -> *const tap::Tap {
-    SERVICES.write().devices = devices;
-    for (priority, configure) in (0..).zip(find_tools()) {
-        // SAFETY: a library that exports this name promises the SDK's tool interface.
-        unsafe { start(mem::transmute::<*mut c_void, Configure>(configure), priority) };
+extern "C" fn streamgate_sim_tap() -> &'static tap::Tap {
+    &TAP
+}
+const _: tap::GetTap = streamgate_sim_tap;
+
+/// The first table of any library starts the SDK.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn rocprofiler_set_api_table(
+    name: *const c_char,
+    version: u64,
+    instance: u64,
+    tables: *mut *const hsa::ApiTable,
+    count: u64,
+) -> c_int {
+    start_tools(None);
+    // SAFETY: the caller passes a C string and that library's tables, and a tool gave each callback.
+    unsafe {
+        if CStr::from_ptr(name) == c"hsa" {
+            WAIT.get_or_init(|| (**tables).wait_function());
+            let callbacks = SERVICES.read().table_callbacks.clone();
+            for (callback, data) in callbacks {
+                callback(TABLE_HSA, version, instance, tables.cast(), count, data as _);
+            }
+        }
+    }
+    0
+}
+const _: tap::SetApiTable = rocprofiler_set_api_table;
+
+#[unsafe(no_mangle)]
+extern "C" fn rocprofiler_is_initialized(status: &mut c_int) -> u32 {
+    *status = STATUS.load(SeqCst);
+    SUCCESS
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn rocprofiler_force_configure(configure: *mut c_void) -> u32 {
+    if start_tools(Some(configure)) { SUCCESS } else { CONFIGURATION_LOCKED }
+}
+
+/// Tools are looked for once. Returns false if that has been done.
+fn start_tools(forced: Option<*mut c_void>) -> bool {
+    if STATUS.compare_exchange(NOT_STARTED, STARTING, SeqCst, SeqCst).is_err() {
+        return false;
     }
     // SAFETY: this library is never unloaded.
     unsafe { libc::atexit(finish) };
-    &TAP
+    for (priority, configure) in (0..).zip(find_tools(forced)) {
+        // SAFETY: a library that exports this name promises the SDK's tool interface.
+        unsafe { start(mem::transmute::<*mut c_void, Configure>(configure), priority) };
+    }
+    STATUS.store(STARTED, SeqCst);
+    true
 }
-const _: tap::Attach = streamgate_sim_attach;
 
-fn find_tools() -> Vec<*mut c_void> {
+/// The one that forced the start, those that the user lists, and those in any library that is loaded.
+fn find_tools(forced: Option<*mut c_void>) -> Vec<*mut c_void> {
+    let open = |path: &[u8], flags| {
+        let name = CString::new(path).expect("a path has no NUL");
+        // SAFETY: the library is loaded already, or the user asked for it.
+        unsafe { libc::dlopen(name.as_ptr(), libc::RTLD_LAZY | flags) }
+    };
     let listed = env::var("ROCP_TOOL_LIBRARIES").unwrap_or_default();
-    let libraries = listed.split(':').filter(|path| !path.is_empty()).map(|path| {
-        let name = CString::new(path).expect("an environment value has no NUL");
-        // SAFETY: the user asked for this library to be loaded.
-        let library = unsafe { libc::dlopen(name.as_ptr(), libc::RTLD_LAZY) };
+    let listed = listed.split(':').filter(|path| !path.is_empty()).map(|path| {
+        let library = open(path.as_bytes(), 0);
         assert!(!library.is_null(), "cannot load {path}, which ROCP_TOOL_LIBRARIES lists");
         library
     });
-    let mut tools = Vec::new();
-    for library in libraries.chain([libc::RTLD_DEFAULT]) {
+    let maps = fs::read_to_string("/proc/self/maps").unwrap_or_default();
+    let loaded = loader::mapped_files(&maps)
+        .filter(|file| file.to_string_lossy().contains(".so"))
+        .map(|file| open(file.as_os_str().as_bytes(), libc::RTLD_NOLOAD))
+        .filter(|library| !library.is_null());
+    let mut tools = Vec::from_iter(forced);
+    for library in listed.chain([libc::RTLD_DEFAULT]).chain(loaded) {
         // SAFETY: the handle is open.
         let tool = unsafe { libc::dlsym(library, c"rocprofiler_configure".as_ptr()) };
         if !tool.is_null() && !tools.contains(&tool) {
@@ -60,19 +130,22 @@ unsafe fn start(configure: Configure, priority: u32) {
         return;
     };
     SERVICES.write().configurable = true;
-    // SAFETY: as above. The first argument would let a tool end itself early, which is not modelled.
+    // SAFETY: as above. The first argument lets a tool end early, which here ends every tool.
     let status =
-        tool.initialise.map_or(0, |initialise| unsafe { initialise(ptr::null(), tool.data) });
+        tool.initialise.map_or(0, |initialise| unsafe { initialise(finish as _, tool.data) });
     SERVICES.write().configurable = false;
     if status == 0 {
         TOOLS.lock().push(&raw const *tool as usize);
     }
 }
 
+/// Waits for the work that the SDK has seen, and leaves it to each tool to flush its buffers. A
+/// forked child runs this too, with its parent's count of unfinished work and its parent's records.
 extern "C" fn finish() {
-    let buffers = SERVICES.read().buffers.clone();
-    buffers.iter().for_each(|buffer| buffer.flush());
+    let await_work = || WAIT.get().map(|wait| wait(&UNFINISHED, 0, 0, u64::MAX, 0));
+    await_work();
     SERVICES.write().contexts.iter_mut().for_each(|context| context.started = false);
+    await_work();
     for tool in mem::take(&mut *TOOLS.lock()) {
         // SAFETY: `start` stored a pointer that lives as long as the tool.
         unsafe {

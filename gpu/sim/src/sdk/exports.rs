@@ -63,7 +63,13 @@ unsafe extern "C" fn rocprofiler_configure_callback_tracing_service(
 ) -> u32 {
     configure(|services| {
         let context = context(services, id)?;
-        if ![CALLBACK_HIP_RUNTIME_API, CALLBACK_CODE_OBJECT].contains(&kind) {
+        let kinds = [
+            CALLBACK_HIP_RUNTIME_API,
+            CALLBACK_CODE_OBJECT,
+            CALLBACK_KERNEL_DISPATCH,
+            CALLBACK_MEMORY_COPY,
+        ];
+        if !kinds.contains(&kind) {
             return Err(KIND_NOT_FOUND);
         }
         if context.callbacks.iter().any(|service| service.kind == kind) {
@@ -78,6 +84,18 @@ unsafe extern "C" fn rocprofiler_configure_callback_tracing_service(
             function,
             data,
         });
+        Ok(())
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn rocprofiler_at_intercept_table_registration(
+    callback: TableCallback,
+    kinds: u32,
+    data: usize,
+) -> u32 {
+    configure(|services| {
+        services.table_callbacks.extend((kinds & TABLE_HSA != 0).then_some((callback, data)));
         Ok(())
     })
 }
@@ -183,7 +201,7 @@ unsafe extern "C" fn rocprofiler_query_available_agents(
         index_in_kind: node.saturating_sub(1) as i32,
         reserved: 0,
     };
-    let agents: Vec<Agent> = (0..=SERVICES.read().devices).map(agent).collect();
+    let agents: Vec<Agent> = (0..=crate::hip::device_count()).map(agent).collect();
     let pointers: Vec<*const Agent> = agents.iter().map(|agent| &raw const *agent).collect();
     // SAFETY: see the module's contract.
     unsafe { visit(version, pointers.as_ptr(), pointers.len(), data) }

@@ -18,6 +18,8 @@ pub const INVALID_ARGUMENT: u32 = 19;
 
 pub const CALLBACK_HIP_RUNTIME_API: u32 = 5;
 pub const CALLBACK_CODE_OBJECT: u32 = 10;
+pub const CALLBACK_KERNEL_DISPATCH: u32 = 12;
+pub const CALLBACK_MEMORY_COPY: u32 = 13;
 pub const BUFFER_MEMORY_COPY: u32 = 10;
 pub const BUFFER_KERNEL_DISPATCH: u32 = 11;
 pub const PHASE_ENTER: u32 = 1;
@@ -25,8 +27,11 @@ pub const PHASE_EXIT: u32 = 2;
 pub const CATEGORY_TRACING: u32 = 1;
 pub const COPY_HOST_TO_DEVICE: i32 = 2;
 pub const COPY_DEVICE_TO_HOST: i32 = 3;
+pub const COPY_DEVICE_TO_DEVICE: i32 = 4;
 pub const KERNEL_SYMBOL_REGISTER: i32 = 2;
+pub const DISPATCH_ENQUEUE: i32 = 1;
 pub const DISPATCH_COMPLETE: i32 = 2;
+pub const TABLE_HSA: u32 = 1;
 pub const AGENT_CPU: u32 = 1;
 pub const AGENT_GPU: u32 = 2;
 
@@ -86,7 +91,22 @@ pub struct Span {
 #[repr(C)]
 pub struct Dispatch {
     pub span: Span,
-    pub info_size: u64,
+    pub info: DispatchInfo,
+}
+
+/// What a callback gets when work is queued. `T` is a dispatch's info, or a copy's agents and size.
+#[repr(C)]
+pub struct Queued<T> {
+    pub size: u64,
+    pub times: [u64; 2],
+    pub work: T,
+}
+
+pub type TableCallback = unsafe extern "C" fn(u32, u64, u64, *mut *mut c_void, u64, *mut c_void);
+
+#[repr(C)]
+pub struct DispatchInfo {
+    pub size: u64,
     pub agent: u64,
     pub queue: u64,
     pub kernel: u64,

@@ -4,12 +4,14 @@ use std::{ffi::CStr, mem};
 
 use parking_lot::{Mutex, RwLock};
 
-use super::layout::{BufferCallback, CATEGORY_TRACING, Copy, Dispatch, Header, Span};
+use super::layout::{
+    BufferCallback, CATEGORY_TRACING, Copy, Dispatch, Header, Span, TableCallback,
+};
 use crate::{Release, hip::NAMES, release};
 
 pub static SERVICES: RwLock<Services> = RwLock::new(Services {
     configurable: false,
-    devices: 0,
+    table_callbacks: Vec::new(),
     contexts: Vec::new(),
     buffers: Vec::new(),
 });
@@ -18,7 +20,8 @@ pub static SERVICES: RwLock<Services> = RwLock::new(Services {
 pub struct Services {
     /// True only inside a tool's initialiser.
     pub configurable: bool,
-    pub devices: u32,
+    /// Each function that is to be shown HSA's table, and its data.
+    pub table_callbacks: Vec<(TableCallback, usize)>,
     pub contexts: Vec<Context>,
     pub buffers: Vec<&'static Buffer>,
 }

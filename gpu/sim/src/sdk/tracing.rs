@@ -4,7 +4,10 @@ use std::{
     cell::RefCell,
     ffi::{CStr, CString, c_void},
     mem,
-    sync::atomic::{AtomicU64, Ordering},
+    sync::{
+        LazyLock,
+        atomic::{AtomicU64, Ordering},
+    },
 };
 
 use super::{
@@ -12,11 +15,13 @@ use super::{
     services::{self, Record, SERVICES},
 };
 use crate::{
-    Release, release,
+    Release, hsa, release,
     tap::{Finished, Origin, Tap, Work},
 };
 
-pub static TAP: Tap = Tap { enter, exit, origin, kernel_loaded, finished };
+pub static TAP: Tap = Tap { enter, exit, queued, kernel_loaded, finished };
+/// Counts the work that the SDK has seen queued, and has not yet made a record of.
+pub static UNFINISHED: LazyLock<hsa::Signal> = LazyLock::new(hsa::Signal::default);
 
 /// One tool's callback, with the word that it may carry from enter to exit.
 struct Listener {
@@ -135,14 +140,40 @@ fn exit(status: u32) {
     }
 }
 
-fn origin() -> Option<Origin> {
-    SERVICES.read().started().any(|(_, context)| !context.buffered.is_empty()).then(|| {
-        let innermost = CALLS.try_with(|calls| calls.borrow().last().map(|call| call.correlation));
-        Origin {
-            correlation: innermost.ok().flatten().unwrap_or_else(next_correlation),
-            thread: thread(),
+/// The work gets the id of the call that this thread is in, whichever call made it.
+fn queued(device: u32, work: Work) -> Option<Origin> {
+    static SEQUENCE: AtomicU64 = AtomicU64::new(1);
+    let contexts = SERVICES.read().started().fold(0, |bits, (id, _)| bits | 1 << id);
+    if contexts == 0 {
+        return None;
+    }
+    let innermost = CALLS.try_with(|calls| calls.borrow().last().map(|call| call.correlation));
+    let correlation = innermost.ok().flatten().unwrap_or_else(next_correlation);
+    let sequence = SEQUENCE.fetch_add(1, Ordering::Relaxed);
+    let origin = Origin { correlation, thread: thread(), sequence, contexts };
+    UNFINISHED.add(1);
+    match record(&Finished { origin, device, start: 0, end: 0, work }) {
+        Record::Dispatch(Dispatch { info, .. }) => {
+            announce(CALLBACK_KERNEL_DISPATCH, DISPATCH_ENQUEUE, correlation, info);
         }
-    })
+        Record::Copy(Copy { span, to_agent, from_agent, bytes, .. }) => {
+            announce(
+                CALLBACK_MEMORY_COPY,
+                span.operation,
+                correlation,
+                [to_agent, from_agent, bytes],
+            );
+        }
+    }
+    Some(origin)
+}
+
+/// Only the first phase of these callbacks is modelled.
+fn announce<T>(kind: u32, operation: i32, correlation: u64, work: T) {
+    let mut payload = Queued { size: size_of::<Queued<T>>() as u64, times: [0; _], work };
+    for mut listener in listeners(kind, operation) {
+        listener.notify(kind, operation, PHASE_ENTER, correlation, &mut payload);
+    }
 }
 
 fn kernel_loaded(kernel: u64, name: &CStr) {
@@ -157,21 +188,27 @@ fn kernel_loaded(kernel: u64, name: &CStr) {
     }
 }
 
-fn finished(done: &Finished) {
-    let kind = if matches!(done.work, Work::Copy { .. }) {
-        BUFFER_MEMORY_COPY
-    } else {
-        BUFFER_KERNEL_DISPATCH
-    };
-    let buffers: Vec<_> = {
-        let services = SERVICES.read();
-        let all = services.started().flat_map(|(_, context)| &context.buffered);
-        all.filter(|service| service.0 == kind).map(|service| service.1).collect()
-    };
-    buffers.into_iter().for_each(|buffer| buffer.push(record(done, kind)));
+fn buffer_kind(work: Work) -> u32 {
+    match work {
+        Work::Dispatch { .. } => BUFFER_KERNEL_DISPATCH,
+        Work::Copy { .. } => BUFFER_MEMORY_COPY,
+    }
 }
 
-fn record(done: &Finished, kind: u32) -> Record {
+fn finished(done: &Finished) {
+    let buffers: Vec<_> = {
+        let services = SERVICES.read();
+        let wanted =
+            (1..).zip(&services.contexts).filter(|(id, _)| done.origin.contexts & 1 << id != 0);
+        let all = wanted.flat_map(|(_, context)| &context.buffered);
+        all.filter(|service| service.0 == buffer_kind(done.work)).map(|service| service.1).collect()
+    };
+    buffers.into_iter().for_each(|buffer| buffer.push(record(done)));
+    UNFINISHED.add(-1);
+}
+
+fn record(done: &Finished) -> Record {
+    let kind = buffer_kind(done.work);
     let span = |size: usize, operation| Span {
         size: size as u64,
         kind,
@@ -181,31 +218,34 @@ fn record(done: &Finished, kind: u32) -> Record {
         start: done.start,
         end: done.end,
     };
-    let (cpu, gpu) = (services::agent_id(0), services::agent_id(done.device + 1));
+    let agent = |gpu: Option<u32>| services::agent_id(gpu.map_or(0, |gpu| gpu + 1));
     match done.work {
         Work::Dispatch { queue, kernel, blocks, block } => Record::Dispatch(Dispatch {
             span: span(size_of::<Dispatch>(), DISPATCH_COMPLETE),
-            info_size: (size_of::<Dispatch>() - size_of::<Span>()) as u64,
-            agent: gpu,
-            queue,
-            kernel,
-            dispatch: done.origin.correlation,
-            segment_sizes: [0; _],
-            workgroup: [block, 1, 1],
-            grid: [blocks.wrapping_mul(block), 1, 1],
-            reserved: [0; _],
+            info: DispatchInfo {
+                size: size_of::<DispatchInfo>() as u64,
+                agent: agent(Some(done.device)),
+                queue,
+                kernel,
+                dispatch: done.origin.sequence,
+                segment_sizes: [0; _],
+                workgroup: [block, 1, 1],
+                grid: [blocks.wrapping_mul(block), 1, 1],
+                reserved: [0; _],
+            },
         }),
-        Work::Copy { to_device, to, from, bytes } => {
+        Work::Copy { to_gpu, from_gpu, to, from, bytes } => {
             let size = if release() == Release::Six {
                 mem::offset_of!(Copy, addresses)
             } else {
                 size_of::<Copy>()
             };
-            let (operation, to_agent, from_agent) = if to_device {
-                (COPY_HOST_TO_DEVICE, gpu, cpu)
-            } else {
-                (COPY_DEVICE_TO_HOST, cpu, gpu)
+            let operation = match (to_gpu, from_gpu) {
+                (Some(_), Some(_)) => COPY_DEVICE_TO_DEVICE,
+                (Some(_), None) => COPY_HOST_TO_DEVICE,
+                (None, _) => COPY_DEVICE_TO_HOST,
             };
+            let (to_agent, from_agent) = (agent(to_gpu), agent(from_gpu));
             let addresses = [to as u64, from as u64];
             Record::Copy(Copy {
                 span: span(size, operation),

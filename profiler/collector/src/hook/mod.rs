@@ -7,6 +7,7 @@ mod bindings;
 #[rustfmt::skip]
 mod arguments;
 mod copy_times;
+mod held_records;
 
 use std::{
     cell::Cell,
@@ -23,7 +24,7 @@ use libloading::os::unix::{Library, RTLD_LAZY};
 use streamgate_gpu::loader;
 use streamgate_trace::GpuKind;
 
-use self::{bindings::API_DATA_BYTES, copy_times::CopyTimes};
+use self::{bindings::API_DATA_BYTES, copy_times::CopyTimes, held_records::HeldRecords};
 use crate::{
     Result, Source, calls, clock,
     recording::{self, Work},
@@ -86,6 +87,8 @@ struct Hook {
     call_name: unsafe extern "C" fn(u32) -> *const c_char,
     version: unsafe extern "C" fn(*mut c_int) -> u32,
     signatures: Signatures,
+    /// Only under `profile`. A program that asks for its trace has waited for its streams.
+    held: Option<HeldRecords>,
     /// For each of the driver's topology nodes, its index among the GPUs.
     gpus: [OnceLock<u32>; MOST_NODES],
 }
@@ -109,7 +112,7 @@ impl Hook {
             .or_else(local)
             .ok_or("no HIP is loaded")?;
         let (hip, absent) =
-            (Box::leak(Box::new(hip)), |_| "this HIP exports no tracer hook".to_owned());
+            (&*Box::leak(Box::new(hip)), |_| "this HIP exports no tracer hook".to_owned());
         // SAFETY: the types are those of HIP's exports, and the handle is never closed.
         unsafe {
             Ok(Self {
@@ -117,6 +120,7 @@ impl Hook {
                 call_name: *hip.get("hipApiName").map_err(absent)?,
                 version: *hip.get("hipRuntimeGetVersion").map_err(absent)?,
                 signatures: Signatures::new(CALLS),
+                held: HeldRecords::new(hip).filter(|_| session::is_profiled()),
                 gpus: [const { OnceLock::new() }; _],
             })
         }
@@ -203,6 +207,10 @@ impl Source for Hook {
         Ok(())
     }
 
+    fn release_held_records(&self) {
+        HOOK.get().into_iter().flatten().flat_map(|hook| &hook.held).for_each(HeldRecords::release);
+    }
+
     fn stop(&self) -> Result<()> {
         // SAFETY: null is how the hook is taken off.
         unsafe { (self.register)(None) };
@@ -215,13 +223,19 @@ unsafe extern "C" fn on_event(domain: u32, operation: u32, data: *mut c_void) ->
     // SAFETY: HIP passes the data that goes with the domain.
     unsafe {
         match (domain, operation) {
-            (DOMAIN_API, _) if !data.is_null() => {
+            (DOMAIN_API, _) if !data.is_null() && !held_records::is_own_call() => {
                 let call = data.cast::<CallData>();
                 (*call).correlation = CORRELATIONS.fetch_add(1, Ordering::Relaxed);
                 ((*call).enter, (*call).exit) = (on_enter, on_exit);
             }
-            // Null asks whether to trace, and 1 announces that a record will follow.
-            (DOMAIN_OPERATIONS, DISPATCH | COPY) if data as usize <= 1 => {}
+            // Null asks whether to trace work that is being queued, and 1 announces that a record will follow.
+            (DOMAIN_OPERATIONS, DISPATCH | COPY) if data as usize <= 1 => {
+                if let (Some((stream, device)), Some(Ok(Hook { held: Some(held), .. }))) =
+                    (calls::expect_work(), HOOK.get())
+                {
+                    held.note_work(stream, device);
+                }
+            }
             (DOMAIN_OPERATIONS, DISPATCH | COPY) => {
                 let record = &*data.cast::<Record>();
                 if let (Some(Ok(hook)), false) =
@@ -243,6 +257,9 @@ unsafe extern "C" fn on_enter(operation: u32, call: *mut CallData) {
         let signature =
             hook.signatures.get(operation, || loader::owned_string((hook.call_name)(operation)));
         let (values, now) = (signature.read(call.cast()), clock::now(hook));
+        if let (true, Some(held)) = (signature.destroys_streams, &hook.held) {
+            held.forget(values.stream);
+        }
         COPY_TIMES.note_call((*call).correlation, now);
         calls::enter(signature, values, (*call).correlation, now);
     }

@@ -144,6 +144,17 @@ pub const ROCPROFILER_BUFFER_POLICY_DISCARD: rocprofiler_buffer_policy_t = 1;
 pub const ROCPROFILER_BUFFER_POLICY_LOSSLESS: rocprofiler_buffer_policy_t = 2;
 pub const ROCPROFILER_BUFFER_POLICY_LAST: rocprofiler_buffer_policy_t = 3;
 pub type rocprofiler_buffer_policy_t = ::std::os::raw::c_uint;
+pub const ROCPROFILER_HSA_TABLE: rocprofiler_intercept_table_t = 1;
+pub const ROCPROFILER_HIP_RUNTIME_TABLE: rocprofiler_intercept_table_t = 2;
+pub const ROCPROFILER_HIP_COMPILER_TABLE: rocprofiler_intercept_table_t = 4;
+pub const ROCPROFILER_MARKER_CORE_TABLE: rocprofiler_intercept_table_t = 8;
+pub const ROCPROFILER_MARKER_CONTROL_TABLE: rocprofiler_intercept_table_t = 16;
+pub const ROCPROFILER_MARKER_NAME_TABLE: rocprofiler_intercept_table_t = 32;
+pub const ROCPROFILER_RCCL_TABLE: rocprofiler_intercept_table_t = 64;
+pub const ROCPROFILER_ROCDECODE_TABLE: rocprofiler_intercept_table_t = 128;
+pub const ROCPROFILER_ROCJPEG_TABLE: rocprofiler_intercept_table_t = 256;
+pub const ROCPROFILER_TABLE_LAST: rocprofiler_intercept_table_t = 256;
+pub type rocprofiler_intercept_table_t = ::std::os::raw::c_uint;
 pub type rocprofiler_timestamp_t = u64;
 pub type rocprofiler_thread_id_t = u64;
 pub type rocprofiler_tracing_operation_t = i32;
@@ -345,9 +356,23 @@ pub struct rocprofiler_buffer_tracing_memory_copy_record_t {
     pub src_agent_id: rocprofiler_agent_id_t,
     pub bytes: u64,
 }
+#[repr(C)]
+#[derive(Debug, Copy, Clone)]
+pub struct rocprofiler_callback_tracing_kernel_dispatch_data_t {
+    pub size: u64,
+    pub start_timestamp: rocprofiler_timestamp_t,
+    pub end_timestamp: rocprofiler_timestamp_t,
+    pub dispatch_info: rocprofiler_kernel_dispatch_info_t,
+}
 pub const AGENT_ID: offsets = 8;
 pub const AGENT_TYPE: offsets = 16;
 pub const AGENT_INDEX: offsets = 288;
+pub const QUEUE_PACKETS: offsets = 8;
+pub const QUEUE_SIZE: offsets = 24;
+pub const QUEUE_ID: offsets = 32;
+pub const PACKET_BYTES: offsets = 64;
+pub const PACKET_WORKGROUP: offsets = 4;
+pub const PACKET_GRID: offsets = 12;
 pub type offsets = ::std::os::raw::c_uint;
 pub struct Sdk {
     __library: ::libloading::Library,
@@ -394,6 +419,23 @@ pub struct Sdk {
             operations_count: usize,
             callback: rocprofiler_callback_tracing_cb_t,
             callback_args: *mut ::std::os::raw::c_void,
+        ) -> rocprofiler_status_t,
+        ::libloading::Error,
+    >,
+    pub rocprofiler_at_intercept_table_registration: Result<
+        unsafe extern "C" fn(
+            callback: ::std::option::Option<
+                unsafe extern "C" fn(
+                    kind: rocprofiler_intercept_table_t,
+                    version: u64,
+                    instance: u64,
+                    tables: *mut *mut ::std::os::raw::c_void,
+                    count: u64,
+                    data: *mut ::std::os::raw::c_void,
+                ),
+            >,
+            kinds: ::std::os::raw::c_int,
+            data: *mut ::std::os::raw::c_void,
         ) -> rocprofiler_status_t,
         ::libloading::Error,
     >,
@@ -454,6 +496,9 @@ impl Sdk {
         let rocprofiler_configure_callback_tracing_service = __library
             .get(b"rocprofiler_configure_callback_tracing_service\0")
             .map(|sym| *sym);
+        let rocprofiler_at_intercept_table_registration = __library
+            .get(b"rocprofiler_at_intercept_table_registration\0")
+            .map(|sym| *sym);
         let rocprofiler_create_context = __library
             .get(b"rocprofiler_create_context\0")
             .map(|sym| *sym);
@@ -476,6 +521,7 @@ impl Sdk {
             rocprofiler_flush_buffer,
             rocprofiler_configure_buffer_tracing_service,
             rocprofiler_configure_callback_tracing_service,
+            rocprofiler_at_intercept_table_registration,
             rocprofiler_create_context,
             rocprofiler_start_context,
             rocprofiler_stop_context,
@@ -553,6 +599,26 @@ impl Sdk {
             .expect(
                 "Expected function, got error.",
             ))(context_id, kind, operations, operations_count, callback, callback_args)
+    }
+    pub unsafe fn rocprofiler_at_intercept_table_registration(
+        &self,
+        callback: ::std::option::Option<
+            unsafe extern "C" fn(
+                kind: rocprofiler_intercept_table_t,
+                version: u64,
+                instance: u64,
+                tables: *mut *mut ::std::os::raw::c_void,
+                count: u64,
+                data: *mut ::std::os::raw::c_void,
+            ),
+        >,
+        kinds: ::std::os::raw::c_int,
+        data: *mut ::std::os::raw::c_void,
+    ) -> rocprofiler_status_t {
+        (self
+            .rocprofiler_at_intercept_table_registration
+            .as_ref()
+            .expect("Expected function, got error."))(callback, kinds, data)
     }
     pub unsafe fn rocprofiler_create_context(
         &self,

@@ -1,4 +1,4 @@
-//! What the SDK calls: API entries and exits, kernel names, and buffers of finished work.
+//! What the SDK calls: API entries and exits, kernel names, work that is queued, and buffers of finished work.
 
 use std::{
     collections::BTreeMap,
@@ -13,7 +13,11 @@ use streamgate_trace::{GpuKind, spool::Direction};
 
 use super::{
     bindings::*,
-    layout::{CallbackRecordV0, CallbackRecordV1, Dispatch, KernelSymbol, MemoryCopy},
+    forks,
+    layout::{
+        CallbackRecordV0, CallbackRecordV1, Dispatch, DispatchPayload, KernelSymbol, MemoryCopy,
+    },
+    queues,
     tool::{self, Tool},
 };
 use crate::{
@@ -70,6 +74,15 @@ unsafe fn on_callback(
                 unsafe { ((*symbol).kernel_id, loader::owned_string((*symbol).kernel_name)) };
             KERNEL_NAMES.lock().insert(id, name.strip_suffix(".kd").unwrap_or(&name).into());
         }
+    } else if kind == ROCPROFILER_CALLBACK_TRACING_KERNEL_DISPATCH {
+        if entering && operation == ROCPROFILER_KERNEL_DISPATCH_ENQUEUE as i32 {
+            // SAFETY: this is the payload of the kind.
+            queues::announce(unsafe { &(*payload.cast::<DispatchPayload>()).dispatch_info });
+        }
+    } else if kind == ROCPROFILER_CALLBACK_TRACING_MEMORY_COPY {
+        if entering {
+            recording::expect_work(correlation);
+        }
     } else if let Some(tool) = tool::get() {
         if entering {
             let name = || {
@@ -98,6 +111,9 @@ pub unsafe extern "C" fn on_records(
     dropped_so_far: u64,
 ) {
     static DROPPED: AtomicU64 = AtomicU64::new(0);
+    if forks::hsa_is_inherited() {
+        return;
+    }
     recording::add_dropped(
         dropped_so_far.saturating_sub(DROPPED.fetch_max(dropped_so_far, Ordering::Relaxed)),
     );
@@ -118,7 +134,8 @@ pub unsafe extern "C" fn on_records(
                 }
                 _ => continue,
             };
-            event.map_or_else(|| recording::add_dropped(1), recording::add_work);
+            // A record that cannot be read stays expected, and is counted as lost at the end.
+            event.into_iter().for_each(recording::add_work);
         }
     }
 }
@@ -139,15 +156,15 @@ fn dispatch<'a>(
         name: names.get(&info.kernel_id).map_or(&[], |name| name.as_bytes()),
         device: *tool.gpus.get(&info.agent_id.handle)?,
         queue: info.queue_id.handle,
-        correlation: record.correlation_id.internal,
+        correlation: queues::take_launch(info.dispatch_id),
         times: [record.start_timestamp, record.end_timestamp],
         ..Work::default()
     })
 }
 
 fn copy(tool: &Tool, record: &MemoryCopy) -> Option<Work<'static>> {
-    // A copy's device is its GPU end; the destination of a copy to the host is a CPU.
-    let gpu = [record.dst_agent_id, record.src_agent_id]
+    // A copy's device is its GPU end. One with two is moved to its stream's GPU when the trace is made.
+    let gpu = [record.src_agent_id, record.dst_agent_id]
         .iter()
         .find_map(|agent| tool.gpus.get(&agent.handle));
     let direction = match record.operation {

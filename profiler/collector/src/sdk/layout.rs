@@ -26,6 +26,7 @@ pub const AGENT_BYTES: usize = 296;
 
 pub type CallbackRecordV1 = rocprofiler_callback_tracing_record_t;
 pub type Dispatch = rocprofiler_buffer_tracing_kernel_dispatch_record_t;
+pub type DispatchPayload = rocprofiler_callback_tracing_kernel_dispatch_data_t;
 pub type MemoryCopy = rocprofiler_buffer_tracing_memory_copy_record_t;
 pub type KernelSymbol = rocprofiler_callback_tracing_code_object_kernel_symbol_register_data_t;
 
@@ -46,6 +47,7 @@ assert_layout!(KernelSymbol: kernel_id = 8, code_object_id = 16, kernel_name = 2
 assert_layout!(Dispatch = 184: kind = 8, operation = 12, correlation_id.internal = 16, thread_id = 32, start_timestamp = 40,
     end_timestamp = 48, dispatch_info.size = 56, dispatch_info.agent_id = 64, dispatch_info.queue_id = 72,
     dispatch_info.kernel_id = 80, dispatch_info.workgroup_size = 104, dispatch_info.grid_size = 116);
+assert_layout!(DispatchPayload: dispatch_info.size = 24, dispatch_info.queue_id = 40, dispatch_info.dispatch_id = 56);
 assert_layout!(MemoryCopy = 80: operation = 12, correlation_id.internal = 16, start_timestamp = 40, end_timestamp = 48,
     dst_agent_id = 56, src_agent_id = 64, bytes = 72);
 
@@ -76,6 +78,15 @@ const _: () = {
     assert!(
         ROCPROFILER_BUFFER_TRACING_MEMORY_COPY == 10
             && ROCPROFILER_BUFFER_TRACING_KERNEL_DISPATCH == 11
+    );
+    assert!(
+        ROCPROFILER_CALLBACK_TRACING_KERNEL_DISPATCH == 12
+            && ROCPROFILER_CALLBACK_TRACING_MEMORY_COPY == 13
+    );
+    assert!(
+        ROCPROFILER_KERNEL_DISPATCH_ENQUEUE == 1
+            && ROCPROFILER_HSA_TABLE == 1
+            && ROCPROFILER_HIP_RUNTIME_TABLE == 2
     );
     assert!(ROCPROFILER_CALLBACK_PHASE_ENTER == 1 && ROCPROFILER_CALLBACK_PHASE_EXIT == 2);
     assert!(

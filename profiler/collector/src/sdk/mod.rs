@@ -7,9 +7,14 @@ mod bindings;
 #[rustfmt::skip]
 mod arguments;
 mod callbacks;
+mod forks;
+mod hsa;
 mod layout;
+mod other_tools;
+mod queues;
 mod register;
 mod tool;
+mod writers;
 
 pub use arguments::CALLS;
 pub use tool::source;

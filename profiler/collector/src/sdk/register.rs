@@ -8,30 +8,68 @@
 use std::{
     env,
     ffi::{CStr, OsString, c_char, c_int, c_void},
-    mem,
-    sync::OnceLock,
+    fs, mem,
+    path::{Path, PathBuf},
+    slice,
+    sync::{Mutex, OnceLock},
 };
 
 use libloading::os::unix::{Library, RTLD_GLOBAL, RTLD_LAZY};
 use streamgate_gpu::loader;
 
+use super::{forks, hsa::CoreTable};
+use crate::{exports, recording::lock};
+
 const ENTRY: &CStr = c"rocprofiler_set_api_table";
 const FILE_NAMES: [&str; 3] =
     ["librocprofiler-sdk.so", "librocprofiler-sdk.so.1", "librocprofiler-sdk.so.0"];
+const ACCEPTED: c_int = 0;
 const DECLINED: c_int = 1;
+/// HIP hands this table over as soon as a library with kernels in it is loaded.
+const COMPILER_TABLE: &CStr = c"hip_compiler";
 
 type SetApiTable = unsafe extern "C" fn(*const c_char, u64, u64, *mut *mut c_void, u64) -> c_int;
+
+/// The arguments of a call that has not been passed on yet.
+struct Deferred {
+    version: u64,
+    instance: u64,
+    tables: Vec<usize>,
+}
+
+static DEFERRED: Mutex<Vec<Deferred>> = Mutex::new(Vec::new());
+
+fn mapped_file(name_start: &str) -> Option<PathBuf> {
+    let maps = fs::read_to_string("/proc/self/maps").ok()?;
+    let is_wanted = |path: &&Path| {
+        path.file_name().is_some_and(|name| name.to_string_lossy().starts_with(name_start))
+    };
+    loader::mapped_files(&maps).find(is_wanted).map(Into::into)
+}
+
+/// A function of the SDK that is in the process. One that came with Kineto is not in the global scope.
+///
+/// # Safety
+/// `F` must be the function's type.
+pub unsafe fn of_loaded_sdk<F: Copy>(name: &CStr) -> Option<F> {
+    // SAFETY: the caller's promise; nothing new is loaded, and the handle is never closed.
+    unsafe {
+        let global = libc::dlsym(libc::RTLD_NEXT, name.as_ptr());
+        if !global.is_null() {
+            return Some(mem::transmute_copy(&global));
+        }
+        let file = mapped_file(FILE_NAMES[0])?;
+        let sdk = Library::open(Some(file), RTLD_LAZY | libc::RTLD_NOLOAD).ok()?;
+        Box::leak(Box::new(sdk)).get::<F>(name).ok().map(|function| *function)
+    }
+}
 
 /// The SDK that is loaded, the one that the user names, the one of the caller's own tree, or any.
 fn find() -> Option<SetApiTable> {
     // SAFETY: the symbol has this type in every SDK, and the library is never unloaded.
     unsafe {
-        let loaded = mem::transmute::<*mut c_void, Option<SetApiTable>>(libc::dlsym(
-            libc::RTLD_NEXT,
-            ENTRY.as_ptr(),
-        ));
-        loaded.or_else(|| {
-            let beside = register_file()
+        of_loaded_sdk(ENTRY).or_else(|| {
+            let beside = mapped_file("librocprofiler-register")
                 .into_iter()
                 .flat_map(|file| FILE_NAMES.map(|name| file.with_file_name(name).into()));
             let mut candidates = env::var_os("ROCPROFILER_REGISTER_LIBRARY")
@@ -45,17 +83,13 @@ fn find() -> Option<SetApiTable> {
     }
 }
 
-fn register_file() -> Option<std::path::PathBuf> {
-    let maps = std::fs::read_to_string("/proc/self/maps").ok()?;
-    let is_register = |path: &&std::path::Path| {
-        path.file_name()
-            .is_some_and(|name| name.to_string_lossy().starts_with("librocprofiler-register"))
-    };
-    loader::mapped_files(&maps).find(is_register).map(Into::into)
-}
-
+/// Takes the place of `rocprofiler_set_api_table`.
+///
+/// The first table starts the SDK, which then finds only the tools that are loaded. PyTorch loads
+/// libraries with kernels before it loads Kineto, so the compiler's table waits for the next one.
+/// It does not wait if the user has named tools, since those would have started the SDK here.
 #[unsafe(no_mangle)]
-unsafe extern "C" fn rocprofiler_set_api_table(
+unsafe extern "C" fn collector_rocprofiler_set_api_table(
     name: *const c_char,
     version: u64,
     instance: u64,
@@ -63,11 +97,31 @@ unsafe extern "C" fn rocprofiler_set_api_table(
     count: u64,
 ) -> c_int {
     static SDK: OnceLock<Option<SetApiTable>> = OnceLock::new();
+    // SAFETY: the caller passes a C string.
+    let library = unsafe { CStr::from_ptr(name) };
+    let may_wait = SDK.get().is_none() && env::var_os("ROCP_TOOL_LIBRARIES").is_none();
+    if library == COMPILER_TABLE && may_wait {
+        // SAFETY: the caller passes `count` pointers, to tables that last as long as HIP.
+        let tables = unsafe { slice::from_raw_parts(tables.cast(), count as usize) }.to_vec();
+        lock(&DEFERRED).push(Deferred { version, instance, tables });
+        return ACCEPTED;
+    }
     // Loading the SDK can bring us here again, so it is not done inside the cell.
     let sdk = SDK.get().copied().unwrap_or_else(|| {
-        let found = crate::exports::allows("sdk").then(find).flatten();
+        let found = exports::allows("sdk").then(find).flatten();
         *SDK.get_or_init(|| found)
     });
-    // SAFETY: the caller's own arguments, for the function that it meant.
-    sdk.map_or(DECLINED, |entry| unsafe { entry(name, version, instance, tables, count) })
+    let Some(entry) = sdk else { return DECLINED };
+    let deferred = mem::take(&mut *lock(&DEFERRED));
+    // SAFETY: the callers' own arguments, for the function that they meant. HSA passes its one table as it starts.
+    unsafe {
+        for Deferred { version, instance, mut tables } in deferred {
+            let (first, count) = (tables.as_mut_ptr().cast(), tables.len() as u64);
+            entry(COMPILER_TABLE.as_ptr(), version, instance, first, count);
+        }
+        if library == c"hsa" {
+            CoreTable::of(*tables).into_iter().for_each(forks::guard_signals);
+        }
+        entry(name, version, instance, tables, count)
+    }
 }

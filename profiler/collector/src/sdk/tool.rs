@@ -2,14 +2,20 @@
 
 use std::{
     collections::HashMap,
-    ffi::{c_char, c_int, c_void},
-    mem, ptr, slice,
-    sync::OnceLock,
+    ffi::{CStr, OsStr, c_char, c_int, c_void},
+    mem,
+    os::unix::ffi::OsStrExt,
+    ptr, slice,
+    sync::{
+        OnceLock,
+        atomic::{AtomicBool, Ordering},
+    },
 };
 
+use libloading::os::unix::{Library, RTLD_LAZY};
 use streamgate_gpu::loader;
 
-use super::{CALLS, bindings::*, callbacks, layout::AGENT_BYTES};
+use super::{CALLS, bindings::*, callbacks, forks, hsa::CoreTable, layout::AGENT_BYTES, queues};
 use crate::{
     Result, Source, call, exports, field, session,
     signature::{MOST_OPERATIONS, Signatures},
@@ -30,6 +36,8 @@ pub struct Tool {
 }
 
 static TOOL: OnceLock<Result<Tool>> = OnceLock::new();
+/// Whether the runtime has given the SDK its tables. Kineto can start an SDK that HIP never talks to.
+static SEES_RUNTIME: AtomicBool = AtomicBool::new(false);
 
 pub fn get() -> Option<&'static Tool> {
     TOOL.get()?.as_ref().ok()
@@ -37,9 +45,9 @@ pub fn get() -> Option<&'static Tool> {
 
 pub fn source() -> Result<&'static dyn Source> {
     match TOOL.get() {
-        Some(Ok(tool)) => Ok(tool),
+        Some(Ok(tool)) if SEES_RUNTIME.load(Ordering::Acquire) => Ok(tool),
         Some(Err(reason)) => Err(reason.clone()),
-        None => Err(
+        _ => Err(
             "this HIP never loaded rocprofiler-sdk: it was built without rocprofiler-register, \
                      the SDK is not installed, or ROCPROFILER_REGISTER_ENABLED is 0"
                 .into(),
@@ -89,23 +97,58 @@ unsafe extern "C" fn rocprofiler_configure(
 
 /// Services can be configured only in here.
 unsafe extern "C" fn initialise(
-    _finalise: rocprofiler_client_finalize_t,
+    end_early: rocprofiler_client_finalize_t,
     version: *mut c_void,
 ) -> c_int {
-    let is_ready = TOOL.get_or_init(|| Tool::new(version as usize as u32)).is_ok();
+    let in_sdk = end_early.map_or(ptr::null(), |function| function as *const c_void);
+    if TOOL.get_or_init(|| Tool::new(library_of(in_sdk)?, version as usize as u32)).is_ok() {
+        return 0;
+    }
     session::attach(source());
-    if is_ready { 0 } else { -1 }
+    -1
 }
 
+/// The SDK calls this when HIP or HSA starts, after it has put its own functions in that library's table.
+unsafe extern "C" fn on_table(
+    kind: rocprofiler_intercept_table_t,
+    _version: u64,
+    _instance: u64,
+    tables: *mut *mut c_void,
+    _count: u64,
+    _: *mut c_void,
+) {
+    if kind == ROCPROFILER_HSA_TABLE {
+        forks::watch();
+        // SAFETY: HSA is starting, and its table comes alone.
+        unsafe { CoreTable::of(*tables) }.into_iter().for_each(queues::watch);
+    }
+    if !SEES_RUNTIME.swap(true, Ordering::AcqRel) {
+        session::attach(source());
+    }
+}
+
+/// The SDK calls this at exit, once it has waited for the work that was still running, or given it up.
 extern "C" fn finalise(_: *mut c_void) {
-    session::leave();
+    session::finish();
+}
+
+/// The library that holds `address`. An SDK that came with Kineto is not in the global scope.
+fn library_of(address: *const c_void) -> Result<Library> {
+    // SAFETY: dladdr fills in a file name when it returns non-zero, and nothing new is loaded.
+    unsafe {
+        let mut info: libc::Dl_info = mem::zeroed();
+        if libc::dladdr(address, &mut info) == 0 {
+            return Err("rocprofiler-sdk is in no library that the loader knows".into());
+        }
+        let file = OsStr::from_bytes(CStr::from_ptr(info.dli_fname).to_bytes());
+        Library::open(Some(file), RTLD_LAZY | libc::RTLD_NOLOAD).map_err(|error| error.to_string())
+    }
 }
 
 impl Tool {
-    fn new(version: u32) -> Result<Self> {
+    fn new(sdk: Library, version: u32) -> Result<Self> {
         // SAFETY: the table's types are generated from the SDK's headers.
-        let table = unsafe { Sdk::from_library(loader::global_scope()) }
-            .map_err(|error| error.to_string())?;
+        let table = unsafe { Sdk::from_library(sdk) }.map_err(|error| error.to_string())?;
         let callback: rocprofiler_callback_tracing_cb_t = if major(version) == 0 {
             // SAFETY: a 0.x SDK calls it with the 0.x record, whatever type the 1.x header gives it.
             unsafe {
@@ -117,31 +160,35 @@ impl Tool {
             Some(callbacks::on_callback_v1)
         };
         // The SDK refuses ids that are not zero.
-        let [mut symbols, mut tracing] = [rocprofiler_context_id_t { handle: 0 }; 2];
+        let [mut always, mut tracing] = [rocprofiler_context_id_t { handle: 0 }; 2];
         let mut buffer = rocprofiler_buffer_id_t { handle: 0 };
         let mut gpus = HashMap::new();
         let (all, no_data) = (ptr::null(), ptr::null_mut());
         // SAFETY: every pointer is valid or a documented null, and each callback has the SDK's type.
         unsafe {
-            // Kernel names are announced once, at load, so this context runs from the start.
-            call!(table, rocprofiler_create_context(&mut symbols))?;
-            let kind = ROCPROFILER_CALLBACK_TRACING_CODE_OBJECT;
+            let listen = |context, kind| {
+                call!(
+                    table,
+                    rocprofiler_configure_callback_tracing_service(
+                        context, kind, all, 0, callback, no_data
+                    )
+                )
+            };
+            // Kernel names are announced once, at load, and a queue's dispatches are matched to its
+            // packets from the first one on. So this context runs from the start.
+            call!(table, rocprofiler_create_context(&mut always))?;
+            listen(always, ROCPROFILER_CALLBACK_TRACING_CODE_OBJECT)?;
+            listen(always, ROCPROFILER_CALLBACK_TRACING_KERNEL_DISPATCH)?;
+            call!(table, rocprofiler_start_context(always))?;
+            let kinds = (ROCPROFILER_HSA_TABLE | ROCPROFILER_HIP_RUNTIME_TABLE) as c_int;
             call!(
                 table,
-                rocprofiler_configure_callback_tracing_service(
-                    symbols, kind, all, 0, callback, no_data
-                )
+                rocprofiler_at_intercept_table_registration(Some(on_table), kinds, no_data)
             )?;
-            call!(table, rocprofiler_start_context(symbols))?;
 
             call!(table, rocprofiler_create_context(&mut tracing))?;
-            let kind = ROCPROFILER_CALLBACK_TRACING_HIP_RUNTIME_API;
-            call!(
-                table,
-                rocprofiler_configure_callback_tracing_service(
-                    tracing, kind, all, 0, callback, no_data
-                )
-            )?;
+            listen(tracing, ROCPROFILER_CALLBACK_TRACING_HIP_RUNTIME_API)?;
+            listen(tracing, ROCPROFILER_CALLBACK_TRACING_MEMORY_COPY)?;
             let (policy, deliver) =
                 (ROCPROFILER_BUFFER_POLICY_LOSSLESS, Some(callbacks::on_records as _));
             call!(
@@ -244,6 +291,10 @@ impl Source for Tool {
     }
 
     fn flush(&self) -> Result<()> {
+        // The buffer is the parent's, and may have been locked at the fork.
+        if forks::hsa_is_inherited() {
+            return Ok(());
+        }
         // SAFETY: no pointers.
         unsafe { call!(self.table, rocprofiler_flush_buffer(self.buffer)) }
     }
@@ -255,6 +306,14 @@ impl Source for Tool {
         let _ = unsafe { call!(self.table, rocprofiler_stop_context(self.tracing)) };
         let _ = self.flush();
         Ok(())
+    }
+
+    fn unannounced(&self) -> u64 {
+        queues::unannounced()
+    }
+
+    fn ends_recording_at_exit(&self) -> bool {
+        true
     }
 }
 

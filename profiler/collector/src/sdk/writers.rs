@@ -1,0 +1,156 @@
+//! Which call wrote each packet of one hardware queue.
+//!
+//! The SDK announces a queue's dispatches in the order of their packets. So the next dispatch is the
+//! next dispatch packet, and its call is the one that reserved that packet's slot.
+
+use std::{collections::BTreeMap, ops::Range};
+
+/// A dispatch's workgroup and grid sizes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Shape {
+    pub workgroup: [u32; 3],
+    pub grid: [u32; 3],
+}
+
+/// A queue's ring of packets. Slots are numbered from the queue's start, and do not wrap.
+pub trait Ring {
+    fn size(&self) -> u64;
+    /// From the read index to the write index. Slots before it may have been written over.
+    fn unread(&self) -> Range<u64>;
+    /// `None` for a packet that is no kernel dispatch.
+    fn shape(&self, slot: u64) -> Option<Shape>;
+}
+
+#[derive(Default)]
+pub struct Writers {
+    /// By the slot that follows each reservation: its first slot, and its call's correlation id.
+    reservations: BTreeMap<u64, (u64, u64)>,
+    /// Every dispatch before this slot has been announced, and none from it on. `None` when that is not known.
+    next: Option<u64>,
+}
+
+impl Writers {
+    /// A call has reserved `slots`, and has not yet written them.
+    pub fn reserve(&mut self, slots: Range<u64>, correlation: u64, read_index: u64) {
+        while let Some(read) = self.reservations.first_entry().filter(|it| *it.key() <= read_index)
+        {
+            read.remove();
+        }
+        if read_index == slots.start {
+            // The queue is empty, so its next dispatch can only be in these slots or later ones.
+            self.next.get_or_insert(slots.start);
+        }
+        if !slots.is_empty() {
+            self.reservations.insert(slots.end, (slots.start, correlation));
+        }
+    }
+
+    /// The correlation id of the call that wrote the dispatch that the SDK now announces. After a
+    /// dispatch that is not the next packet, there is none until the queue has been empty.
+    pub fn announce(&mut self, ring: &impl Ring, shape: Shape) -> Option<u64> {
+        let unread = ring.unread();
+        let (slot, _) = (self.next.take()?.max(unread.start)..unread.end)
+            .find_map(|slot| Some((slot, ring.shape(slot)?)))
+            .filter(|&(_, found)| found == shape)?;
+        self.next = Some(slot + 1);
+        let (_, &(first, correlation)) = self.reservations.range(slot + 1..).next()?;
+        (first <= slot).then_some(correlation)
+    }
+
+    /// How many dispatches have been written, and not announced.
+    pub fn unannounced(&self, ring: &impl Ring) -> u64 {
+        let unread = ring.unread();
+        // An SDK that is shutting down passes packets on in silence, so those that were read count too.
+        let oldest_kept = unread.start.min(unread.end.saturating_sub(ring.size()));
+        let first = self.next.map_or(unread.start, |next| next.max(oldest_kept));
+        let slots = first..unread.end.min(oldest_kept + ring.size());
+        slots.filter(|&slot| ring.shape(slot).is_some()).count() as u64
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const BARRIER: u32 = 0;
+
+    fn shape(grid: u32) -> Shape {
+        Shape { workgroup: [1; 3], grid: [grid, 1, 1] }
+    }
+
+    /// Each packet is its grid size.
+    #[derive(Default)]
+    struct Packets {
+        written: Vec<u32>,
+        read: u64,
+    }
+
+    impl Ring for Packets {
+        fn size(&self) -> u64 {
+            8
+        }
+
+        fn unread(&self) -> Range<u64> {
+            self.read..self.written.len() as u64
+        }
+
+        fn shape(&self, slot: u64) -> Option<Shape> {
+            let mut same_place = self.written[slot as usize..].iter().step_by(8);
+            same_place.next_back().filter(|&&grid| grid != BARRIER).map(|&grid| shape(grid))
+        }
+    }
+
+    impl Packets {
+        fn write(&mut self, writers: &mut Writers, correlation: u64, grids: &[u32]) {
+            let first = self.written.len() as u64;
+            writers.reserve(first..first + grids.len() as u64, correlation, self.read);
+            self.written.extend(grids);
+        }
+    }
+
+    #[test]
+    fn dispatches_go_to_the_calls_that_wrote_them_past_barriers_and_around_the_ring() {
+        let (mut ring, mut writers) = (Packets::default(), Writers::default());
+        for _ in 0..3 {
+            ring.write(&mut writers, 1, &[BARRIER; 7]);
+            ring.read += 7;
+            ring.write(&mut writers, 12, &[5]);
+            ring.write(&mut writers, 13, &[BARRIER]);
+            ring.write(&mut writers, 11, &[BARRIER, 5, 5]);
+            assert_eq!(writers.unannounced(&ring), 3);
+            assert_eq!([5; 3].map(|it| writers.announce(&ring, shape(it))), [12, 11, 11].map(Some));
+            assert_eq!(writers.unannounced(&ring), 0);
+            ring.read += 5;
+        }
+        assert_eq!(writers.reservations.len(), 3);
+    }
+
+    #[test]
+    fn a_dispatch_that_is_not_the_next_packet_leaves_none_matched_until_the_queue_is_empty() {
+        let (mut ring, mut writers) = (Packets::default(), Writers::default());
+        ring.write(&mut writers, 1, &[5, 6]);
+        assert_eq!(writers.announce(&ring, shape(6)), None);
+        ring.write(&mut writers, 2, &[5]);
+        assert_eq!(writers.announce(&ring, shape(5)), None);
+        ring.read = 3;
+        ring.write(&mut writers, 3, &[5]);
+        assert_eq!(writers.announce(&ring, shape(5)), Some(3));
+    }
+
+    #[test]
+    fn a_packet_whose_reservation_was_not_seen_has_no_call() {
+        let (mut ring, mut writers) = (Packets::default(), Writers::default());
+        ring.write(&mut writers, 1, &[5]);
+        ring.written.push(5);
+        ring.write(&mut writers, 2, &[5]);
+        assert_eq!([5; 3].map(|it| writers.announce(&ring, shape(it))), [Some(1), None, Some(2)]);
+    }
+
+    #[test]
+    fn dispatches_that_were_read_in_silence_are_counted() {
+        let (mut ring, mut writers) = (Packets::default(), Writers::default());
+        ring.write(&mut writers, 1, &[5, BARRIER, 5]);
+        ring.read = 3;
+        assert_eq!(writers.unannounced(&ring), 2);
+    }
+}
