@@ -247,7 +247,8 @@ def start(rank: Rank) -> None:
     except (ImportError, OSError) as error:
         absent = isinstance(error, ModuleNotFoundError) and error.name == "torch"
         too_old = "version `hip_" in str(error)
-        rank.give_up({"Unavailable" if absent or too_old else "Doubt": f"{sys.executable} cannot import PyTorch: {error}"})
+        kind = "Unavailable" if absent or too_old else "Doubt"
+        rank.give_up({kind: f"{sys.executable} cannot import PyTorch: {error}"})
     if not getattr(torch.version, rank.job["api"], None):
         rank.give_up({"Unavailable": f"PyTorch {torch.__version__} in {sys.executable} is not for {rank.job['api']}"})
     named = os.environ.get("STREAMGATE_TORCH_HIP")
