@@ -4,6 +4,7 @@ use std::io;
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
+/// Why a workload stopped early.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     /// The stack under test returned an error.

@@ -60,6 +60,13 @@ pub enum Workload {
     Ask(Question),
     /// Tries on every device one thing that the cases rely on.
     Examine(crate::Exam),
+    /// The function that is passed to [`crate::run_with`], which lets a case bring its own GPU code.
+    Supplied {
+        /// The name of the case, by which the rank finds the function.
+        case: String,
+        /// Whether the function traces its work, and so needs the collector.
+        is_traced: bool,
+    },
 }
 
 /// What PyTorch does under its own profiler.
@@ -85,7 +92,11 @@ impl Workload {
     pub fn is_traced(&self) -> bool {
         matches!(
             self,
-            Self::ProbeTracer | Self::Ddp(_) | Self::Rows(_) | Self::LaunchCost(CostPass::Traced)
+            Self::ProbeTracer
+                | Self::Ddp(_)
+                | Self::Rows(_)
+                | Self::LaunchCost(CostPass::Traced)
+                | Self::Supplied { is_traced: true, .. }
         )
     }
 }

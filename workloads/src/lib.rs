@@ -21,10 +21,12 @@ mod wait;
 mod world;
 
 pub use cost::CostPass;
+pub use error::Error;
 pub use exam::Exam;
 pub use job::{Job, TorchCase, Workload};
 pub use latency::Sweep;
-pub use process::{Exit, run};
+pub use process::{Exit, run, run_with};
+pub use world::World;
 
 /// The annotation around each collective call, and that call's name in a launch record.
 pub const COLLECTIVE: &str = "all_reduce";

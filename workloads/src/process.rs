@@ -31,8 +31,17 @@ pub enum Exit {
 
 /// Runs `job` as the process with this index.
 pub fn run(job: &Job, process: u32) -> io::Result<Exit> {
+    run_with(job, process, None)
+}
+
+/// The same, where `supplied` is the code of a [`Workload::Supplied`].
+pub fn run_with(
+    job: &Job,
+    process: u32,
+    supplied: Option<fn(&mut World<'_>) -> Result<()>>,
+) -> io::Result<Exit> {
     let mut journal = Journal::create(&job.scratch, process)?;
-    let error = match attempt(job, process, &mut journal) {
+    let error = match attempt(job, process, supplied, &mut journal) {
         Ok(sound) => {
             return journal
                 .write(Entry::Done)
@@ -53,7 +62,12 @@ pub fn run(job: &Job, process: u32) -> io::Result<Exit> {
 }
 
 /// Returns whether the runtime is still sound.
-fn attempt(job: &Job, process: u32, journal: &mut Journal) -> Result<bool> {
+fn attempt(
+    job: &Job,
+    process: u32,
+    supplied: Option<fn(&mut World<'_>) -> Result<()>>,
+    journal: &mut Journal,
+) -> Result<bool> {
     journal.at("loading the libraries", Stage::Stack)?;
     // The loader only warns of a preload that it cannot use. Asking again gets its reason.
     job.preloads.iter().try_for_each(loader::load)?;
@@ -103,7 +117,8 @@ fn attempt(job: &Job, process: u32, journal: &mut Journal) -> Result<bool> {
         Workload::Ddp(shape) => in_world(&|world| ddp::train(*shape, world))?,
         Workload::LaunchCost(pass) => in_world(&|world| cost::measure(*pass, world))?,
         Workload::Rows(patterns) => in_world(&|world| rows::run(patterns, world))?,
-        Workload::Torch(..) | Workload::Command(_) => {
+        Workload::Supplied { .. } if let Some(supplied) = supplied => in_world(&supplied)?,
+        Workload::Torch(..) | Workload::Command(_) | Workload::Supplied { .. } => {
             return Err(Error::Harness("this job is for another program".into()));
         }
         Workload::Latency(sweep) => in_world(&|world| latency::measure(sweep, world))?,

@@ -15,24 +15,32 @@ use crate::{
 
 /// One rank of this process.
 pub struct Member {
+    /// Its number among all ranks.
     pub rank: u32,
+    /// The GPU that it uses.
     pub device: u32,
+    /// Our kernels, loaded on that GPU.
     pub kernels: Kernels,
+    /// The work that it has issued, which its trace is judged against.
     pub launches: LaunchRecord,
 }
 
+/// What a workload starts from, in one process of a job.
 pub struct World<'a> {
-    pub job: &'a Job,
-    pub journal: &'a mut Journal,
+    pub(crate) job: &'a Job,
+    pub(crate) journal: &'a mut Journal,
+    /// HIP or CUDA.
     pub runtime: Runtime,
+    /// The collective library.
     pub collectives: Collectives,
+    /// This process's ranks.
     pub members: Vec<Member>,
-    pub peers: Peers,
-    pub tracer: Option<Tracer>,
+    pub(crate) peers: Peers,
+    pub(crate) tracer: Option<Tracer>,
 }
 
 impl<'a> World<'a> {
-    pub fn new(
+    pub(crate) fn new(
         job: &'a Job,
         process: u32,
         journal: &'a mut Journal,
@@ -128,6 +136,22 @@ impl<'a> World<'a> {
             Err(reason) => self.journal.write(Entry::Untraced(reason.to_string()))?,
         }
         Ok(())
+    }
+
+    /// Returns a function that makes calls inside a named range of the trace. Any thread may use it.
+    pub fn annotator(
+        &self,
+    ) -> impl Fn(&str, &mut dyn FnMut() -> Result<()>) -> Result<()> + Sync + use<> {
+        let tracer = self.tracer;
+        move |name, calls| match tracer {
+            Some(tracer) => tracer.annotate(name, calls),
+            None => calls(),
+        }
+    }
+
+    /// Tells the harness of a result.
+    pub fn report(&mut self, entry: Entry) -> Result<()> {
+        Ok(self.journal.write(entry)?)
     }
 
     /// Writes the launch records, and the trace if there is one. All work must have ended.
