@@ -1,13 +1,15 @@
 //! RCCL and NCCL, which share one C interface.
 
-use std::{ops::Range, ptr};
+use std::{marker::PhantomData, ops::Range, ptr};
 
 use crate::{
-    Buffer, Error, Result, Runtime, Stream,
+    Buffer, Collective, CollectiveKind, Error, ReduceOp, Result, Runtime, Stream,
     bindings::nccl::*,
     driver::output,
     error::{Cause, call},
+    handle::Handle,
     loader,
+    open_groups::{self, Resource},
 };
 
 /// What one rank makes, and all ranks pass in, to join one communicator.
@@ -22,6 +24,108 @@ pub struct Collectives {
 pub struct Communicator {
     handle: ncclComm_t,
     device: u32,
+    ranks: u32,
+}
+
+// SAFETY: RCCL and NCCL let any thread use a communicator, provided that only one does so at a time.
+// The type is not `Sync`, which ensures that.
+unsafe impl Send for Communicator {}
+
+/// One rank's call of a collective: the operation, and what it runs on.
+#[derive(Clone, Copy)]
+pub struct CollectiveCall<'a> {
+    /// What the call computes.
+    pub collective: Collective,
+    /// The buffer to read, and the index of the first element to read.
+    pub input: (&'a Buffer, usize),
+    /// The buffer to write, which may be the input buffer, and the index of the first element to write.
+    pub output: (&'a Buffer, usize),
+    /// This rank's communicator.
+    pub communicator: &'a Communicator,
+    /// The stream that the work is queued on.
+    pub stream: &'a Stream,
+}
+
+/// An open NCCL group, made by [`Collectives::with_group`].
+///
+/// The library launches a group's calls only at `ncclGroupEnd`, so the group borrows their buffers,
+/// streams and communicators until then.
+///
+/// ```no_run
+/// # use streamgate_gpu::*;
+/// fn sum(library: &Collectives, call: CollectiveCall<'_>, buffer: Buffer) -> Result<()> {
+///     library.with_group(|group| group.enqueue(CollectiveCall { input: (&buffer, 0), ..call }))?;
+///     drop(buffer);
+///     Ok(())
+/// }
+/// ```
+///
+/// Freeing the buffer before the group ends does not compile:
+///
+/// ```compile_fail,E0597
+/// # use streamgate_gpu::*;
+/// fn sum(library: &Collectives, call: CollectiveCall<'_>, buffer: Buffer) -> Result<()> {
+///     library.with_group(|group| {
+///         group.enqueue(CollectiveCall { input: (&buffer, 0), ..call })?;
+///         drop(buffer);
+///         Ok(())
+///     })
+/// }
+/// ```
+///
+/// Destroying the stream before the group ends does not compile either:
+///
+/// ```compile_fail,E0597
+/// # use streamgate_gpu::*;
+/// fn sum(library: &Collectives, call: CollectiveCall<'_>, stream: Stream) -> Result<()> {
+///     library.with_group(|group| {
+///         group.enqueue(CollectiveCall { stream: &stream, ..call })?;
+///         stream.destroy()
+///     })
+/// }
+/// ```
+pub struct Group<'a> {
+    library: &'a Collectives,
+    /// Makes `'a` invariant, so that the compiler cannot shorten the borrows, and keeps the group on
+    /// its thread, because the library's group state is thread-local.
+    borrows: PhantomData<*mut &'a ()>,
+}
+
+impl<'a> Group<'a> {
+    /// Adds a call to the group.
+    ///
+    /// # Panics
+    /// If a buffer has the wrong element type, or is too short for the collective.
+    pub fn enqueue(&self, call: CollectiveCall<'a>) -> Result<()> {
+        if open_groups::depth() > 1 {
+            call.retain_until_outermost_group_ends();
+        }
+        // SAFETY: the call's resources are borrowed until this group ends. If an enclosing group
+        // ends later, they have just been retained for it.
+        unsafe { self.library.call(call) }
+    }
+}
+
+impl CollectiveCall<'_> {
+    fn retain_until_outermost_group_ends(&self) {
+        open_groups::retain([
+            Resource::Buffer(self.input.0.address),
+            Resource::Buffer(self.output.0.address),
+            Resource::Stream(self.stream.handle),
+            Resource::Communicator(self.communicator.handle as usize),
+        ]);
+    }
+
+    /// The device addresses of the input and the output, after a check of their types and lengths.
+    fn addresses(&self) -> [u64; 2] {
+        let dtype = self.collective.dtype;
+        let [read, written] = self.collective.buffer_lengths(self.communicator.ranks);
+        [(self.input, read), (self.output, written)].map(|((buffer, first), length)| {
+            let fits = first.checked_add(length).is_some_and(|end| end <= buffer.elements());
+            assert!(buffer.dtype() == dtype && fits, "outside the array");
+            buffer.address + (first * dtype.bytes()) as u64
+        })
+    }
 }
 
 /// A sum over all ranks.
@@ -96,59 +200,89 @@ impl Collectives {
         members: &[(u32, u32)],
     ) -> Result<Vec<Communicator>> {
         let id = ncclUniqueId { internal: id.map(|byte| byte as _) };
-        // The library may write the handles as late as the end of the group.
-        let mut handles = vec![ptr::null_mut(); members.len()];
+        // The library may write the handles as late as the end of the outermost group. If that is
+        // the caller's, their memory must outlive this function.
+        let mut storage = vec![ptr::null_mut(); members.len()];
+        let handles = if open_groups::depth() > 0 { storage.leak() } else { &mut storage[..] };
         self.group(|| {
-            members.iter().zip(&mut handles).try_for_each(|(&(rank, device), handle)| {
+            members.iter().zip(&mut *handles).try_for_each(|(&(rank, device), handle)| {
                 runtime.set_device(device)?;
-                // SAFETY: `handle` outlives the group.
+                // SAFETY: `handle` points to memory that outlives the outermost group.
                 unsafe { call!(self.ncclCommInitRank(handle, ranks as i32, id, rank as i32)) }
             })
         })?;
-        Ok(handles
-            .into_iter()
-            .zip(members)
-            .map(|(handle, &(_, device))| Communicator { handle, device })
-            .collect())
+        let communicators = (handles.iter().zip(members))
+            .map(|(&handle, &(_, device))| Communicator { handle, device, ranks });
+        Ok(communicators.collect())
+    }
+
+    /// Runs `calls` between `ncclGroupStart` and `ncclGroupEnd`, and gives it the open [`Group`].
+    pub fn with_group<'a>(&'a self, calls: impl FnOnce(&Group<'a>) -> Result<()>) -> Result<()> {
+        self.group(|| calls(&Group { library: self, borrows: PhantomData }))
     }
 
     /// Runs `calls` between `ncclGroupStart` and `ncclGroupEnd`.
+    ///
+    /// A buffer, stream or communicator that the group uses is leaked if it is dropped before the
+    /// group ends. Prefer [`Self::with_group`], with which that mistake does not compile.
     pub fn group(&self, calls: impl FnOnce() -> Result<()>) -> Result<()> {
-        // SAFETY: no pointers.
+        // SAFETY: the call takes no pointers.
         unsafe { call!(self.ncclGroupStart()) }?;
+        open_groups::enter();
+        // If `calls` panics, the group stays open for good, so the library never launches its work.
         let result = calls();
-        // SAFETY: no pointers.
+        // SAFETY: every deferred call's resources are borrowed by a `Group` or listed in `open_groups`.
         let ended = unsafe { call!(self.ncclGroupEnd()) };
+        open_groups::leave();
         result.and(ended)
     }
 
-    /// Queues a sum. Inside a group, the arrays and the stream must outlive the group.
+    /// Queues one collective, without a group of its own.
+    ///
+    /// # Panics
+    /// If a buffer has the wrong element type, or is too short for the collective.
+    pub fn enqueue(&self, call: CollectiveCall<'_>) -> Result<()> {
+        if open_groups::depth() > 0 {
+            call.retain_until_outermost_group_ends();
+        }
+        // SAFETY: outside a group, the library launches the work before it returns. Inside one, the
+        // call's resources have just been retained.
+        unsafe { self.call(call) }
+    }
+
+    /// Queues a sum over all ranks, as [`Self::enqueue`] does.
     pub fn all_reduce(
         &self,
         communicator: &Communicator,
         sum: &AllReduce<'_>,
         stream: &Stream,
     ) -> Result<()> {
-        let dtype = sum.input.dtype();
-        let [input, output] = [sum.input, sum.output].map(|array| {
-            assert!(
-                array.dtype() == dtype && sum.range.end <= array.elements(),
-                "outside the array"
-            );
-            array.address + (sum.range.start * dtype.bytes()) as u64
-        });
-        let (count, stream) = (sum.range.len(), stream.handle as cudaStream_t);
-        // SAFETY: the ranges were checked, and the handles are live.
+        self.enqueue(CollectiveCall {
+            collective: Collective::all_reduce(sum.input.dtype(), ReduceOp::Sum, sum.range.len()),
+            input: (sum.input, sum.range.start),
+            output: (sum.output, sum.range.start),
+            communicator,
+            stream,
+        })
+    }
+
+    /// Calls the collective's C function.
+    ///
+    /// # Safety
+    /// The call's buffers, stream and communicator must exist until the outermost open group ends.
+    unsafe fn call(&self, call: CollectiveCall<'_>) -> Result<()> {
+        let Collective { kind, dtype, op, count } = call.collective;
+        let [input, output] = call.addresses().map(|address| address as *mut _);
+        let (dtype, op) = (dtype as ncclDataType_t, op as ncclRedOp_t);
+        let (comm, stream) = (call.communicator.handle, call.stream.handle.raw());
+        // SAFETY: `addresses` checked the ranges, and the caller keeps the resources alive until the
+        // work is launched. After that, dropping a buffer waits for the device.
         unsafe {
-            call!(self.ncclAllReduce(
-                input as _,
-                output as _,
-                count,
-                dtype as u32,
-                ncclSum,
-                communicator.handle,
-                stream
-            ))
+            match kind {
+                CollectiveKind::AllReduce => {
+                    call!(self.ncclAllReduce(input, output, count, dtype, op, comm, stream))
+                }
+            }
         }
     }
 
@@ -164,7 +298,10 @@ impl Collectives {
 
     /// Destroys a communicator whose work has ended.
     pub fn destroy(&self, runtime: Runtime, communicator: Communicator) -> Result<()> {
-        // SAFETY: the handle is live, and is given up here.
+        if open_groups::is_in_use(Resource::Communicator(communicator.handle as usize)) {
+            return Err(Error::Unsupported("an open group still uses the communicator"));
+        }
+        // SAFETY: the handle is live, no open group uses it, and this function consumes it.
         runtime.with_device(communicator.device, || unsafe {
             call!(self.ncclCommDestroy(communicator.handle))
         })

@@ -7,8 +7,9 @@ use streamgate_kernels::args::SG_BLOCK;
 use crate::{
     Api, Error, Result,
     bindings::cuda::*,
-    driver::{Direction, Driver, Handle, Launch, name_output, output},
+    driver::{Direction, Driver, Launch, name_output, output},
     error::{Cause, call},
+    handle::*,
     loader,
 };
 
@@ -18,7 +19,7 @@ const TICKS_PER_MS: u64 = 1_000_000;
 pub(crate) struct CudaDriver {
     table: Cuda,
     /// Retained on first use and never released: a context on an unused GPU costs memory.
-    contexts: Vec<OnceLock<Handle>>,
+    contexts: Vec<OnceLock<ContextHandle>>,
 }
 
 impl CudaDriver {
@@ -51,7 +52,7 @@ impl CudaDriver {
         output(|out| unsafe { call!(self.cuDeviceGet(out, ordinal as i32)) })
     }
 
-    fn context(&self, ordinal: u32) -> Result<Handle> {
+    fn context(&self, ordinal: u32) -> Result<ContextHandle> {
         let slot =
             self.contexts.get(ordinal as usize).ok_or(Error::Unsupported("no such device"))?;
         if let Some(&context) = slot.get() {
@@ -60,7 +61,7 @@ impl CudaDriver {
         let device = self.device(ordinal)?;
         // SAFETY: `output` gives a valid pointer.
         let context = output(|out| unsafe { call!(self.cuDevicePrimaryCtxRetain(out, device)) })?;
-        Ok(*slot.get_or_init(|| context as Handle))
+        Ok(*slot.get_or_init(|| Handle::from_raw(context)))
     }
 }
 
@@ -104,7 +105,7 @@ impl Driver for CudaDriver {
     fn set_device(&self, device: u32) -> Result<()> {
         let context = self.context(device)?;
         // SAFETY: the context is retained for good.
-        unsafe { call!(self.cuCtxSetCurrent(context as _)) }
+        unsafe { call!(self.cuCtxSetCurrent(context.raw())) }
     }
 
     fn synchronize(&self) -> Result<()> {
@@ -152,16 +153,16 @@ impl Driver for CudaDriver {
 
     unsafe fn copy(
         &self,
-        way: Direction,
+        direction: Direction,
         to: u64,
         from: u64,
         bytes: usize,
-        stream: Handle,
+        stream: StreamHandle,
     ) -> Result<()> {
-        let stream = stream as CUstream;
+        let stream = stream.raw();
         // SAFETY: the trait's contract.
         unsafe {
-            match way {
+            match direction {
                 Direction::HostToDevice => {
                     call!(self.cuMemcpyHtoDAsync_v2(to, from as _, bytes, stream))
                 }
@@ -175,114 +176,114 @@ impl Driver for CudaDriver {
         }
     }
 
-    unsafe fn zero(&self, address: u64, bytes: usize, stream: Handle) -> Result<()> {
+    unsafe fn zero(&self, address: u64, bytes: usize, stream: StreamHandle) -> Result<()> {
         // SAFETY: the trait's contract.
-        unsafe { call!(self.cuMemsetD8Async(address, 0, bytes, stream as _)) }
+        unsafe { call!(self.cuMemsetD8Async(address, 0, bytes, stream.raw())) }
     }
 
-    fn create_stream(&self) -> Result<Handle> {
+    fn create_stream(&self) -> Result<StreamHandle> {
         // SAFETY: `output` gives a valid pointer.
         output(|out| unsafe { call!(self.cuStreamCreate(out, CU_STREAM_NON_BLOCKING)) })
-            .map(|stream| stream as Handle)
+            .map(Handle::from_raw)
     }
 
-    unsafe fn destroy_stream(&self, stream: Handle) -> Result<()> {
+    unsafe fn destroy_stream(&self, stream: StreamHandle) -> Result<()> {
         // SAFETY: the trait's contract.
-        unsafe { call!(self.cuStreamDestroy_v2(stream as _)) }
+        unsafe { call!(self.cuStreamDestroy_v2(stream.raw())) }
     }
 
-    unsafe fn synchronize_stream(&self, stream: Handle) -> Result<()> {
+    unsafe fn synchronize_stream(&self, stream: StreamHandle) -> Result<()> {
         // SAFETY: the trait's contract.
-        unsafe { call!(self.cuStreamSynchronize(stream as _)) }
+        unsafe { call!(self.cuStreamSynchronize(stream.raw())) }
     }
 
-    unsafe fn is_capturing(&self, stream: Handle) -> Result<bool> {
+    unsafe fn is_capturing(&self, stream: StreamHandle) -> Result<bool> {
         // SAFETY: the trait's contract.
-        output(|out| unsafe { call!(self.cuStreamIsCapturing(stream as _, out)) })
+        output(|out| unsafe { call!(self.cuStreamIsCapturing(stream.raw(), out)) })
             .map(|status| status != CU_STREAM_CAPTURE_STATUS_NONE)
     }
 
-    fn is_live_stream(&self, _stream: Handle) -> Option<bool> {
+    fn is_live_stream(&self, _stream: StreamHandle) -> Option<bool> {
         // Every CUDA call reads the handle before it validates it.
         None
     }
 
-    unsafe fn query_stream(&self, stream: Handle) -> Result<()> {
+    unsafe fn query_stream(&self, stream: StreamHandle) -> Result<()> {
         // SAFETY: the trait's contract.
-        unsafe { call!(self.cuStreamQuery(stream as _)) }
+        unsafe { call!(self.cuStreamQuery(stream.raw())) }
     }
 
-    unsafe fn begin_capture(&self, stream: Handle) -> Result<()> {
+    unsafe fn begin_capture(&self, stream: StreamHandle) -> Result<()> {
         // SAFETY: the trait's contract.
         unsafe {
-            call!(self.cuStreamBeginCapture_v2(stream as _, CU_STREAM_CAPTURE_MODE_THREAD_LOCAL))
+            call!(self.cuStreamBeginCapture_v2(stream.raw(), CU_STREAM_CAPTURE_MODE_THREAD_LOCAL))
         }
     }
 
-    unsafe fn end_capture(&self, stream: Handle) -> Result<Handle> {
+    unsafe fn end_capture(&self, stream: StreamHandle) -> Result<GraphHandle> {
         // SAFETY: the trait's contract.
-        output(|out| unsafe { call!(self.cuStreamEndCapture(stream as _, out)) })
-            .map(|graph| graph as Handle)
+        output(|out| unsafe { call!(self.cuStreamEndCapture(stream.raw(), out)) })
+            .map(Handle::from_raw)
     }
 
-    unsafe fn instantiate(&self, graph: Handle) -> Result<Handle> {
+    unsafe fn instantiate(&self, graph: GraphHandle) -> Result<GraphExecHandle> {
         // SAFETY: the trait's contract.
-        output(|out| unsafe { call!(self.cuGraphInstantiateWithFlags(out, graph as _, 0)) })
-            .map(|instance| instance as Handle)
+        output(|out| unsafe { call!(self.cuGraphInstantiateWithFlags(out, graph.raw(), 0)) })
+            .map(Handle::from_raw)
     }
 
-    unsafe fn launch_graph(&self, instance: Handle, stream: Handle) -> Result<()> {
+    unsafe fn launch_graph(&self, instance: GraphExecHandle, stream: StreamHandle) -> Result<()> {
         // SAFETY: the trait's contract.
-        unsafe { call!(self.cuGraphLaunch(instance as _, stream as _)) }
+        unsafe { call!(self.cuGraphLaunch(instance.raw(), stream.raw())) }
     }
 
-    unsafe fn destroy_instance(&self, instance: Handle) -> Result<()> {
+    unsafe fn destroy_instance(&self, instance: GraphExecHandle) -> Result<()> {
         // SAFETY: the trait's contract.
-        unsafe { call!(self.cuGraphExecDestroy(instance as _)) }
+        unsafe { call!(self.cuGraphExecDestroy(instance.raw())) }
     }
 
-    unsafe fn destroy_graph(&self, graph: Handle) -> Result<()> {
+    unsafe fn destroy_graph(&self, graph: GraphHandle) -> Result<()> {
         // SAFETY: the trait's contract.
-        unsafe { call!(self.cuGraphDestroy(graph as _)) }
+        unsafe { call!(self.cuGraphDestroy(graph.raw())) }
     }
 
-    fn create_event(&self) -> Result<Handle> {
+    fn create_event(&self) -> Result<EventHandle> {
         // SAFETY: `output` gives a valid pointer.
         output(|out| unsafe { call!(self.cuEventCreate(out, CU_EVENT_DISABLE_TIMING)) })
-            .map(|event| event as Handle)
+            .map(Handle::from_raw)
     }
 
-    unsafe fn destroy_event(&self, event: Handle) -> Result<()> {
+    unsafe fn destroy_event(&self, event: EventHandle) -> Result<()> {
         // SAFETY: the trait's contract.
-        unsafe { call!(self.cuEventDestroy_v2(event as _)) }
+        unsafe { call!(self.cuEventDestroy_v2(event.raw())) }
     }
 
-    unsafe fn record(&self, event: Handle, stream: Handle) -> Result<()> {
+    unsafe fn record(&self, event: EventHandle, stream: StreamHandle) -> Result<()> {
         // SAFETY: the trait's contract.
-        unsafe { call!(self.cuEventRecord(event as _, stream as _)) }
+        unsafe { call!(self.cuEventRecord(event.raw(), stream.raw())) }
     }
 
-    unsafe fn wait(&self, stream: Handle, event: Handle) -> Result<()> {
+    unsafe fn wait(&self, stream: StreamHandle, event: EventHandle) -> Result<()> {
         // SAFETY: the trait's contract.
-        unsafe { call!(self.cuStreamWaitEvent(stream as _, event as _, 0)) }
+        unsafe { call!(self.cuStreamWaitEvent(stream.raw(), event.raw(), 0)) }
     }
 
-    fn load_kernels(&self) -> Result<Handle> {
+    fn load_kernels(&self) -> Result<ModuleHandle> {
         let image = streamgate_kernels::ptx().as_ptr();
         // SAFETY: the image is PTX text that ends in a NUL.
         output(|out| unsafe { call!(self.cuModuleLoadData(out, image.cast())) })
-            .map(|module| module as Handle)
+            .map(Handle::from_raw)
     }
 
-    unsafe fn unload(&self, module: Handle) -> Result<()> {
+    unsafe fn unload(&self, module: ModuleHandle) -> Result<()> {
         // SAFETY: the trait's contract.
-        unsafe { call!(self.cuModuleUnload(module as _)) }
+        unsafe { call!(self.cuModuleUnload(module.raw())) }
     }
 
-    unsafe fn function(&self, module: Handle, name: &CStr) -> Result<Handle> {
+    unsafe fn function(&self, module: ModuleHandle, name: &CStr) -> Result<FunctionHandle> {
         // SAFETY: the trait's contract.
-        output(|out| unsafe { call!(self.cuModuleGetFunction(out, module as _, name.as_ptr())) })
-            .map(|function| function as Handle)
+        output(|out| unsafe { call!(self.cuModuleGetFunction(out, module.raw(), name.as_ptr())) })
+            .map(Handle::from_raw)
     }
 
     unsafe fn launch(&self, launch: &Launch<'_>) -> Result<()> {
@@ -290,7 +291,7 @@ impl Driver for CudaDriver {
             return Err(Error::Unsupported("CUDA cannot bind an event to the end of a launch"));
         }
         let mut parameters = [launch.argument.as_ptr().cast_mut().cast()];
-        let (function, stream) = (launch.function as CUfunction, launch.stream as CUstream);
+        let (function, stream) = (launch.function.raw(), launch.stream.raw());
         // SAFETY: the trait's contract; the driver copies the argument before it returns.
         unsafe {
             call!(self.cuLaunchKernel(

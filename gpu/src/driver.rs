@@ -2,10 +2,7 @@
 
 use std::ffi::CStr;
 
-use crate::{Api, Result};
-
-/// A stream, event, module or function, as the runtime issued it.
-pub(crate) type Handle = usize;
+use crate::{Api, Result, handle::*};
 
 #[derive(Clone, Copy)]
 pub(crate) enum Direction {
@@ -15,12 +12,12 @@ pub(crate) enum Direction {
 }
 
 pub(crate) struct Launch<'a> {
-    pub function: Handle,
+    pub function: FunctionHandle,
     pub blocks: u32,
     /// The kernel's one argument.
     pub argument: &'a [u8],
-    pub stream: Handle,
-    pub stop_event: Option<Handle>,
+    pub stream: StreamHandle,
+    pub stop_event: Option<EventHandle>,
 }
 
 /// # Safety of the unsafe methods
@@ -45,38 +42,38 @@ pub(crate) trait Driver: Sync {
     unsafe fn device_address(&self, host: *mut u8) -> Result<u64>;
     unsafe fn copy(
         &self,
-        way: Direction,
+        direction: Direction,
         to: u64,
         from: u64,
         bytes: usize,
-        stream: Handle,
+        stream: StreamHandle,
     ) -> Result<()>;
-    unsafe fn zero(&self, address: u64, bytes: usize, stream: Handle) -> Result<()>;
+    unsafe fn zero(&self, address: u64, bytes: usize, stream: StreamHandle) -> Result<()>;
 
-    fn create_stream(&self) -> Result<Handle>;
-    unsafe fn destroy_stream(&self, stream: Handle) -> Result<()>;
-    unsafe fn synchronize_stream(&self, stream: Handle) -> Result<()>;
-    unsafe fn query_stream(&self, stream: Handle) -> Result<()>;
-    unsafe fn is_capturing(&self, stream: Handle) -> Result<bool>;
+    fn create_stream(&self) -> Result<StreamHandle>;
+    unsafe fn destroy_stream(&self, stream: StreamHandle) -> Result<()>;
+    unsafe fn synchronize_stream(&self, stream: StreamHandle) -> Result<()>;
+    unsafe fn query_stream(&self, stream: StreamHandle) -> Result<()>;
+    unsafe fn is_capturing(&self, stream: StreamHandle) -> Result<bool>;
     /// Whether the handle names a stream, if the runtime can be asked that safely.
-    fn is_live_stream(&self, stream: Handle) -> Option<bool>;
+    fn is_live_stream(&self, stream: StreamHandle) -> Option<bool>;
 
-    unsafe fn begin_capture(&self, stream: Handle) -> Result<()>;
-    unsafe fn end_capture(&self, stream: Handle) -> Result<Handle>;
-    unsafe fn instantiate(&self, graph: Handle) -> Result<Handle>;
-    unsafe fn launch_graph(&self, instance: Handle, stream: Handle) -> Result<()>;
-    unsafe fn destroy_instance(&self, instance: Handle) -> Result<()>;
-    unsafe fn destroy_graph(&self, graph: Handle) -> Result<()>;
+    unsafe fn begin_capture(&self, stream: StreamHandle) -> Result<()>;
+    unsafe fn end_capture(&self, stream: StreamHandle) -> Result<GraphHandle>;
+    unsafe fn instantiate(&self, graph: GraphHandle) -> Result<GraphExecHandle>;
+    unsafe fn launch_graph(&self, instance: GraphExecHandle, stream: StreamHandle) -> Result<()>;
+    unsafe fn destroy_instance(&self, instance: GraphExecHandle) -> Result<()>;
+    unsafe fn destroy_graph(&self, graph: GraphHandle) -> Result<()>;
 
-    fn create_event(&self) -> Result<Handle>;
-    unsafe fn destroy_event(&self, event: Handle) -> Result<()>;
-    unsafe fn record(&self, event: Handle, stream: Handle) -> Result<()>;
-    unsafe fn wait(&self, stream: Handle, event: Handle) -> Result<()>;
+    fn create_event(&self) -> Result<EventHandle>;
+    unsafe fn destroy_event(&self, event: EventHandle) -> Result<()>;
+    unsafe fn record(&self, event: EventHandle, stream: StreamHandle) -> Result<()>;
+    unsafe fn wait(&self, stream: StreamHandle, event: EventHandle) -> Result<()>;
 
     /// Loads this vendor's build of the kernels on the current device.
-    fn load_kernels(&self) -> Result<Handle>;
-    unsafe fn unload(&self, module: Handle) -> Result<()>;
-    unsafe fn function(&self, module: Handle, name: &CStr) -> Result<Handle>;
+    fn load_kernels(&self) -> Result<ModuleHandle>;
+    unsafe fn unload(&self, module: ModuleHandle) -> Result<()>;
+    unsafe fn function(&self, module: ModuleHandle, name: &CStr) -> Result<FunctionHandle>;
     unsafe fn launch(&self, launch: &Launch<'_>) -> Result<()>;
 }
 

@@ -1,11 +1,14 @@
 //! Work that was captured from a stream, to be replayed.
 
-use crate::{Result, Runtime, Stream, driver::Handle};
+use crate::{
+    Result, Runtime, Stream,
+    handle::{GraphExecHandle, GraphHandle},
+};
 
 /// A captured graph.
 pub struct Graph {
     runtime: Runtime,
-    handle: Handle,
+    handle: GraphHandle,
 }
 
 impl Stream {
@@ -48,7 +51,7 @@ impl Drop for Graph {
 /// A launched instance of a graph. Keep it until its work has ended.
 pub struct Replay {
     runtime: Runtime,
-    handle: Handle,
+    handle: GraphExecHandle,
 }
 
 impl Drop for Replay {

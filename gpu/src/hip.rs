@@ -7,8 +7,9 @@ use streamgate_kernels::args::SG_BLOCK;
 use crate::{
     Api, Error, Result,
     bindings::hip::*,
-    driver::{Direction, Driver, Handle, Launch, name_output, output},
+    driver::{Direction, Driver, Launch, name_output, output},
     error::{Cause, call},
+    handle::*,
     loader,
 };
 
@@ -134,51 +135,51 @@ impl Driver for HipDriver {
 
     unsafe fn copy(
         &self,
-        way: Direction,
+        direction: Direction,
         to: u64,
         from: u64,
         bytes: usize,
-        stream: Handle,
+        stream: StreamHandle,
     ) -> Result<()> {
-        let kind = match way {
+        let kind = match direction {
             Direction::HostToDevice => hipMemcpyHostToDevice,
             Direction::DeviceToHost => hipMemcpyDeviceToHost,
             Direction::DeviceToDevice => hipMemcpyDeviceToDevice,
         };
         // SAFETY: the trait's contract.
-        unsafe { call!(self.hipMemcpyAsync(to as _, from as _, bytes, kind, stream as _)) }
+        unsafe { call!(self.hipMemcpyAsync(to as _, from as _, bytes, kind, stream.raw())) }
     }
 
-    unsafe fn zero(&self, address: u64, bytes: usize, stream: Handle) -> Result<()> {
+    unsafe fn zero(&self, address: u64, bytes: usize, stream: StreamHandle) -> Result<()> {
         // SAFETY: the trait's contract.
-        unsafe { call!(self.hipMemsetAsync(address as _, 0, bytes, stream as _)) }
+        unsafe { call!(self.hipMemsetAsync(address as _, 0, bytes, stream.raw())) }
     }
 
-    fn create_stream(&self) -> Result<Handle> {
+    fn create_stream(&self) -> Result<StreamHandle> {
         // SAFETY: `output` gives a valid pointer.
         output(|out| unsafe { call!(self.hipStreamCreateWithFlags(out, hipStreamNonBlocking)) })
-            .map(|stream| stream as Handle)
+            .map(Handle::from_raw)
     }
 
-    unsafe fn destroy_stream(&self, stream: Handle) -> Result<()> {
+    unsafe fn destroy_stream(&self, stream: StreamHandle) -> Result<()> {
         // SAFETY: the trait's contract.
-        unsafe { call!(self.hipStreamDestroy(stream as _)) }
+        unsafe { call!(self.hipStreamDestroy(stream.raw())) }
     }
 
-    unsafe fn synchronize_stream(&self, stream: Handle) -> Result<()> {
+    unsafe fn synchronize_stream(&self, stream: StreamHandle) -> Result<()> {
         // SAFETY: the trait's contract.
-        unsafe { call!(self.hipStreamSynchronize(stream as _)) }
+        unsafe { call!(self.hipStreamSynchronize(stream.raw())) }
     }
 
-    unsafe fn is_capturing(&self, stream: Handle) -> Result<bool> {
+    unsafe fn is_capturing(&self, stream: StreamHandle) -> Result<bool> {
         // SAFETY: the trait's contract.
-        output(|out| unsafe { call!(self.hipStreamIsCapturing(stream as _, out)) })
+        output(|out| unsafe { call!(self.hipStreamIsCapturing(stream.raw(), out)) })
             .map(|status| status != hipStreamCaptureStatusNone)
     }
 
-    fn is_live_stream(&self, stream: Handle) -> Option<bool> {
+    fn is_live_stream(&self, stream: StreamHandle) -> Option<bool> {
         // SAFETY: this call looks the handle up in HIP's set of streams before it reads it.
-        match output(|out| unsafe { call!(self.hipStreamGetDevice(stream as _, out)) }) {
+        match output(|out| unsafe { call!(self.hipStreamGetDevice(stream.raw(), out)) }) {
             Ok(_) => Some(true),
             Err(Error::Call { .. }) => {
                 // HIP 7 keeps the last error, and a library that polled it would take ours as its own.
@@ -190,84 +191,84 @@ impl Driver for HipDriver {
         }
     }
 
-    unsafe fn query_stream(&self, stream: Handle) -> Result<()> {
+    unsafe fn query_stream(&self, stream: StreamHandle) -> Result<()> {
         // SAFETY: the trait's contract.
-        unsafe { call!(self.hipStreamQuery(stream as _)) }
+        unsafe { call!(self.hipStreamQuery(stream.raw())) }
     }
 
-    unsafe fn begin_capture(&self, stream: Handle) -> Result<()> {
+    unsafe fn begin_capture(&self, stream: StreamHandle) -> Result<()> {
         // SAFETY: the trait's contract.
-        unsafe { call!(self.hipStreamBeginCapture(stream as _, hipStreamCaptureModeThreadLocal)) }
+        unsafe { call!(self.hipStreamBeginCapture(stream.raw(), hipStreamCaptureModeThreadLocal)) }
     }
 
-    unsafe fn end_capture(&self, stream: Handle) -> Result<Handle> {
+    unsafe fn end_capture(&self, stream: StreamHandle) -> Result<GraphHandle> {
         // SAFETY: the trait's contract.
-        output(|out| unsafe { call!(self.hipStreamEndCapture(stream as _, out)) })
-            .map(|graph| graph as Handle)
+        output(|out| unsafe { call!(self.hipStreamEndCapture(stream.raw(), out)) })
+            .map(Handle::from_raw)
     }
 
-    unsafe fn instantiate(&self, graph: Handle) -> Result<Handle> {
+    unsafe fn instantiate(&self, graph: GraphHandle) -> Result<GraphExecHandle> {
         // SAFETY: the trait's contract.
-        output(|out| unsafe { call!(self.hipGraphInstantiateWithFlags(out, graph as _, 0)) })
-            .map(|instance| instance as Handle)
+        output(|out| unsafe { call!(self.hipGraphInstantiateWithFlags(out, graph.raw(), 0)) })
+            .map(Handle::from_raw)
     }
 
-    unsafe fn launch_graph(&self, instance: Handle, stream: Handle) -> Result<()> {
+    unsafe fn launch_graph(&self, instance: GraphExecHandle, stream: StreamHandle) -> Result<()> {
         // SAFETY: the trait's contract.
-        unsafe { call!(self.hipGraphLaunch(instance as _, stream as _)) }
+        unsafe { call!(self.hipGraphLaunch(instance.raw(), stream.raw())) }
     }
 
-    unsafe fn destroy_instance(&self, instance: Handle) -> Result<()> {
+    unsafe fn destroy_instance(&self, instance: GraphExecHandle) -> Result<()> {
         // SAFETY: the trait's contract.
-        unsafe { call!(self.hipGraphExecDestroy(instance as _)) }
+        unsafe { call!(self.hipGraphExecDestroy(instance.raw())) }
     }
 
-    unsafe fn destroy_graph(&self, graph: Handle) -> Result<()> {
+    unsafe fn destroy_graph(&self, graph: GraphHandle) -> Result<()> {
         // SAFETY: the trait's contract.
-        unsafe { call!(self.hipGraphDestroy(graph as _)) }
+        unsafe { call!(self.hipGraphDestroy(graph.raw())) }
     }
 
-    fn create_event(&self) -> Result<Handle> {
+    fn create_event(&self) -> Result<EventHandle> {
         // SAFETY: `output` gives a valid pointer.
         output(|out| unsafe { call!(self.hipEventCreateWithFlags(out, hipEventDisableTiming)) })
-            .map(|event| event as Handle)
+            .map(Handle::from_raw)
     }
 
-    unsafe fn destroy_event(&self, event: Handle) -> Result<()> {
+    unsafe fn destroy_event(&self, event: EventHandle) -> Result<()> {
         // SAFETY: the trait's contract.
-        unsafe { call!(self.hipEventDestroy(event as _)) }
+        unsafe { call!(self.hipEventDestroy(event.raw())) }
     }
 
-    unsafe fn record(&self, event: Handle, stream: Handle) -> Result<()> {
+    unsafe fn record(&self, event: EventHandle, stream: StreamHandle) -> Result<()> {
         // SAFETY: the trait's contract.
-        unsafe { call!(self.hipEventRecord(event as _, stream as _)) }
+        unsafe { call!(self.hipEventRecord(event.raw(), stream.raw())) }
     }
 
-    unsafe fn wait(&self, stream: Handle, event: Handle) -> Result<()> {
+    unsafe fn wait(&self, stream: StreamHandle, event: EventHandle) -> Result<()> {
         // SAFETY: the trait's contract.
-        unsafe { call!(self.hipStreamWaitEvent(stream as _, event as _, 0)) }
+        unsafe { call!(self.hipStreamWaitEvent(stream.raw(), event.raw(), 0)) }
     }
 
-    fn load_kernels(&self) -> Result<Handle> {
+    fn load_kernels(&self) -> Result<ModuleHandle> {
         let image = streamgate_kernels::amd_bundle().as_ptr();
         // SAFETY: the image is a whole bundle that lives as long as the process.
         output(|out| unsafe { call!(self.hipModuleLoadData(out, image.cast())) })
-            .map(|module| module as Handle)
+            .map(Handle::from_raw)
     }
 
-    unsafe fn unload(&self, module: Handle) -> Result<()> {
+    unsafe fn unload(&self, module: ModuleHandle) -> Result<()> {
         // SAFETY: the trait's contract.
-        unsafe { call!(self.hipModuleUnload(module as _)) }
+        unsafe { call!(self.hipModuleUnload(module.raw())) }
     }
 
-    unsafe fn function(&self, module: Handle, name: &CStr) -> Result<Handle> {
+    unsafe fn function(&self, module: ModuleHandle, name: &CStr) -> Result<FunctionHandle> {
         // SAFETY: the trait's contract.
-        output(|out| unsafe { call!(self.hipModuleGetFunction(out, module as _, name.as_ptr())) })
-            .map(|function| function as Handle)
+        output(|out| unsafe { call!(self.hipModuleGetFunction(out, module.raw(), name.as_ptr())) })
+            .map(Handle::from_raw)
     }
 
     unsafe fn launch(&self, launch: &Launch<'_>) -> Result<()> {
-        let (function, stream) = (launch.function as hipFunction_t, launch.stream as hipStream_t);
+        let (function, stream) = (launch.function.raw(), launch.stream.raw());
         let mut parameters = [launch.argument.as_ptr().cast_mut().cast()];
         let (parameters, extra) = (parameters.as_mut_ptr(), ptr::null_mut());
         match launch.stop_event {
@@ -293,8 +294,20 @@ impl Driver for HipDriver {
                 // SAFETY: as above.
                 unsafe {
                     call!(self.hipExtModuleLaunchKernel(
-                        function, items, 1, 1, SG_BLOCK, 1, 1, 0, stream, parameters, extra, start,
-                        stop as _, 0
+                        function,
+                        items,
+                        1,
+                        1,
+                        SG_BLOCK,
+                        1,
+                        1,
+                        0,
+                        stream,
+                        parameters,
+                        extra,
+                        start,
+                        stop.raw(),
+                        0
                     ))
                 }
             }

@@ -6,7 +6,8 @@ use streamgate_kernels::args::*;
 
 use crate::{
     Buffer, DataType, Event, Hold, Mark, Result, Runtime, Stream,
-    driver::{Handle, Launch},
+    driver::Launch,
+    handle::{FunctionHandle, ModuleHandle},
 };
 
 /// One of streamgate's kernels.
@@ -76,8 +77,8 @@ pub struct Matmul<'a> {
 pub struct Kernels {
     runtime: Runtime,
     device: u32,
-    module: Handle,
-    functions: [Handle; Kernel::SYMBOLS.len()],
+    module: ModuleHandle,
+    functions: [FunctionHandle; Kernel::SYMBOLS.len()],
     ticks_per_ms: u64,
 }
 

@@ -4,7 +4,11 @@
 
 use std::{ptr, sync::atomic::AtomicU32};
 
-use crate::{DataType, Result, Runtime, Stream, driver::Direction};
+use crate::{
+    DataType, Result, Runtime, Stream, StreamHandle,
+    driver::Direction,
+    open_groups::{self, Resource},
+};
 
 /// An array in device memory.
 pub struct Buffer {
@@ -22,7 +26,7 @@ impl Buffer {
         let address = runtime.0.allocate(elements.saturating_mul(dtype.bytes()))?;
         let buffer = Self { runtime, device, address, dtype, elements };
         // SAFETY: the range was just allocated.
-        unsafe { runtime.0.zero(address, buffer.bytes(), 0) }?;
+        unsafe { runtime.0.zero(address, buffer.bytes(), StreamHandle::NULL) }?;
         Stream::null(runtime).synchronize()?;
         Ok(buffer)
     }
@@ -104,6 +108,10 @@ impl Buffer {
 
 impl Drop for Buffer {
     fn drop(&mut self) {
+        // Waiting for the device would not cover a collective that a group has yet to launch.
+        if open_groups::is_in_use(Resource::Buffer(self.address)) {
+            return;
+        }
         // SAFETY: the allocation is ours and the device is idle.
         self.runtime
             .release_when_idle(self.device, || unsafe { self.runtime.0.free(self.address) });

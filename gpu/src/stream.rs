@@ -1,30 +1,24 @@
 //! Owning streams and events.
 
-use std::{fmt, mem::ManuallyDrop};
+use std::mem::ManuallyDrop;
 
-use crate::{Result, Runtime, driver::Handle};
-
-/// A stream's address as a plain number: fit to compare and print, and no proof that it is live.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct StreamHandle(pub usize);
-
-impl fmt::Display for StreamHandle {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{:#x}", self.0)
-    }
-}
+use crate::{
+    Error, Result, Runtime,
+    handle::{EventHandle, StreamHandle},
+    open_groups::{self, Resource},
+};
 
 impl StreamHandle {
     /// Whether the handle names a stream now, or `None` if the runtime cannot be asked safely.
     pub fn is_live(self, runtime: Runtime) -> Option<bool> {
-        runtime.0.is_live_stream(self.0)
+        runtime.0.is_live_stream(self)
     }
 }
 
 /// A stream. One made by [`Stream::create`] is destroyed when dropped.
 pub struct Stream {
     pub(crate) runtime: Runtime,
-    pub(crate) handle: Handle,
+    pub(crate) handle: StreamHandle,
     owned: bool,
 }
 
@@ -36,12 +30,12 @@ impl Stream {
 
     /// The null stream of whichever device is current.
     pub fn null(runtime: Runtime) -> Self {
-        Self { runtime, handle: 0, owned: false }
+        Self { runtime, handle: StreamHandle::NULL, owned: false }
     }
 
     /// The stream of whichever thread uses it, on the current device. It synchronises with null.
     pub fn per_thread(runtime: Runtime) -> Self {
-        Self { runtime, handle: 2, owned: false }
+        Self { runtime, handle: StreamHandle::PER_THREAD, owned: false }
     }
 
     /// Makes the stream's destruction this value's business.
@@ -59,12 +53,12 @@ impl Stream {
     /// # Safety
     /// If the stream is gone, every use of the result is a use after free inside the runtime.
     pub unsafe fn unchecked(runtime: Runtime, handle: StreamHandle) -> Self {
-        Self { runtime, handle: handle.0, owned: false }
+        Self { runtime, handle, owned: false }
     }
 
     /// The stream's address.
     pub fn handle(&self) -> StreamHandle {
-        StreamHandle(self.handle)
+        self.handle
     }
 
     /// Destroys the stream and reports how that went, which dropping cannot.
@@ -73,8 +67,14 @@ impl Stream {
     }
 
     fn release(&mut self) -> Result<()> {
-        // SAFETY: an owned handle is live, and both callers give up `self`.
-        if self.owned { unsafe { self.runtime.0.destroy_stream(self.handle) } } else { Ok(()) }
+        if !self.owned {
+            return Ok(());
+        }
+        if open_groups::is_in_use(Resource::Stream(self.handle)) {
+            return Err(Error::Unsupported("an open group still uses the stream"));
+        }
+        // SAFETY: an owned handle is live, no open group uses it, and both callers consume `self`.
+        unsafe { self.runtime.0.destroy_stream(self.handle) }
     }
 
     /// Waits for the stream's work.
@@ -117,7 +117,7 @@ impl Drop for Stream {
 /// An event without timing.
 pub struct Event {
     runtime: Runtime,
-    pub(crate) handle: Handle,
+    pub(crate) handle: EventHandle,
 }
 
 impl Event {
