@@ -72,7 +72,7 @@ fn batch(
     lanes: &[Lane],
     enqueues: &mut Vec<u64>,
 ) -> Result<u64> {
-    world.peers.meet(&[])?;
+    world.peers.barrier()?;
     let start = Instant::now();
     for _ in 0..length {
         let call = Instant::now();

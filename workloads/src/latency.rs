@@ -4,10 +4,13 @@
 use std::{mem::ManuallyDrop, rc::Rc, time::Instant};
 
 use serde::{Deserialize, Serialize};
-use streamgate_gpu::{AllReduce, Buffer, Communicator, DataType, Kernels, Stream};
+use streamgate_gpu::{
+    Buffer, Collective, CollectiveCall, Communicator, DataType, Kernels, ReduceOp, Stream,
+};
 
 use crate::{
     error::Result,
+    expected,
     journal::{Entry, Signature, Stage},
     world::World,
 };
@@ -25,6 +28,7 @@ pub struct Sweep {
 /// One member's stream and arrays.
 pub(crate) struct Lane {
     pub stream: Rc<Stream>,
+    collective: Collective,
     input: Buffer,
     output: Buffer,
 }
@@ -49,7 +53,8 @@ impl Lane {
                 None => Stream::create(world.runtime)?.into(),
             };
             let buffer = || Buffer::zeroed(world.runtime, DataType::F32, elements);
-            let lane = Self { stream, input: buffer()?, output: buffer()? };
+            let collective = Collective::all_reduce(DataType::F32, ReduceOp::Sum, elements);
+            let lane = Self { stream, collective, input: buffer()?, output: buffer()? };
             member.kernels.fill(&lane.input, member.rank, &lane.stream)?;
             lanes.push(lane);
         }
@@ -63,30 +68,29 @@ pub(crate) fn reduce(
     communicators: &[Communicator],
     lanes: &[Lane],
 ) -> Result<()> {
-    world.group(|| {
-        communicators.iter().zip(lanes).try_for_each(
-            |(communicator, Lane { stream, input, output })| {
-                world.collectives.all_reduce(
-                    communicator,
-                    &AllReduce { input, output, range: 0..input.elements() },
-                    stream,
-                )
-            },
-        )
+    world.with_group(|group| {
+        communicators.iter().zip(lanes).try_for_each(|(communicator, lane)| {
+            group.enqueue(CollectiveCall {
+                collective: lane.collective,
+                input: (&lane.input, 0),
+                output: (&lane.output, 0),
+                communicator,
+                stream: &lane.stream,
+            })
+        })
     })
 }
 
+/// Compares each rank's output with the host's model, and journals the first wrong element.
 pub(crate) fn check(world: &mut World<'_>, lanes: &[Lane]) -> Result<()> {
-    let sums = (0..world.job.ranks).map(|rank| Kernels::pattern(rank).collect::<Vec<_>>());
-    let period = sums
-        .reduce(|sum, next| sum.iter().zip(next).map(|(sum, next)| sum + next).collect())
-        .unwrap_or_default();
+    let inputs = (0..world.job.ranks).map(|rank| Kernels::pattern(rank).collect()).collect();
+    let outputs = expected::outputs(lanes[0].collective, &inputs).expect("a sum is a whole number");
     for (lane, member) in lanes.iter().zip(&world.members) {
         world.runtime.set_device(member.device)?;
         let bytes = lane.output.download(&lane.stream)?;
         let found = bytes.as_chunks().0.iter().copied().map(f32::from_le_bytes);
         if let Some((index, (found, right))) = found
-            .zip(period.iter().cycle())
+            .zip(outputs[member.rank as usize].iter().cycle())
             .enumerate()
             .find(|&(_, (found, &right))| found != right as f32)
         {
@@ -116,7 +120,7 @@ pub(crate) fn measure(sweep: &Sweep, world: &mut World<'_>) -> Result<()> {
         }
         finish()?;
         // Files bring the processes to within a millisecond. A collective takes out the rest.
-        world.peers.meet(&[])?;
+        world.peers.barrier()?;
         if world.job.processes() > 1 {
             reduce(world, &communicators, &barrier)?;
             finish()?;

@@ -8,6 +8,7 @@ mod cost;
 pub mod ddp;
 mod error;
 mod exam;
+mod expected;
 pub mod identity;
 mod job;
 pub mod journal;
@@ -29,7 +30,7 @@ pub use process::{Exit, run, run_with};
 pub use world::World;
 
 /// The annotation around each collective call, and that call's name in a launch record.
-pub const COLLECTIVE: &str = "all_reduce";
+pub const COLLECTIVE: &str = streamgate_gpu::CollectiveKind::AllReduce.name();
 
 /// The Python program that runs a [`Workload::Torch`]. It takes a job's file and a process's index.
 pub const TORCH_SCRIPT: &str = include_str!("../python/torch_cases.py");

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use streamgate_gpu::{Collectives, Communicator, Kernels, Runtime, UniqueId};
+use streamgate_gpu::{Collectives, Communicator, Group, Kernels, Runtime, UniqueId};
 use streamgate_trace::LaunchRecord;
 
 use crate::{
@@ -79,7 +79,7 @@ impl<'a> World<'a> {
         } else {
             Vec::new()
         };
-        let id = UniqueId::try_from(self.peers.meet(&offer)?)
+        let id = UniqueId::try_from(self.peers.broadcast(&offer)?)
             .map_err(|_| Error::Harness("the unique id is cut short".into()))?;
         let members: Vec<_> =
             self.members.iter().map(|member| (member.rank, member.device)).collect();
@@ -111,19 +111,33 @@ impl<'a> World<'a> {
     pub fn close(&mut self, communicators: Vec<Communicator>) -> Result<()> {
         self.journal.at("destroying the communicators", Stage::Stack)?;
         communicators.iter().try_for_each(|communicator| self.collectives.check(communicator))?;
-        self.peers.meet(&[])?;
+        self.peers.barrier()?;
         Ok(communicators
             .into_iter()
             .try_for_each(|communicator| self.collectives.destroy(self.runtime, communicator))?)
     }
 
-    /// Makes `calls` as one group. Every collective goes through here, since RCCL sends some
-    /// ungrouped calls down a path that skips its ordering code.
+    /// Makes `calls` as one NCCL group, inside a trace annotation. The built-in workloads group every
+    /// collective, because RCCL sends some ungrouped calls down a path that skips its ordering code.
+    pub fn with_group<'g>(
+        &'g self,
+        calls: impl FnOnce(&Group<'g>) -> streamgate_gpu::Result<()>,
+    ) -> Result<()> {
+        self.annotate_collective(|| self.collectives.with_group(calls))
+    }
+
+    /// Runs [`Collectives::group`] inside a trace annotation. Prefer [`Self::with_group`].
     pub fn group(&self, calls: impl FnOnce() -> streamgate_gpu::Result<()>) -> Result<()> {
-        let grouped = || self.collectives.group(calls);
+        self.annotate_collective(|| self.collectives.group(calls))
+    }
+
+    fn annotate_collective(
+        &self,
+        calls: impl FnOnce() -> streamgate_gpu::Result<()>,
+    ) -> Result<()> {
         Ok(match &self.tracer {
-            Some(tracer) => tracer.annotate(COLLECTIVE, grouped),
-            None => grouped(),
+            Some(tracer) => tracer.annotate(COLLECTIVE, calls),
+            None => calls(),
         }?)
     }
 

@@ -8,7 +8,7 @@ use std::{
 };
 
 use streamgate_gpu::{
-    DataType, Event, Kernels, Registered, Runtime, Stream, StreamHandle, UniqueId,
+    Collective, CollectiveKind, Event, Kernels, Registered, Runtime, Stream, StreamHandle, UniqueId,
 };
 use streamgate_kernels::args::{SG_CHANNELS, SG_CHUNK_BYTES, sg_all_reduce_args};
 use streamgate_ordering::{self as ordering, Ordering, Variant};
@@ -43,14 +43,12 @@ pub fn runtime() -> Result<Runtime> {
     Ok(*RUNTIME.get_or_init(|| runtime))
 }
 
-/// One call of `ncclAllReduce`, with its arguments checked.
-pub struct Reduction {
+/// One collective call whose arguments have been checked. The buffers are device addresses.
+pub struct Call {
+    pub collective: Collective,
     pub input: u64,
     pub output: u64,
-    pub count: u64,
-    pub dtype: DataType,
-    pub operator: u32,
-    pub stream: usize,
+    pub stream: ordering::Stream,
 }
 
 pub struct Communicator {
@@ -131,22 +129,22 @@ impl Communicator {
     ///
     /// # Safety
     /// The streams must be live, and the arrays valid until the work has ended.
-    pub unsafe fn launch(&mut self, reductions: &[Reduction]) -> Result<()> {
+    pub unsafe fn launch(&mut self, calls: &[Call]) -> Result<()> {
         self.member.segment.check()?;
         let mut newest_first = Vec::new();
-        for stream in reductions.iter().map(|reduction| ordering::Stream(reduction.stream)) {
+        for stream in calls.iter().map(|call| call.stream) {
             if !newest_first.contains(&stream) {
                 newest_first.insert(0, stream);
             }
         }
         let (launch_stream, others) = (newest_first[0], &newest_first[1..]);
         self.member.runtime.with_device(self.device, || {
-            let mut batch = Batch { member: &mut self.member, reductions };
+            let mut batch = Batch { member: &mut self.member, calls };
             if batch.member.ranks == 1 {
                 // As in RCCL, a communicator of one rank never reaches the ordering code.
-                return reductions.iter().try_for_each(|one| {
-                    batch.member.reduce(one, ordering::Stream(one.stream), None)
-                });
+                return calls
+                    .iter()
+                    .try_for_each(|call| batch.member.launch_kernel(call, call.stream, None));
             }
             let capturing = batch.member.stream(launch_stream).is_capturing()?;
             for &other in others {
@@ -175,49 +173,54 @@ impl Member {
         }
     }
 
-    fn reduce(
+    /// Launches the kernel of one collective on `stream`, with `stop` as its stop event.
+    fn launch_kernel(
         &mut self,
-        reduction: &Reduction,
+        call: &Call,
         stream: ordering::Stream,
         stop: Option<ordering::Event>,
     ) -> Result<()> {
+        let (stream, stop) = (self.stream(stream), stop.map(|event| self.event(event)));
+        // SAFETY: the segment's slot has the sizes that the kernel needs, and outlives queued work.
+        // The caller of `Communicator::launch` guarantees that the call's buffers are valid.
+        unsafe {
+            match call.collective.kind {
+                CollectiveKind::AllReduce => {
+                    self.kernels.all_reduce(&self.all_reduce_argument(call), &stream, stop)
+                }
+            }
+        }?;
+        self.launched += 1;
+        Ok(())
+    }
+
+    fn all_reduce_argument(&self, call: &Call) -> sg_all_reduce_args {
+        let Collective { dtype, op, count, .. } = call.collective;
         let base = self.registered.device_address();
         let (counters, staging) = self.segment.slot(self.launched);
-        let chunks =
-            reduction.count.div_ceil(u64::from(SG_CHUNK_BYTES) / reduction.dtype.bytes() as u64);
-        let argument = sg_all_reduce_args {
-            in_: reduction.input,
-            out: reduction.output,
-            count: reduction.count,
+        let chunks = count.div_ceil(SG_CHUNK_BYTES as usize / dtype.bytes());
+        sg_all_reduce_args {
+            in_: call.input,
+            out: call.output,
+            count: count as u64,
             counters: base + counters,
             staging: base + staging,
             failed: base,
             limit_ticks: self.kernels.ticks(*PEER_LIMIT),
             rank: self.rank,
             ranks: self.ranks,
-            channels: chunks.min(SG_CHANNELS.into()) as u32,
-            dtype: reduction.dtype as u32,
-            op: reduction.operator,
+            channels: chunks.min(SG_CHANNELS as usize) as u32,
+            dtype: dtype as u32,
+            op: op as u32,
             reserved: 0,
-        };
-        // SAFETY: the slot has the kernel's extents and outlives queued work; the caller of `launch`
-        // vouches for the arrays.
-        unsafe {
-            self.kernels.all_reduce(
-                &argument,
-                &self.stream(stream),
-                stop.map(|event| self.event(event)),
-            )
-        }?;
-        self.launched += 1;
-        Ok(())
+        }
     }
 }
 
 /// A group's work, as the ordering logic sees it.
 struct Batch<'a> {
     member: &'a mut Member,
-    reductions: &'a [Reduction],
+    calls: &'a [Call],
 }
 
 impl ordering::Device for Batch<'_> {
@@ -232,9 +235,9 @@ impl ordering::Device for Batch<'_> {
     }
 
     fn launch(&mut self, stream: ordering::Stream, stop: Option<ordering::Event>) -> Result<()> {
-        let last = self.reductions.len() - 1;
-        (self.reductions.iter().enumerate()).try_for_each(|(index, reduction)| {
-            self.member.reduce(reduction, stream, stop.filter(|_| index == last))
+        let last = self.calls.len() - 1;
+        (self.calls.iter().enumerate()).try_for_each(|(index, call)| {
+            self.member.launch_kernel(call, stream, stop.filter(|_| index == last))
         })
     }
 }

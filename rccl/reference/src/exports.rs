@@ -11,10 +11,11 @@ use std::{
 };
 
 use parking_lot::Mutex;
-use streamgate_gpu::{DataType, UniqueId, bindings::nccl::*};
+use streamgate_gpu::{Collective, CollectiveKind, DataType, ReduceOp, UniqueId, bindings::nccl::*};
+use streamgate_ordering::Stream;
 
 use crate::{
-    communicator::{self, Communicator, Reduction},
+    communicator::{self, Call, Communicator},
     error::{Error, Result},
     group::{self, Shared},
     segment,
@@ -96,6 +97,44 @@ unsafe fn join(out: *mut ncclComm_t, id: &UniqueId, rank: c_int, ranks: c_int) -
     }
 }
 
+fn data_type(code: ncclDataType_t) -> Result<DataType> {
+    let dtype = DataType::ALL.get(code as usize).copied();
+    dtype.ok_or_else(|| invalid("the datatype is not supported"))
+}
+
+fn reduce_op(code: ncclRedOp_t) -> Result<ReduceOp> {
+    let op = ReduceOp::ALL.get(code as usize).copied();
+    op.ok_or_else(|| invalid("the reduction operator is not supported"))
+}
+
+/// Adds a collective to the open group, or launches it at once if no group is open.
+///
+/// # Safety
+/// The buffers and the stream must be valid for the collective, as `nccl.h` documents.
+unsafe fn enqueue(
+    communicator: Shared,
+    collective: Collective,
+    input: *const c_void,
+    output: *mut c_void,
+    stream: cudaStream_t,
+) -> Result<()> {
+    if collective.count == 0 {
+        return Ok(());
+    }
+    if input.is_null() || output.is_null() {
+        return Err(invalid("an array is null"));
+    }
+    let (input, output, stream) = (input as u64, output as u64, Stream(stream as usize));
+    let call = Call { collective, input, output, stream };
+    // SAFETY: the caller guarantees that the buffers and the stream are valid.
+    unsafe { group::submit(|group| group.add_call(communicator, call)) }
+}
+
+// A new kind of collective does not compile until it has an entry point. List that in `rccl.map` too.
+const _: fn(CollectiveKind) -> *const () = |kind| match kind {
+    CollectiveKind::AllReduce => ncclAllReduce as _,
+};
+
 exports! {
     // Zero, so that no variant can be taken for a release.
     fn ncclGetVersion(out: *mut c_int) { give(out, 0) }
@@ -153,18 +192,8 @@ exports! {
         operator: ncclRedOp_t, handle: ncclComm_t, stream: cudaStream_t
     ) {
         let communicator = find(handle)?;
-        let dtype = *DataType::ALL.get(dtype as usize).ok_or_else(|| invalid("the datatype is not supported"))?;
-        if operator >= ncclNumOps {
-            return Err(invalid("the reduction operator is not supported"));
-        }
-        if count == 0 {
-            return Ok(());
-        }
-        if input.is_null() || output.is_null() {
-            return Err(invalid("an array is null"));
-        }
-        let (input, output, count, stream) = (input as u64, output as u64, count as u64, stream as usize);
-        group::submit(|group| group.add_reduction(communicator, Reduction { input, output, count, dtype, operator, stream }))
+        let collective = Collective::all_reduce(data_type(dtype)?, reduce_op(operator)?, count);
+        enqueue(communicator, collective, input, output, stream)
     }
 }
 

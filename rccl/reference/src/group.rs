@@ -5,7 +5,7 @@ use std::{cell::RefCell, mem, sync::Arc};
 use parking_lot::Mutex;
 
 use crate::{
-    communicator::{Communicator, Reduction},
+    communicator::{Call, Communicator},
     error::{Error, Result},
 };
 
@@ -15,7 +15,7 @@ pub type Shared = Arc<Mutex<Communicator>>;
 pub struct Group {
     depth: u32,
     joining: Vec<Shared>,
-    reductions: Vec<(Shared, Vec<Reduction>)>,
+    calls: Vec<(Shared, Vec<Call>)>,
 }
 
 thread_local! {
@@ -28,10 +28,10 @@ impl Group {
         self.joining.push(communicator);
     }
 
-    pub fn add_reduction(&mut self, communicator: Shared, reduction: Reduction) {
-        match self.reductions.iter_mut().find(|(known, _)| Arc::ptr_eq(known, &communicator)) {
-            Some((_, reductions)) => reductions.push(reduction),
-            None => self.reductions.push((communicator, vec![reduction])),
+    pub fn add_call(&mut self, communicator: Shared, call: Call) {
+        match self.calls.iter_mut().find(|(known, _)| Arc::ptr_eq(known, &communicator)) {
+            Some((_, calls)) => calls.push(call),
+            None => self.calls.push((communicator, vec![call])),
         }
     }
 }
@@ -41,7 +41,7 @@ pub fn start() {
 }
 
 /// # Safety
-/// The streams and arrays of every deferred reduction must still be valid.
+/// The streams and arrays of every deferred call must still be valid.
 pub unsafe fn end() -> Result<()> {
     let outermost = GROUP.with_borrow_mut(|group| {
         group.depth = group
@@ -53,9 +53,10 @@ pub unsafe fn end() -> Result<()> {
     let Some(group) = outermost else { return Ok(()) };
     group.joining.iter().try_for_each(|communicator| communicator.lock().wait_for_peers())?;
     // SAFETY: the caller's promise.
-    group.reductions.iter().try_for_each(|(communicator, reductions)| unsafe {
-        communicator.lock().launch(reductions)
-    })
+    group
+        .calls
+        .iter()
+        .try_for_each(|(communicator, calls)| unsafe { communicator.lock().launch(calls) })
 }
 
 /// Adds to the open group, or runs at once if there is none.

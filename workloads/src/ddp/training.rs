@@ -3,8 +3,8 @@
 use std::mem::ManuallyDrop;
 
 use streamgate_gpu::{
-    AllReduce, Buffer, Communicator, DataType, Epilogue, Event, Kernel, Matmul, Pinned, Runtime,
-    Stream,
+    Buffer, Collective, CollectiveCall, Communicator, DataType, Epilogue, Event, Kernel, Matmul,
+    Pinned, ReduceOp, Runtime, Stream,
 };
 use streamgate_trace::WorkKind;
 
@@ -13,7 +13,6 @@ use super::{
     reference,
 };
 use crate::{
-    COLLECTIVE,
     error::Result,
     journal::{Entry, Signature, Stage},
     world::World,
@@ -195,8 +194,13 @@ impl Trainer {
             (self.shape.width, self.shape.rows_per_bucket(), &layer.gradient);
         for first in (0..width).step_by(bucket) {
             let rows = first..width.min(first + bucket);
-            let sum =
-                AllReduce { input: out, output: out, range: rows.start * width..rows.end * width };
+            let sum = CollectiveCall {
+                collective: Collective::all_reduce(out.dtype(), ReduceOp::Sum, rows.len() * width),
+                input: (out, first * width),
+                output: (out, first * width),
+                communicator,
+                stream: &self.comm,
+            };
             let (left, right, inner) = ((delta, 1, width), (input, width, 1), self.shape.batch());
             self.multiply(
                 &Matmul {
@@ -211,8 +215,8 @@ impl Trainer {
                 world,
             )?;
             self.hand_over(&self.compute, &self.comm)?;
-            world.group(|| world.collectives.all_reduce(communicator, &sum, &self.comm))?;
-            issued(world, COMM, WorkKind::Collective, COLLECTIVE);
+            world.with_group(|group| group.enqueue(sum))?;
+            issued(world, COMM, WorkKind::Collective, sum.collective.kind.name());
         }
         Ok(())
     }

@@ -9,8 +9,8 @@ use std::{
 };
 
 use streamgate_gpu::{
-    AllReduce, Buffer, Communicator, Event, Graph, Hold, HoldState, Kernel, Mark, Stream,
-    StreamHandle,
+    Buffer, CollectiveCall, CollectiveKind, Communicator, Event, Graph, Hold, HoldState, Kernel,
+    Mark, Stream, StreamHandle,
 };
 use streamgate_trace::WorkKind;
 
@@ -19,12 +19,12 @@ use super::{
     format::StreamKind,
     heap::Reserved,
     probes,
-    program::{Collective, NULL, Op, Program, StreamId, Values, rank_seed},
+    program::{CollectiveOp, NULL, Op, Program, StreamId, rank_seed},
     worker::Worker,
 };
 use crate::{
-    COLLECTIVE,
     error::{Error, Result},
+    expected::Values,
     journal::{Entry, Signature, Stage},
     world::{Member, World},
 };
@@ -236,8 +236,8 @@ impl Interpreter<'_, '_> {
             }
             Op::Group { ref collectives, .. } => self.group(collectives),
             Op::Remake { comm } => self.remake(comm),
-            Op::Capture { collective } => self.capture(collective),
-            Op::Replay { stream, graph } => self.replay(stream, graph),
+            Op::Capture { call } => self.capture(call),
+            Op::Replay { stream, graph, kind } => self.replay(stream, graph, kind),
             Op::Record { stream, event } => {
                 self.each(|_, lane| lane.stream(stream).record(&lane.events[event])).map(drop)
             }
@@ -273,19 +273,19 @@ impl Interpreter<'_, '_> {
         Ok(())
     }
 
-    fn replay(&mut self, stream: StreamId, graph: usize) -> Result<()> {
+    fn replay(&mut self, stream: StreamId, graph: usize, kind: CollectiveKind) -> Result<()> {
         self.sync(None)?;
         let _running = self.each(|_, lane| {
             let graph = lane.graphs[graph].as_ref().expect("the compiler allows live graphs only");
             // SAFETY: the compiler allows only graphs whose arrays and communicator still exist.
             unsafe { graph.launch(lane.stream(stream)) }
         })?;
-        self.issued(stream, WorkKind::Collective, COLLECTIVE);
+        self.issued(stream, WorkKind::Collective, kind.name());
         self.sync(None)
     }
 
     /// Calls the library, and returns the holds that ran out while the host was inside it.
-    fn call_during_holds(&self, collectives: &[Collective]) -> Result<Vec<usize>> {
+    fn call_during_holds(&self, collectives: &[CollectiveOp]) -> Result<Vec<usize>> {
         let mut holds: Vec<usize> =
             (0..self.program.holds).filter(|&hold| self.is_holding(hold)).collect();
         self.call_library(collectives)?;
@@ -295,43 +295,43 @@ impl Interpreter<'_, '_> {
         Ok(holds)
     }
 
-    fn capture(&mut self, collective: Collective) -> Result<()> {
-        self.each(|_, lane| lane.stream(collective.stream).begin_capture())?;
-        if !self.call_during_holds(&[collective])?.is_empty() {
+    fn capture(&mut self, call: CollectiveOp) -> Result<()> {
+        self.each(|_, lane| lane.stream(call.stream).begin_capture())?;
+        if !self.call_during_holds(&[call])?.is_empty() {
             self.report(Entry::Doubt(CAPTURE_WAITED.into()))?;
         }
         self.each(|_, lane| {
-            lane.stream(collective.stream).end_capture().map(|graph| lane.graphs.push(Some(graph)))
+            lane.stream(call.stream).end_capture().map(|graph| lane.graphs.push(Some(graph)))
         })
         .map(drop)
     }
 
-    fn group(&mut self, collectives: &[Collective]) -> Result<()> {
+    fn group(&mut self, collectives: &[CollectiveOp]) -> Result<()> {
         for hold in self.call_during_holds(collectives)? {
             self.blocked_the_host[hold] = true;
         }
-        collectives
-            .iter()
-            .for_each(|one| self.issued(one.stream, WorkKind::Collective, COLLECTIVE));
+        collectives.iter().for_each(|one| {
+            self.issued(one.stream, WorkKind::Collective, one.collective.kind.name())
+        });
         self.collective_pending = true;
         Ok(())
     }
 
-    fn call_library(&self, collectives: &[Collective]) -> Result<()> {
-        self.world.group(|| {
+    fn call_library(&self, collectives: &[CollectiveOp]) -> Result<()> {
+        self.world.with_group(|group| {
             for one in collectives {
                 for ((member, lane), communicator) in
                     self.world.members.iter().zip(&self.lanes).zip(&self.communicators[one.comm])
                 {
                     // The null handle means the current device's stream.
                     self.world.runtime.set_device(member.device)?;
-                    let (input, output) = (lane.buffer(one.from), lane.buffer(one.to));
-                    let sum = AllReduce { input, output, range: 0..input.elements() };
-                    self.world.collectives.all_reduce(
+                    group.enqueue(CollectiveCall {
+                        collective: one.collective,
+                        input: (lane.buffer(one.from), 0),
+                        output: (lane.buffer(one.to), 0),
                         communicator,
-                        &sum,
-                        lane.stream(one.stream),
-                    )?;
+                        stream: lane.stream(one.stream),
+                    })?;
                 }
             }
             Ok(())

@@ -277,7 +277,7 @@ impl Interpreter<'_, '_> {
     ) -> Result<()> {
         let (mark, name) = (self.mark(stream)?, self.name(stream));
         // A collective cannot finish before every rank has queued it.
-        self.world.peers.meet(&[])?;
+        self.world.peers.barrier()?;
         if self.outlasted[hold] {
             let doubt = Entry::Doubt(format!("a destroy ended the hold before {name} was judged"));
             return if self.program.destroy_may_settle { Ok(()) } else { self.report(doubt) };

@@ -1,23 +1,23 @@
 //! A compiled scenario: loops unrolled, names turned into indices, expected values worked out.
 
-use std::rc::Rc;
+use std::sync::Arc;
 
-use streamgate_gpu::DataType;
+use streamgate_gpu::{Collective, CollectiveKind, DataType};
 
 use super::format::StreamKind;
-use crate::journal::{Signature, Stage};
+use crate::{
+    expected::Values,
+    journal::{Signature, Stage},
+};
 
 /// Each `create` makes a new index, even for a name that was used before. Index 0 is the null stream.
 pub type StreamId = usize;
 pub const NULL: StreamId = 0;
 
-/// For each rank, one period of an array's contents.
-pub type Values = Vec<Vec<u64>>;
-
 #[derive(Default)]
 pub struct Program {
     /// Each with the words that say where in the scenario it came from.
-    pub ops: Vec<(Rc<str>, Op)>,
+    pub ops: Vec<(Arc<str>, Op)>,
     pub stream_names: Vec<String>,
     pub stream_kinds: Vec<Option<StreamKind>>,
     /// The streams whose handles a `create` asks for.
@@ -33,8 +33,10 @@ pub struct Program {
     pub reduced_bytes: u64,
 }
 
+/// A collective, with the indices of its stream, its communicator and its two buffers.
 #[derive(Clone, Copy)]
-pub struct Collective {
+pub struct CollectiveOp {
+    pub collective: Collective,
     pub stream: StreamId,
     pub comm: usize,
     pub from: usize,
@@ -83,7 +85,7 @@ pub enum Op {
         to: usize,
     },
     Group {
-        collectives: Vec<Collective>,
+        collectives: Vec<CollectiveOp>,
         after_destroy: bool,
     },
     Remake {
@@ -91,11 +93,13 @@ pub enum Op {
     },
     /// Graphs are numbered in the order of their capture.
     Capture {
-        collective: Collective,
+        call: CollectiveOp,
     },
     Replay {
         stream: StreamId,
         graph: usize,
+        /// The collective that the graph holds.
+        kind: CollectiveKind,
     },
     Record {
         stream: StreamId,
@@ -147,7 +151,7 @@ impl Op {
             | Self::Check { .. } => None,
             Self::Sync { stream } => stream,
             Self::Group { ref collectives, .. } => Some(collectives[0].stream),
-            Self::Capture { collective } => Some(collective.stream),
+            Self::Capture { call } => Some(call.stream),
             Self::Create { stream, .. }
             | Self::Destroy { stream, .. }
             | Self::Fill { stream, .. }

@@ -8,10 +8,9 @@ use std::{
 };
 
 /// A borrowed closure on its way to the worker.
-struct Task(*mut dyn FnMut());
+struct Task(*mut (dyn FnMut() + Send));
 
-// SAFETY: the lender is blocked until the worker is done with it, so only one thread ever touches
-// what it borrows. GPU handles and communicators may move between threads in that way.
+// SAFETY: the pointer stands for a `&mut (dyn FnMut() + Send)`, which is `Send`.
 unsafe impl Send for Task {}
 
 pub struct Worker {
@@ -24,7 +23,7 @@ impl Worker {
         let ((tasks, inbox), (outbox, done)) = (mpsc::channel::<Task>(), mpsc::channel());
         thread::Builder::new().spawn(move || {
             for task in inbox {
-                // SAFETY: see `Task`.
+                // SAFETY: `run` keeps the closure alive, and does not touch it, until the reply below.
                 unsafe { (*task.0)() };
                 let _ = outbox.send(());
             }
@@ -32,13 +31,16 @@ impl Worker {
         Ok(Self { tasks, done })
     }
 
-    pub fn run<T>(&self, work: impl FnOnce() -> T) -> T {
+    /// Runs `work` on the worker's thread and waits for its result. A panic continues in the caller.
+    pub fn run<T: Send>(&self, work: impl FnOnce() -> T + Send) -> T {
         let (mut work, mut result) = (Some(work), None);
         let mut once =
             || result = work.take().map(|work| panic::catch_unwind(AssertUnwindSafe(work)));
         // SAFETY: only the lifetime changes, and this function waits until the closure has run.
         let task = Task(unsafe {
-            mem::transmute::<&mut dyn FnMut(), *mut (dyn FnMut() + 'static)>(&mut once)
+            mem::transmute::<&mut (dyn FnMut() + Send), *mut (dyn FnMut() + Send + 'static)>(
+                &mut once,
+            )
         });
         self.tasks
             .send(task)
@@ -48,5 +50,20 @@ impl Worker {
         result
             .expect("the worker ran the task")
             .unwrap_or_else(|payload| panic::resume_unwind(payload))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_task_runs_on_the_one_worker_thread_even_after_a_panic() {
+        let (worker, mut threads) = (Worker::start().unwrap(), Vec::new());
+        worker.run(|| threads.push(thread::current().id()));
+        let failing = || worker.run(|| panic::resume_unwind(Box::new(())));
+        assert!(panic::catch_unwind(AssertUnwindSafe(failing)).is_err());
+        worker.run(|| threads.push(thread::current().id()));
+        assert!(threads[0] == threads[1] && threads[0] != thread::current().id());
     }
 }

@@ -2,10 +2,12 @@
 
 use std::mem;
 
+use streamgate_gpu::{Collective, ReduceOp};
+
 use super::{Checked, Compiler};
 use crate::scenario::{
     format::Step,
-    program::{Collective, NULL, Op, StreamId},
+    program::{CollectiveOp, NULL, Op, StreamId},
 };
 
 impl Compiler {
@@ -26,13 +28,20 @@ impl Compiler {
         comm: usize,
         from: &str,
         to: &str,
-    ) -> Checked<Collective> {
-        let (from, to) = self.pair(from, to, false)?;
-        Ok(Collective { stream: self.live(stream)?, comm: self.communicator(comm)?, from, to })
+    ) -> Checked<CollectiveOp> {
+        let (from, to) = (self.array(from)?, self.array(to)?);
+        let (input, output) = (&self.arrays[from], &self.arrays[to]);
+        let collective = Collective::all_reduce(input.dtype, ReduceOp::Sum, input.elements);
+        let lengths = collective.buffer_lengths(self.ranks);
+        if input.dtype != output.dtype || lengths != [input.elements, output.elements] {
+            return Err(self.mismatch(from, to));
+        }
+        let (stream, comm) = (self.live(stream)?, self.communicator(comm)?);
+        Ok(CollectiveOp { collective, stream, comm, from, to })
     }
 
     pub fn group(&mut self, steps: &[Step]) -> Checked<Op> {
-        let mut collectives: Vec<Collective> = Vec::new();
+        let mut collectives: Vec<CollectiveOp> = Vec::new();
         for step in steps {
             let Step::Collective { stream, comm, from, to } = step else {
                 return Err(format!("a group holds collectives only, not `{step}`"));
@@ -73,10 +82,9 @@ impl Compiler {
         self.program.relies_on_call_order |=
             !lines.iter().all(|&(_, line)| is_ordered_by_streams(line));
         lines.iter().for_each(|&(stream, line)| self.follow(line, stream));
-        collectives
-            .iter()
-            .zip(&lines)
-            .try_for_each(|(&one, &(_, stream))| self.reduce(Collective { stream, ..one }))?;
+        collectives.iter().zip(&lines).try_for_each(|(&one, &(_, stream))| {
+            self.apply_collective(CollectiveOp { stream, ..one })
+        })?;
         lines.iter().for_each(|&(stream, line)| self.follow(stream, line));
         let firsts = collectives
             .iter()
@@ -98,13 +106,13 @@ impl Compiler {
     }
 
     /// Nothing runs, so nothing is ordered.
-    pub fn capture(&mut self, graph: &str, collective: Collective) -> Checked<Op> {
-        if collective.stream == NULL {
+    pub fn capture(&mut self, graph: &str, call: CollectiveOp) -> Checked<Op> {
+        if call.stream == NULL {
             return Err("the null stream cannot be captured".into());
         }
-        self.graphs.insert(graph.into(), (self.captures, collective));
+        self.graphs.insert(graph.into(), (self.captures, call));
         self.captures += 1;
-        Ok(Op::Capture { collective })
+        Ok(Op::Capture { call })
     }
 
     /// A library does not order replays, so the host waits for the device before and after.
@@ -117,8 +125,8 @@ impl Compiler {
         let (stream, (graph, captured)) =
             (self.live(stream)?, *self.graphs.get(name).ok_or_else(gone)?);
         self.sync(None)?;
-        self.reduce(Collective { stream, ..captured })?;
+        self.apply_collective(CollectiveOp { stream, ..captured })?;
         self.sync(None)?;
-        Ok(Op::Replay { stream, graph })
+        Ok(Op::Replay { stream, graph, kind: captured.collective.kind })
     }
 }

@@ -4,11 +4,12 @@ use streamgate_gpu::{DataType, Kernels};
 
 use super::{Checked, Compiler};
 use crate::{
+    expected::{self, Values},
     journal::Signature,
     scenario::{
         format::Kernel,
         order::{Race, Uses},
-        program::{Collective, Op, StreamId, Values, rank_seed},
+        program::{CollectiveOp, Op, StreamId, rank_seed},
     },
 };
 
@@ -17,31 +18,35 @@ const MOST_BYTES: usize = 16 << 30;
 const MOST_ELEMENTS: usize = 1 << 33;
 
 pub struct Array {
-    dtype: DataType,
-    elements: usize,
+    pub dtype: DataType,
+    pub elements: usize,
     values: Values,
     uses: Uses,
 }
 
 impl Compiler {
-    fn array(&self, name: &str) -> Checked<usize> {
+    pub fn array(&self, name: &str) -> Checked<usize> {
         let found = self.program.buffer_names.iter().position(|known| known == name);
         found.ok_or_else(|| format!("no `buffers` step has declared `{name}`"))
     }
 
     /// Two arrays of one length, and of one type unless the step converts.
-    pub fn pair(&self, from: &str, to: &str, converts: bool) -> Checked<(usize, usize)> {
+    fn pair(&self, from: &str, to: &str, converts: bool) -> Checked<(usize, usize)> {
         let ids = (self.array(from)?, self.array(to)?);
         let (source, target) = (&self.arrays[ids.0], &self.arrays[ids.1]);
         if source.elements != target.elements || (source.dtype != target.dtype && !converts) {
-            let describe = |array: &Array| format!("{} of {}", array.elements, array.dtype);
-            return Err(format!(
-                "`{from}` holds {}, but `{to}` holds {}",
-                describe(source),
-                describe(target)
-            ));
+            return Err(self.mismatch(ids.0, ids.1));
         }
         Ok(ids)
+    }
+
+    /// The error message for two buffers whose types or lengths do not go together.
+    pub fn mismatch(&self, from: usize, to: usize) -> String {
+        let describe = |id: usize| {
+            let Array { elements, dtype, .. } = self.arrays[id];
+            format!("`{}` holds {elements} of {dtype}", self.program.buffer_names[id])
+        };
+        format!("{}, but {}", describe(from), describe(to))
     }
 
     /// Adds work on `stream` that reads `from` and leaves `values` in `to`.
@@ -147,17 +152,13 @@ impl Compiler {
         })
     }
 
-    /// Adds a sum over all ranks to its stream.
-    pub fn reduce(&mut self, Collective { stream, from, to, .. }: Collective) -> Checked<()> {
-        let source = &self.arrays[from];
-        let total = source
-            .values
-            .iter()
-            .cloned()
-            .reduce(|total, next| add(&total, &next))
-            .unwrap_or_default();
+    /// Adds a collective to its stream, and updates the model of its output buffer.
+    pub fn apply_collective(&mut self, call: CollectiveOp) -> Checked<()> {
+        let source = &self.arrays[call.from];
+        let values = expected::outputs(call.collective, &source.values)
+            .ok_or("its result is not a whole number, so it cannot be checked exactly")?;
         self.program.reduced_bytes += (source.elements * source.dtype.bytes()) as u64;
-        self.compute(stream, Some(from), to, vec![total; self.ranks as usize])
+        self.compute(call.stream, Some(call.from), call.to, values)
     }
 
     pub fn check(&mut self, name: &str, signature: Option<Signature>) -> Checked<Op> {

@@ -8,7 +8,7 @@ mod streams;
 
 use std::{
     collections::{HashMap, HashSet},
-    rc::Rc,
+    sync::Arc,
 };
 
 use self::{
@@ -19,7 +19,7 @@ use super::{
     Scenario,
     format::{NULL_STREAM, Step},
     order::Clock,
-    program::{Collective, Expectation, NULL, Op, Program, StreamId},
+    program::{CollectiveOp, Expectation, NULL, Op, Program, StreamId},
 };
 
 const MOST_STEPS: usize = 1_000_000;
@@ -49,7 +49,7 @@ struct Compiler {
     independent: HashSet<(StreamId, StreamId)>,
     communicators: Vec<Communicator>,
     /// The graphs whose arrays and communicator still exist, each with its number.
-    graphs: HashMap<String, (usize, Collective)>,
+    graphs: HashMap<String, (usize, CollectiveOp)>,
     captures: usize,
     /// The work that the host has waited for.
     host: Clock,
@@ -112,7 +112,7 @@ impl Scenario {
 
 /// A step with the words for its place, which are made once however often it repeats.
 struct Labelled<'a> {
-    place: Rc<str>,
+    place: Arc<str>,
     step: &'a Step,
     body: Vec<Labelled<'a>>,
 }
