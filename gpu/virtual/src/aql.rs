@@ -3,7 +3,8 @@
 use std::sync::atomic::{AtomicI64, AtomicU16, Ordering};
 
 use crate::{
-    dispatch::{self, Dispatch},
+    dispatch,
+    dispatch_packet::Dispatch,
     events, gpu_clock, log, memory, now,
     queue::{Ring, Stop},
 };

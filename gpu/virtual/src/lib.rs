@@ -9,6 +9,7 @@ mod buffers;
 mod code_object;
 mod config;
 mod dispatch;
+mod dispatch_packet;
 mod events;
 mod hooks;
 mod kfd;

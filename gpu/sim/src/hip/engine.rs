@@ -7,65 +7,11 @@ use std::{
     thread,
 };
 
-use parking_lot::{Condvar, Mutex};
-
 use super::{
-    hook,
     intercept::{self, InterceptQueue},
-    state, tools,
+    packet::{Job, Packet, Signal},
+    settings, tools,
 };
-use crate::{
-    now,
-    tap::{Finished, Origin, Work},
-};
-
-/// The completion of one packet.
-#[derive(Default)]
-pub struct Signal {
-    span: Mutex<Option<(u64, u64)>>,
-    done: Condvar,
-}
-
-impl Signal {
-    /// When the packet started and ended, once it has.
-    pub fn span(&self) -> Option<(u64, u64)> {
-        *self.span.lock()
-    }
-
-    pub fn is_done(&self) -> bool {
-        self.span().is_some()
-    }
-
-    pub fn wait(&self) {
-        self.done.wait_while(&mut self.span.lock(), |span| span.is_none());
-    }
-}
-
-/// What a packet does, and how a profiler hears of it. Barriers and markers have none.
-pub struct Job {
-    pub run: Box<dyn FnOnce() + Send>,
-    pub work: Work,
-}
-
-pub struct Packet {
-    after: Vec<Arc<Signal>>,
-    job: Option<Job>,
-    origin: Option<Origin>,
-    watched: Option<hook::Watched>,
-    signal: Arc<Signal>,
-}
-
-impl Packet {
-    pub fn work(&self) -> Option<Work> {
-        self.job.as_ref().map(|job| job.work)
-    }
-
-    /// Shows the packet to the SDK, and gives it to an engine.
-    pub fn send(mut self, engine: &mpsc::Sender<Self>, device: u32) {
-        self.origin = self.work().and_then(|work| (tools::tap()?.queued)(device, work));
-        engine.send(self).expect("an engine runs as long as the process");
-    }
-}
 
 pub struct Engine {
     submit: Box<dyn Fn(Packet) + Send>,
@@ -82,7 +28,7 @@ impl Engine {
     /// An engine that gets its packets from the calls that make them.
     pub fn start(name: String, device: u32) -> Self {
         let (engine, packets) = mpsc::channel();
-        spawn(name, packets, move |packet| execute(packet, device));
+        spawn(name, packets, move |packet| packet.execute(device));
         Self { submit: Box::new(move |packet| packet.send(&engine, device)) }
     }
 
@@ -96,10 +42,10 @@ impl Engine {
         let queue = InterceptQueue::new(id, device, engine);
         let feeder = queue.clone();
         spawn(name, packets, move |packet| {
-            execute(packet, device);
+            packet.execute(device);
             feeder.free_slot();
         });
-        if state::setting("AMD_DIRECT_DISPATCH", 1) != 0 {
+        if settings::setting("AMD_DIRECT_DISPATCH", 1) != 0 {
             return Self { submit: Box::new(move |packet| queue.write(packet)) };
         }
         // Without direct dispatch, a thread of HIP's own writes the packets.
@@ -114,26 +60,9 @@ impl Engine {
     }
 
     pub fn submit(&self, stream: u64, after: Vec<Arc<Signal>>, job: Option<Job>) -> Arc<Signal> {
-        let signal = Arc::<Signal>::default();
-        let watched = job.as_ref().and_then(|job| hook::watch(job.work, stream));
-        (self.submit)(Packet { after, job, origin: None, watched, signal: signal.clone() });
+        let packet = Packet::new(stream, after, job);
+        let signal = packet.signal.clone();
+        (self.submit)(packet);
         signal
-    }
-}
-
-fn execute(packet: Packet, device: u32) {
-    packet.after.iter().for_each(|signal| signal.wait());
-    let start = now();
-    let work = packet.job.map(|job| {
-        (job.run)();
-        job.work
-    });
-    let end = now();
-    packet.watched.into_iter().for_each(|watched| watched.report(device, start, end));
-    *packet.signal.span.lock() = Some((start, end));
-    packet.signal.done.notify_all();
-    // After the signal, so that a record can trail the synchronize that waited for its work.
-    if let (Some(work), Some(origin), Some(tap)) = (work, packet.origin, tools::tap()) {
-        (tap.finished)(&Finished { origin, device, start, end, work });
     }
 }

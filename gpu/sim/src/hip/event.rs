@@ -6,23 +6,13 @@ use streamgate_gpu::bindings::hip::*;
 
 use super::{
     Status,
-    engine::Signal,
+    handle::{EventHandle, StreamHandle},
+    packet::Signal,
     stale::Call,
-    state::{self, State},
+    state::{self, Event, State},
 };
 
-pub struct Event {
-    device: u32,
-    timed: bool,
-    /// The packet that the event stands for, from a record or from a launch that it was bound to.
-    signal: Option<Arc<Signal>>,
-    /// The handle given to the last plain record. Binding to a launch leaves it as it was.
-    remembered_stream: Option<usize>,
-    /// The graph being captured when it was last recorded. Such a record queues nothing.
-    capture: Option<usize>,
-}
-
-pub fn create(flags: u32) -> Status<usize> {
+pub fn create(flags: u32) -> Status<EventHandle> {
     let fences = hipEventDisableSystemFence | hipEventReleaseToDevice | hipEventReleaseToSystem;
     let known = hipEventBlockingSync | hipEventDisableTiming | hipEventInterprocess | fences;
     let timed = flags & hipEventDisableTiming == 0;
@@ -32,7 +22,7 @@ pub fn create(flags: u32) -> Status<usize> {
     {
         return Err(hipErrorInvalidValue);
     }
-    let handle = Box::into_raw(Box::new(0u64)) as usize;
+    let handle = EventHandle(Box::into_raw(Box::new(0u64)) as usize);
     let event = Event {
         device: state::current_device(),
         timed,
@@ -44,24 +34,24 @@ pub fn create(flags: u32) -> Status<usize> {
     Ok(handle)
 }
 
-pub fn destroy(handle: usize) -> Status {
+pub fn destroy(handle: EventHandle) -> Status {
     state::lock().events.remove(&handle).ok_or(hipErrorInvalidHandle)?;
     // SAFETY: `create` boxed it, and it has just left the table.
-    drop(unsafe { Box::from_raw(handle as *mut u64) });
+    drop(unsafe { Box::from_raw(handle.0 as *mut u64) });
     Ok(())
 }
 
 impl State {
-    pub fn event(&mut self, handle: usize) -> Status<&mut Event> {
+    pub fn event(&mut self, handle: EventHandle) -> Status<&mut Event> {
         self.events.get_mut(&handle).ok_or(hipErrorInvalidHandle)
     }
 
-    pub fn bind_event(&mut self, handle: usize, signal: Arc<Signal>) -> Status {
+    pub fn bind_event(&mut self, handle: EventHandle, signal: Arc<Signal>) -> Status {
         self.event(handle).map(|event| event.signal = Some(signal))
     }
 }
 
-pub fn record(handle: usize, stream: usize) -> Status {
+pub fn record(handle: EventHandle, stream: StreamHandle) -> Status {
     let mut state = state::lock();
     let device = state.event(handle)?.device;
     let key = state.resolve(stream, Call::Record)?;
@@ -78,7 +68,7 @@ pub fn record(handle: usize, stream: usize) -> Status {
     state.bind_event(handle, marker)
 }
 
-pub fn make_wait(stream: usize, handle: usize) -> Status {
+pub fn make_wait(stream: StreamHandle, handle: EventHandle) -> Status {
     let mut state = state::lock();
     let key = state.resolve(stream, Call::Wait)?;
     let event = state.event(handle)?;
@@ -96,11 +86,11 @@ pub fn make_wait(stream: usize, handle: usize) -> Status {
     Ok(())
 }
 
-fn signal(handle: usize) -> Status<Option<Arc<Signal>>> {
+fn signal(handle: EventHandle) -> Status<Option<Arc<Signal>>> {
     Ok(state::lock().event(handle)?.signal.clone())
 }
 
-pub fn query(handle: usize) -> Status {
+pub fn query(handle: EventHandle) -> Status {
     if signal(handle)?.is_none_or(|signal| signal.is_done()) {
         Ok(())
     } else {
@@ -108,12 +98,12 @@ pub fn query(handle: usize) -> Status {
     }
 }
 
-pub fn synchronize(handle: usize) -> Status {
+pub fn synchronize(handle: EventHandle) -> Status {
     signal(handle)?.inspect(|signal| signal.wait());
     Ok(())
 }
 
-pub fn elapsed_ms(start: usize, stop: usize) -> Status<f32> {
+pub fn elapsed_ms(start: EventHandle, stop: EventHandle) -> Status<f32> {
     let mut state = state::lock();
     let mut time = |handle| {
         let event = state.event(handle)?;

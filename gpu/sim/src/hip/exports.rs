@@ -14,11 +14,14 @@ use streamgate_gpu::bindings::hip::*;
 use streamgate_kernels::args::SG_HOST_TICKS_PER_MS;
 
 use super::{
-    Status, event, graph, hook,
-    memory::{self, Place},
+    Status, event, graph,
+    handle::StreamHandle,
+    hook, memory,
     module::{self, Launch},
+    settings,
     stale::Call,
-    state, stream, tools,
+    state::{self, Place},
+    stream, tools,
 };
 use crate::{Release, release};
 
@@ -40,10 +43,11 @@ fn traced<A>(
     // SAFETY: `exports!` zeroes the struct before it writes the fields, so padding is initialised.
     let bytes = unsafe { slice::from_raw_parts(arguments.as_ptr().cast(), size_of::<A>()) };
     tap.inspect(|tap| (tap.enter)(name, bytes));
-    let status = if state::device_count() == 0 {
+    let status = if settings::device_count() == 0 {
         Err(hipErrorNoDevice)
     } else {
-        hook::traced(name, bytes, body)
+        let id = || NAMES.iter().position(|&known| known == name).unwrap_or_default() as u32;
+        hook::traced(name, id, bytes, body)
     }
     .err()
     .unwrap_or(hipSuccess);
@@ -118,7 +122,7 @@ exports! {
     fn hipGetLastError() { Err(LAST_ERROR.replace(hipSuccess)) }
     fn hipPeekAtLastError() { Err(LAST_ERROR.get()) }
 
-    fn hipGetDeviceCount(out: *mut c_int) { give(out, || Ok(state::device_count() as c_int)) }
+    fn hipGetDeviceCount(out: *mut c_int) { give(out, || Ok(settings::device_count() as c_int)) }
     fn hipGetDevice(out: *mut c_int) { give(out, || Ok(state::current_device() as c_int)) }
     fn hipSetDevice(device: c_int) { state::set_device(device) }
     fn hipDeviceSynchronize() {
@@ -155,52 +159,52 @@ exports! {
         give(out, || Ok(memory::device_address(host as usize)? as _))
     }
     fn hipMemcpy(to: *mut c_void, from: *const c_void, bytes: usize, _kind: hipMemcpyKind) {
-        memory::copy(to as usize, from as usize, bytes, 0, true)
+        memory::copy(to as usize, from as usize, bytes, StreamHandle::NULL, true)
     }
     fn hipMemcpyAsync(to: *mut c_void, from: *const c_void, bytes: usize, _kind: hipMemcpyKind, on: hipStream_t) {
-        memory::copy(to as usize, from as usize, bytes, on as usize, false)
+        memory::copy(to as usize, from as usize, bytes, on.into(), false)
     }
-    fn hipMemset(to: *mut c_void, value: c_int, bytes: usize) { memory::fill(to as usize, value as u8, bytes, 0) }
+    fn hipMemset(to: *mut c_void, value: c_int, bytes: usize) { memory::fill(to as usize, value as u8, bytes, StreamHandle::NULL) }
     fn hipMemsetAsync(to: *mut c_void, value: c_int, bytes: usize, on: hipStream_t) {
-        memory::fill(to as usize, value as u8, bytes, on as usize)
+        memory::fill(to as usize, value as u8, bytes, on.into())
     }
 
-    fn hipStreamCreate(out: *mut hipStream_t) { give(out, || Ok(stream::create(hipStreamDefault)? as _)) }
-    fn hipStreamCreateWithFlags(out: *mut hipStream_t, flags: c_uint) { give(out, || Ok(stream::create(flags)? as _)) }
-    fn hipStreamDestroy(on: hipStream_t) { stream::destroy(on as usize) }
-    fn hipStreamQuery(on: hipStream_t) { stream::query(on as usize) }
-    fn hipStreamSynchronize(on: hipStream_t) { stream::synchronize(on as usize) }
+    fn hipStreamCreate(out: *mut hipStream_t) { give(out, || Ok(stream::create(hipStreamDefault)?.into())) }
+    fn hipStreamCreateWithFlags(out: *mut hipStream_t, flags: c_uint) { give(out, || Ok(stream::create(flags)?.into())) }
+    fn hipStreamDestroy(on: hipStream_t) { stream::destroy(on.into()) }
+    fn hipStreamQuery(on: hipStream_t) { stream::query(on.into()) }
+    fn hipStreamSynchronize(on: hipStream_t) { stream::synchronize(on.into()) }
     fn hipStreamWaitEvent(on: hipStream_t, awaited: hipEvent_t, flags: c_uint) {
-        if flags == 0 { event::make_wait(on as usize, awaited as usize) } else { Err(hipErrorInvalidValue) }
+        if flags == 0 { event::make_wait(on.into(), awaited.into()) } else { Err(hipErrorInvalidValue) }
     }
     fn hipStreamGetDevice(on: hipStream_t, out: *mut hipDevice_t) {
-        give(out, || stream::inspect(on as usize, Call::GetDevice, |stream| stream.device as hipDevice_t))
+        give(out, || stream::inspect(on.into(), Call::GetDevice, |stream| stream.device as hipDevice_t))
     }
     fn hipStreamGetId(on: hipStream_t, out: *mut c_ulonglong) {
-        give(out, || stream::inspect(on as usize, Call::GetId, |stream| stream.id))
+        give(out, || stream::inspect(on.into(), Call::GetId, |stream| stream.id))
     }
     fn hipStreamIsCapturing(on: hipStream_t, out: *mut hipStreamCaptureStatus) {
         give(out, || Ok(hipStreamCaptureStatusNone))?;
-        let capturing = stream::inspect(on as usize, Call::IsCapturing, |stream| stream.capture.is_some())?;
+        let capturing = stream::inspect(on.into(), Call::IsCapturing, |stream| stream.capture.is_some())?;
         give(out, || Ok(if capturing { hipStreamCaptureStatusActive } else { hipStreamCaptureStatusNone }))
     }
-    fn hipStreamBeginCapture(on: hipStream_t, _mode: hipStreamCaptureMode) { graph::begin(on as usize) }
-    fn hipStreamEndCapture(on: hipStream_t, out: *mut hipGraph_t) { give(out, || Ok(graph::end(on as usize)? as _)) }
+    fn hipStreamBeginCapture(on: hipStream_t, _mode: hipStreamCaptureMode) { graph::begin(on.into()) }
+    fn hipStreamEndCapture(on: hipStream_t, out: *mut hipGraph_t) { give(out, || Ok(graph::end(on.into())?.into())) }
     fn hipGraphInstantiateWithFlags(out: *mut hipGraphExec_t, captured: hipGraph_t, _flags: c_ulonglong) {
-        give(out, || Ok(graph::instantiate(captured as usize)? as _))
+        give(out, || Ok(graph::instantiate(captured.into())?.into()))
     }
-    fn hipGraphLaunch(instance: hipGraphExec_t, on: hipStream_t) { graph::launch(instance as usize, on as usize) }
-    fn hipGraphExecDestroy(instance: hipGraphExec_t) { graph::destroy(instance as usize) }
-    fn hipGraphDestroy(captured: hipGraph_t) { graph::destroy(captured as usize) }
+    fn hipGraphLaunch(instance: hipGraphExec_t, on: hipStream_t) { graph::launch(instance.into(), on.into()) }
+    fn hipGraphExecDestroy(instance: hipGraphExec_t) { graph::destroy(instance.into()) }
+    fn hipGraphDestroy(captured: hipGraph_t) { graph::destroy(captured.into()) }
 
-    fn hipEventCreate(out: *mut hipEvent_t) { give(out, || Ok(event::create(0)? as _)) }
-    fn hipEventCreateWithFlags(out: *mut hipEvent_t, flags: c_uint) { give(out, || Ok(event::create(flags)? as _)) }
-    fn hipEventDestroy(handle: hipEvent_t) { event::destroy(handle as usize) }
-    fn hipEventRecord(handle: hipEvent_t, on: hipStream_t) { event::record(handle as usize, on as usize) }
-    fn hipEventQuery(handle: hipEvent_t) { event::query(handle as usize) }
-    fn hipEventSynchronize(handle: hipEvent_t) { event::synchronize(handle as usize) }
+    fn hipEventCreate(out: *mut hipEvent_t) { give(out, || Ok(event::create(0)?.into())) }
+    fn hipEventCreateWithFlags(out: *mut hipEvent_t, flags: c_uint) { give(out, || Ok(event::create(flags)?.into())) }
+    fn hipEventDestroy(handle: hipEvent_t) { event::destroy(handle.into()) }
+    fn hipEventRecord(handle: hipEvent_t, on: hipStream_t) { event::record(handle.into(), on.into()) }
+    fn hipEventQuery(handle: hipEvent_t) { event::query(handle.into()) }
+    fn hipEventSynchronize(handle: hipEvent_t) { event::synchronize(handle.into()) }
     fn hipEventElapsedTime(out: *mut f32, start: hipEvent_t, stop: hipEvent_t) {
-        give(out, || event::elapsed_ms(start as usize, stop as usize))
+        give(out, || event::elapsed_ms(start.into(), stop.into()))
     }
 
     fn hipModuleLoadData(out: *mut hipModule_t, image: *const c_void) { give(out, || Ok(module::load(image.cast())? as _)) }
@@ -220,11 +224,11 @@ exports! {
             function: function as usize,
             blocks: [blocks_x, blocks_y, blocks_z],
             block: [block_x, block_y, block_z],
-            stream: on as usize,
+            stream: on.into(),
             parameters,
             extra,
-            start_event: 0,
-            stop_event: 0,
+            start_event: None,
+            stop_event: None,
         })
     }
     fn hipExtModuleLaunchKernel(
@@ -238,11 +242,11 @@ exports! {
             function: function as usize,
             blocks: sizes.map(|(items, block)| items.div_ceil(block.max(1))),
             block: sizes.map(|(items, block)| items.min(block)),
-            stream: on as usize,
+            stream: on.into(),
             parameters,
             extra,
-            start_event: start as usize,
-            stop_event: stop as usize,
+            start_event: (!start.is_null()).then(|| start.into()),
+            stop_event: (!stop.is_null()).then(|| stop.into()),
         })
     }
 }
@@ -277,4 +281,10 @@ extern "C" fn hipGetErrorName(status: hipError_t) -> *const c_char {
 #[unsafe(no_mangle)]
 extern "C" fn hipGetErrorString(status: hipError_t) -> *const c_char {
     describe(status).1.as_ptr()
+}
+
+/// The name of the call that has this id in the tracer hook.
+#[unsafe(no_mangle)]
+extern "C" fn hipApiName(id: u32) -> *const c_char {
+    NAMES.get(id as usize).unwrap_or(&c"unknown").as_ptr()
 }

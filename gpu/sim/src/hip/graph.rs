@@ -4,26 +4,23 @@ use streamgate_gpu::bindings::hip::*;
 
 use super::{
     Status,
-    module::Dispatch,
+    handle::{GraphHandle, StreamHandle},
+    kernel::Dispatch,
     stale::Call,
     state::{self, State},
 };
 
 impl State {
-    fn add_graph(&mut self, nodes: Vec<Dispatch>) -> usize {
+    fn add_graph(&mut self, nodes: Vec<Dispatch>) -> GraphHandle {
         self.graphs_made += 1;
-        self.graphs.insert(self.graphs_made, nodes);
-        self.graphs_made
-    }
-
-    /// For the calls that the simulator cannot capture, or that no runtime can.
-    pub fn refuse_capture(&self, key: usize) -> Status {
-        self.streams[&key].capture.map_or(Ok(()), |_| Err(hipErrorStreamCaptureUnsupported))
+        let handle = GraphHandle(self.graphs_made);
+        self.graphs.insert(handle, nodes);
+        handle
     }
 }
 
-pub fn begin(stream: usize) -> Status {
-    if stream == 0 {
+pub fn begin(stream: StreamHandle) -> Status {
+    if stream == StreamHandle::NULL {
         return Err(hipErrorStreamCaptureUnsupported);
     }
     let mut state = state::lock();
@@ -35,7 +32,7 @@ pub fn begin(stream: usize) -> Status {
 }
 
 /// Also releases the streams that joined the capture by waiting on its events.
-pub fn end(stream: usize) -> Status<usize> {
+pub fn end(stream: StreamHandle) -> Status<GraphHandle> {
     let mut state = state::lock();
     let key = state.resolve(stream, Call::IsCapturing)?;
     let graph = state.streams[&key].capture.ok_or(hipErrorIllegalState)?;
@@ -46,13 +43,13 @@ pub fn end(stream: usize) -> Status<usize> {
     Ok(graph)
 }
 
-pub fn instantiate(graph: usize) -> Status<usize> {
+pub fn instantiate(graph: GraphHandle) -> Status<GraphHandle> {
     let mut state = state::lock();
     let nodes = state.graphs.get(&graph).ok_or(hipErrorInvalidValue)?.clone();
     Ok(state.add_graph(nodes))
 }
 
-pub fn launch(graph: usize, stream: usize) -> Status {
+pub fn launch(graph: GraphHandle, stream: StreamHandle) -> Status {
     let mut state = state::lock();
     let key = state.resolve(stream, Call::Launch)?;
     let nodes = state.graphs.get(&graph).ok_or(hipErrorInvalidValue)?.clone();
@@ -60,6 +57,6 @@ pub fn launch(graph: usize, stream: usize) -> Status {
     Ok(())
 }
 
-pub fn destroy(graph: usize) -> Status {
+pub fn destroy(graph: GraphHandle) -> Status {
     state::lock().graphs.remove(&graph).map(drop).ok_or(hipErrorInvalidValue)
 }

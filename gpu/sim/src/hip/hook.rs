@@ -2,14 +2,14 @@
 
 use std::{
     cell::Cell,
-    ffi::{CStr, c_char, c_int, c_void},
+    ffi::{CStr, c_int, c_void},
     mem::{self, MaybeUninit},
     ptr,
 };
 
 use parking_lot::{Mutex, RwLock};
 
-use super::{NAMES, module};
+use super::kernel::known_kernel;
 use crate::tap::Work;
 
 const DOMAIN_OPERATIONS: u32 = 2;
@@ -58,11 +58,6 @@ extern "C" fn hipRegisterTracerCallback(callback: Option<Callback>) {
     *CALLBACK.write() = callback;
 }
 
-#[unsafe(no_mangle)]
-extern "C" fn hipApiName(id: u32) -> *const c_char {
-    NAMES.get(id as usize).unwrap_or(&c"unknown").as_ptr()
-}
-
 fn is_wanted(domain: u32, operation: u32, data: *mut c_void) -> bool {
     let callback = *CALLBACK.read();
     // SAFETY: the tool gave this function, and each caller passes the domain's data.
@@ -70,7 +65,12 @@ fn is_wanted(domain: u32, operation: u32, data: *mut c_void) -> bool {
 }
 
 /// Runs a call between the tool's two phases.
-pub fn traced<T>(name: &CStr, arguments: &[u8], body: impl FnOnce() -> T) -> T {
+pub fn traced<T>(
+    name: &CStr,
+    id: impl FnOnce() -> u32,
+    arguments: &[u8],
+    body: impl FnOnce() -> T,
+) -> T {
     let body = || {
         let result = body();
         if ENDS_BATCH.contains(&name) {
@@ -81,7 +81,7 @@ pub fn traced<T>(name: &CStr, arguments: &[u8], body: impl FnOnce() -> T) -> T {
     if CALLBACK.read().is_none() {
         return body();
     }
-    let id = NAMES.iter().position(|&known| known == name).unwrap_or_default() as u32;
+    let id = id();
     let mut data = MaybeUninit::<CallData>::zeroed();
     let data = data.as_mut_ptr();
     if !is_wanted(DOMAIN_API, id, data.cast()) {
@@ -114,7 +114,7 @@ pub struct Watched {
 fn describe(work: Work) -> (u32, usize) {
     match work {
         Work::Copy { bytes, .. } => (COPY, bytes),
-        Work::Dispatch { kernel, .. } => module::known_kernel(kernel as usize)
+        Work::Dispatch { kernel, .. } => known_kernel(kernel as usize)
             .map_or((COPY, 0), |kernel| (DISPATCH, kernel.name().as_ptr() as usize)),
     }
 }

@@ -13,7 +13,7 @@ use std::{
 
 use parking_lot::Mutex;
 
-use super::{engine::Packet, state};
+use super::{packet::Packet, settings};
 use crate::{hsa, tap::Work};
 
 const DEFAULT_PACKETS: u32 = 16 << 10;
@@ -43,7 +43,7 @@ pub fn ring_doorbells() {
 impl InterceptQueue {
     pub fn new(id: u64, device: u32, engine: mpsc::Sender<Packet>) -> Arc<Self> {
         static SIZE: LazyLock<u32> =
-            LazyLock::new(|| state::setting("ROC_AQL_QUEUE_SIZE", DEFAULT_PACKETS).max(1));
+            LazyLock::new(|| settings::setting("ROC_AQL_QUEUE_SIZE", DEFAULT_PACKETS).max(1));
         let hardware = Mutex::new(Hardware { engine, device, free_slots: *SIZE });
         Arc::new(Self { queue: hsa::Queue::new(id, *SIZE), waiting: Mutex::default(), hardware })
     }

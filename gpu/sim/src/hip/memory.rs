@@ -6,10 +6,11 @@ use streamgate_gpu::bindings::hip::*;
 
 use super::{
     Status,
-    engine::{Job, Signal},
-    module::{COPY_KERNEL, FILL_KERNEL},
+    handle::StreamHandle,
+    kernel::{COPY_KERNEL, FILL_KERNEL},
+    packet::{Job, Signal},
     stale::Call,
-    state::{self, State},
+    state::{self, Allocation, Place, State},
 };
 use crate::tap::Work;
 
@@ -17,20 +18,6 @@ use crate::tap::Work;
 const LARGEST_BLIT: usize = 16 << 10;
 /// The same for a copy from one GPU to another.
 const LARGEST_PEER_BLIT: usize = 1 << 20;
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Place {
-    Device,
-    Pinned,
-    Registered,
-}
-
-pub struct Allocation {
-    bytes: usize,
-    place: Place,
-    /// The device that was current when it was made.
-    device: u32,
-}
 
 impl Allocation {
     fn new(bytes: usize, place: Place) -> Self {
@@ -61,7 +48,7 @@ impl State {
 
     fn enqueue_blit(
         &mut self,
-        key: usize,
+        key: StreamHandle,
         kernel: u64,
         run: Box<dyn FnOnce() + Send>,
     ) -> Arc<Signal> {
@@ -129,7 +116,13 @@ pub fn device_address(host: usize) -> Status<usize> {
 
 /// # Safety
 /// Any end that is not an allocation of ours must be valid host memory of that size.
-pub unsafe fn copy(to: usize, from: usize, bytes: usize, stream: usize, wait: bool) -> Status {
+pub unsafe fn copy(
+    to: usize,
+    from: usize,
+    bytes: usize,
+    stream: StreamHandle,
+    wait: bool,
+) -> Status {
     let mut state = state::lock();
     let key = state.resolve(stream, Call::Copy)?;
     state.refuse_capture(key)?;
@@ -158,7 +151,7 @@ pub unsafe fn copy(to: usize, from: usize, bytes: usize, stream: usize, wait: bo
     Ok(())
 }
 
-pub fn fill(address: usize, value: u8, bytes: usize, stream: usize) -> Status {
+pub fn fill(address: usize, value: u8, bytes: usize, stream: StreamHandle) -> Status {
     let mut state = state::lock();
     let key = state.resolve(stream, Call::Copy)?;
     state.refuse_capture(key)?;

@@ -12,27 +12,17 @@ use streamgate_kernels::HostKernel;
 
 use super::{
     Status,
-    engine::{Job, Signal},
+    handle::{EventHandle, StreamHandle},
+    kernel::{self, Dispatch, handle_of, known_kernel},
+    packet::{Job, Signal},
     stale::Call,
     state::{self, State},
     tools,
 };
-use crate::tap::Work;
-
-pub const COPY_KERNEL: u64 = 1;
-pub const FILL_KERNEL: u64 = 2;
-pub const BLIT_KERNELS: [(u64, &CStr); 2] =
-    [(COPY_KERNEL, c"__amd_rocclr_copyBuffer"), (FILL_KERNEL, c"__amd_rocclr_fillBufferAligned")];
 
 const LARGEST_BLOCK: u64 = 1024;
 
-/// Every function ever looked up. A function's handle is its kernel's address.
-static FUNCTIONS: Mutex<Vec<&'static HostKernel>> = Mutex::new(Vec::new());
 static MODULES: Mutex<Vec<usize>> = Mutex::new(Vec::new());
-
-fn handle_of(kernel: &'static HostKernel) -> usize {
-    &raw const *kernel as usize
-}
 
 /// # Safety
 /// `image` must be a code object or a NUL-terminated string.
@@ -64,43 +54,21 @@ pub fn function(module: usize, name: &CStr) -> Status<usize> {
         return Err(hipErrorInvalidHandle);
     }
     let kernel = HostKernel::find(name).ok_or(hipErrorNotFound)?;
-    let mut functions = FUNCTIONS.lock();
-    if !functions.iter().any(|&known| handle_of(known) == handle_of(kernel)) {
-        functions.push(kernel);
+    kernel::register(kernel, || {
         tools::tap().inspect(|tap| (tap.kernel_loaded)(handle_of(kernel) as u64, kernel.name()));
-    }
+    });
     Ok(handle_of(kernel))
-}
-
-pub fn known_kernel(handle: usize) -> Option<&'static HostKernel> {
-    FUNCTIONS.lock().iter().copied().find(|&kernel| handle_of(kernel) == handle)
-}
-
-/// A checked launch. Only [`launch`] makes one, and its caller vouches for the argument.
-#[derive(Clone)]
-pub struct Dispatch {
-    kernel: &'static HostKernel,
-    argument: Vec<u8>,
-    blocks: u32,
-    block: u32,
 }
 
 impl State {
     /// Queues the kernel and returns its completion, or adds it to the graph being captured.
-    pub fn dispatch(&mut self, key: usize, dispatch: Dispatch) -> Option<Arc<Signal>> {
+    pub fn dispatch(&mut self, key: StreamHandle, dispatch: Dispatch) -> Option<Arc<Signal>> {
         if let Some(graph) = self.streams[&key].capture {
             self.graphs.entry(graph).or_default().push(dispatch);
             return None;
         }
-        let Dispatch { kernel, argument, blocks, block } = dispatch;
-        let work = Work::Dispatch {
-            queue: self.queue_id(key),
-            kernel: handle_of(kernel) as u64,
-            blocks,
-            block,
-        };
-        // SAFETY: see `Dispatch`.
-        let run = Box::new(move || unsafe { kernel.run(&argument, blocks) });
+        let work = dispatch.work(self.queue_id(key));
+        let run = Box::new(move || dispatch.run());
         Some(self.enqueue(key, None, Some(Job { run, work })))
     }
 }
@@ -109,11 +77,11 @@ pub struct Launch {
     pub function: usize,
     pub blocks: [u32; 3],
     pub block: [u32; 3],
-    pub stream: usize,
+    pub stream: StreamHandle,
     pub parameters: *mut *mut c_void,
     pub extra: *mut *mut c_void,
-    pub start_event: usize,
-    pub stop_event: usize,
+    pub start_event: Option<EventHandle>,
+    pub stop_event: Option<EventHandle>,
 }
 
 /// # Safety
@@ -133,18 +101,17 @@ pub unsafe fn launch(launch: &Launch) -> Status {
     if state.streams[&key].device != state::current_device() {
         return Err(hipErrorInvalidHandle);
     }
-    if launch.stop_event != 0 {
-        state.event(launch.stop_event)?;
+    if let Some(stop) = launch.stop_event {
+        state.event(stop)?;
     }
-    if launch.start_event != 0 {
+    if let Some(start) = launch.start_event {
         let marker = state.enqueue(key, None, None);
-        state.bind_event(launch.start_event, marker)?;
+        state.bind_event(start, marker)?;
     }
-    match state.dispatch(
-        key,
-        Dispatch { kernel, argument, blocks: launch.blocks[0], block: launch.block[0] },
-    ) {
-        Some(signal) if launch.stop_event != 0 => state.bind_event(launch.stop_event, signal),
+    // SAFETY: the caller guarantees that the argument's addresses are valid.
+    let dispatch = unsafe { Dispatch::new(kernel, argument, launch.blocks[0], launch.block[0]) };
+    match (state.dispatch(key, dispatch), launch.stop_event) {
+        (Some(signal), Some(stop)) => state.bind_event(stop, signal),
         _ => Ok(()),
     }
 }

@@ -7,6 +7,7 @@ use std::ptr;
 
 use streamgate_gpu::bindings::hip::*;
 
+use super::handle::StreamHandle;
 use crate::{Release, release};
 
 #[derive(Clone, Copy, Debug)]
@@ -24,7 +25,7 @@ pub enum Call {
 }
 
 /// The call's status, which may be success although nothing was done. Or it never returns.
-pub fn outcome(call: Call, handle: usize) -> hipError_t {
+pub fn outcome(call: Call, handle: StreamHandle) -> hipError_t {
     match (release(), call) {
         (Release::Six, Call::Wait) | (_, Call::GetId) => hipErrorInvalidHandle,
         (Release::Six, Call::Launch) => hipErrorInvalidValue,
@@ -35,7 +36,7 @@ pub fn outcome(call: Call, handle: usize) -> hipError_t {
             hipSuccess
         }
         (Release::Seven, Call::Record | Call::Query | Call::Copy) => {
-            eprintln!("simulated HIP 7: {call:?} reads destroyed stream {handle:#x}");
+            eprintln!("simulated HIP 7: {call:?} reads destroyed stream {:#x}", handle.0);
             fault()
         }
     }

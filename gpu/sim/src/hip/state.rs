@@ -5,7 +5,6 @@
 use std::{
     cell::Cell,
     collections::{BTreeMap, HashMap},
-    env,
     ops::{Deref, DerefMut},
     sync::{Arc, LazyLock},
 };
@@ -15,29 +14,28 @@ use streamgate_gpu::bindings::hip::*;
 
 use super::{
     Status,
-    engine::{Engine, Signal},
-    event::Event,
+    engine::Engine,
+    handle::{EventHandle, GraphHandle, StreamHandle},
     intercept,
-    memory::Allocation,
-    module::Dispatch,
-    stream::Stream,
+    kernel::Dispatch,
+    packet::Signal,
+    settings::{device_count, setting},
 };
 
-const DEFAULT_DEVICES: u32 = 8;
 const DEFAULT_QUEUES: u32 = 4;
 
 #[derive(Default)]
 pub struct State {
     pub devices: Vec<Device>,
-    pub streams: HashMap<usize, Stream>,
+    pub streams: HashMap<StreamHandle, Stream>,
     pub streams_made: u64,
     /// Addresses of destroyed streams. The newest is reused first, as malloc does.
-    pub free_handles: Vec<usize>,
-    pub events: HashMap<usize, Event>,
+    pub free_handles: Vec<StreamHandle>,
+    pub events: HashMap<EventHandle, Event>,
     pub allocations: BTreeMap<usize, Allocation>,
     pub queues_made: u64,
     /// Graphs and their instances, by handle.
-    pub graphs: HashMap<usize, Vec<Dispatch>>,
+    pub graphs: HashMap<GraphHandle, Vec<Dispatch>>,
     pub graphs_made: usize,
 }
 
@@ -46,7 +44,7 @@ pub struct Device {
     pub queues: Vec<Queue>,
     /// One for copies to the host, and one for copies to a GPU.
     pub copy_engines: [Option<Engine>; 2],
-    pub null_stream: Option<usize>,
+    pub null_stream: Option<StreamHandle>,
     /// The last work of streams whose destroy is still waiting for it.
     pub draining: Vec<Arc<Signal>>,
 }
@@ -57,14 +55,48 @@ pub struct Queue {
     pub users: u32,
 }
 
-pub fn setting(name: &str, default: u32) -> u32 {
-    env::var(name).ok().and_then(|value| value.parse().ok()).unwrap_or(default)
+pub struct Stream {
+    pub device: u32,
+    pub id: u64,
+    pub kind: Kind,
+    /// Its hardware queue, as an index into the device's pool.
+    pub queue: usize,
+    /// The completion of its newest packet.
+    pub tail: Option<Arc<Signal>>,
+    /// The graph that it is being captured into.
+    pub capture: Option<GraphHandle>,
 }
 
-pub fn device_count() -> u32 {
-    static COUNT: LazyLock<u32> =
-        LazyLock::new(|| setting("STREAMGATE_SIM_DEVICES", DEFAULT_DEVICES).min(64));
-    *COUNT
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Kind {
+    Null,
+    Blocking,
+    NonBlocking,
+}
+
+pub struct Event {
+    pub device: u32,
+    pub timed: bool,
+    /// The packet that the event stands for, from a record or from a launch that it was bound to.
+    pub signal: Option<Arc<Signal>>,
+    /// The handle given to the last plain record. Binding to a launch leaves it as it was.
+    pub remembered_stream: Option<StreamHandle>,
+    /// The graph being captured when it was last recorded. Such a record queues nothing.
+    pub capture: Option<GraphHandle>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Place {
+    Device,
+    Pinned,
+    Registered,
+}
+
+pub struct Allocation {
+    pub bytes: usize,
+    pub place: Place,
+    /// The device that was current when it was made.
+    pub device: u32,
 }
 
 /// The locked state. Its fields are dropped in order, so doorbells ring once the lock is free.

@@ -6,37 +6,16 @@ use streamgate_gpu::bindings::hip::*;
 
 use super::{
     Status,
-    engine::{Engine, Job, Signal},
+    engine::Engine,
+    handle::StreamHandle,
+    packet::{Job, Signal},
     stale::{self, Call},
-    state::{self, State},
+    state::{self, Kind, State, Stream},
 };
-
-const NULL: usize = 0;
-const LEGACY: usize = 1;
-const PER_THREAD: usize = 2;
-
-pub struct Stream {
-    pub device: u32,
-    pub id: u64,
-    kind: Kind,
-    /// Its hardware queue, as an index into the device's pool.
-    queue: usize,
-    /// The completion of its newest packet.
-    pub tail: Option<Arc<Signal>>,
-    /// The graph that it is being captured into.
-    pub capture: Option<usize>,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Kind {
-    Null,
-    Blocking,
-    NonBlocking,
-}
 
 /// A thread's own streams, by device. They end with the thread.
 #[derive(Default)]
-struct ThreadStreams(HashMap<u32, usize>);
+struct ThreadStreams(HashMap<u32, StreamHandle>);
 
 impl Drop for ThreadStreams {
     fn drop(&mut self) {
@@ -51,9 +30,11 @@ thread_local! {
 }
 
 impl State {
-    fn add_stream(&mut self, device: u32, kind: Kind) -> usize {
-        let handle =
-            self.free_handles.pop().unwrap_or_else(|| Box::into_raw(Box::new([0u64; 8])) as usize);
+    fn add_stream(&mut self, device: u32, kind: Kind) -> StreamHandle {
+        let handle = self
+            .free_handles
+            .pop()
+            .unwrap_or_else(|| StreamHandle(Box::into_raw(Box::new([0u64; 8])) as usize));
         let stream = Stream {
             device,
             id: self.streams_made,
@@ -70,16 +51,16 @@ impl State {
     /// The key in `streams` for a handle that a program passed to `call`.
     ///
     /// For a stale handle the error is what the call must return at once, and can be `hipSuccess`.
-    pub fn resolve(&mut self, handle: usize, call: Call) -> Status<usize> {
+    pub fn resolve(&mut self, handle: StreamHandle, call: Call) -> Status<StreamHandle> {
         let device = state::current_device();
         match handle {
-            NULL | LEGACY => {
+            StreamHandle::NULL | StreamHandle::LEGACY => {
                 let existing = self.devices[device as usize].null_stream;
                 let null = existing.unwrap_or_else(|| self.add_stream(device, Kind::Null));
                 self.devices[device as usize].null_stream = Some(null);
                 Ok(null)
             }
-            PER_THREAD => Ok(THREAD_STREAMS.with_borrow_mut(|streams| {
+            StreamHandle::PER_THREAD => Ok(THREAD_STREAMS.with_borrow_mut(|streams| {
                 *streams.0.entry(device).or_insert_with(|| self.add_stream(device, Kind::Blocking))
             })),
             _ if self.streams.contains_key(&handle) => Ok(handle),
@@ -89,7 +70,7 @@ impl State {
 
     /// The unfinished work that the stream's next packet must follow: its own, and what the rules
     /// of the null stream add.
-    fn predecessors(&self, key: usize) -> Vec<Arc<Signal>> {
+    fn predecessors(&self, key: StreamHandle) -> Vec<Arc<Signal>> {
         let stream = &self.streams[&key];
         let implicit = self.streams.values().filter(|other| {
             other.device == stream.device
@@ -105,7 +86,12 @@ impl State {
             .collect()
     }
 
-    pub fn queue_id(&self, key: usize) -> u64 {
+    /// For the calls that the simulator cannot capture, or that no runtime can.
+    pub fn refuse_capture(&self, key: StreamHandle) -> Status {
+        self.streams[&key].capture.map_or(Ok(()), |_| Err(hipErrorStreamCaptureUnsupported))
+    }
+
+    pub fn queue_id(&self, key: StreamHandle) -> u64 {
         let stream = &self.streams[&key];
         self.devices[stream.device as usize].queues[stream.queue].id
     }
@@ -113,7 +99,7 @@ impl State {
     /// Puts a packet on the stream's hardware queue.
     pub fn enqueue(
         &mut self,
-        key: usize,
+        key: StreamHandle,
         also_after: Option<Arc<Signal>>,
         job: Option<Job>,
     ) -> Arc<Signal> {
@@ -127,7 +113,7 @@ impl State {
     }
 
     /// Puts a copy on a copy engine, in the stream's order but on none of its queues.
-    pub fn enqueue_copy(&mut self, key: usize, to_device: bool, job: Job) -> Arc<Signal> {
+    pub fn enqueue_copy(&mut self, key: StreamHandle, to_device: bool, job: Job) -> Arc<Signal> {
         let after = self.predecessors(key);
         let stream = self.streams.get_mut(&key).expect("the key is resolved");
         let engine = self.devices[stream.device as usize].copy_engines[usize::from(to_device)]
@@ -136,7 +122,7 @@ impl State {
     }
 }
 
-pub fn create(flags: u32) -> Status<usize> {
+pub fn create(flags: u32) -> Status<StreamHandle> {
     let kind = match flags {
         hipStreamDefault => Kind::Blocking,
         hipStreamNonBlocking => Kind::NonBlocking,
@@ -146,8 +132,8 @@ pub fn create(flags: u32) -> Status<usize> {
 }
 
 /// The handle is invalid at once, but is not reused until the stream's work has ended.
-pub fn destroy(handle: usize) -> Status {
-    if handle <= PER_THREAD {
+pub fn destroy(handle: StreamHandle) -> Status {
+    if handle.0 <= StreamHandle::PER_THREAD.0 {
         return Err(hipErrorInvalidHandle);
     }
     let mut state = state::lock();
@@ -166,7 +152,7 @@ pub fn destroy(handle: usize) -> Status {
     Ok(())
 }
 
-fn pending(handle: usize, call: Call) -> Status<Vec<Arc<Signal>>> {
+fn pending(handle: StreamHandle, call: Call) -> Status<Vec<Arc<Signal>>> {
     let mut state = state::lock();
     let key = state.resolve(handle, call)?;
     state.refuse_capture(key)?;
@@ -176,12 +162,12 @@ fn pending(handle: usize, call: Call) -> Status<Vec<Arc<Signal>>> {
     })
 }
 
-pub fn synchronize(handle: usize) -> Status {
+pub fn synchronize(handle: StreamHandle) -> Status {
     pending(handle, Call::Synchronize)?.iter().for_each(|signal| signal.wait());
     Ok(())
 }
 
-pub fn query(handle: usize) -> Status {
+pub fn query(handle: StreamHandle) -> Status {
     if pending(handle, Call::Query)?.iter().all(|signal| signal.is_done()) {
         Ok(())
     } else {
@@ -189,7 +175,7 @@ pub fn query(handle: usize) -> Status {
     }
 }
 
-pub fn inspect<T>(handle: usize, call: Call, read: impl FnOnce(&Stream) -> T) -> Status<T> {
+pub fn inspect<T>(handle: StreamHandle, call: Call, read: impl FnOnce(&Stream) -> T) -> Status<T> {
     let mut state = state::lock();
     let key = state.resolve(handle, call)?;
     Ok(read(&state.streams[&key]))

@@ -9,7 +9,7 @@ use std::{
 
 use streamgate_gpu::loader;
 
-use super::module::BLIT_KERNELS;
+use super::kernel::BLIT_KERNELS;
 use crate::{
     Release, hsa, release,
     tap::{self, Tap},

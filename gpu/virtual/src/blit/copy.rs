@@ -1,6 +1,6 @@
 //! HIP's copy kernels. Each function needs a real launch of its kernel, whose addresses it trusts.
 
-use super::Launch;
+use super::launch::Launch;
 use crate::{
     memory::{self, Pitched},
     queue::Stop,

@@ -1,6 +1,6 @@
 //! HIP's fill kernels. Each function needs a real launch of its kernel, whose addresses it trusts.
 
-use super::Launch;
+use super::launch::Launch;
 use crate::{memory, queue::Stop};
 
 /// The arguments are the destination, the pattern, its length in elements, an element's bytes and

@@ -1,6 +1,6 @@
 //! The three kernels that the HSA runtime assembles itself. They have no names and no metadata.
 
-use crate::{dispatch::Dispatch, memory, queue::Stop};
+use crate::{dispatch_packet::Dispatch, memory, queue::Stop};
 
 /// Where a kernel descriptor holds the distance to the kernel's first instruction.
 const ENTRY_OFFSET: u64 = 16;

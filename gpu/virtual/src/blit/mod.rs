@@ -7,17 +7,19 @@
 mod copy;
 mod fill;
 pub mod hsa;
+mod launch;
 mod stream_ops;
 #[cfg(test)]
 mod tests;
 
-use std::{array, collections::BTreeMap};
+use std::collections::BTreeMap;
 
 use parking_lot::RwLock;
 
+use self::launch::Launch;
 use crate::{
     code_object::{self, Layout},
-    dispatch::Dispatch,
+    dispatch_packet::Dispatch,
     log, memory,
     queue::{Ring, Stop},
 };
@@ -33,42 +35,7 @@ pub fn learn(elf: &[u8]) {
     LAYOUTS.write().extend(found);
 }
 
-/// One launch of one of HIP's kernels.
-struct Launch<'a> {
-    ring: &'a Ring,
-    dispatch: &'a Dispatch,
-    name: &'a str,
-    /// The bytes of each explicit argument.
-    arguments: Vec<Vec<u8>>,
-}
-
 impl Launch<'_> {
-    fn sizes(&self) -> Vec<usize> {
-        self.arguments.iter().map(Vec::len).collect()
-    }
-
-    /// An argument that is an integer or an address.
-    fn number(&self, index: usize) -> u64 {
-        let [number] = self.vector(index);
-        number
-    }
-
-    /// An argument that is a vector of integers, such as a `ulong4`.
-    fn vector<const LANES: usize>(&self, index: usize) -> [u64; LANES] {
-        let (bytes, width) = (&self.arguments[index], self.arguments[index].len() / LANES);
-        array::from_fn(|lane| {
-            bytes[lane * width..][..width].iter().rfold(0, |high, &low| high << 8 | u64::from(low))
-        })
-    }
-
-    fn unsupported(&self, variant: &str) -> Stop {
-        Stop::Unsupported(format!("the kernel {} with {variant}", self.name))
-    }
-
-    fn unknown_arguments(&self) -> Stop {
-        self.unsupported(&format!("arguments of {:?} bytes", self.sizes()))
-    }
-
     /// # Safety
     /// The arguments must be those of a real launch of the kernel.
     unsafe fn run(&self) -> Result<(), Stop> {

@@ -4,7 +4,7 @@
 
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::SeqCst};
 
-use super::Launch;
+use super::launch::Launch;
 use crate::{memory, queue::Stop};
 
 /// The operations of a batch, as `hipStreamBatchMemOpType` numbers them.
