@@ -3,111 +3,12 @@
 //! A communicator's kernels are those that the library launches, on one of the streams that it was
 //! given, before the outermost call returns. Where several could be meant, any one may give the order.
 
-use crate::{Habits, Hazard, Kind, Model, On, Origin, clock::Moment, habits::Habit};
-
-/// One collective call.
-#[derive(Clone, Copy, Debug)]
-pub struct Member {
-    /// The communicator's handle.
-    pub comm: usize,
-    /// The stream that it was given.
-    pub on: On,
-    /// The call's name.
-    pub call: &'static str,
-    /// Where it was made. A whole stack for every collective would cost too much.
-    pub caller: usize,
-}
-
-/// What a library does around its launch.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Deed {
-    Record,
-    StopEvent,
-    Wait,
-    EmptyWait,
-}
-
-/// One thread's collective calls from the outermost `ncclGroupStart` to its end, or a lone one.
-#[derive(Default)]
-pub struct Group {
-    /// Each pair of a communicator and a stream, once.
-    pub(crate) members: Vec<Member>,
-    pub(crate) deeds: Vec<(On, Deed)>,
-    mixes_events: bool,
-    /// For each communicator: its first launch on each stream, and whether any follows its last collective.
-    launches: Vec<(usize, Moment, bool)>,
-    /// A wait that ordered nothing. It is a finding only if an edge turns out to be lost.
-    pub void_wait: Option<Hazard>,
-}
-
-#[derive(Default)]
-pub(crate) struct Communicator {
-    launches: Vec<Moment>,
-    member: Option<Member>,
-    had_one_stream: bool,
-}
-
-fn is_same(a: On, b: On) -> bool {
-    a.key() == b.key()
-}
+use crate::{
+    Group, Habits, Hazard, Kind, Model, On, Origin, clock::Moment, group::Deed, habits::Habit,
+    model::Communicator,
+};
 
 impl Group {
-    /// Adds a collective call.
-    pub fn add(&mut self, member: Member) {
-        if !self
-            .members
-            .iter()
-            .any(|known| known.comm == member.comm && is_same(known.on, member.on))
-        {
-            self.members.push(member);
-        }
-    }
-
-    /// A record on `on`, for a guard that runs without the model.
-    pub fn note_record(&mut self, on: On) {
-        self.note(on, Deed::Record, false);
-    }
-
-    pub(crate) fn note(&mut self, on: On, deed: Deed, mixes_events: bool) {
-        self.mixes_events |= mixes_events;
-        if !self.members.is_empty() && !self.deeds.contains(&(on, deed)) {
-            self.deeds.push((on, deed));
-        }
-    }
-
-    /// Makes it ready for the thread's next group, and keeps its memory.
-    pub fn clear(&mut self) {
-        self.members.clear();
-        self.deeds.clear();
-        self.launches.clear();
-        (self.mixes_events, self.void_wait) = (false, None);
-    }
-
-    /// Whether it holds no collective, as when it only makes communicators.
-    pub fn is_empty(&self) -> bool {
-        self.members.is_empty()
-    }
-
-    /// The first call of each communicator.
-    pub(crate) fn leaders(&self) -> impl Iterator<Item = &Member> {
-        let is_first = |&(index, member): &(usize, &Member)| {
-            self.members[..index].iter().all(|other| other.comm != member.comm)
-        };
-        self.members.iter().enumerate().filter(is_first).map(|(_, member)| member)
-    }
-
-    pub(crate) fn streams_of(&self, comm: usize) -> impl Iterator<Item = On> {
-        self.members.iter().filter(move |member| member.comm == comm).map(|member| member.on)
-    }
-
-    pub(crate) fn names(&self, on: On) -> bool {
-        self.members.iter().any(|member| is_same(member.on, on))
-    }
-
-    pub(crate) fn did(&self, on: On, deed: Deed) -> bool {
-        self.deeds.iter().any(|&(other, done)| done == deed && is_same(other, on))
-    }
-
     /// Whether each record and wait can be put down to one communicator: there is only one, or each
     /// has one stream to itself.
     fn tells_habits(&self) -> bool {
@@ -118,7 +19,7 @@ impl Group {
                 .flat_map(|(index, a)| self.members[..index].iter().map(move |b| (a, b)))
         };
         pairs().all(|(a, b)| a.comm == b.comm)
-            || pairs().all(|(a, b)| a.comm != b.comm && !is_same(a.on, b.on))
+            || pairs().all(|(a, b)| a.comm != b.comm && !a.on.is_same(b.on))
     }
 
     fn habits(&self, on: On, has_one_stream: bool, before: &Communicator) -> Habits {
@@ -143,7 +44,7 @@ impl Group {
         else {
             return habits;
         };
-        if is_same(last, on) {
+        if last.is_same(on) {
             habits.note(
                 if waits { Habit::WaitsOnSameStream } else { Habit::NoWaitOnSameStream },
                 !On::is_special(on.handle),
@@ -175,11 +76,27 @@ fn named(on: On) -> String {
 }
 
 impl Model {
-    pub(crate) fn launch_in(&mut self, group: &mut Group, moment: Moment) {
+    /// A kernel, with the events that complete with it.
+    #[inline]
+    pub fn launch(&mut self, on: On, events: &[usize], mut group: Option<&mut Group>) {
+        let slot = self.slot(on);
+        if self.streams[slot].capture.is_some() {
+            return;
+        }
+        let moment = self.advance(slot);
+        for &event in events {
+            let mixed = self.bind(event, slot);
+            group.iter_mut().for_each(|group| group.note(on, Deed::StopEvent, mixed));
+        }
+        group.into_iter().for_each(|group| self.launch_in(group, moment));
+    }
+
+    /// Attributes the kernel at `moment` to the group's communicators that it may belong to.
+    fn launch_in(&mut self, group: &mut Group, moment: Moment) {
         let stream = &self.streams[moment.slot];
         let is_alone = group.members.iter().all(|member| member.comm == group.members[0].comm);
         for member in
-            group.members.iter().filter(|member| is_alone || is_same(member.on, stream.key))
+            group.members.iter().filter(|member| is_alone || member.on.is_same(stream.key))
         {
             let before =
                 self.communicators.get(&member.comm).map_or(&[][..], |comm| &comm.launches);

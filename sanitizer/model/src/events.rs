@@ -2,45 +2,11 @@
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use crate::{Awaited, Group, Hazard, Kind, Model, On, Origin, clock::Clock, collectives::Deed};
-
-#[derive(Default)]
-enum Meaning {
-    /// Nothing has recorded it.
-    Nothing,
-    /// The work in its clock.
-    Work,
-    /// Nodes of the capture with this number.
-    Captured(u64),
-    /// It is another process's, a graph's, or was not seen to be made.
-    #[default]
-    Unknown,
-}
-
-#[derive(Default)]
-pub(crate) struct Event {
-    meaning: Meaning,
-    clock: Clock,
-    /// Others can record it out of sight, so it never means just what was seen.
-    is_shared: bool,
-    /// The stream of its last plain record, by key and serial. HIP keeps that across stop events.
-    remembered: Option<(On, u64)>,
-    was_bound: bool,
-    created: Option<Origin>,
-    suspect: Option<Box<Suspect>>,
-}
-
-/// A wait that is a finding unless its event is recorded some time. It is counted for as long as it exists.
-struct Suspect {
-    hazard: Hazard,
-    count: &'static AtomicU64,
-}
-
-impl Drop for Suspect {
-    fn drop(&mut self) {
-        self.count.fetch_sub(1, Relaxed);
-    }
-}
+use crate::{
+    Awaited, Group, Hazard, Kind, Model, On, Origin,
+    group::Deed,
+    model::{Event, Meaning, Suspect},
+};
 
 /// What a wait turned out to be.
 pub enum Waited {

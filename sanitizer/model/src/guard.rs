@@ -5,7 +5,7 @@
 
 use foldhash::HashMap;
 
-use crate::{Group, On, collectives::Deed};
+use crate::{Group, On, group::Deed};
 
 /// For a library that never shows it, the first and the latest groups' streams are kept.
 const MOST_GROUPS: usize = 4;

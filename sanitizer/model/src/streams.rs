@@ -3,89 +3,15 @@
 //! Where the truth cannot be seen, order is assumed, so that doubt never makes a finding. What one
 //! thread has waited for counts for all, since threads can synchronise out of sight.
 
-use std::collections::VecDeque;
-
-use foldhash::HashMap;
-
 use crate::{
-    Group, Hazard, Origin,
+    Awaited, Hazard, Model, On, Origin,
     clock::{Clock, Moment},
-    collectives::{Communicator, Deed},
-    events::Event,
-    graveyard::Graveyard,
+    model::Stream,
 };
 
 /// A slot whose work may still run is reused only when this many wait. That can hide a race with
 /// the old stream, and keeps clocks short.
 const MOST_IDLE_SLOTS: usize = 256;
-
-/// A stream as a call names it.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-pub struct On {
-    /// 0 and 1 are the null stream, and 2 is the thread's own.
-    pub handle: usize,
-    /// The current device or context. It matters for those three only.
-    pub device: usize,
-    /// The calling thread. It matters for 2 only.
-    pub thread: u64,
-}
-
-impl On {
-    /// Whether the handle means another stream on each device.
-    pub fn is_special(handle: usize) -> bool {
-        handle <= 2
-    }
-
-    pub(crate) fn is_null(self) -> bool {
-        self.handle <= 1
-    }
-
-    #[inline]
-    pub(crate) fn key(self) -> Self {
-        match self.handle {
-            0 | 1 => Self { device: self.device, ..Self::default() },
-            2 => self,
-            handle => Self { handle, ..Self::default() },
-        }
-    }
-}
-
-#[derive(Default)]
-pub(crate) struct Stream {
-    pub key: On,
-    /// Unique, where slots and handles are reused.
-    pub serial: u64,
-    pub clock: Clock,
-    device: usize,
-    /// The slot of the null stream that it synchronises with, if it is a blocking stream.
-    null: Option<usize>,
-    /// For a null stream: the blocking streams that have had work since its own last.
-    unjoined: Vec<usize>,
-    host_seen: u64,
-    pub capture: Option<u64>,
-    /// The last capture that began on it, as opposed to one that it joined.
-    own_capture: Option<u64>,
-    created: Option<Origin>,
-}
-
-/// What the host will know once a wait has succeeded.
-pub struct Awaited(pub(crate) Clock);
-
-/// All that is known of one process's streams, events and communicators.
-#[derive(Default)]
-pub struct Model {
-    pub(crate) streams: Vec<Stream>,
-    slots: HashMap<On, usize>,
-    idle_slots: VecDeque<usize>,
-    pub(crate) serials: u64,
-    pub(crate) dead_streams: Graveyard,
-    pub(crate) events: HashMap<usize, Event>,
-    pub(crate) dead_events: Graveyard,
-    pub(crate) communicators: HashMap<usize, Communicator>,
-    host: Clock,
-    host_version: u64,
-    pub(crate) captures: Vec<u64>,
-}
 
 impl Model {
     fn add_stream(&mut self, on: On, blocking: bool, created: Option<Origin>) -> usize {
@@ -215,21 +141,6 @@ impl Model {
         if self.streams[slot].capture.is_none() {
             self.advance(slot);
         }
-    }
-
-    /// A kernel, with the events that complete with it.
-    #[inline]
-    pub fn launch(&mut self, on: On, events: &[usize], mut group: Option<&mut Group>) {
-        let slot = self.slot(on);
-        if self.streams[slot].capture.is_some() {
-            return;
-        }
-        let moment = self.advance(slot);
-        for &event in events {
-            let mixed = self.bind(event, slot);
-            group.iter_mut().for_each(|group| group.note(on, Deed::StopEvent, mixed));
-        }
-        group.into_iter().for_each(|group| self.launch_in(group, moment));
     }
 
     /// The stream waits for something out of sight, such as a value in memory. That may be anything.

@@ -1,6 +1,8 @@
 //! A call's arguments as machine words, and the handles among them.
 
-use std::{mem, slice};
+use std::slice;
+
+use crate::frame::Frame;
 
 /// Where a call keeps something that matters. The number is that of its word.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -15,14 +17,18 @@ pub enum Parameter {
     Comm(usize),
 }
 
-/// What the trampoline leaves on the stack.
-#[repr(C)]
-pub struct Frame {
-    registers: [usize; 6],
-    padding: mem::MaybeUninit<usize>,
-    pub return_address: usize,
-    /// A call may have fewer. The rest are then the caller's own, and are read but never used.
-    stack: [usize; 12],
+impl Parameter {
+    #[inline]
+    fn word_index(self) -> usize {
+        let (Self::Stream(index)
+        | Self::StreamBehind(index, _)
+        | Self::Event(index)
+        | Self::NewStream(index)
+        | Self::NewEvent(index)
+        | Self::Flags(index)
+        | Self::Comm(index)) = self;
+        index
+    }
 }
 
 /// The handles of one call. No call has more than two streams or two events.
@@ -74,56 +80,32 @@ impl Handles {
 }
 
 impl Frame {
-    #[inline]
-    pub fn word(&self, index: usize) -> usize {
-        if index < self.registers.len() {
-            self.registers[index]
-        } else {
-            self.stack[index - self.registers.len()]
-        }
-    }
-
+    /// Reads the call's handles.
+    ///
     /// # Safety
     /// The parameters must be those of the call that made this frame.
     #[inline]
     pub unsafe fn handles(&self, parameters: &[Parameter], is_cuda: bool) -> Handles {
         let mut handles = Handles::default();
         for &parameter in parameters {
+            // SAFETY: the parameters are this call's, so each names a word that the call passed.
+            let word = unsafe { self.word(parameter.word_index()) };
             match parameter {
-                Parameter::Stream(word) => {
-                    handles.other_stream = handles.stream.replace(self.word(word))
-                }
-                Parameter::StreamBehind(word, _) if self.word(word) == 0 => {}
-                // SAFETY: the program passes a valid configuration.
-                Parameter::StreamBehind(word, offset) => unsafe {
-                    handles.stream = Some(*((self.word(word) + offset) as *const usize));
+                Parameter::Stream(_) => handles.other_stream = handles.stream.replace(word),
+                Parameter::StreamBehind(..) if word == 0 => {}
+                // SAFETY: the program passes a valid launch configuration.
+                Parameter::StreamBehind(_, offset) => unsafe {
+                    handles.stream = Some(*((word + offset) as *const usize));
                     if is_cuda {
-                        handles.add_launch_events(self.word(word) as _);
+                        handles.add_launch_events(word as _);
                     }
                 },
-                Parameter::Event(word) => handles.add_event(self.word(word)),
-                Parameter::NewStream(word) | Parameter::NewEvent(word) => {
-                    handles.out = self.word(word)
-                }
-                Parameter::Flags(word) => handles.flags = self.word(word) as u32,
-                Parameter::Comm(word) => handles.comm = self.word(word),
+                Parameter::Event(_) => handles.add_event(word),
+                Parameter::NewStream(_) | Parameter::NewEvent(_) => handles.out = word,
+                Parameter::Flags(_) => handles.flags = word as u32,
+                Parameter::Comm(_) => handles.comm = word,
             }
         }
         handles
-    }
-
-    /// Makes the same call to `real`.
-    ///
-    /// # Safety
-    /// `real` must be the function that this call was meant for.
-    #[inline]
-    pub unsafe fn forward(&self, real: usize) -> u32 {
-        /// A struct this large is passed on the stack, word for word.
-        #[repr(C)]
-        struct Stack([usize; 12]);
-        type Real = unsafe extern "C" fn(usize, usize, usize, usize, usize, usize, Stack) -> u32;
-        let [a, b, c, d, e, f] = self.registers;
-        // SAFETY: the caller's promise. A function ignores words beyond its own.
-        unsafe { mem::transmute::<usize, Real>(real)(a, b, c, d, e, f, Stack(self.stack)) }
     }
 }

@@ -3,7 +3,7 @@
 use streamgate_hazards::{Member, log::Count};
 
 use crate::{
-    dispatch::{Call, SUCCESS},
+    call::{Call, SUCCESS},
     lifetime,
     process::{SETTINGS, state},
     report,
@@ -18,7 +18,7 @@ pub fn run(call: &Call<'_>) -> u32 {
             comm,
             on: call.on(),
             call: call.function.name,
-            caller: call.frame.return_address,
+            caller: call.frame.return_address(),
         };
         thread.open_group(|group| group.add(member));
     }

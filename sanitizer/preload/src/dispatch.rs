@@ -2,26 +2,17 @@
 
 use std::ffi::CStr;
 
-use streamgate_hazards::{Awaited, Hazard, Model, On, Origin, Waited, log::Count};
+use streamgate_hazards::{Awaited, Model, On, Waited, log::Count};
 
 use crate::{
-    arguments::{Frame, Handles},
-    collective, lifetime, lookup, modules,
-    process::{SETTINGS, THREAD, Thread, state},
-    report::{self, Caller},
+    call::{Call, SUCCESS},
+    collective,
+    frame::Frame,
+    lifetime, lookup, modules,
+    process::{SETTINGS, THREAD, state},
+    report,
     role::{Api, Function, Role},
 };
-
-pub const SUCCESS: u32 = 0;
-
-/// One call in progress.
-pub struct Call<'a> {
-    pub function: &'static Function,
-    pub frame: &'a Frame,
-    pub handles: Handles,
-    pub thread: &'a Thread,
-    pub caller: Caller,
-}
 
 #[inline]
 pub fn call(function: &'static Function, frame: &Frame) -> u64 {
@@ -37,7 +28,7 @@ pub fn call(function: &'static Function, frame: &Frame) -> u64 {
             frame,
             handles,
             thread,
-            caller: report::caller(thread, frame.return_address),
+            caller: report::caller(thread, frame.return_address()),
         }
         .run()
     });
@@ -45,67 +36,6 @@ pub fn call(function: &'static Function, frame: &Frame) -> u64 {
 }
 
 impl Call<'_> {
-    /// Lets the call reach the runtime.
-    #[inline]
-    pub fn forward(&self) -> u32 {
-        // SAFETY: the stub belongs to this function.
-        self.in_runtime(|| unsafe { self.frame.forward(self.function.real) })
-    }
-
-    #[inline]
-    pub fn in_runtime<T>(&self, work: impl FnOnce() -> T) -> T {
-        self.thread.in_runtime.set(true);
-        let result = work();
-        self.thread.in_runtime.set(false);
-        result
-    }
-
-    /// A call that takes no stream runs on the null stream.
-    #[inline]
-    pub fn on(&self) -> On {
-        self.thread.on(self.function, self.handles.stream.unwrap_or(0))
-    }
-
-    pub fn origin(&self) -> Origin {
-        report::origin(self.function.name, self.frame.return_address)
-    }
-
-    pub fn here(&self, hazard: Hazard) -> Hazard {
-        Hazard { used: Some(self.origin()), ..hazard }
-    }
-
-    /// Reports a destroyed handle among the arguments. If there is none, lets `update` change the model.
-    #[inline]
-    pub fn checked<T>(&self, update: impl FnOnce(&mut Model) -> T) -> Option<T> {
-        let (mut state, Handles { stream, other_stream, .. }) = (state(), self.handles);
-        let model = &mut state.model;
-        let streams = [stream, other_stream].into_iter().flatten();
-        let destroys = matches!(self.function.role, Role::DestroyStream | Role::DestroyEvent);
-        let mut dead = streams.filter_map(|handle| model.check_stream(handle, destroys));
-        let Some(hazard) = dead.next().or_else(|| {
-            self.handles.events().iter().find_map(|&handle| model.check_event(handle, destroys))
-        }) else {
-            return Some(update(model));
-        };
-        drop(state);
-        report::finding(self.here(hazard), true);
-        // The quarantine makes the call work, and what it then orders is not known.
-        self.after_misuse();
-        None
-    }
-
-    /// So that one fault gives one finding, everything so far is taken to be ordered.
-    #[cold]
-    fn after_misuse(&self) {
-        let (model, group) = (&mut state().model, self.thread);
-        model.awaited(&model.await_device(None));
-        if self.function.role == Role::Record {
-            self.handles.events().iter().for_each(|&event| model.share_event(event));
-            let on = On { handle: self.handles.stream.unwrap_or(0), ..On::default() };
-            group.with_group(|group| group.into_iter().for_each(|group| group.note_record(on)));
-        }
-    }
-
     /// The host learns what it waited for only if the wait succeeds.
     fn awaiting(&self, awaited: impl FnOnce(&mut Model) -> Awaited) -> u32 {
         let (awaited, status) = (self.checked(awaited), self.forward());
@@ -128,7 +58,7 @@ impl Call<'_> {
             Role::SetDevice => {
                 let status = self.forward();
                 if status == SUCCESS {
-                    self.thread.device.set(self.frame.word(0) as u32 as usize);
+                    self.thread.device.set(self.frame.register(0) as u32 as usize);
                 }
                 status
             }
@@ -229,7 +159,7 @@ impl Call<'_> {
             self.thread.open_group(|group| group.void_wait = Some(hazard));
         } else if is_skipped {
             report::finding(hazard, true);
-        } else if !modules::is_collective_library(self.frame.return_address) {
+        } else if !modules::is_collective_library(self.frame.return_address()) {
             let tally = report::suspect(&hazard);
             state().model.suspect(event, hazard, tally);
         }
@@ -239,12 +169,13 @@ impl Call<'_> {
     fn look_up(&self) -> u32 {
         /// In both runtimes.
         const PER_THREAD: usize = 2;
-        let (status, out) = (self.forward(), self.frame.word(1) as *mut usize);
-        let flags = self.frame.word(if self.function.name.contains("EntryPoint") { 2 } else { 3 });
+        let (status, out) = (self.forward(), self.frame.register(1) as *mut usize);
+        let flags =
+            self.frame.register(if self.function.name.contains("EntryPoint") { 2 } else { 3 });
         // SAFETY: the call has succeeded, so its name was a string and it has written an address or null.
         unsafe {
             if status == SUCCESS && *out != 0 {
-                let name = CStr::from_ptr(self.frame.word(0) as _).to_string_lossy();
+                let name = CStr::from_ptr(self.frame.register(0) as _).to_string_lossy();
                 *out = lookup::wrap_any_version(&name, flags & PER_THREAD != 0, *out);
             }
         }

@@ -5,16 +5,22 @@
 //! capture references to any.
 
 mod arguments;
+mod call;
 mod collective;
 mod dispatch;
+mod frame;
 mod lifetime;
+mod log;
 mod lookup;
 mod modules;
 mod process;
 mod report;
+mod resolve;
 mod role;
+mod slots;
 mod stubs;
 #[rustfmt::skip]
 mod table;
+mod trampoline;
 
 pub use lookup::wrap;

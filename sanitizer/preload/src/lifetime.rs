@@ -8,10 +8,9 @@ use std::{collections::VecDeque, mem};
 use streamgate_hazards::{On, log::Count};
 
 use crate::{
-    dispatch::{Call, SUCCESS},
-    lookup,
+    call::{Call, SUCCESS},
     process::{Doomed, SETTINGS, state},
-    report,
+    report, resolve,
     role::{Api, Role},
 };
 
@@ -32,7 +31,7 @@ fn apply(call: &Call<'_>, real: usize, handle: usize) -> u32 {
 }
 
 fn ask_hip(call: &Call<'_>, name: &str, handle: usize) -> u32 {
-    lookup::find(name).map_or(SUCCESS, |real| apply(call, real, handle))
+    resolve::find(name).map_or(SUCCESS, |real| apply(call, real, handle))
 }
 
 fn destroy_all(call: &Call<'_>, doomed: impl IntoIterator<Item = Doomed>) {

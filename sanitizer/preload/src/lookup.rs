@@ -5,64 +5,20 @@
 
 use std::{
     arch::naked_asm,
-    ffi::{CStr, CString, c_char, c_void},
-    mem, ptr,
-    sync::atomic::{AtomicUsize, Ordering},
+    ffi::{CStr, c_char, c_void},
+    ptr,
 };
 
 use crate::{
     modules,
+    resolve::{Dlsym, find, real_dlsym},
     role::{base_name, is_per_thread},
-    stubs,
+    slots,
     table::ENTRIES,
 };
 
-/// Under Python these are loaded, but are not in the global scope.
-const SONAMES: [(&str, &[&CStr]); 3] = [
-    ("nccl", &[c"librccl.so.1", c"libnccl.so.2", c"librccl.so"]),
-    ("cu", &[c"libcuda.so.1"]),
-    ("", &[c"libamdhip64.so.7", c"libamdhip64.so.6", c"libamdhip64.so"]),
-];
-
-type Dlsym = unsafe extern "C" fn(*mut c_void, *const c_char) -> *mut c_void;
-
-/// It takes no lock and allocates nothing, since an allocator's start-up can call `dlsym`.
-extern "C" fn real_dlsym() -> Dlsym {
-    static REAL: AtomicUsize = AtomicUsize::new(0);
-    if REAL.load(Ordering::Relaxed) == 0 {
-        // SAFETY: both strings are literals. Every glibc for x86-64 has this version.
-        let real =
-            unsafe { libc::dlvsym(libc::RTLD_NEXT, c"dlsym".as_ptr(), c"GLIBC_2.2.5".as_ptr()) };
-        REAL.store(real as usize, Ordering::Relaxed);
-    }
-    // SAFETY: that is its type.
-    unsafe { mem::transmute::<usize, Option<Dlsym>>(REAL.load(Ordering::Relaxed)) }
-        .expect("glibc has dlsym")
-}
-
 fn entry_of(name: &[u8]) -> Option<usize> {
     ENTRIES.binary_search_by_key(&name, |(known, _)| known.as_bytes()).ok()
-}
-
-/// The function that a call would reach without us.
-pub fn find(name: &str) -> Option<usize> {
-    let (symbol, (_, sonames)) = (
-        CString::new(name).ok()?,
-        SONAMES.into_iter().find(|(prefix, _)| name.starts_with(prefix))?,
-    );
-    // SAFETY: the strings are valid, and nothing is loaded that was not there.
-    unsafe {
-        let within = |library| {
-            Some(real_dlsym()(library, symbol.as_ptr()) as usize).filter(|&found| found != 0)
-        };
-        let loaded = sonames
-            .iter()
-            .map(|soname| libc::dlopen(soname.as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD));
-        let found = within(libc::RTLD_NEXT)
-            .or_else(|| loaded.filter(|library| !library.is_null()).find_map(within));
-        // Leaves `dlerror` as a plain look-up would: empty, or naming the symbol.
-        found.inspect(|_| _ = libc::dlerror()).or_else(|| within(libc::RTLD_NEXT))
-    }
 }
 
 /// Lets a rank prove which library is behind us.
@@ -77,7 +33,7 @@ unsafe extern "C" fn sanitizer_streamgate_sanitizer_real(name: *const c_char) ->
 
 /// An address to call in place of `real`, which is the function with this exact name.
 pub fn wrap(name: &str, real: usize) -> usize {
-    entry_of(name.as_bytes()).and_then(|entry| stubs::spare(entry, real)).unwrap_or(real)
+    entry_of(name.as_bytes()).and_then(|entry| slots::spare(entry, real)).unwrap_or(real)
 }
 
 /// The same for what `cuGetProcAddress` found, which is some version of the call with that name.

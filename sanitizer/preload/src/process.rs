@@ -16,7 +16,8 @@ use streamgate_hazards::{
 };
 
 use crate::{
-    lookup, report,
+    log::{Caller, Log},
+    resolve,
     role::{Api, Function},
 };
 
@@ -52,7 +53,7 @@ pub struct State {
     pub quarantined_events: VecDeque<Doomed>,
     /// How the guard's streams are destroyed.
     pub destroy_stream: Option<&'static Function>,
-    pub log: report::Log,
+    pub log: Log,
 }
 
 /// Nothing calls the runtime or the loader while it holds this.
@@ -72,8 +73,8 @@ pub struct Thread {
     /// HIP's current device.
     pub device: Cell<usize>,
     /// The caller of the last counted call, and the last launch inside a collective call.
-    pub caller: Cell<Option<report::Caller>>,
-    pub launcher: Cell<Option<report::Caller>>,
+    pub caller: Cell<Option<Caller>>,
+    pub launcher: Cell<Option<Caller>>,
     serial: Cell<u64>,
 }
 
@@ -125,7 +126,7 @@ impl Thread {
     pub fn device(&self, api: Api) -> usize {
         static CURRENT: AtomicU64 = AtomicU64::new(0);
         if api == Api::Cuda && CURRENT.load(Ordering::Relaxed) == 0 {
-            CURRENT.store(lookup::find("cuCtxGetCurrent").unwrap_or(0) as u64, Ordering::Relaxed);
+            CURRENT.store(resolve::find("cuCtxGetCurrent").unwrap_or(0) as u64, Ordering::Relaxed);
         }
         // SAFETY: that is the function's type, and zero is `None`.
         let current = unsafe {

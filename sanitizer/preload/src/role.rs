@@ -129,7 +129,19 @@ impl Function {
 
 #[cfg(test)]
 mod tests {
+    use streamgate_gpu::CollectiveKind;
+
     use super::*;
+
+    #[test]
+    fn every_kind_of_collective_is_intercepted_with_its_communicator_and_stream() {
+        for name in CollectiveKind::ALL.iter().map(|kind| kind.symbol()) {
+            let entry = ENTRIES.iter().position(|&(known, _)| known == name).expect(name);
+            let Function { role, parameters, .. } = Function::new(entry, 0);
+            assert_eq!(role, Role::Collective, "{name}");
+            assert!(matches!(parameters, [Parameter::Comm(_), Parameter::Stream(_)]), "{name}");
+        }
+    }
 
     #[test]
     fn calls_have_the_roles_and_words_of_their_headers() {
