@@ -83,7 +83,7 @@ pub(crate) fn reduce(
 
 /// Compares each rank's output with the host's model, and journals the first wrong element.
 pub(crate) fn check(world: &mut World<'_>, lanes: &[Lane]) -> Result<()> {
-    let inputs = (0..world.job.ranks).map(|rank| Kernels::pattern(rank).collect()).collect();
+    let inputs = (0..world.setup.ranks).map(|rank| Kernels::pattern(rank).collect()).collect();
     let outputs = expected::outputs(lanes[0].collective, &inputs).expect("a sum is a whole number");
     for (lane, member) in lanes.iter().zip(&world.members) {
         world.runtime.set_device(member.device)?;
@@ -121,7 +121,7 @@ pub(crate) fn measure(sweep: &Sweep, world: &mut World<'_>) -> Result<()> {
         finish()?;
         // Files bring the processes to within a millisecond. A collective takes out the rest.
         world.peers.barrier()?;
-        if world.job.processes() > 1 {
+        if world.setup.processes > 1 {
             reduce(world, &communicators, &barrier)?;
             finish()?;
         }

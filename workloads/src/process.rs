@@ -13,9 +13,11 @@ use crate::{
     exam,
     identity::{self, Loaded},
     journal::{Entry, Journal, Stage},
-    latency, rows, scenario,
+    latency,
+    peers::Peers,
+    rows, scenario,
     tracer::Tracer,
-    world::World,
+    world::{Setup, World},
 };
 
 /// How a process should leave. A runtime's exit handlers can wait for work that will never end.
@@ -103,7 +105,7 @@ fn attempt(
 
     let mut in_world = |workload: &dyn Fn(&mut World<'_>) -> Result<()>| {
         journal.at("loading the kernels", Stage::Stack)?;
-        let mut world = ManuallyDrop::new(World::new(job, process, journal, runtime)?);
+        let mut world = ManuallyDrop::new(new_world(job, process, journal, runtime)?);
         workload(&mut world)
     };
     match &job.workload {
@@ -146,6 +148,27 @@ fn attempt(
     report(&mut loaded, journal)?;
     journal.at("exiting", Stage::Stack)?;
     Ok(true)
+}
+
+fn new_world<'a>(
+    job: &Job,
+    process: u32,
+    journal: &'a mut Journal,
+    runtime: Runtime,
+) -> Result<World<'a>> {
+    let first_rank = process * job.gpus_per_process;
+    let members: Vec<_> =
+        (first_rank..).zip(job.devices(process, runtime.device_count()?)).collect();
+    let setup = Setup {
+        ranks: job.ranks,
+        processes: job.processes(),
+        keeps_streams: job.keeps_streams,
+        trace_path: job.trace_path(first_rank),
+        launches_paths: members.iter().map(|&(rank, _)| job.launches_path(rank)).collect(),
+        members,
+    };
+    let peers = Peers::new(job.scratch.clone(), process, job.processes());
+    World::new(setup, peers, journal, runtime)
 }
 
 fn report(loaded: &mut Loaded, journal: &mut Journal) -> io::Result<()> {

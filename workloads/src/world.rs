@@ -1,17 +1,31 @@
 //! What every workload starts from: this process's ranks, its libraries and its peers.
 
-use std::fs;
+use std::{fs, path::PathBuf};
 
 use streamgate_gpu::{Collectives, Communicator, Group, Kernels, Runtime, UniqueId};
 use streamgate_trace::LaunchRecord;
 
 use crate::{
-    COLLECTIVE, Job,
+    COLLECTIVE,
     error::{Error, Result},
     journal::{Entry, Journal, Stage},
     peers::Peers,
     tracer::Tracer,
 };
+
+/// The parts of a job that a workload needs, worked out for one process.
+pub(crate) struct Setup {
+    /// The number of ranks in all processes together.
+    pub ranks: u32,
+    pub processes: u32,
+    /// The rank and the device of each of this process's members.
+    pub members: Vec<(u32, u32)>,
+    /// Whether the sanitizer or the guard keeps destroyed streams alive.
+    pub keeps_streams: bool,
+    pub trace_path: PathBuf,
+    /// Where each member's launch record goes.
+    pub launches_paths: Vec<PathBuf>,
+}
 
 /// One rank of this process.
 pub struct Member {
@@ -27,7 +41,7 @@ pub struct Member {
 
 /// What a workload starts from, in one process of a job.
 pub struct World<'a> {
-    pub(crate) job: &'a Job,
+    pub(crate) setup: Setup,
     pub(crate) journal: &'a mut Journal,
     /// HIP or CUDA.
     pub runtime: Runtime,
@@ -41,27 +55,23 @@ pub struct World<'a> {
 
 impl<'a> World<'a> {
     pub(crate) fn new(
-        job: &'a Job,
-        process: u32,
+        setup: Setup,
+        peers: Peers,
         journal: &'a mut Journal,
         runtime: Runtime,
     ) -> Result<Self> {
-        let devices = runtime.device_count()?;
         let member = |(rank, device): (u32, u32)| -> Result<Member> {
             runtime.set_device(device)?;
             Ok(Member {
                 rank,
                 device,
                 kernels: Kernels::load(runtime)?,
-                launches: LaunchRecord::new(rank, job.ranks),
+                launches: LaunchRecord::new(rank, setup.ranks),
             })
         };
-        let first = process * job.gpus_per_process;
-        let members =
-            (first..).zip(job.devices(process, devices)).map(member).collect::<Result<_>>()?;
-        let peers = Peers::new(job.scratch.clone(), process, job.processes());
+        let members = setup.members.iter().copied().map(member).collect::<Result<_>>()?;
         Ok(Self {
-            job,
+            setup,
             journal,
             runtime,
             collectives: Collectives::bind()?,
@@ -83,8 +93,8 @@ impl<'a> World<'a> {
             .map_err(|_| Error::Harness("the unique id is cut short".into()))?;
         let members: Vec<_> =
             self.members.iter().map(|member| (member.rank, member.device)).collect();
-        let shared = self.job.ranks > self.runtime.device_count()?;
-        match self.collectives.join(self.runtime, &id, self.job.ranks, &members) {
+        let shared = self.setup.ranks > self.runtime.device_count()?;
+        match self.collectives.join(self.runtime, &id, self.setup.ranks, &members) {
             Err(error) if shared && error.is_invalid_usage() => {
                 self.join_alone()?;
                 Err(Error::SharingRefused(error))
@@ -145,7 +155,7 @@ impl<'a> World<'a> {
     pub fn start_tracing(&mut self) -> Result<()> {
         self.members.iter_mut().for_each(|member| member.launches.streams.clear());
         let first = self.members[0].rank;
-        match Tracer::start(&self.job.trace_path(first), first, self.job.ranks) {
+        match Tracer::start(&self.setup.trace_path, first, self.setup.ranks) {
             Ok(tracer) => self.tracer = Some(tracer),
             Err(reason) => self.journal.write(Entry::Untraced(reason.to_string()))?,
         }
@@ -171,9 +181,9 @@ impl<'a> World<'a> {
     /// Writes the launch records, and the trace if there is one. All work must have ended.
     pub fn save(&mut self) -> Result<()> {
         self.journal.at("writing the launch record and the trace", Stage::Stack)?;
-        for member in &self.members {
+        for (member, path) in self.members.iter().zip(&self.setup.launches_paths) {
             let json = serde_json::to_vec_pretty(&member.launches).map_err(std::io::Error::from)?;
-            fs::write(self.job.launches_path(member.rank), json)?;
+            fs::write(path, json)?;
         }
         self.tracer.take().map_or(Ok(()), Tracer::stop)
     }

@@ -59,7 +59,7 @@ pub fn train(shape: Shape, world: &mut World<'_>) -> Result<()> {
     world.runtime.synchronize()?;
     world.save()?;
     world.journal.at("checking the gradients", Stage::OwnTime)?;
-    let verdict = trainer.check(world.job.ranks)?;
+    let verdict = trainer.check(world.setup.ranks)?;
     world.journal.write(verdict)?;
     world.close(communicators)
 }
@@ -173,7 +173,7 @@ impl Trainer {
         for layer in &self.layers {
             let (arrays, rate) = (
                 [&layer.weights, &layer.velocity, &layer.gradient],
-                self.shape.rate(world.job.ranks),
+                self.shape.rate(world.setup.ranks),
             );
             world.members[0].kernels.sgd(arrays, rate, MOMENTUM, &self.compute)?;
             issued(world, COMPUTE, WorkKind::Kernel, Kernel::Sgd.name());

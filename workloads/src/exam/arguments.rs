@@ -5,7 +5,7 @@ use streamgate_gpu::{
     Buffer, DataType, Epilogue, Kernel, Kernels, Matmul, Result, Runtime, Stream,
 };
 
-use super::Grade;
+use super::outcome::Grade;
 
 const ROWS: usize = 35;
 const COLUMNS: usize = 37;

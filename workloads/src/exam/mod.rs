@@ -1,6 +1,7 @@
 //! What the cases take for granted of a GPU, tried on each device. No stand-in device can vouch for these.
 
 mod arguments;
+mod outcome;
 mod spinning;
 
 use std::mem::ManuallyDrop;
@@ -25,9 +26,6 @@ pub enum Exam {
     /// Some stream makes progress while another spins.
     Queues,
 }
-
-/// What was seen, or what is wrong.
-type Grade = std::result::Result<String, String>;
 
 /// Answers with what the last device showed, or stops at the first that fails.
 pub(crate) fn sit(exam: Exam, runtime: Runtime, journal: &mut Journal) -> Result<()> {

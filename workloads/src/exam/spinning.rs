@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use streamgate_gpu::{Hold, HoldState, Kernels, Mark, Result, Runtime, Stream};
 
-use super::Grade;
+use super::outcome::Grade;
 use crate::wait::within;
 
 const TIMED_LIMIT: Duration = Duration::from_millis(100);

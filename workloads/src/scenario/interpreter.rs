@@ -2,74 +2,32 @@
 //!
 //! A finding does not end the run: the other processes still need this one in their collectives.
 
-use std::{
-    collections::HashMap,
-    mem::ManuallyDrop,
-    time::{Duration, Instant},
-};
+use std::{mem::ManuallyDrop, time::Instant};
 
-use streamgate_gpu::{
-    Buffer, CollectiveCall, CollectiveKind, Communicator, Event, Graph, Hold, HoldState, Kernel,
-    Mark, Stream, StreamHandle,
-};
+use streamgate_gpu::{Buffer, CollectiveCall, CollectiveKind, HoldState, Kernel, Stream};
 use streamgate_trace::WorkKind;
 
 use super::{
     Scenario,
     format::StreamKind,
-    heap::Reserved,
-    probes,
-    program::{CollectiveOp, NULL, Op, Program, StreamId, rank_seed},
+    program::{CollectiveOp, NULL, Op, StreamId, rank_seed},
+    state::{Interpreter, Lane},
     worker::Worker,
 };
 use crate::{
     error::{Error, Result},
     expected::Values,
     journal::{Entry, Signature, Stage},
-    world::{Member, World},
+    world::World,
 };
 
 const CAPTURE_WAITED: &str = "capturing a collective waited until the hold ran out. RCCL 2.21.5 uploads captured work on a \
     new stream and waits for it, and that stream can share the held hardware queue; raise GPU_MAX_HW_QUEUES";
 
-/// One rank's resources, indexed as the program indexes them.
-pub(super) struct Lane {
-    pub streams: Vec<Option<Stream>>,
-    /// Each stream's handle, kept after the stream is destroyed.
-    pub handles: Vec<StreamHandle>,
-    /// Streams that a probe turned down. They stay alive, so that their handle and queue stay taken.
-    pub parked: Vec<Stream>,
-    /// The memory of destroyed streams whose handles a later step wants.
-    pub reserved: HashMap<StreamId, Reserved>,
-    /// The streams that those steps get instead, where no handle is recycled.
-    pub successors: HashMap<StreamId, Stream>,
-    pub holds: Vec<Hold>,
-    pub marks: Vec<Mark>,
-    buffers: Vec<Option<Buffer>>,
-    events: Vec<Event>,
-    /// `None` once destroyed. A library may wait for its graphs when a communicator is destroyed.
-    graphs: Vec<Option<Graph>>,
-}
-
-pub(super) struct Interpreter<'a, 'w> {
-    pub world: &'a mut World<'w>,
-    pub program: &'a Program,
-    pub lanes: Vec<Lane>,
-    /// For each communicator, each member's end.
-    communicators: Vec<Vec<Communicator>>,
-    pub marks_used: usize,
-    /// For each hold, whether a destroy waited for it, so that nothing can overtake it any more.
-    pub outlasted: Vec<bool>,
-    /// For each hold, whether it ran out while the host was inside a collective call.
-    pub blocked_the_host: Vec<bool>,
-    /// The quickest that a collective has been waited for. Probes scale their patience by it.
-    pub pace: Option<Duration>,
-    collective_pending: bool,
-}
-
 pub(crate) fn interpret(scenario: &Scenario, world: &mut World<'_>) -> Result<()> {
-    let program =
-        scenario.compile(world.job.ranks).map_err(|invalid| Error::Harness(invalid.to_string()))?;
+    let program = scenario
+        .compile(world.setup.ranks)
+        .map_err(|invalid| Error::Harness(invalid.to_string()))?;
     let communicators =
         (0..scenario.communicators).map(|_| world.communicator()).collect::<Result<_>>()?;
     let lanes = world
@@ -108,89 +66,7 @@ pub(crate) fn interpret(scenario: &Scenario, world: &mut World<'_>) -> Result<()
     Ok(())
 }
 
-impl Lane {
-    /// Makes now all that could wait for the device if it were made during a hold.
-    fn new(world: &World<'_>, member: &Member, program: &Program) -> Result<Self> {
-        fn many<T>(count: usize, make: impl Fn() -> streamgate_gpu::Result<T>) -> Result<Vec<T>> {
-            (0..count).map(|_| Ok(make()?)).collect()
-        }
-        let runtime = world.runtime;
-        runtime.set_device(member.device)?;
-        let streams = program.stream_names.len();
-        Ok(Self {
-            streams: (0..streams).map(|id| (id == NULL).then(|| Stream::null(runtime))).collect(),
-            handles: vec![StreamHandle(0); streams],
-            parked: Vec::new(),
-            reserved: HashMap::with_capacity(program.wanted_handles.len()),
-            successors: HashMap::new(),
-            graphs: Vec::new(),
-            holds: many(program.holds, || Hold::new(runtime))?,
-            marks: many(program.ops.iter().map(|(_, op)| probes::marks_needed(op)).sum(), || {
-                Mark::new(runtime)
-            })?,
-            buffers: program.buffer_names.iter().map(|_| None).collect(),
-            events: many(program.events, || Event::create(runtime))?,
-        })
-    }
-
-    pub fn stream(&self, id: StreamId) -> &Stream {
-        self.streams[id].as_ref().expect("the compiler allows live streams only")
-    }
-
-    /// Makes `stream` the one with this id. Any that had the id is parked.
-    pub fn install(&mut self, id: StreamId, stream: Stream) {
-        self.handles[id] = stream.handle();
-        self.parked.extend(self.streams[id].replace(stream));
-    }
-
-    fn buffer(&self, id: usize) -> &Buffer {
-        self.buffers[id].as_ref().expect("the compiler allows declared arrays only")
-    }
-}
-
 impl Interpreter<'_, '_> {
-    /// Takes a step on each rank, with that rank's device current.
-    pub fn each<T>(
-        &mut self,
-        mut step: impl FnMut(&Member, &mut Lane) -> streamgate_gpu::Result<T>,
-    ) -> Result<Vec<T>> {
-        let one = |(member, lane): (&Member, _)| {
-            self.world.runtime.set_device(member.device)?;
-            Ok(step(member, lane)?)
-        };
-        self.world.members.iter().zip(&mut self.lanes).map(one).collect()
-    }
-
-    /// The same for a step that the launch record must list.
-    pub fn issue(
-        &mut self,
-        stream: StreamId,
-        (kind, name): (WorkKind, &str),
-        mut step: impl FnMut(&Member, &Lane, &Stream) -> streamgate_gpu::Result<()>,
-    ) -> Result<()> {
-        self.each(|member, lane| step(member, lane, lane.stream(stream)))?;
-        self.issued(stream, kind, name);
-        Ok(())
-    }
-
-    fn issued(&mut self, stream: StreamId, kind: WorkKind, name: &str) {
-        // A name can be created again, and then means another stream.
-        let names = &self.program.stream_names;
-        let label =
-            match names[..stream].iter().filter(|&earlier| *earlier == names[stream]).count() {
-                0 => names[stream].clone(),
-                earlier => format!("{} #{}", names[stream], earlier + 1),
-            };
-        self.world
-            .members
-            .iter_mut()
-            .for_each(|member| member.launches.add(&label, stream == NULL, kind, name));
-    }
-
-    pub fn report(&mut self, entry: Entry) -> Result<()> {
-        Ok(self.world.journal.write(entry)?)
-    }
-
     fn run(&mut self, op: &Op) -> Result<()> {
         let runtime = self.world.runtime;
         let kernel = |kernel: Kernel| (WorkKind::Kernel, kernel.name());

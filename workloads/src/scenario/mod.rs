@@ -13,7 +13,9 @@ mod order;
 mod probes;
 mod program;
 mod shrink;
+mod state;
 mod successor;
+mod timeouts;
 mod worker;
 
 pub use builtin::{Load, builtin};

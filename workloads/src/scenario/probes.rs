@@ -14,61 +14,24 @@ use streamgate_trace::WorkKind;
 
 use super::{
     heap,
-    interpreter::{Interpreter, Lane},
-    program::{Expectation, Op, StreamId},
+    program::{Expectation, StreamId},
+    state::{Interpreter, Lane, MOST_REPLACEMENTS},
+    timeouts::{BLOCKED, FREE, HOLD, OVERTAKE},
 };
 use crate::{
     error::Result,
     journal::{Entry, Signature},
-    wait::within,
     world::Member,
 };
 
-/// How long to wait for something: a floor, plus a number of collective round trips.
-#[derive(Clone, Copy)]
-pub(super) struct Patience(Duration, u32);
-
-/// For a stream that should stay blocked. If it is too short, the control passes and says so.
-const BLOCKED: Patience = Patience(Duration::from_millis(250), 10);
-/// For a stream that should finish. Long, since running out of it accuses the stack.
-const FREE: Patience = Patience(Duration::from_millis(1500), 50);
-/// For a plain kernel to overtake a hold. Running out only means taking another stream.
-pub(super) const OVERTAKE: Patience = Patience(Duration::from_millis(500), 10);
-/// A hold gives up after this, which is longer than all the waits that can fall inside it.
-pub(super) const HOLD: Patience = Patience(Duration::from_secs(20), 200);
 /// A destroy that has not returned after this long is waiting for a hold.
 const DESTROY_GRACE: Duration = Duration::from_millis(300);
 
-/// Twice around HIP's pool of four queues.
-pub(super) const MOST_REPLACEMENTS: usize = 8;
 const MOST_TRIES_FOR_A_HANDLE: usize = 64;
 
-pub(super) fn marks_needed(op: &Op) -> usize {
-    match op {
-        Op::ProveIndependent { replaceable, .. } => {
-            1 + usize::from(*replaceable) * MOST_REPLACEMENTS
-        }
-        Op::Destroy { spans, .. } => usize::from(!spans.is_empty()),
-        op => usize::from(matches!(op, Op::Watch { .. })),
-    }
-}
-
 impl Interpreter<'_, '_> {
-    pub(super) fn limit(&self, Patience(floor, round_trips): Patience) -> Duration {
-        floor + self.pace.unwrap_or_default() * round_trips
-    }
-
-    /// Polls until `done`, and returns whether that came in time.
-    pub(super) fn wait_until(&self, patience: Patience, done: impl Fn(&[Lane]) -> bool) -> bool {
-        within(self.limit(patience), || done(&self.lanes))
-    }
-
     fn name(&self, stream: StreamId) -> String {
         format!("`{}`", self.program.stream_names[stream])
-    }
-
-    pub(super) fn is_holding(&self, hold: usize) -> bool {
-        self.lanes.iter().all(|lane| lane.holds[hold].state() == HoldState::Running)
     }
 
     /// Queues a fresh mark on `stream`, and returns its index.
@@ -96,7 +59,7 @@ impl Interpreter<'_, '_> {
 
     pub(super) fn create_with_handle(&mut self, stream: StreamId, dead: StreamId) -> Result<()> {
         let runtime = self.world.runtime;
-        if self.world.job.keeps_streams {
+        if self.world.setup.keeps_streams {
             self.each(|_, lane| {
                 let new = lane.successors.remove(&dead).map_or_else(|| Stream::create(runtime), Ok);
                 new.map(|new| lane.install(stream, new))
@@ -135,7 +98,7 @@ impl Interpreter<'_, '_> {
     }
 
     pub(super) fn prove_dangling(&mut self, stream: StreamId) -> Result<()> {
-        if self.world.job.keeps_streams {
+        if self.world.setup.keeps_streams {
             return self.report_kept(stream);
         }
         let (runtime, name) = (self.world.runtime, self.name(stream));
@@ -160,7 +123,7 @@ impl Interpreter<'_, '_> {
     }
 
     pub(super) fn destroy(&mut self, stream: StreamId, spans: &[usize]) -> Result<()> {
-        if self.world.job.keeps_streams
+        if self.world.setup.keeps_streams
             && spans.is_empty()
             && self.program.wanted_handles.contains(&stream)
         {

@@ -6,9 +6,9 @@
 use streamgate_gpu::{Hold, HoldState, Mark, Stream};
 
 use super::{
-    interpreter::Interpreter,
-    probes::{HOLD, MOST_REPLACEMENTS, OVERTAKE},
     program::StreamId,
+    state::{Interpreter, MOST_REPLACEMENTS},
+    timeouts::{HOLD, OVERTAKE},
 };
 use crate::error::Result;
 

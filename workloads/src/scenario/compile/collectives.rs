@@ -4,7 +4,7 @@ use std::mem;
 
 use streamgate_gpu::{Collective, ReduceOp};
 
-use super::{Checked, Compiler};
+use super::state::{Checked, Compiler};
 use crate::scenario::{
     format::Step,
     program::{CollectiveOp, NULL, Op, StreamId},

@@ -2,7 +2,7 @@
 
 use streamgate_gpu::{DataType, Kernels};
 
-use super::{Checked, Compiler};
+use super::state::{Array, Checked, Compiler};
 use crate::{
     expected::{self, Values},
     journal::Signature,
@@ -16,13 +16,6 @@ use crate::{
 const MOST_BYTES: usize = 16 << 30;
 /// HIP refuses a launch of 2^32 work-items, which 16 GiB of one-byte elements would take.
 const MOST_ELEMENTS: usize = 1 << 33;
-
-pub struct Array {
-    pub dtype: DataType,
-    pub elements: usize,
-    values: Values,
-    uses: Uses,
-}
 
 impl Compiler {
     pub fn array(&self, name: &str) -> Checked<usize> {

@@ -4,22 +4,16 @@
 
 mod collectives;
 mod data;
+mod state;
 mod streams;
 
-use std::{
-    collections::{HashMap, HashSet},
-    sync::Arc,
-};
+use std::sync::Arc;
 
-use self::{
-    data::Array,
-    streams::{ActiveHold, StreamState},
-};
+use self::state::{Checked, Communicator, Compiler};
 use super::{
     Scenario,
     format::{NULL_STREAM, Step},
-    order::Clock,
-    program::{CollectiveOp, Expectation, NULL, Op, Program, StreamId},
+    program::{Expectation, NULL, Op, Program},
 };
 
 const MOST_STEPS: usize = 1_000_000;
@@ -29,39 +23,6 @@ const MOST_COMMUNICATORS: usize = 64;
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
 pub struct Invalid(String);
-
-/// The error is the reason alone; [`Compiler::steps`] adds the place.
-type Checked<T> = Result<T, String>;
-
-#[derive(Default)]
-struct Compiler {
-    ranks: u32,
-    program: Program,
-    steps_seen: usize,
-    /// The latest stream of each name.
-    stream_ids: HashMap<String, StreamId>,
-    streams: Vec<StreamState>,
-    arrays: Vec<Array>,
-    events: HashMap<String, (usize, Clock)>,
-    /// By the name of the held stream.
-    holds: HashMap<String, ActiveHold>,
-    /// Pairs of a stream and a held stream that a step proves independent.
-    independent: HashSet<(StreamId, StreamId)>,
-    communicators: Vec<Communicator>,
-    /// The graphs whose arrays and communicator still exist, each with its number.
-    graphs: HashMap<String, (usize, CollectiveOp)>,
-    captures: usize,
-    /// The work that the host has waited for.
-    host: Clock,
-    fills: u32,
-}
-
-struct Communicator {
-    /// A stream that no step can name, which stands for its order.
-    line: StreamId,
-    /// A stream has been destroyed since its last collective.
-    after_destroy: bool,
-}
 
 impl Scenario {
     /// Checks that the scenario is right for this many ranks. Returns the bytes that each reduces.

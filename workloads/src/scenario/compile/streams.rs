@@ -1,6 +1,6 @@
 //! The steps that are about streams: their lifetime, their order, and holds on them.
 
-use super::{Checked, Compiler};
+use super::state::{ActiveHold, Checked, Compiler, StreamState};
 use crate::scenario::{
     format::StreamKind,
     order::{Clock, Moment},
@@ -11,18 +11,6 @@ use crate::scenario::{
 const MOST_STREAMS: usize = 4096;
 /// Each hold and each watch needs pinned memory of its own.
 const MOST_HOLDS: usize = 256;
-
-pub struct StreamState {
-    live: bool,
-    replaceable: bool,
-    pub clock: Clock,
-}
-
-#[derive(Clone, Copy)]
-pub struct ActiveHold {
-    index: usize,
-    moment: Moment,
-}
 
 impl Compiler {
     pub fn add_stream(
