@@ -6,18 +6,18 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Result, loader};
 
-/// The C interface that a runtime has. What stands behind it is not this layer's concern.
+/// The C interface that a runtime exports. The library behind it may be real or simulated.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Api {
-    /// libamdhip64.
+    /// HIP, from libamdhip64.
     Hip,
-    /// libcuda.
+    /// The CUDA driver API, from libcuda.
     Cuda,
 }
 
 impl Api {
-    /// The functions whose binding shows which runtime a process really uses.
+    /// The functions that are traced to their file, to show which runtime a process really uses.
     pub fn key_symbols(self) -> &'static [&'static str] {
         match self {
             Self::Hip => {
@@ -27,7 +27,7 @@ impl Api {
         }
     }
 
-    /// Whether a launch can carry an event that completes with the kernel.
+    /// Whether a launch can carry a stop event, which completes when the kernel does.
     pub fn has_stop_events(self) -> bool {
         self == Self::Hip
     }
@@ -49,7 +49,7 @@ impl Api {
             || self.sonames().iter().any(|soname| loader::promote(soname))
     }
 
-    /// Brings the runtime into the process, unless it is there already. Starts nothing.
+    /// Loads the runtime's library, unless it is loaded already. The runtime is not initialised.
     pub fn load(self) -> Result<()> {
         if self.is_mapped() {
             return Ok(());

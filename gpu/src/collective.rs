@@ -1,4 +1,4 @@
-//! RCCL and NCCL, which share one C interface.
+//! Safe calls into RCCL and NCCL, which share one C interface.
 
 use std::{marker::PhantomData, ops::Range, ptr};
 
@@ -12,7 +12,7 @@ use crate::{
     open_groups::{self, Resource},
 };
 
-/// What one rank makes, and all ranks pass in, to join one communicator.
+/// An `ncclUniqueId`. One rank creates it, and every rank passes it in to join the communicator.
 pub type UniqueId = [u8; size_of::<ncclUniqueId>()];
 
 /// The collective library in the process's global scope.
@@ -20,7 +20,8 @@ pub struct Collectives {
     table: Nccl,
 }
 
-/// One rank's end of a communicator. Dropping it leaks it, since destroying can wait for peers.
+/// One rank's `ncclComm_t`. Dropping the value leaks the communicator, because destroying one can
+/// wait for peers. Use [`Collectives::destroy`].
 pub struct Communicator {
     handle: ncclComm_t,
     device: u32,
@@ -128,18 +129,18 @@ impl CollectiveCall<'_> {
     }
 }
 
-/// A sum over all ranks.
+/// The buffers of a sum over all ranks, for [`Collectives::all_reduce`].
 pub struct AllReduce<'a> {
-    /// This rank's terms.
+    /// This rank's input.
     pub input: &'a Buffer,
-    /// Where the sums go. May be `input`.
+    /// The buffer for the result, which may be `input`.
     pub output: &'a Buffer,
     /// The elements to reduce.
     pub range: Range<usize>,
 }
 
 impl Collectives {
-    /// The functions whose binding shows which library a process really uses.
+    /// The functions that are traced to their file, to show which library a process really uses.
     pub const KEY_SYMBOLS: &[&str] = &[
         "ncclAllReduce",
         "ncclGroupStart",
@@ -160,7 +161,8 @@ impl Collectives {
     }
 
     fn failure(&self, function: &'static str, code: ncclResult_t) -> Error {
-        // SAFETY: both return strings that the library keeps; the second ignores its argument.
+        // SAFETY: both functions return strings that the library owns, and `ncclGetLastError`
+        // ignores its argument.
         let [status, warning] = unsafe {
             [
                 self.table.ncclGetErrorString.as_ref().map(|describe| describe(code)),
@@ -176,22 +178,22 @@ impl Collectives {
         Error::Call { function, code, text, cause }
     }
 
-    /// The release that the library claims to be, if it claims one.
+    /// The version that the library reports, or `None` if it reports zero, as the reference does.
     pub fn version(&self) -> Result<Option<String>> {
         // SAFETY: `output` gives a valid pointer.
         let code = output(|out| unsafe { call!(self.ncclGetVersion(out)) })?;
         Ok((code > 0).then(|| format!("{}.{}.{}", code / 10_000, code / 100 % 100, code % 100)))
     }
 
-    /// An id for a new communicator.
+    /// Creates the id for a new communicator.
     pub fn unique_id(&self) -> Result<UniqueId> {
         let mut id = ncclUniqueId { internal: [0; _] };
-        // SAFETY: the pointer is valid.
+        // SAFETY: the call only writes to the local variable that it is given.
         unsafe { call!(self.ncclGetUniqueId(&mut id)) }?;
         Ok(id.internal.map(|byte| byte as u8))
     }
 
-    /// Joins a communicator of `ranks` as each `(rank, device)` of this process.
+    /// Joins a communicator of `ranks` ranks, once for each `(rank, device)` in `members`.
     pub fn join(
         &self,
         runtime: Runtime,
@@ -286,7 +288,7 @@ impl Collectives {
         }
     }
 
-    /// Reports any failure that the communicator's queued work has met.
+    /// Returns the communicator's asynchronous error, if its queued work has had one.
     pub fn check(&self, communicator: &Communicator) -> Result<()> {
         // SAFETY: the handle is live, and `output` gives a valid pointer.
         match output(|out| unsafe { call!(self.ncclCommGetAsyncError(communicator.handle, out)) })?

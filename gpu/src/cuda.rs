@@ -1,4 +1,5 @@
-//! The CUDA driver. Each device is used through its primary context, as NCCL expects.
+//! [`Driver`] for the CUDA driver API. Each device is used through its primary context, as NCCL
+//! expects.
 
 use std::{ffi::CStr, ptr, sync::OnceLock};
 
@@ -18,7 +19,8 @@ const TICKS_PER_MS: u64 = 1_000_000;
 
 pub(crate) struct CudaDriver {
     table: Cuda,
-    /// Retained on first use and never released: a context on an unused GPU costs memory.
+    /// Each device's primary context. A context costs GPU memory, so it is retained only on first
+    /// use. It is never released.
     contexts: Vec<OnceLock<ContextHandle>>,
 }
 
@@ -28,7 +30,7 @@ impl CudaDriver {
         let table = unsafe { Cuda::from_library(loader::global_scope()) };
         let table = table.map_err(|_| Error::MissingSymbol("cuInit"))?;
         let mut driver = Self { table, contexts: Vec::new() };
-        // SAFETY: no pointers.
+        // SAFETY: the call takes no pointers.
         unsafe { call!(driver.cuInit(0)) }?;
         driver.contexts = vec![OnceLock::new(); driver.device_count()? as usize];
         Ok(driver)
@@ -37,10 +39,10 @@ impl CudaDriver {
     fn failure(&self, function: &'static str, code: CUresult) -> Error {
         let mut text = ptr::null();
         if let Ok(describe) = self.table.cuGetErrorString {
-            // SAFETY: it writes a string literal, or null for an unknown code.
+            // SAFETY: `cuGetErrorString` only writes a pointer to `text`.
             unsafe { describe(code, &mut text) };
         }
-        // SAFETY: see above.
+        // SAFETY: `text` points to a string literal, or is null for an unknown code.
         let text = unsafe { loader::owned_string(text) };
         let cause =
             if code == CUDA_ERROR_OUT_OF_MEMORY { Cause::OutOfMemory } else { Cause::Other };
@@ -94,7 +96,7 @@ impl Driver for CudaDriver {
     fn current_device(&self) -> Result<u32> {
         // SAFETY: `output` gives a valid pointer.
         match output(|out| unsafe { call!(self.cuCtxGetDevice(out)) }) {
-            // A thread that has chosen nothing is on device 0, as in the CUDA runtime and in HIP.
+            // A thread with no current context is on device 0, as in the CUDA runtime and in HIP.
             Err(Error::Call { code: CUDA_ERROR_INVALID_CONTEXT, .. }) => {
                 self.set_device(0).map(|()| 0)
             }
@@ -104,12 +106,12 @@ impl Driver for CudaDriver {
 
     fn set_device(&self, device: u32) -> Result<()> {
         let context = self.context(device)?;
-        // SAFETY: the context is retained for good.
+        // SAFETY: the context is retained and never released.
         unsafe { call!(self.cuCtxSetCurrent(context.raw())) }
     }
 
     fn synchronize(&self) -> Result<()> {
-        // SAFETY: no pointers.
+        // SAFETY: the call takes no pointers.
         unsafe { call!(self.cuCtxSynchronize()) }
     }
 
@@ -119,7 +121,7 @@ impl Driver for CudaDriver {
     }
 
     unsafe fn free(&self, address: u64) -> Result<()> {
-        // SAFETY: the trait's contract.
+        // SAFETY: the caller passes live handles and valid addresses, as `Driver` requires.
         unsafe { call!(self.cuMemFree_v2(address)) }
     }
 
@@ -131,23 +133,23 @@ impl Driver for CudaDriver {
     }
 
     unsafe fn free_host(&self, host: *mut u8) -> Result<()> {
-        // SAFETY: the trait's contract.
+        // SAFETY: the caller passes live handles and valid addresses, as `Driver` requires.
         unsafe { call!(self.cuMemFreeHost(host.cast())) }
     }
 
     unsafe fn register_host(&self, host: *mut u8, bytes: usize) -> Result<()> {
         let flags = CU_MEMHOSTREGISTER_PORTABLE | CU_MEMHOSTREGISTER_DEVICEMAP;
-        // SAFETY: the trait's contract.
+        // SAFETY: the caller passes live handles and valid addresses, as `Driver` requires.
         unsafe { call!(self.cuMemHostRegister_v2(host.cast(), bytes, flags)) }
     }
 
     unsafe fn unregister_host(&self, host: *mut u8) -> Result<()> {
-        // SAFETY: the trait's contract.
+        // SAFETY: the caller passes live handles and valid addresses, as `Driver` requires.
         unsafe { call!(self.cuMemHostUnregister(host.cast())) }
     }
 
     unsafe fn device_address(&self, host: *mut u8) -> Result<u64> {
-        // SAFETY: the trait's contract.
+        // SAFETY: the caller passes live handles and valid addresses, as `Driver` requires.
         output(|out| unsafe { call!(self.cuMemHostGetDevicePointer_v2(out, host.cast(), 0)) })
     }
 
@@ -160,7 +162,7 @@ impl Driver for CudaDriver {
         stream: StreamHandle,
     ) -> Result<()> {
         let stream = stream.raw();
-        // SAFETY: the trait's contract.
+        // SAFETY: the caller passes live handles and valid addresses, as `Driver` requires.
         unsafe {
             match direction {
                 Direction::HostToDevice => {
@@ -177,7 +179,7 @@ impl Driver for CudaDriver {
     }
 
     unsafe fn zero(&self, address: u64, bytes: usize, stream: StreamHandle) -> Result<()> {
-        // SAFETY: the trait's contract.
+        // SAFETY: the caller passes live handles and valid addresses, as `Driver` requires.
         unsafe { call!(self.cuMemsetD8Async(address, 0, bytes, stream.raw())) }
     }
 
@@ -188,62 +190,62 @@ impl Driver for CudaDriver {
     }
 
     unsafe fn destroy_stream(&self, stream: StreamHandle) -> Result<()> {
-        // SAFETY: the trait's contract.
+        // SAFETY: the caller passes live handles and valid addresses, as `Driver` requires.
         unsafe { call!(self.cuStreamDestroy_v2(stream.raw())) }
     }
 
     unsafe fn synchronize_stream(&self, stream: StreamHandle) -> Result<()> {
-        // SAFETY: the trait's contract.
+        // SAFETY: the caller passes live handles and valid addresses, as `Driver` requires.
         unsafe { call!(self.cuStreamSynchronize(stream.raw())) }
     }
 
     unsafe fn is_capturing(&self, stream: StreamHandle) -> Result<bool> {
-        // SAFETY: the trait's contract.
+        // SAFETY: the caller passes live handles and valid addresses, as `Driver` requires.
         output(|out| unsafe { call!(self.cuStreamIsCapturing(stream.raw(), out)) })
             .map(|status| status != CU_STREAM_CAPTURE_STATUS_NONE)
     }
 
     fn is_live_stream(&self, _stream: StreamHandle) -> Option<bool> {
-        // Every CUDA call reads the handle before it validates it.
+        // Every CUDA call dereferences the handle before validating it, so none is safe to ask.
         None
     }
 
     unsafe fn query_stream(&self, stream: StreamHandle) -> Result<()> {
-        // SAFETY: the trait's contract.
+        // SAFETY: the caller passes live handles and valid addresses, as `Driver` requires.
         unsafe { call!(self.cuStreamQuery(stream.raw())) }
     }
 
     unsafe fn begin_capture(&self, stream: StreamHandle) -> Result<()> {
-        // SAFETY: the trait's contract.
+        // SAFETY: the caller passes live handles and valid addresses, as `Driver` requires.
         unsafe {
             call!(self.cuStreamBeginCapture_v2(stream.raw(), CU_STREAM_CAPTURE_MODE_THREAD_LOCAL))
         }
     }
 
     unsafe fn end_capture(&self, stream: StreamHandle) -> Result<GraphHandle> {
-        // SAFETY: the trait's contract.
+        // SAFETY: the caller passes live handles and valid addresses, as `Driver` requires.
         output(|out| unsafe { call!(self.cuStreamEndCapture(stream.raw(), out)) })
             .map(Handle::from_raw)
     }
 
     unsafe fn instantiate(&self, graph: GraphHandle) -> Result<GraphExecHandle> {
-        // SAFETY: the trait's contract.
+        // SAFETY: the caller passes live handles and valid addresses, as `Driver` requires.
         output(|out| unsafe { call!(self.cuGraphInstantiateWithFlags(out, graph.raw(), 0)) })
             .map(Handle::from_raw)
     }
 
     unsafe fn launch_graph(&self, instance: GraphExecHandle, stream: StreamHandle) -> Result<()> {
-        // SAFETY: the trait's contract.
+        // SAFETY: the caller passes live handles and valid addresses, as `Driver` requires.
         unsafe { call!(self.cuGraphLaunch(instance.raw(), stream.raw())) }
     }
 
     unsafe fn destroy_instance(&self, instance: GraphExecHandle) -> Result<()> {
-        // SAFETY: the trait's contract.
+        // SAFETY: the caller passes live handles and valid addresses, as `Driver` requires.
         unsafe { call!(self.cuGraphExecDestroy(instance.raw())) }
     }
 
     unsafe fn destroy_graph(&self, graph: GraphHandle) -> Result<()> {
-        // SAFETY: the trait's contract.
+        // SAFETY: the caller passes live handles and valid addresses, as `Driver` requires.
         unsafe { call!(self.cuGraphDestroy(graph.raw())) }
     }
 
@@ -254,17 +256,17 @@ impl Driver for CudaDriver {
     }
 
     unsafe fn destroy_event(&self, event: EventHandle) -> Result<()> {
-        // SAFETY: the trait's contract.
+        // SAFETY: the caller passes live handles and valid addresses, as `Driver` requires.
         unsafe { call!(self.cuEventDestroy_v2(event.raw())) }
     }
 
     unsafe fn record(&self, event: EventHandle, stream: StreamHandle) -> Result<()> {
-        // SAFETY: the trait's contract.
+        // SAFETY: the caller passes live handles and valid addresses, as `Driver` requires.
         unsafe { call!(self.cuEventRecord(event.raw(), stream.raw())) }
     }
 
     unsafe fn wait(&self, stream: StreamHandle, event: EventHandle) -> Result<()> {
-        // SAFETY: the trait's contract.
+        // SAFETY: the caller passes live handles and valid addresses, as `Driver` requires.
         unsafe { call!(self.cuStreamWaitEvent(stream.raw(), event.raw(), 0)) }
     }
 
@@ -276,12 +278,12 @@ impl Driver for CudaDriver {
     }
 
     unsafe fn unload(&self, module: ModuleHandle) -> Result<()> {
-        // SAFETY: the trait's contract.
+        // SAFETY: the caller passes live handles and valid addresses, as `Driver` requires.
         unsafe { call!(self.cuModuleUnload(module.raw())) }
     }
 
     unsafe fn function(&self, module: ModuleHandle, name: &CStr) -> Result<FunctionHandle> {
-        // SAFETY: the trait's contract.
+        // SAFETY: the caller passes live handles and valid addresses, as `Driver` requires.
         output(|out| unsafe { call!(self.cuModuleGetFunction(out, module.raw(), name.as_ptr())) })
             .map(Handle::from_raw)
     }
@@ -292,7 +294,8 @@ impl Driver for CudaDriver {
         }
         let mut parameters = [launch.argument.as_ptr().cast_mut().cast()];
         let (function, stream) = (launch.function.raw(), launch.stream.raw());
-        // SAFETY: the trait's contract; the driver copies the argument before it returns.
+        // SAFETY: the caller upholds the contract of `Driver`, and CUDA copies the argument before
+        // it returns.
         unsafe {
             call!(self.cuLaunchKernel(
                 function,

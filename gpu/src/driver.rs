@@ -1,4 +1,4 @@
-//! What HIP and CUDA have in common, on raw handles.
+//! The operations that HIP and CUDA have in common, on handles that nothing owns.
 
 use std::ffi::CStr;
 
@@ -11,6 +11,7 @@ pub(crate) enum Direction {
     DeviceToDevice,
 }
 
+/// The parameters of one kernel launch.
 pub(crate) struct Launch<'a> {
     pub function: FunctionHandle,
     pub blocks: u32,
@@ -20,9 +21,11 @@ pub(crate) struct Launch<'a> {
     pub stop_event: Option<EventHandle>,
 }
 
-/// # Safety of the unsafe methods
-/// Handles must have come from this driver and be live. Addresses must be valid for the given
-/// length until the work that uses them has ended.
+/// One vendor's runtime. Each method wraps the C function of the same purpose.
+///
+/// # Safety
+/// For every unsafe method, handles must come from this driver and must not have been destroyed.
+/// Addresses must be valid for the given length until the work that uses them has ended.
 pub(crate) trait Driver: Sync {
     fn api(&self) -> Api;
     fn version(&self) -> Result<String>;
@@ -55,7 +58,8 @@ pub(crate) trait Driver: Sync {
     unsafe fn synchronize_stream(&self, stream: StreamHandle) -> Result<()>;
     unsafe fn query_stream(&self, stream: StreamHandle) -> Result<()>;
     unsafe fn is_capturing(&self, stream: StreamHandle) -> Result<bool>;
-    /// Whether the handle names a stream, if the runtime can be asked that safely.
+    /// Whether the handle belongs to a live stream, or `None` if the runtime cannot be asked
+    /// safely.
     fn is_live_stream(&self, stream: StreamHandle) -> Option<bool>;
 
     unsafe fn begin_capture(&self, stream: StreamHandle) -> Result<()>;
@@ -77,7 +81,7 @@ pub(crate) trait Driver: Sync {
     unsafe fn launch(&self, launch: &Launch<'_>) -> Result<()>;
 }
 
-/// Runs a C call that reports through a pointer, and returns what it wrote.
+/// Runs a C call that returns its result through a pointer, and returns that result.
 pub(crate) fn output<T: Default>(call: impl FnOnce(*mut T) -> Result<()>) -> Result<T> {
     let mut value = T::default();
     call(&raw mut value)?;

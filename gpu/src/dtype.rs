@@ -40,7 +40,7 @@ impl DataType {
         }
     }
 
-    /// Every whole number from zero to this one survives both the type and a trip through `f64`.
+    /// The limit up to which every whole number is exact, both in this type and in `f64`.
     pub fn exact_up_to(self) -> u64 {
         match self {
             Self::I8 => i8::MAX as u64,
@@ -54,7 +54,7 @@ impl DataType {
         }
     }
 
-    /// The value of one element, given as exactly [`Self::bytes`] bytes.
+    /// Decodes one element, which must be exactly [`Self::bytes`] bytes long.
     pub fn decode(self, element: &[u8]) -> f64 {
         let mut wide = [0; 8];
         wide[..self.bytes()].copy_from_slice(element);

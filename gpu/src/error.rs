@@ -1,9 +1,9 @@
-//! What can go wrong between this layer and a vendor library.
+//! Errors from loading or calling a vendor's library.
 
 /// The result of a call into a GPU library.
 pub type Result<T> = std::result::Result<T, Error>;
 
-/// A library that is absent, an entry point that is absent, and a call that failed are kept apart.
+/// A failure to load a library, to find a function in it, or of a call.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     /// The dynamic loader refused the library.
@@ -11,7 +11,7 @@ pub enum Error {
     Load {
         /// The name or path asked for.
         library: String,
-        /// The loader's own words.
+        /// The loader's error message.
         cause: String,
     },
     /// No loaded library exports the function.
@@ -22,14 +22,14 @@ pub enum Error {
     Call {
         /// The C function.
         function: &'static str,
-        /// Its raw status.
+        /// The status code that the function returned.
         code: u32,
         /// The library's description of the status.
         text: String,
-        /// What the status means to a caller that must decide whom to blame.
+        /// The category of the status, which tells a defect from a lack of resources.
         cause: Cause,
     },
-    /// The runtime has no way to do this.
+    /// The operation is not possible, for the reason given.
     #[error("{0}")]
     Unsupported(&'static str),
 }
@@ -55,7 +55,7 @@ impl Error {
 }
 
 /// Calls a function of `$owner.table`, and turns its status into a result with `$owner.failure`.
-/// Must stand in an unsafe block.
+/// The macro must be used inside an unsafe block.
 macro_rules! call {
     ($owner:ident.$function:ident($($argument:expr),* $(,)?)) => {
         match &$owner.table.$function {

@@ -6,21 +6,23 @@ use streamgate_kernels::args::{SG_HOLD_QUEUED, SG_HOLD_RELEASED, SG_HOLD_RUNNING
 
 use crate::{Pinned, Result, Runtime};
 
-/// Two words of zeros that a kernel shares with the host, and their address on the device.
+/// Allocates two zeroed words that a kernel shares with the host, and returns their device address
+/// too.
 fn flags(runtime: Runtime) -> Result<(Pinned, u64)> {
     let memory = Pinned::new(runtime, &[0; 8])?;
     let address = memory.device_address()?;
     Ok((memory, address))
 }
 
-/// A flag that a kernel sets. Reading it makes no runtime call, so it disturbs no stream.
+/// A flag that [`Kernels::mark`](crate::Kernels::mark) sets, to show how far a stream has come.
+/// Reading the flag makes no runtime call, so it disturbs no stream.
 pub struct Mark {
     memory: Pinned,
     pub(crate) address: u64,
 }
 
 impl Mark {
-    /// An unset flag for the current device. Allocating can wait for the device.
+    /// Allocates an unset flag for the current device. The allocation can wait for the device.
     pub fn new(runtime: Runtime) -> Result<Self> {
         flags(runtime).map(|(memory, address)| Self { memory, address })
     }
@@ -31,27 +33,28 @@ impl Mark {
     }
 }
 
-/// How far a holding kernel has come.
+/// The progress of a hold kernel.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum HoldState {
-    /// It has not started.
+    /// The kernel has not started.
     Queued,
-    /// It is keeping its stream busy.
+    /// The kernel is running, and keeps its stream busy.
     Running,
-    /// The host let it go.
+    /// The kernel ended because the host released it.
     Released,
-    /// It gave up at its limit.
+    /// The kernel ended because its time limit passed.
     Expired,
 }
 
-/// The host's end of one holding kernel.
+/// The host's control of one hold kernel, which spins to keep its stream busy until the host
+/// releases it. [`Kernels::hold`](crate::Kernels::hold) launches the kernel.
 pub struct Hold {
     memory: Pinned,
     pub(crate) address: u64,
 }
 
 impl Hold {
-    /// An unreleased hold for the current device. Allocating can wait for the device.
+    /// Allocates an unreleased hold for the current device. The allocation can wait for the device.
     pub fn new(runtime: Runtime) -> Result<Self> {
         flags(runtime).map(|(memory, address)| Self { memory, address })
     }
@@ -61,7 +64,7 @@ impl Hold {
         self.memory.words()[0].store(1, Ordering::Release);
     }
 
-    /// What the kernel last said of itself.
+    /// The state that the kernel last reported.
     pub fn state(&self) -> HoldState {
         match self.memory.words()[1].load(Ordering::Acquire) {
             SG_HOLD_QUEUED => HoldState::Queued,
@@ -74,7 +77,7 @@ impl Hold {
 
 impl Drop for Hold {
     fn drop(&mut self) {
-        // Freeing the flags waits for the device.
+        // Release the kernel first, because freeing the flags waits for the device.
         self.release();
     }
 }

@@ -1,4 +1,4 @@
-//! Work that was captured from a stream, to be replayed.
+//! Stream capture and graph launches.
 
 use crate::{
     Result, Runtime, Stream,
@@ -12,13 +12,14 @@ pub struct Graph {
 }
 
 impl Stream {
-    /// From here until [`Stream::end_capture`], work on the stream is noted and not run.
+    /// Starts a capture. Until [`Stream::end_capture`], work on the stream goes into a graph and
+    /// does not run.
     pub fn begin_capture(&self) -> Result<()> {
         // SAFETY: the handle is live while `self` is.
         unsafe { self.runtime.0.begin_capture(self.handle) }
     }
 
-    /// What was noted.
+    /// Ends the capture, and returns the graph of the captured work.
     pub fn end_capture(&self) -> Result<Graph> {
         // SAFETY: the handle is live while `self` is.
         let handle = unsafe { self.runtime.0.end_capture(self.handle) }?;
@@ -32,7 +33,7 @@ impl Graph {
     /// # Safety
     /// All memory and communicators that the captured work uses must still exist.
     pub unsafe fn launch(&self, stream: &Stream) -> Result<Replay> {
-        // SAFETY: the handles are live, and the rest is the caller's promise.
+        // SAFETY: the handles are live, and the caller keeps alive what the captured work uses.
         unsafe {
             let replay =
                 Replay { runtime: self.runtime, handle: self.runtime.0.instantiate(self.handle)? };
@@ -43,7 +44,7 @@ impl Graph {
 
 impl Drop for Graph {
     fn drop(&mut self) {
-        // SAFETY: the handle is ours.
+        // SAFETY: this value owns the handle.
         let _ = unsafe { self.runtime.0.destroy_graph(self.handle) };
     }
 }
@@ -56,7 +57,7 @@ pub struct Replay {
 
 impl Drop for Replay {
     fn drop(&mut self) {
-        // SAFETY: the handle is ours.
+        // SAFETY: this value owns the handle.
         let _ = unsafe { self.runtime.0.destroy_instance(self.handle) };
     }
 }

@@ -1,4 +1,4 @@
-//! The HIP driver, for ROCm 6 and 7.
+//! [`Driver`] for HIP, in ROCm 6 and 7.
 
 use std::{ffi::CStr, ptr};
 
@@ -29,14 +29,14 @@ impl HipDriver {
             table.hipExtModuleLaunchKernel = Ok(*mangled);
         }
         let driver = Self { table };
-        // SAFETY: no pointers.
+        // SAFETY: the call takes no pointers.
         unsafe { call!(driver.hipInit(0)) }?;
         Ok(driver)
     }
 
     fn failure(&self, function: &'static str, code: hipError_t) -> Error {
         let text = match self.table.hipGetErrorString {
-            // SAFETY: it returns a string literal for any code.
+            // SAFETY: `hipGetErrorString` returns a string literal for any code.
             Ok(describe) => unsafe { loader::owned_string(describe(code)) },
             Err(_) => String::new(),
         };
@@ -84,12 +84,12 @@ impl Driver for HipDriver {
     }
 
     fn set_device(&self, device: u32) -> Result<()> {
-        // SAFETY: no pointers.
+        // SAFETY: the call takes no pointers.
         unsafe { call!(self.hipSetDevice(device as i32)) }
     }
 
     fn synchronize(&self) -> Result<()> {
-        // SAFETY: no pointers.
+        // SAFETY: the call takes no pointers.
         unsafe { call!(self.hipDeviceSynchronize()) }
     }
 
@@ -99,12 +99,13 @@ impl Driver for HipDriver {
     }
 
     unsafe fn free(&self, address: u64) -> Result<()> {
-        // SAFETY: the trait's contract.
+        // SAFETY: the caller passes live handles and valid addresses, as `Driver` requires.
         unsafe { call!(self.hipFree(address as _)) }
     }
 
     fn allocate_host(&self, bytes: usize) -> Result<*mut u8> {
-        // Coherent whatever HIP_HOST_COHERENT says: running kernels and the host poll this memory.
+        // Ask for coherent memory regardless of HIP_HOST_COHERENT, because running kernels and the
+        // host both poll it.
         let flags = hipHostMallocPortable | hipHostMallocMapped | hipHostMallocCoherent;
         // SAFETY: `output` gives a valid pointer.
         output(|out| unsafe { call!(self.hipHostMalloc(out, bytes, flags)) })
@@ -112,23 +113,23 @@ impl Driver for HipDriver {
     }
 
     unsafe fn free_host(&self, host: *mut u8) -> Result<()> {
-        // SAFETY: the trait's contract.
+        // SAFETY: the caller passes live handles and valid addresses, as `Driver` requires.
         unsafe { call!(self.hipHostFree(host.cast())) }
     }
 
     unsafe fn register_host(&self, host: *mut u8, bytes: usize) -> Result<()> {
         let flags = hipHostRegisterPortable | hipHostRegisterMapped;
-        // SAFETY: the trait's contract.
+        // SAFETY: the caller passes live handles and valid addresses, as `Driver` requires.
         unsafe { call!(self.hipHostRegister(host.cast(), bytes, flags)) }
     }
 
     unsafe fn unregister_host(&self, host: *mut u8) -> Result<()> {
-        // SAFETY: the trait's contract.
+        // SAFETY: the caller passes live handles and valid addresses, as `Driver` requires.
         unsafe { call!(self.hipHostUnregister(host.cast())) }
     }
 
     unsafe fn device_address(&self, host: *mut u8) -> Result<u64> {
-        // SAFETY: the trait's contract.
+        // SAFETY: the caller passes live handles and valid addresses, as `Driver` requires.
         output(|out| unsafe { call!(self.hipHostGetDevicePointer(out, host.cast(), 0)) })
             .map(|address| address as u64)
     }
@@ -146,12 +147,12 @@ impl Driver for HipDriver {
             Direction::DeviceToHost => hipMemcpyDeviceToHost,
             Direction::DeviceToDevice => hipMemcpyDeviceToDevice,
         };
-        // SAFETY: the trait's contract.
+        // SAFETY: the caller passes live handles and valid addresses, as `Driver` requires.
         unsafe { call!(self.hipMemcpyAsync(to as _, from as _, bytes, kind, stream.raw())) }
     }
 
     unsafe fn zero(&self, address: u64, bytes: usize, stream: StreamHandle) -> Result<()> {
-        // SAFETY: the trait's contract.
+        // SAFETY: the caller passes live handles and valid addresses, as `Driver` requires.
         unsafe { call!(self.hipMemsetAsync(address as _, 0, bytes, stream.raw())) }
     }
 
@@ -162,17 +163,17 @@ impl Driver for HipDriver {
     }
 
     unsafe fn destroy_stream(&self, stream: StreamHandle) -> Result<()> {
-        // SAFETY: the trait's contract.
+        // SAFETY: the caller passes live handles and valid addresses, as `Driver` requires.
         unsafe { call!(self.hipStreamDestroy(stream.raw())) }
     }
 
     unsafe fn synchronize_stream(&self, stream: StreamHandle) -> Result<()> {
-        // SAFETY: the trait's contract.
+        // SAFETY: the caller passes live handles and valid addresses, as `Driver` requires.
         unsafe { call!(self.hipStreamSynchronize(stream.raw())) }
     }
 
     unsafe fn is_capturing(&self, stream: StreamHandle) -> Result<bool> {
-        // SAFETY: the trait's contract.
+        // SAFETY: the caller passes live handles and valid addresses, as `Driver` requires.
         output(|out| unsafe { call!(self.hipStreamIsCapturing(stream.raw(), out)) })
             .map(|status| status != hipStreamCaptureStatusNone)
     }
@@ -182,8 +183,9 @@ impl Driver for HipDriver {
         match output(|out| unsafe { call!(self.hipStreamGetDevice(stream.raw(), out)) }) {
             Ok(_) => Some(true),
             Err(Error::Call { .. }) => {
-                // HIP 7 keeps the last error, and a library that polled it would take ours as its own.
-                // SAFETY: no pointers.
+                // Clear the error. HIP 7 keeps it, and a library that polls it would take it for
+                // its own.
+                // SAFETY: the call takes no pointers.
                 let _ = unsafe { call!(self.hipGetLastError()) };
                 Some(false)
             }
@@ -192,39 +194,39 @@ impl Driver for HipDriver {
     }
 
     unsafe fn query_stream(&self, stream: StreamHandle) -> Result<()> {
-        // SAFETY: the trait's contract.
+        // SAFETY: the caller passes live handles and valid addresses, as `Driver` requires.
         unsafe { call!(self.hipStreamQuery(stream.raw())) }
     }
 
     unsafe fn begin_capture(&self, stream: StreamHandle) -> Result<()> {
-        // SAFETY: the trait's contract.
+        // SAFETY: the caller passes live handles and valid addresses, as `Driver` requires.
         unsafe { call!(self.hipStreamBeginCapture(stream.raw(), hipStreamCaptureModeThreadLocal)) }
     }
 
     unsafe fn end_capture(&self, stream: StreamHandle) -> Result<GraphHandle> {
-        // SAFETY: the trait's contract.
+        // SAFETY: the caller passes live handles and valid addresses, as `Driver` requires.
         output(|out| unsafe { call!(self.hipStreamEndCapture(stream.raw(), out)) })
             .map(Handle::from_raw)
     }
 
     unsafe fn instantiate(&self, graph: GraphHandle) -> Result<GraphExecHandle> {
-        // SAFETY: the trait's contract.
+        // SAFETY: the caller passes live handles and valid addresses, as `Driver` requires.
         output(|out| unsafe { call!(self.hipGraphInstantiateWithFlags(out, graph.raw(), 0)) })
             .map(Handle::from_raw)
     }
 
     unsafe fn launch_graph(&self, instance: GraphExecHandle, stream: StreamHandle) -> Result<()> {
-        // SAFETY: the trait's contract.
+        // SAFETY: the caller passes live handles and valid addresses, as `Driver` requires.
         unsafe { call!(self.hipGraphLaunch(instance.raw(), stream.raw())) }
     }
 
     unsafe fn destroy_instance(&self, instance: GraphExecHandle) -> Result<()> {
-        // SAFETY: the trait's contract.
+        // SAFETY: the caller passes live handles and valid addresses, as `Driver` requires.
         unsafe { call!(self.hipGraphExecDestroy(instance.raw())) }
     }
 
     unsafe fn destroy_graph(&self, graph: GraphHandle) -> Result<()> {
-        // SAFETY: the trait's contract.
+        // SAFETY: the caller passes live handles and valid addresses, as `Driver` requires.
         unsafe { call!(self.hipGraphDestroy(graph.raw())) }
     }
 
@@ -235,17 +237,17 @@ impl Driver for HipDriver {
     }
 
     unsafe fn destroy_event(&self, event: EventHandle) -> Result<()> {
-        // SAFETY: the trait's contract.
+        // SAFETY: the caller passes live handles and valid addresses, as `Driver` requires.
         unsafe { call!(self.hipEventDestroy(event.raw())) }
     }
 
     unsafe fn record(&self, event: EventHandle, stream: StreamHandle) -> Result<()> {
-        // SAFETY: the trait's contract.
+        // SAFETY: the caller passes live handles and valid addresses, as `Driver` requires.
         unsafe { call!(self.hipEventRecord(event.raw(), stream.raw())) }
     }
 
     unsafe fn wait(&self, stream: StreamHandle, event: EventHandle) -> Result<()> {
-        // SAFETY: the trait's contract.
+        // SAFETY: the caller passes live handles and valid addresses, as `Driver` requires.
         unsafe { call!(self.hipStreamWaitEvent(stream.raw(), event.raw(), 0)) }
     }
 
@@ -257,12 +259,12 @@ impl Driver for HipDriver {
     }
 
     unsafe fn unload(&self, module: ModuleHandle) -> Result<()> {
-        // SAFETY: the trait's contract.
+        // SAFETY: the caller passes live handles and valid addresses, as `Driver` requires.
         unsafe { call!(self.hipModuleUnload(module.raw())) }
     }
 
     unsafe fn function(&self, module: ModuleHandle, name: &CStr) -> Result<FunctionHandle> {
-        // SAFETY: the trait's contract.
+        // SAFETY: the caller passes live handles and valid addresses, as `Driver` requires.
         output(|out| unsafe { call!(self.hipModuleGetFunction(out, module.raw(), name.as_ptr())) })
             .map(Handle::from_raw)
     }
@@ -272,7 +274,8 @@ impl Driver for HipDriver {
         let mut parameters = [launch.argument.as_ptr().cast_mut().cast()];
         let (parameters, extra) = (parameters.as_mut_ptr(), ptr::null_mut());
         match launch.stop_event {
-            // SAFETY: the trait's contract; the runtime copies the argument before it returns.
+            // SAFETY: the caller upholds the contract of `Driver`, and HIP copies the argument
+            // before it returns.
             None => unsafe {
                 call!(self.hipModuleLaunchKernel(
                     function,
@@ -289,9 +292,10 @@ impl Driver for HipDriver {
                 ))
             },
             Some(stop) => {
-                // This entry point counts work-items, where the other counts blocks.
+                // `hipExtModuleLaunchKernel` counts work-items, not blocks.
                 let (items, start) = (launch.blocks * SG_BLOCK, ptr::null_mut());
-                // SAFETY: as above.
+                // SAFETY: the caller upholds the contract of `Driver`, and HIP copies the argument
+                // before it returns.
                 unsafe {
                     call!(self.hipExtModuleLaunchKernel(
                         function,

@@ -45,13 +45,13 @@ impl Kernel {
     }
 }
 
-/// What a matrix product does to each sum.
+/// The function that a matrix product applies to each element of its result.
 pub enum Epilogue<'a> {
-    /// Nothing.
+    /// Leaves the element unchanged.
     Plain,
     /// Applies `x / (1 + |x|)`.
     Softsign,
-    /// Multiplies by softsign's slope at these outputs of it.
+    /// Multiplies by the derivative of softsign, given the buffer of softsign's forward outputs.
     SoftsignBackward(&'a Buffer),
 }
 
@@ -67,9 +67,9 @@ pub struct Matmul<'a> {
     pub rows: Range<usize>,
     /// The product's width.
     pub columns: usize,
-    /// The length of each sum.
+    /// The size of the inner dimension.
     pub inner: usize,
-    /// What to do to each sum.
+    /// The function to apply to each element of the result.
     pub epilogue: Epilogue<'a>,
 }
 
@@ -83,7 +83,8 @@ pub struct Kernels {
 }
 
 impl Kernels {
-    /// Loads every kernel on the current device now: a lazy load could wait for a held stream.
+    /// Loads every kernel on the current device at once, because a lazy load could wait for a held
+    /// stream.
     pub fn load(runtime: Runtime) -> Result<Self> {
         let device = runtime.current_device()?;
         let ticks_per_ms = runtime.0.ticks_per_ms(device)?;
@@ -97,7 +98,7 @@ impl Kernels {
         Ok(kernels)
     }
 
-    /// A time on the clock that this device's kernels read.
+    /// Converts a duration to ticks of the clock that this device's kernels read.
     pub fn ticks(&self, time: Duration) -> u64 {
         self.ticks_per_ms.saturating_mul(time.as_millis() as u64)
     }
@@ -112,7 +113,8 @@ impl Kernels {
         stream: &Stream,
         stop: Option<&Event>,
     ) -> Result<()> {
-        // SAFETY: the argument structs have no padding, and the rest is the caller's promise.
+        // SAFETY: the argument structs have no padding, so all their bytes are initialised. The
+        // caller guarantees the argument's type and addresses.
         unsafe {
             self.runtime.0.launch(&Launch {
                 function: self.functions[kernel as usize],
@@ -132,7 +134,7 @@ impl Kernels {
             dtype: out.dtype() as u32,
             seed,
         };
-        // SAFETY: it writes `out` and nothing else.
+        // SAFETY: the kernel writes only the `count` elements of `out`.
         unsafe { self.launch(Kernel::Fill, tiles(argument.count), &argument, stream, None) }
     }
 
@@ -168,7 +170,8 @@ impl Kernels {
         unsafe { self.launch(Kernel::Scale, tiles(argument.count), &argument, stream, None) }
     }
 
-    /// One step of gradient descent with momentum on `[weights, velocity, gradient]`.
+    /// Queues one step of gradient descent with momentum. `arrays` is `[weights, velocity,
+    /// gradient]`.
     pub fn sgd(
         &self,
         arrays: [&Buffer; 3],
@@ -224,7 +227,7 @@ impl Kernels {
 
     /// Queues a kernel that sets `mark` when the stream gets this far.
     pub fn mark(&self, mark: &Mark, stream: &Stream) -> Result<()> {
-        // SAFETY: the flag outlives queued work.
+        // SAFETY: dropping a `Mark` waits for the device, so the flag outlives the kernel.
         unsafe { self.launch(Kernel::Mark, 1, &sg_mark_args { flag: mark.address }, stream, None) }
     }
 
@@ -242,7 +245,7 @@ impl Kernels {
             state: hold.address + 4,
             limit_ticks: self.ticks(limit),
         };
-        // SAFETY: both flags outlive queued work.
+        // SAFETY: dropping a `Hold` waits for the device, so both flags outlive the kernel.
         unsafe { self.launch(Kernel::Hold, 1, &argument, stream, stop) }
     }
 
@@ -256,24 +259,25 @@ impl Kernels {
         stream: &Stream,
         stop: Option<&Event>,
     ) -> Result<()> {
-        // SAFETY: the caller's promise.
+        // SAFETY: the caller meets this function's safety requirements.
         unsafe { self.launch(Kernel::AllReduce, argument.channels, argument, stream, stop) }
     }
 }
 
 impl Drop for Kernels {
     fn drop(&mut self) {
-        // SAFETY: the module is ours and the device is idle.
+        // SAFETY: this value owns the module, and the device is idle.
         self.runtime
             .release_when_idle(self.device, || unsafe { self.runtime.0.unload(self.module) });
     }
 }
 
+/// The number of blocks that an element-wise kernel needs for this many elements.
 fn tiles(elements: u64) -> u32 {
     u32::try_from(elements.div_ceil(SG_TILE.into())).expect("no device holds an array that long")
 }
 
-/// The address of `range` in an `f32` array.
+/// The device address of `range` in an `f32` array. Panics if the type or the range is wrong.
 fn floats(array: &Buffer, range: Range<usize>) -> u64 {
     assert!(array.dtype() == DataType::F32 && range.end <= array.elements(), "outside the array");
     array.address + (range.start * size_of::<f32>()) as u64

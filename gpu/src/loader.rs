@@ -17,7 +17,7 @@ pub fn global_scope() -> libloading::Library {
     Library::this().into()
 }
 
-/// Loads a library for good and makes its symbols global.
+/// Loads a library, makes its symbols global, and never unloads it.
 pub fn load(library: impl AsRef<OsStr>) -> Result<()> {
     open(library.as_ref(), 0)
 }
@@ -37,16 +37,16 @@ fn open(library: &OsStr, flags: i32) -> Result<()> {
     })
 }
 
-/// The file that a call to `symbol` would end in, or `None` if nothing exports it. The sanitizer
-/// only passes calls on, and is asked where to.
+/// The file that a call to `symbol` reaches, or `None` if nothing exports the symbol. If the
+/// sanitizer is preloaded, the result is the library that it forwards the call to.
 pub fn bound_file(symbol: &str) -> Option<PathBuf> {
-    type Behind = unsafe extern "C" fn(*const c_char) -> *mut c_void;
+    type RealAddress = unsafe extern "C" fn(*const c_char) -> *mut c_void;
     // SAFETY: the address is only passed to dladdr, which fills `info` when it returns non-zero;
     // the file name in it lives as long as the library stays loaded.
     unsafe {
         let mut address = Library::this().get::<*mut ()>(symbol).ok()?.into_raw();
-        if let Ok(behind) = Library::this().get::<Behind>("streamgate_sanitizer_real") {
-            address = behind(CString::new(symbol).ok()?.as_ptr());
+        if let Ok(real_address) = Library::this().get::<RealAddress>("streamgate_sanitizer_real") {
+            address = real_address(CString::new(symbol).ok()?.as_ptr());
         }
         let mut info = MaybeUninit::<libc::Dl_info>::uninit();
         (libc::dladdr(address, info.as_mut_ptr()) != 0).then(|| {
@@ -60,7 +60,7 @@ pub fn mapped_files(maps: &str) -> impl Iterator<Item = &Path> {
     maps.lines().filter_map(|line| Some(Path::new(&line[line.find('/')?..])))
 }
 
-/// Copies a string that a library returned. Null is the empty string.
+/// Copies a string that a library returned. A null pointer gives the empty string.
 ///
 /// # Safety
 /// `text` must be null or end in a NUL.
@@ -68,6 +68,6 @@ pub unsafe fn owned_string(text: *const c_char) -> String {
     if text.is_null() {
         return String::new();
     }
-    // SAFETY: the caller's promise.
+    // SAFETY: the caller meets this function's safety requirements.
     unsafe { CStr::from_ptr(text) }.to_string_lossy().into_owned()
 }

@@ -1,6 +1,7 @@
 //! Device memory, and host memory that a device can reach.
 //!
-//! Dropping any of these first waits for its device, so queued work never outlives its memory.
+//! Dropping a value of these types first waits for its device, so queued work never outlives its
+//! memory.
 
 use std::{ptr, sync::atomic::AtomicU32};
 
@@ -20,7 +21,7 @@ pub struct Buffer {
 }
 
 impl Buffer {
-    /// A new array of zeros on the current device. Waits for the null stream.
+    /// Allocates an array of zeros on the current device, and waits for the null stream.
     pub fn zeroed(runtime: Runtime, dtype: DataType, elements: usize) -> Result<Self> {
         let device = runtime.current_device()?;
         let address = runtime.0.allocate(elements.saturating_mul(dtype.bytes()))?;
@@ -41,7 +42,7 @@ impl Buffer {
         self.elements
     }
 
-    /// The size of the whole array.
+    /// The size of the whole array, in bytes.
     pub fn bytes(&self) -> usize {
         self.elements * self.dtype.bytes()
     }
@@ -49,7 +50,7 @@ impl Buffer {
     /// Queues a copy from pinned host memory of the same size.
     pub fn upload(&self, from: &Pinned, stream: &Stream) -> Result<()> {
         assert_eq!(from.bytes, self.bytes(), "a copy needs two ends of one size");
-        // SAFETY: both ranges have this size, and neither is freed under queued work.
+        // SAFETY: both ranges have this size, and dropping either waits for queued work.
         unsafe {
             self.runtime.0.copy(
                 Direction::HostToDevice,
@@ -63,14 +64,14 @@ impl Buffer {
 
     /// Queues a memset to zero.
     pub fn clear(&self, stream: &Stream) -> Result<()> {
-        // SAFETY: the range is ours, and is not freed under queued work.
+        // SAFETY: this value owns the range, and dropping it waits for queued work.
         unsafe { self.runtime.0.zero(self.address, self.bytes(), stream.handle) }
     }
 
     /// Queues a copy from another array of the same size.
     pub fn copy_from(&self, from: &Self, stream: &Stream) -> Result<()> {
         assert_eq!(from.bytes(), self.bytes(), "a copy needs two ends of one size");
-        // SAFETY: as in `upload`.
+        // SAFETY: both ranges have this size, and dropping either waits for queued work.
         unsafe {
             self.runtime.0.copy(
                 Direction::DeviceToDevice,
@@ -82,11 +83,12 @@ impl Buffer {
         }
     }
 
-    /// The array's contents once the work queued on `stream` has ended.
+    /// Copies the array to the host after the work queued on `stream`, and waits for the copy.
     pub fn download(&self, stream: &Stream) -> Result<Vec<u8>> {
         let mut host = vec![0; self.bytes()];
         let to = host.as_mut_ptr() as u64;
-        // SAFETY: `host` has this size, and is not freed before the copy has ended: see below.
+        // SAFETY: `host` has this size. It is returned once the copy has ended, and leaked if the
+        // wait fails.
         unsafe {
             self.runtime.0.copy(
                 Direction::DeviceToHost,
@@ -112,7 +114,7 @@ impl Drop for Buffer {
         if open_groups::is_in_use(Resource::Buffer(self.address)) {
             return;
         }
-        // SAFETY: the allocation is ours and the device is idle.
+        // SAFETY: this value owns the allocation, and the device is idle.
         self.runtime
             .release_when_idle(self.device, || unsafe { self.runtime.0.free(self.address) });
     }
@@ -126,9 +128,9 @@ pub struct Pinned {
     bytes: usize,
 }
 
-// SAFETY: the memory is read-only, or within this crate reached through atomics alone.
+// SAFETY: the value owns its memory, and the runtime lets any thread free it.
 unsafe impl Send for Pinned {}
-// SAFETY: as above.
+// SAFETY: after construction the host reaches the memory only through atomics.
 unsafe impl Sync for Pinned {}
 
 impl Pinned {
@@ -155,7 +157,7 @@ impl Pinned {
 
 impl Drop for Pinned {
     fn drop(&mut self) {
-        // SAFETY: the allocation is ours and the device is idle.
+        // SAFETY: this value owns the allocation, and the device is idle.
         self.runtime
             .release_when_idle(self.device, || unsafe { self.runtime.0.free_host(self.host) });
     }
@@ -176,7 +178,7 @@ impl Registered {
     /// The range must stay mapped until the result is dropped.
     pub unsafe fn new(runtime: Runtime, host: *mut u8, bytes: usize) -> Result<Self> {
         let device = runtime.current_device()?;
-        // SAFETY: the caller's promise.
+        // SAFETY: the caller meets this function's safety requirements.
         unsafe { runtime.0.register_host(host, bytes) }?;
         let mut registered = Self { runtime, device, host: host as usize, address: 0 };
         // SAFETY: the range is registered.
@@ -184,7 +186,7 @@ impl Registered {
         Ok(registered)
     }
 
-    /// Where kernels find the range. On AMD GPUs it can differ from the host's address.
+    /// The range's address for kernels. On AMD GPUs it can differ from the host's address.
     pub fn device_address(&self) -> u64 {
         self.address
     }
@@ -192,7 +194,7 @@ impl Registered {
 
 impl Drop for Registered {
     fn drop(&mut self) {
-        // SAFETY: the registration is ours and the device is idle.
+        // SAFETY: this value owns the registration, and the device is idle.
         self.runtime.release_when_idle(self.device, || unsafe {
             self.runtime.0.unregister_host(self.host as _)
         });

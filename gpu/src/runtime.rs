@@ -2,7 +2,7 @@
 
 use crate::{Api, Error, Result, cuda::CudaDriver, driver::Driver, hip::HipDriver};
 
-/// A started runtime. It is never shut down.
+/// An initialised HIP or CUDA runtime, which is never shut down.
 #[derive(Clone, Copy)]
 pub struct Runtime(pub(crate) &'static dyn Driver);
 
@@ -16,7 +16,7 @@ impl Runtime {
         }))
     }
 
-    /// Starts the runtime that the surrounding program uses. For code that runs as a library.
+    /// Starts whichever runtime the surrounding program uses, for code that runs as a library.
     pub fn of_this_process() -> Result<Self> {
         let apis = [Api::Hip, Api::Cuda];
         let mapped = apis.into_iter().find(|api| api.is_mapped());
@@ -77,8 +77,8 @@ impl Runtime {
         self.0.synchronize()
     }
 
-    /// Releases memory of `device` once no queued work can still use it. If that cannot be made
-    /// sure, the memory leaks.
+    /// Waits for `device` and then runs `release`, so that no queued work can use the released
+    /// resource. If the wait fails, the resource is leaked.
     pub(crate) fn release_when_idle(self, device: u32, release: impl FnOnce() -> Result<()>) {
         let _: Result<()> =
             self.with_device(device, || self.synchronize().and_then(|()| release()));

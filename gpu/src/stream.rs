@@ -1,4 +1,4 @@
-//! Owning streams and events.
+//! Streams and events that own their handles.
 
 use std::mem::ManuallyDrop;
 
@@ -9,7 +9,8 @@ use crate::{
 };
 
 impl StreamHandle {
-    /// Whether the handle names a stream now, or `None` if the runtime cannot be asked safely.
+    /// Whether the handle belongs to a live stream now, or `None` if the runtime cannot be asked
+    /// safely.
     pub fn is_live(self, runtime: Runtime) -> Option<bool> {
         runtime.0.is_live_stream(self)
     }
@@ -33,22 +34,24 @@ impl Stream {
         Self { runtime, handle: StreamHandle::NULL, owned: false }
     }
 
-    /// The stream of whichever thread uses it, on the current device. It synchronises with null.
+    /// The per-thread default stream of the calling thread and the current device. It synchronises
+    /// with the null stream.
     pub fn per_thread(runtime: Runtime) -> Self {
         Self { runtime, handle: StreamHandle::PER_THREAD, owned: false }
     }
 
-    /// Makes the stream's destruction this value's business.
+    /// Takes ownership of the stream, so that dropping this value destroys it.
     ///
     /// # Safety
-    /// As for [`Stream::unchecked`], if anyone else destroys it too.
+    /// If other code destroys the stream too, the second destroy is a use after free inside the
+    /// runtime.
     pub unsafe fn owning(mut self) -> Self {
         self.owned = true;
         self
     }
 
-    /// A stream that someone else owns. This is the one way to use a handle without proof that it
-    /// is live, and so the one way to reproduce a use after destroy.
+    /// Wraps a stream that other code owns. This is the only way to use a handle without proof that
+    /// it is live, and so the only way to reproduce a use after destroy.
     ///
     /// # Safety
     /// If the stream is gone, every use of the result is a use after free inside the runtime.
@@ -61,7 +64,7 @@ impl Stream {
         self.handle
     }
 
-    /// Destroys the stream and reports how that went, which dropping cannot.
+    /// Destroys the stream and returns any error, which dropping would ignore.
     pub fn destroy(self) -> Result<()> {
         ManuallyDrop::new(self).release()
     }
@@ -83,7 +86,8 @@ impl Stream {
         unsafe { self.runtime.0.synchronize_stream(self.handle) }
     }
 
-    /// Succeeds if the stream's work has ended, and is the runtime's "not ready" error if it has not.
+    /// Succeeds if the stream's work has ended, and otherwise returns the runtime's "not ready"
+    /// error.
     pub fn query(&self) -> Result<()> {
         // SAFETY: the handle is live while `self` is.
         unsafe { self.runtime.0.query_stream(self.handle) }
@@ -95,13 +99,13 @@ impl Stream {
         unsafe { self.runtime.0.is_capturing(self.handle) }
     }
 
-    /// Makes `event` stand for the stream's work so far.
+    /// Records `event`, which then completes when the stream's work so far has ended.
     pub fn record(&self, event: &Event) -> Result<()> {
         // SAFETY: both handles are live while their owners are.
         unsafe { self.runtime.0.record(event.handle, self.handle) }
     }
 
-    /// Makes later work on the stream wait for what `event` stands for now.
+    /// Makes later work on the stream wait for the latest record of `event`.
     pub fn wait(&self, event: &Event) -> Result<()> {
         // SAFETY: both handles are live while their owners are.
         unsafe { self.runtime.0.wait(self.handle, event.handle) }
@@ -129,7 +133,8 @@ impl Event {
 
 impl Drop for Event {
     fn drop(&mut self) {
-        // SAFETY: the handle is ours; both runtimes let a pending event be destroyed.
+        // SAFETY: this value owns the handle, and both runtimes allow a pending event to be
+        // destroyed.
         let _ = unsafe { self.runtime.0.destroy_event(self.handle) };
     }
 }

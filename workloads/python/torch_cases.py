@@ -1,7 +1,7 @@
 """One rank of `torch-ddp` or `torch-streams`: PyTorch under its own profiler.
 
-Usage: torch_cases.py JOB.json PROCESS. It reports through the same journal as a native rank.
-Which kernels an operator runs is PyTorch's business, so the launch record counts annotated ranges:
+Usage: torch_cases.py JOB.json PROCESS. The rank reports through the same journal as a native one.
+PyTorch decides which kernels an operator runs, so the launch record counts annotated ranges instead:
 all GPU work issued inside one belongs to the stream that was current.
 """
 
@@ -80,7 +80,7 @@ def sha256(path: str) -> str:
 
 
 class Rank:
-    """The job, the journal and the launch record."""
+    """One rank's job, journal and launch record."""
 
     def __init__(self, job_file: str, process: int) -> None:
         self.job = json.loads(Path(job_file).read_text())
@@ -96,11 +96,13 @@ class Rank:
             journal.write(json.dumps(entry) + "\n")
 
     def at(self, place: str, stage: str = "Stack") -> None:
+        """Saves the current step, which the harness reads after a crash or a hang."""
         self.place = place
         position = {"place": place, "running": self.running, "stage": stage}
         (self.scratch / f"{self.rank}.position").write_text(json.dumps(position) + "\n")
 
     def give_up(self, entry: object) -> NoReturn:
+        """Journals why the rank cannot go on, and exits without running the exit handlers."""
         self.write(entry)
         sys.stderr.flush()
         os._exit(GAVE_UP)
@@ -127,12 +129,14 @@ class Rank:
 
     @contextlib.contextmanager
     def on(self, stream: str, kind: str = "range") -> Iterator[None]:
+        """Annotates the enclosed work with its stream's name, and counts it for the launch record."""
         self.issued[stream, kind] += 1
         with torch.profiler.record_function(stream):
             yield
 
     @contextlib.contextmanager
     def traced(self) -> Iterator[None]:
+        """Profiles the enclosed work, and then writes the trace and the launch record."""
         activities = [torch.profiler.ProfilerActivity.CPU, torch.profiler.ProfilerActivity.CUDA]
         torch.cuda.synchronize()
         self.issued.clear()
@@ -155,7 +159,7 @@ def raw_batch(rank: int, step: int, width: int) -> Any:
 
 
 def ddp(rank: Rank, shape: dict[str, int]) -> str | None:
-    """Returns what is wrong with the last gradients, if anything."""
+    """Trains a small network with DDP, and returns what is wrong with the last gradients, if anything."""
     width, distributed, steps = shape["width"], torch.distributed, WARM_STEPS + TRACED_STEPS
     rank.at("creating the process group")
     distributed.init_process_group(
@@ -188,12 +192,12 @@ def ddp(rank: Rank, shape: dict[str, int]) -> str | None:
         with rank.on("compute"):
             optimiser.zero_grad()
             model(kept[-1]).square().mean().backward()
-            # The last weights stay, for the host to compute the same gradients from.
+            # Skip the last update, so that the host can compute the same gradients from these weights.
             if step + 1 < steps:
                 optimiser.step()
 
     rank.running = True
-    # On autograd's own thread, the backward pass would be outside the annotation.
+    # Keep the backward pass on this thread. On autograd's own, it would be outside the annotation.
     with torch.autograd.set_multithreading_enabled(False):
         for step in range(WARM_STEPS):
             train(step)
@@ -217,8 +221,8 @@ def ddp(rank: Rank, shape: dict[str, int]) -> str | None:
 
 
 def streams(rank: Rank, _shape: dict[str, int]) -> str | None:
-    """Returns what is wrong with the results, if anything."""
-    lanes = {
+    """Issues copies and kernels on many streams, and returns what is wrong with the results, if anything."""
+    by_name = {
         "compute": torch.cuda.current_stream(),
         **{f"s{number + 1}": torch.cuda.Stream() for number in range(STREAMS)},
     }
@@ -226,7 +230,7 @@ def streams(rank: Rank, _shape: dict[str, int]) -> str | None:
     results: list[Any] = []
 
     def issue() -> None:
-        for name, stream in lanes.items():
+        for name, stream in by_name.items():
             with torch.cuda.stream(stream), rank.on(name):
                 results.extend(source.cuda(non_blocking=True).mul_(2).add_(1) for source in sources)
 
@@ -270,13 +274,13 @@ def main() -> None:
             rank.write("Done")
             return
         wrong = {"Ddp": ddp, "Streams": streams}[case](rank, shape)
-    except Exception as error:  # noqa: BLE001 - whatever it is, the journal must say so
+    except Exception as error:  # noqa: BLE001 - every error must reach the journal
         traceback.print_exc()
         detail = f"{type(error).__name__}: {str(error).strip()[:300]}, while {rank.place}"
         if "Duplicate GPU detected" in str(error):
             rank.give_up({"Unavailable": "the collective library refuses several ranks on one GPU"})
-        blamable = rank.running and isinstance(error, RuntimeError) and "out of memory" not in str(error)
-        rank.give_up({"Failure": ["crash", detail]} if blamable else {"Doubt": detail})
+        is_stack_fault = rank.running and isinstance(error, RuntimeError) and "out of memory" not in str(error)
+        rank.give_up({"Failure": ["crash", detail]} if is_stack_fault else {"Doubt": detail})
     rank.write(
         {"Mismatch": ["wrong-data", wrong]}
         if wrong

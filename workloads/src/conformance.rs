@@ -1,5 +1,5 @@
-//! Questions to a runtime about its streams. Each is asked in a process of its own, since the
-//! answer to some is a crash.
+//! Conformance checks, which find out how a runtime treats streams. Each question runs in its own
+//! process, because some of them crash the runtime.
 
 use std::{mem::ManuallyDrop, time::Duration};
 
@@ -19,7 +19,7 @@ const WINDOW: Duration = Duration::from_millis(400);
 const HOLD_LIMIT: Duration = Duration::from_secs(20);
 const POOLED_STREAMS: usize = 8;
 
-/// One thing to find out.
+/// One question about a runtime's behaviour.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[allow(missing_docs)]
 pub enum Question {
@@ -34,7 +34,7 @@ pub enum Question {
     Queues,
 }
 
-/// A call that takes a stream.
+/// A runtime call to make with the handle of a destroyed stream.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[allow(missing_docs)]
 pub enum StaleCall {
@@ -51,9 +51,9 @@ pub enum StaleCall {
 pub struct Topic {
     /// The case's name.
     pub name: &'static str,
-    /// One line on what it finds out.
+    /// A one-line description of the case.
     pub description: &'static str,
-    /// Each question, and the words for it in a report.
+    /// Each question, with its label in a report.
     pub questions: &'static [(Question, &'static str)],
 }
 
@@ -117,8 +117,9 @@ impl Question {
     }
 }
 
-/// Nothing here is dropped: freeing memory would wait for a hold, or touch a stale handle.
-struct Bench {
+/// The GPU resources that the questions use. They are never dropped, because freeing memory would
+/// wait for a hold or touch a stale handle.
+struct Fixture {
     runtime: Runtime,
     kernels: Kernels,
     event: Event,
@@ -126,9 +127,10 @@ struct Bench {
     marks: Vec<Mark>,
 }
 
+/// Answers one question on device 0, and writes the answer to the journal.
 pub(crate) fn ask(question: Question, runtime: Runtime, journal: &mut Journal) -> Result<()> {
     runtime.set_device(0)?;
-    let bench = ManuallyDrop::new(Bench {
+    let fixture = ManuallyDrop::new(Fixture {
         runtime,
         kernels: Kernels::load(runtime)?,
         event: Event::create(runtime)?,
@@ -139,26 +141,26 @@ pub(crate) fn ask(question: Question, runtime: Runtime, journal: &mut Journal) -
     });
     let word = |yes: bool| if yes { "yes" } else { "no" }.to_owned();
     let answer = match question {
-        Question::DestroyBlocks => word(bench.destroy_under_work()?.0),
-        Question::ReusedUnderWork => word(bench.destroy_under_work()?.1),
-        Question::HandleIsReused => word(bench.is_ever_reused()?),
-        Question::Stale(call) => bench.stale(call, journal)?,
-        Question::WaitHolds => word(bench.wait_holds(false)?),
-        Question::WaitHoldsAfterDestroy => word(bench.wait_holds(true)?),
+        Question::DestroyBlocks => word(fixture.destroy_under_work()?.0),
+        Question::ReusedUnderWork => word(fixture.destroy_under_work()?.1),
+        Question::HandleIsReused => word(fixture.is_ever_reused()?),
+        Question::Stale(call) => fixture.stale(call, journal)?,
+        Question::WaitHolds => word(fixture.wait_holds(false)?),
+        Question::WaitHoldsAfterDestroy => word(fixture.wait_holds(true)?),
         Question::StopEventHolds | Question::StopEventHoldsAfterDestroy
             if !runtime.api().has_stop_events() =>
         {
             "no stop events".into()
         }
-        Question::StopEventHolds => word(bench.stop_event_holds(false)?),
-        Question::StopEventHoldsAfterDestroy => word(bench.stop_event_holds(true)?),
-        Question::Queues => bench.queues()?.to_string(),
+        Question::StopEventHolds => word(fixture.stop_event_holds(false)?),
+        Question::StopEventHoldsAfterDestroy => word(fixture.stop_event_holds(true)?),
+        Question::Queues => fixture.queues()?.to_string(),
     };
-    bench.holds.iter().for_each(Hold::release);
+    fixture.holds.iter().for_each(Hold::release);
     Ok(journal.write(Entry::Answer(answer))?)
 }
 
-impl Bench {
+impl Fixture {
     fn stream(&self) -> Result<ManuallyDrop<Stream>> {
         Ok(ManuallyDrop::new(Stream::create(self.runtime)?))
     }
@@ -196,15 +198,16 @@ impl Bench {
         Ok(within(limit, || self.marks[mark].is_set()) && hold.state() == HoldState::Running)
     }
 
-    /// Whether one of the next few streams gets the handle of `doomed`.
-    fn is_reused(&self, doomed: ManuallyDrop<Stream>) -> Result<bool> {
-        let handle = doomed.handle();
-        Self::destroy(doomed)?;
+    /// Destroys `old`, and returns whether one of the next few new streams gets its handle.
+    fn is_reused(&self, old: ManuallyDrop<Stream>) -> Result<bool> {
+        let handle = old.handle();
+        Self::destroy(old)?;
         (0..POOLED_STREAMS)
             .try_fold(false, |reused, _| Ok(reused || self.stream()?.handle() == handle))
     }
 
-    /// Which block the allocator gives first is chance, so this looks at many rounds.
+    /// Whether a new stream ever gets the previous one's handle. That depends on the allocator, so
+    /// many streams are tried.
     fn is_ever_reused(&self) -> Result<bool> {
         let handles = (0..8 * POOLED_STREAMS)
             .map(|_| Ok(Stream::create(self.runtime)?.handle()))
@@ -212,7 +215,8 @@ impl Bench {
         Ok(handles.windows(2).any(|pair| pair[0] == pair[1]))
     }
 
-    /// Whether destroy outlasted the stream's work, and whether the handle came back before it ended.
+    /// Destroys a busy stream. Returns whether the destroy waited for its work, and whether the
+    /// handle was reused before the work ended.
     fn destroy_under_work(&self) -> Result<(bool, bool)> {
         let stream = self.stream()?;
         let hold = self.hold(0, WINDOW, &stream, None)?;
@@ -221,7 +225,7 @@ impl Bench {
         Ok((!running, reused && running))
     }
 
-    /// Makes `waiter` wait for the event, and says whether that kept it behind `hold`.
+    /// Makes `waiter` wait for the event, and returns whether that kept it behind `hold`.
     fn is_ordered(&self, waiter: &Stream, hold: &Hold) -> Result<bool> {
         waiter.wait(&self.event)?;
         Ok(!self.overtakes(1, waiter, hold, WINDOW)?)
@@ -235,9 +239,11 @@ impl Bench {
         }
     }
 
+    /// Whether a wait for a recorded event takes effect, optionally after the recording stream is
+    /// destroyed.
     fn wait_holds(&self, destroy: bool) -> Result<bool> {
         let (held, waiter) = (self.stream()?, self.stream()?);
-        // It must end by itself if destroy blocks, and outlast the window if it does not.
+        // The hold must expire if the destroy blocks, and must outlast the window if it does not.
         let hold = self.hold(0, if destroy { 2 * WINDOW } else { HOLD_LIMIT }, &held, None)?;
         self.prove_independent(&waiter, hold)?;
         held.record(&self.event)?;
@@ -247,7 +253,8 @@ impl Bench {
         self.is_ordered(&waiter, hold)
     }
 
-    /// The calls of the fused ordering: a plain record on one stream, a stop event on a second, a wait on a third.
+    /// Whether a wait for a stop event takes effect. The calls are those of the `fused` variant: a
+    /// plain record on one stream, a stop event on a second, and a wait on a third.
     fn stop_event_holds(&self, destroy: bool) -> Result<bool> {
         let (earlier, held, waiter) = (self.stream()?, self.stream()?, self.stream()?);
         earlier.record(&self.event)?;
@@ -260,7 +267,8 @@ impl Bench {
         self.is_ordered(&waiter, hold)
     }
 
-    /// Holds one stream of each queue in turn. Those that cannot overtake it are on the same queue.
+    /// Counts the hardware queues by holding one stream at a time. The streams that cannot overtake
+    /// the hold share its queue.
     fn queues(&self) -> Result<usize> {
         let mut unplaced =
             (0..POOLED_STREAMS).map(|_| self.stream()).collect::<Result<Vec<_>>>()?;
@@ -282,6 +290,7 @@ impl Bench {
         Ok(queues)
     }
 
+    /// Makes `call` on a destroyed stream, and describes the status that it returns.
     fn stale(&self, call: StaleCall, journal: &mut Journal) -> Result<String> {
         let buffer = || Buffer::zeroed(self.runtime, DataType::U8, 4).map(ManuallyDrop::new);
         let (from, to, stream) = (buffer()?, buffer()?, self.stream()?);
@@ -290,7 +299,8 @@ impl Bench {
         let handle = stream.handle();
         Self::destroy(stream)?;
         journal.at("using a destroyed stream", Stage::AfterDestroy)?;
-        // SAFETY: it is not safe. That is the question, and this process exists to be lost to it.
+        // SAFETY: this is a deliberate use after free inside the runtime. The process exists only
+        // to observe the result, and the harness expects that it may crash.
         let result = unsafe {
             let stale = Stream::unchecked(self.runtime, handle);
             match call {

@@ -1,6 +1,7 @@
-//! What one launch costs: the smallest collective, again and again on one stream.
+//! Measures the cost of one launch, by repeating the smallest collective on one stream.
 //!
-//! Tracing slows launches, so a process either times them or traces them for their calls to be counted.
+//! Tracing slows launches down, so one process times them and another traces them to count their
+//! calls.
 
 use std::time::Instant;
 
@@ -12,21 +13,21 @@ use crate::{
     COLLECTIVE,
     error::Result,
     journal::{Entry, Stage},
-    latency::{self, Lane},
+    latency::{self, RankBuffers},
     world::World,
 };
 
-/// Eight bytes, the first size of `all_reduce_perf -b 8`.
+/// The elements in each collective. Two floats are the eight bytes of `all_reduce_perf -b 8`.
 const ELEMENTS: usize = 2;
 const BATCH: u32 = 20;
 const TIMED_BATCHES: u32 = 9;
 
-/// One of the runs that a cost is made from. Each warms up first.
+/// One of the runs that make up a cost measurement. Each run warms up first.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub enum CostPass {
-    /// Reports its times.
+    /// Times the collectives.
     Timed,
-    /// Writes a trace.
+    /// Writes a trace of the collectives.
     Traced,
     /// Only issues this many collectives, for a device that counts its packets.
     Plain(u32),
@@ -34,12 +35,12 @@ pub enum CostPass {
 
 pub fn measure(pass: CostPass, world: &mut World<'_>) -> Result<()> {
     let communicators = world.communicator()?;
-    let lanes = Lane::for_each_member(world, ELEMENTS)?;
+    let per_rank = RankBuffers::for_each_member(world, ELEMENTS)?;
     world.begin()?;
     world.journal.at("issuing collectives on one stream", Stage::Stack)?;
 
     let batch = |length, world: &mut World<'_>, enqueues: &mut _| {
-        batch(length, world, &communicators, &lanes, enqueues)
+        batch(length, world, &communicators, &per_rank, enqueues)
     };
     batch(BATCH, world, &mut Vec::new())?;
     let mut enqueues = Vec::new();
@@ -55,34 +56,35 @@ pub fn measure(pass: CostPass, world: &mut World<'_>) -> Result<()> {
                 .map(|_| batch(BATCH, world, &mut enqueues))
                 .collect::<Result<_>>()?;
             let (collective_ns, enqueue_ns) =
-                (median(batches) / u64::from(BATCH), median(enqueues) / lanes.len() as u64);
+                (median(batches) / u64::from(BATCH), median(enqueues) / per_rank.len() as u64);
             world.journal.write(Entry::Timing { enqueue_ns, collective_ns })?;
         }
     }
 
-    latency::check(world, &lanes)?;
+    latency::check(world, &per_rank)?;
     world.close(communicators)
 }
 
-/// Returns the nanoseconds until the batch had ended, and adds each group's to `enqueues`.
+/// Runs `length` collectives, and returns the nanoseconds until all had ended. Adds each group's
+/// enqueue time to `enqueues`.
 fn batch(
     length: u32,
     world: &mut World<'_>,
     communicators: &[Communicator],
-    lanes: &[Lane],
+    per_rank: &[RankBuffers],
     enqueues: &mut Vec<u64>,
 ) -> Result<u64> {
     world.peers.barrier()?;
     let start = Instant::now();
     for _ in 0..length {
         let call = Instant::now();
-        latency::reduce(world, communicators, lanes)?;
+        latency::reduce(world, communicators, per_rank)?;
         enqueues.push(call.elapsed().as_nanos() as u64);
         world.members.iter_mut().for_each(|member| {
             member.launches.add("comm", false, WorkKind::Collective, COLLECTIVE)
         });
     }
-    lanes.iter().try_for_each(|lane| lane.stream.synchronize())?;
+    per_rank.iter().try_for_each(|buffers| buffers.stream.synchronize())?;
     Ok(start.elapsed().as_nanos() as u64)
 }
 

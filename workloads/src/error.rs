@@ -1,4 +1,4 @@
-//! Why a workload stopped early.
+//! The errors that stop a workload early.
 
 use std::io;
 
@@ -13,7 +13,7 @@ pub enum Error {
     /// The library will not put two ranks on one GPU.
     #[error("the library does not let ranks share a GPU: {0}")]
     SharingRefused(streamgate_gpu::Error),
-    /// Our own means failed, which says nothing of the stack.
+    /// The harness itself failed, which says nothing about the stack.
     #[error("{0}")]
     Harness(String),
 }

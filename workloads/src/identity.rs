@@ -1,7 +1,8 @@
-//! Which libraries a process really uses.
+//! Finds out which libraries a process really uses.
 //!
-//! Neither a library's own version nor the memory map proves a swap: two copies can be mapped while
-//! calls go to one. So each key symbol is traced to its file, and that file is hashed.
+//! Neither a library's reported version nor the memory map proves which library is in use, because
+//! two copies can be mapped while calls go to one. So each key symbol is traced to its file, and
+//! that file is hashed.
 
 use std::{
     collections::BTreeSet,
@@ -15,7 +16,7 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 use streamgate_gpu::loader;
 
-/// The start of the file name of every library that is worth listing.
+/// The file name prefixes of the libraries to list.
 const GPU_LIBRARIES: &[&str] = &[
     "libamdhip64",
     "libhsa-runtime64",
@@ -30,12 +31,12 @@ const GPU_LIBRARIES: &[&str] = &[
 /// The device nodes through which a runtime reaches a real GPU.
 const GPU_NODES: &[&str] = &["/dev/kfd", "/dev/nvidiactl", "/dev/dxg"];
 
-/// One process's account of its stack.
+/// One process's report of the libraries and devices that it uses.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Loaded {
     /// Where the runtime's key symbols are bound. More than one file means a mixed stack.
     pub runtime: Vec<Binding>,
-    /// The same for the collective library.
+    /// Where the collective library's key symbols are bound.
     pub collectives: Vec<Binding>,
     /// The version that the runtime reports, once it has started.
     pub runtime_version: Option<String>,
@@ -94,7 +95,7 @@ pub(crate) fn bindings(symbols: &[&str]) -> io::Result<Vec<Binding>> {
 }
 
 impl Loaded {
-    /// Updates what can change while a process runs.
+    /// Updates the fields that can change while a process runs.
     pub(crate) fn refresh(&mut self) -> io::Result<()> {
         self.mapped = gpu_libraries(&String::from_utf8_lossy(&fs::read("/proc/self/maps")?));
         self.gpu_node_open = fs::read_dir("/proc/self/fd")?.flatten().any(|open| {

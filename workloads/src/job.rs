@@ -1,4 +1,4 @@
-//! What the harness asks of a cell's processes. It passes between two copies of one binary.
+//! The job that the harness gives to a cell's processes. Both sides are always the same binary.
 
 use std::path::PathBuf;
 
@@ -10,7 +10,7 @@ use crate::{CostPass, conformance::Question, ddp, rows::Pattern, scenario::Scena
 /// The instructions that all of a cell's processes share.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Job {
-    /// What to run.
+    /// The workload to run.
     pub workload: Workload,
     /// Which runtime to start.
     pub api: Api,
@@ -24,7 +24,7 @@ pub struct Job {
     pub keeps_streams: bool,
     /// Where launch records and traces go.
     pub artifacts: PathBuf,
-    /// An empty folder for journals and for the ranks' meetings.
+    /// An empty folder for the journals, and for the files through which the ranks synchronise.
     pub scratch: PathBuf,
 }
 
@@ -40,7 +40,7 @@ pub enum Workload {
     ProbeTracer,
     /// Interprets a scenario.
     Scenario(Scenario),
-    /// Interprets several, each with communicators of its own, and leaves no launch record.
+    /// Interprets several scenarios, each with its own communicators, and writes no launch record.
     Scenarios(Vec<Scenario>),
     /// Trains a small network under the collector.
     Ddp(ddp::Shape),
@@ -56,10 +56,10 @@ pub enum Workload {
     Rows(Vec<Pattern>),
     /// One of the cases of [`crate::TORCH_SCRIPT`], which Python runs.
     Torch(TorchCase, ddp::Shape),
-    /// Finds out one thing about the runtime.
+    /// Answers one conformance question about the runtime.
     Ask(Question),
-    /// Tries on every device one thing that the cases rely on.
-    Examine(crate::Exam),
+    /// Runs one self-test on every device.
+    Examine(crate::SelfTest),
     /// The function that is passed to [`crate::run_with`], which lets a case bring its own GPU code.
     Supplied {
         /// The name of the case, by which the rank finds the function.
@@ -78,7 +78,7 @@ pub enum TorchCase {
 }
 
 impl Workload {
-    /// Whether it surely launches a collective that has a group to itself.
+    /// Whether the workload is certain to launch a collective that is alone in its group.
     pub fn has_plain_collective(&self) -> bool {
         match self {
             Self::Scenario(scenario) => scenario.has_plain_collective(),
@@ -107,19 +107,20 @@ impl Job {
         self.ranks / self.gpus_per_process
     }
 
-    /// The devices of a process's ranks. They are taken in turn, and again if there are too few.
+    /// The devices of a process's ranks. Devices are assigned in order, and wrap around if there
+    /// are too few.
     pub(crate) fn devices(&self, process: u32, visible: u32) -> impl Iterator<Item = u32> + use<> {
         let local = std::env::var(crate::LOCAL_INDEX).ok().and_then(|index| index.parse().ok());
         let first = local.unwrap_or(process) * self.gpus_per_process;
         (first..first + self.gpus_per_process).map(move |rank| rank % visible.max(1))
     }
 
-    /// The trace of the process whose first rank this is.
+    /// The path of the trace of the process whose first rank is `rank`.
     pub fn trace_path(&self, rank: u32) -> PathBuf {
         self.artifacts.join(format!("rank{rank}.trace.json"))
     }
 
-    /// A rank's launch record.
+    /// The path of a rank's launch record.
     pub fn launches_path(&self, rank: u32) -> PathBuf {
         self.artifacts.join(format!("rank{rank}.launches.json"))
     }

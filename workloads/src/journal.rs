@@ -1,4 +1,5 @@
-//! What a process tells the harness. Each entry is written at once, so a crash loses none.
+//! The journal, through which a process reports to the harness. Entries are unbuffered, so a crash
+//! loses none.
 
 use std::{
     fmt,
@@ -18,7 +19,7 @@ use crate::identity::Loaded;
 pub enum Signature {
     /// An error or a crash in a communicator's first collective after a stream was destroyed.
     StaleStream,
-    /// Work overtook what it had to follow.
+    /// Work ran before earlier work that it had to follow.
     LostEdge,
     /// Work waited for something unrelated.
     FalseEdge,
@@ -41,48 +42,48 @@ impl fmt::Display for Signature {
 pub enum Entry {
     /// The libraries in use. Written before the workload, and again after it.
     Loaded(Loaded),
-    /// A defect, and the evidence.
+    /// A defect, with a description of the evidence.
     Failure(Signature, String),
     /// A defect whose only evidence is wrong data, which means nothing if a kernel did not really run.
     Mismatch(Signature, String),
-    /// What the runtime did, for a conformance question.
+    /// The answer to a conformance question, or what a passing self-test saw.
     Answer(String),
-    /// Something that a pass depends on was not proved.
+    /// A condition for a pass was not proved, so the run is inconclusive. The text says which.
     Doubt(String),
-    /// Failures with this signature prove nothing in this run, and why.
+    /// Failures with this signature prove nothing in this run, for the reason given.
     Void(Signature, String),
-    /// The job cannot run on this stack, and why.
+    /// The job cannot run on this stack, for the reason given.
     Unavailable(String),
-    /// The collector cannot trace here, and why.
+    /// The collector cannot trace on this stack, for the reason given.
     Untraced(String),
-    /// Something that was proved, for the reader.
+    /// A fact that the run established, to be shown in reports.
     Note(String),
     /// Destroying a stream was seen to wait for its work.
     DestroyBlocks,
     /// Median nanoseconds to enqueue one launch, and for one collective from end to end.
     Timing {
-        /// On the host, inside the library's calls.
+        /// The host time inside the library's calls.
         enqueue_ns: u64,
-        /// In a batch that is then waited for.
+        /// The time of a whole batch, including the final wait, divided by its length.
         collective_ns: u64,
     },
     /// Mean microseconds at one size.
     Latency {
-        /// The size.
+        /// The message size.
         bytes: u64,
-        /// For one operation of all the process's ranks.
+        /// The time of one operation across all the process's ranks.
         time_us: f64,
-        /// On the host, for one launch.
+        /// The host time to enqueue one launch.
         enqueue_us: f64,
     },
     /// The workload ran to its end.
     Done,
 }
 
-/// Where a process is, for the case that it never says more.
+/// A process's current step, which the harness reads if the process crashes or hangs.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Position {
-    /// In words.
+    /// A description of the step.
     pub place: String,
     /// Whether set-up is over, so that an error is the stack's defect.
     pub running: bool,
@@ -90,15 +91,17 @@ pub struct Position {
     pub stage: Stage,
 }
 
-/// What a process is busy with.
+/// The kind of step that a process is in, which decides what a failure there means.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Stage {
-    /// Calls into the stack.
+    /// The process is making ordinary calls into the stack.
     #[default]
     Stack,
-    /// The first use of a communicator, or of a stale handle, since a stream was destroyed.
+    /// The process is using a communicator or a stale handle for the first time since a stream was
+    /// destroyed.
     AfterDestroy,
-    /// A probe's own bounded wait, or work on the host. A deadline that passes here is no hang.
+    /// The process is in a probe's bounded wait, or is computing on the host. A deadline that
+    /// passes here is not a hang.
     OwnTime,
 }
 
@@ -113,7 +116,7 @@ fn paths(scratch: &Path, process: u32) -> [PathBuf; 2] {
     ["journal", "position"].map(|kind| scratch.join(format!("{process}.{kind}")))
 }
 
-/// All that a process has reported so far. A last line that was cut short is left out.
+/// Reads all that a process has reported so far. A truncated last line is left out.
 pub fn read(scratch: &Path, process: u32) -> (Vec<Entry>, Option<Position>) {
     let [entries, position] =
         paths(scratch, process).map(|path| fs::read_to_string(path).unwrap_or_default());
@@ -137,7 +140,8 @@ impl Journal {
         self.entries.write_all(&line(&entry)?)
     }
 
-    /// Overwrites the position. Whatever a longer one leaves behind lies after the first newline.
+    /// Overwrites the position file. A longer earlier position leaves bytes after the first
+    /// newline, which the reader ignores.
     pub fn at(&mut self, place: &str, stage: Stage) -> io::Result<()> {
         place.clone_into(&mut self.position.place);
         self.position.stage = stage;

@@ -15,37 +15,37 @@ use crate::{
     world::World,
 };
 
-/// What to measure.
+/// The sizes and the repetitions of a latency measurement.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[allow(missing_docs)]
 pub struct Sweep {
-    /// In bytes, each a multiple of four.
+    /// The message sizes in bytes, each a multiple of four.
     pub sizes: Vec<u64>,
     pub iterations: u32,
     pub warm_up: u32,
 }
 
-/// One member's stream and arrays.
-pub(crate) struct Lane {
+/// One rank's stream and buffers, and the collective that runs on them.
+pub(crate) struct RankBuffers {
     pub stream: Rc<Stream>,
     collective: Collective,
     input: Buffer,
     output: Buffer,
 }
 
-impl Lane {
+impl RankBuffers {
     pub fn for_each_member(world: &World<'_>, elements: usize) -> Result<ManuallyDrop<Vec<Self>>> {
         Self::on_streams_of(&[], world, elements)
     }
 
-    /// New arrays on the same streams. A stream that changed would be timed with the library's
-    /// ordering code, and one that was destroyed would crash some libraries.
+    /// Allocates new buffers, and reuses the streams of `others`. Switching streams would add the
+    /// library's ordering code to the timing, and destroying one would crash some libraries.
     fn on_streams_of(
         others: &[Self],
         world: &World<'_>,
         elements: usize,
     ) -> Result<ManuallyDrop<Vec<Self>>> {
-        let mut lanes = ManuallyDrop::new(Vec::new());
+        let mut per_rank = ManuallyDrop::new(Vec::new());
         for (index, member) in world.members.iter().enumerate() {
             world.runtime.set_device(member.device)?;
             let stream = match others.get(index) {
@@ -54,40 +54,41 @@ impl Lane {
             };
             let buffer = || Buffer::zeroed(world.runtime, DataType::F32, elements);
             let collective = Collective::all_reduce(DataType::F32, ReduceOp::Sum, elements);
-            let lane = Self { stream, collective, input: buffer()?, output: buffer()? };
-            member.kernels.fill(&lane.input, member.rank, &lane.stream)?;
-            lanes.push(lane);
+            let buffers = Self { stream, collective, input: buffer()?, output: buffer()? };
+            member.kernels.fill(&buffers.input, member.rank, &buffers.stream)?;
+            per_rank.push(buffers);
         }
-        Ok(lanes)
+        Ok(per_rank)
     }
 }
 
-/// One operation: a group with a call for each member.
+/// Queues one all-reduce, as a group with a call for each of this process's ranks.
 pub(crate) fn reduce(
     world: &World<'_>,
     communicators: &[Communicator],
-    lanes: &[Lane],
+    per_rank: &[RankBuffers],
 ) -> Result<()> {
     world.with_group(|group| {
-        communicators.iter().zip(lanes).try_for_each(|(communicator, lane)| {
+        communicators.iter().zip(per_rank).try_for_each(|(communicator, buffers)| {
             group.enqueue(CollectiveCall {
-                collective: lane.collective,
-                input: (&lane.input, 0),
-                output: (&lane.output, 0),
+                collective: buffers.collective,
+                input: (&buffers.input, 0),
+                output: (&buffers.output, 0),
                 communicator,
-                stream: &lane.stream,
+                stream: &buffers.stream,
             })
         })
     })
 }
 
 /// Compares each rank's output with the host's model, and journals the first wrong element.
-pub(crate) fn check(world: &mut World<'_>, lanes: &[Lane]) -> Result<()> {
+pub(crate) fn check(world: &mut World<'_>, per_rank: &[RankBuffers]) -> Result<()> {
     let inputs = (0..world.setup.ranks).map(|rank| Kernels::pattern(rank).collect()).collect();
-    let outputs = expected::outputs(lanes[0].collective, &inputs).expect("a sum is a whole number");
-    for (lane, member) in lanes.iter().zip(&world.members) {
+    let outputs =
+        expected::outputs(per_rank[0].collective, &inputs).expect("a sum is a whole number");
+    for (buffers, member) in per_rank.iter().zip(&world.members) {
         world.runtime.set_device(member.device)?;
-        let bytes = lane.output.download(&lane.stream)?;
+        let bytes = buffers.output.download(&buffers.stream)?;
         let found = bytes.as_chunks().0.iter().copied().map(f32::from_le_bytes);
         if let Some((index, (found, right))) = found
             .zip(outputs[member.rank as usize].iter().cycle())
@@ -107,19 +108,21 @@ pub(crate) fn check(world: &mut World<'_>, lanes: &[Lane]) -> Result<()> {
 pub(crate) fn measure(sweep: &Sweep, world: &mut World<'_>) -> Result<()> {
     let communicators = world.communicator()?;
     world.begin()?;
-    let barrier = Lane::for_each_member(world, 1)?;
+    let barrier = RankBuffers::for_each_member(world, 1)?;
     for &bytes in &sweep.sizes {
         world.journal.at(&format!("timing {bytes} bytes"), Stage::Stack)?;
-        let lanes = Lane::on_streams_of(&barrier, world, bytes as usize / size_of::<f32>())?;
-        let finish = || lanes.iter().try_for_each(|lane| lane.stream.synchronize());
-        (0..sweep.warm_up).try_for_each(|_| reduce(world, &communicators, &lanes))?;
-        // So that the check is of the timed operations.
-        for (lane, member) in lanes.iter().zip(&world.members) {
+        let per_rank =
+            RankBuffers::on_streams_of(&barrier, world, bytes as usize / size_of::<f32>())?;
+        let finish = || per_rank.iter().try_for_each(|buffers| buffers.stream.synchronize());
+        (0..sweep.warm_up).try_for_each(|_| reduce(world, &communicators, &per_rank))?;
+        // Clear the outputs, so that the check sees only the results of the timed operations.
+        for (buffers, member) in per_rank.iter().zip(&world.members) {
             world.runtime.set_device(member.device)?;
-            lane.output.clear(&lane.stream)?;
+            buffers.output.clear(&buffers.stream)?;
         }
         finish()?;
-        // Files bring the processes to within a millisecond. A collective takes out the rest.
+        // The file barrier aligns the processes to within a millisecond, and a collective aligns
+        // them further.
         world.peers.barrier()?;
         if world.setup.processes > 1 {
             reduce(world, &communicators, &barrier)?;
@@ -127,14 +130,14 @@ pub(crate) fn measure(sweep: &Sweep, world: &mut World<'_>) -> Result<()> {
         }
 
         let start = Instant::now();
-        (0..sweep.iterations).try_for_each(|_| reduce(world, &communicators, &lanes))?;
+        (0..sweep.iterations).try_for_each(|_| reduce(world, &communicators, &per_rank))?;
         let enqueued = start.elapsed();
         finish()?;
-        let [time_us, enqueue_us] = [start.elapsed(), enqueued / lanes.len() as u32]
+        let [time_us, enqueue_us] = [start.elapsed(), enqueued / per_rank.len() as u32]
             .map(|time| time.as_secs_f64() * 1e6 / f64::from(sweep.iterations));
         world.journal.write(Entry::Latency { bytes, time_us, enqueue_us })?;
-        check(world, &lanes)?;
-        drop(ManuallyDrop::into_inner(lanes));
+        check(world, &per_rank)?;
+        drop(ManuallyDrop::into_inner(per_rank));
     }
     world.close(communicators)
 }

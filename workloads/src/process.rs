@@ -1,7 +1,8 @@
-//! One process of a cell, from proving its libraries to its last journal entry.
+//! The main function of a cell's processes: identifies the loaded libraries, runs the workload and
+//! journals the outcome.
 //!
-//! After an error nothing of the GPU is dropped: destroying a stream or freeing memory can wait
-//! for a peer that is gone, and the error would never be reported.
+//! After an error, no GPU resource is dropped. Destroying a stream or freeing memory can wait for a
+//! peer that is gone, and the error would then never be reported.
 
 use std::{io, mem::ManuallyDrop};
 
@@ -10,24 +11,24 @@ use streamgate_gpu::{Buffer, Collectives, DataType, Kernels, Runtime, Stream, lo
 use crate::{
     Job, Workload, conformance, cost, ddp,
     error::{Error, Result},
-    exam,
     identity::{self, Loaded},
     journal::{Entry, Journal, Stage},
     latency,
     peers::Peers,
-    rows, scenario,
+    rows, scenario, self_test,
     tracer::Tracer,
     world::{Setup, World},
 };
 
-/// How a process should leave. A runtime's exit handlers can wait for work that will never end.
+/// How a process should exit. A runtime's exit handlers can wait for work that will never end.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Exit {
-    /// With success, through the exit handlers.
+    /// Exit with success, and run the exit handlers.
     Normally,
-    /// With success, but without them.
+    /// Exit with success, and skip the exit handlers.
     AtOnce,
-    /// Without them, and with a status that says that the journal has the reason.
+    /// Skip the exit handlers, and exit with the status that tells the harness to find the reason
+    /// in the journal.
     GivingUp,
 }
 
@@ -36,7 +37,8 @@ pub fn run(job: &Job, process: u32) -> io::Result<Exit> {
     run_with(job, process, None)
 }
 
-/// The same, where `supplied` is the code of a [`Workload::Supplied`].
+/// Runs `job` as the process with this index. If the job is a [`Workload::Supplied`], `supplied` is
+/// its code.
 pub fn run_with(
     job: &Job,
     process: u32,
@@ -44,10 +46,10 @@ pub fn run_with(
 ) -> io::Result<Exit> {
     let mut journal = Journal::create(&job.scratch, process)?;
     let error = match attempt(job, process, supplied, &mut journal) {
-        Ok(sound) => {
+        Ok(can_exit_normally) => {
             return journal
                 .write(Entry::Done)
-                .map(|()| if sound { Exit::Normally } else { Exit::AtOnce });
+                .map(|()| if can_exit_normally { Exit::Normally } else { Exit::AtOnce });
         }
         Err(error) => error,
     };
@@ -63,7 +65,7 @@ pub fn run_with(
     journal.write(entry).map(|()| Exit::GivingUp)
 }
 
-/// Returns whether the runtime is still sound.
+/// Runs the job, and returns whether the runtime's exit handlers are safe to run afterwards.
 fn attempt(
     job: &Job,
     process: u32,
@@ -71,12 +73,14 @@ fn attempt(
     journal: &mut Journal,
 ) -> Result<bool> {
     journal.at("loading the libraries", Stage::Stack)?;
-    // The loader only warns of a preload that it cannot use. Asking again gets its reason.
+    // The loader only warns about a preload that it cannot use. Loading it again gives the reason
+    // as an error.
     job.preloads.iter().try_for_each(loader::load)?;
     job.api.load()?;
     let collectives_error = match &job.workload {
         Workload::Probe { collectives: Some(name) } => {
-            // The loader names the file that it lacks, which may be one that the library needs.
+            // The loader's error names the missing file, which may be the library or one of its
+            // dependencies.
             let is_absent = |error: &String| {
                 error.contains(&format!(": {}: cannot open shared object", name.display()))
             };
@@ -134,7 +138,7 @@ fn attempt(
             // The runtime may be in no state to run its exit handlers.
             return Ok(false);
         }
-        Workload::Examine(exam) => exam::sit(*exam, runtime, journal)?,
+        Workload::Examine(test) => self_test::run(*test, runtime, journal)?,
         Workload::Probe { .. } => run_one_kernel(runtime, 0, journal)?,
         Workload::ProbeTracer => {
             runtime.set_device(0)?;
@@ -144,7 +148,7 @@ fn attempt(
             }
         }
     }
-    // A library can bring in a second runtime at any time.
+    // Report the libraries again, because a library can load a second runtime at any time.
     report(&mut loaded, journal)?;
     journal.at("exiting", Stage::Stack)?;
     Ok(true)
@@ -176,7 +180,7 @@ fn report(loaded: &mut Loaded, journal: &mut Journal) -> io::Result<()> {
     journal.write(Entry::Loaded(loaded.clone()))
 }
 
-/// Shows that a device can be used: that it has code for our kernels, and computes.
+/// Checks that a device can load our kernels and computes the right values.
 fn run_one_kernel(runtime: Runtime, device: u32, journal: &mut Journal) -> Result<()> {
     journal.at(&format!("running a kernel on device {device}"), Stage::Stack)?;
     runtime.set_device(device)?;

@@ -1,4 +1,4 @@
-//! The workload's side of the preloaded collector.
+//! Starts and stops the preloaded collector, and annotates its trace.
 
 use std::{
     ffi::{CString, c_char},
@@ -10,6 +10,7 @@ use streamgate_gpu::loader;
 
 use crate::error::{Error, Result};
 
+/// An error message from the collector, or null for success.
 type Message = *const c_char;
 
 #[derive(Clone, Copy)]
@@ -19,10 +20,12 @@ pub struct Tracer {
     pop: extern "C" fn(),
 }
 
+/// Looks up one of the collector's exports.
+///
 /// # Safety
 /// `T` must be the function's type in the collector.
 unsafe fn function<T: Copy>(name: &str) -> Result<T> {
-    // SAFETY: the caller's promise; a preloaded library is never unloaded.
+    // SAFETY: the caller guarantees the type, and a preloaded library is never unloaded.
     let found = unsafe { loader::global_scope().get::<T>(name).map(|symbol| *symbol) };
     found.map_err(|_| Error::Harness("the collector is not loaded".into()))
 }

@@ -1,21 +1,23 @@
-//! Waiting for what a kernel does, without a call into the runtime.
+//! Polling for a kernel's progress, without a call into the runtime.
 
 use std::{
     thread,
     time::{Duration, Instant},
 };
 
-/// Of a longer gap between two polls, the rest is time in which this process could not run.
-const LONGEST_STEP: Duration = Duration::from_millis(100);
+/// The most time that one gap between polls counts for. In a longer gap, the process was not
+/// running.
+const MAX_POLL_GAP: Duration = Duration::from_millis(100);
 
-/// Polls until `done`, and returns whether that came in time. Time in which the process was
-/// suspended does not count.
+/// Polls until `done` returns true, and returns whether that happened within `limit`. Time in which
+/// the process was suspended does not count.
 pub fn within(limit: Duration, done: impl Fn() -> bool) -> bool {
     let (mut waited, mut polled) = (Duration::ZERO, Instant::now());
     loop {
-        // The clock first: if this thread was stalled, the flags get one more look.
+        // Read the clock before `done`, so that a thread that was stalled checks once more before
+        // it times out.
         let step = polled.elapsed();
-        (waited, polled) = (waited + step.min(LONGEST_STEP), polled + step);
+        (waited, polled) = (waited + step.min(MAX_POLL_GAP), polled + step);
         let late = waited > limit;
         if done() {
             return true;
@@ -38,11 +40,11 @@ mod tests {
         let polls = Cell::new(0);
         let third_poll = || {
             if polls.replace(polls.get() + 1) == 0 {
-                thread::sleep(4 * LONGEST_STEP);
+                thread::sleep(4 * MAX_POLL_GAP);
             }
             polls.get() == 3
         };
-        assert!(within(3 * LONGEST_STEP, third_poll));
+        assert!(within(3 * MAX_POLL_GAP, third_poll));
         assert!(!within(Duration::from_millis(1), || false));
     }
 }

@@ -1,4 +1,4 @@
-//! What every workload starts from: this process's ranks, its libraries and its peers.
+//! The environment that a workload runs in: this process's ranks, its libraries and its peers.
 
 use std::{fs, path::PathBuf};
 
@@ -29,21 +29,21 @@ pub(crate) struct Setup {
 
 /// One rank of this process.
 pub struct Member {
-    /// Its number among all ranks.
+    /// The rank's number among all ranks of the job.
     pub rank: u32,
-    /// The GPU that it uses.
+    /// The GPU that the rank uses.
     pub device: u32,
-    /// Our kernels, loaded on that GPU.
+    /// streamgate's kernels, loaded on that GPU.
     pub kernels: Kernels,
-    /// The work that it has issued, which its trace is judged against.
+    /// The work that the rank has issued, against which its trace is checked.
     pub launches: LaunchRecord,
 }
 
-/// What a workload starts from, in one process of a job.
+/// The environment of a workload in one process of a job.
 pub struct World<'a> {
     pub(crate) setup: Setup,
     pub(crate) journal: &'a mut Journal,
-    /// HIP or CUDA.
+    /// The HIP or CUDA runtime.
     pub runtime: Runtime,
     /// The collective library.
     pub collectives: Collectives,
@@ -81,15 +81,15 @@ impl<'a> World<'a> {
         })
     }
 
-    /// Makes a communicator of all ranks, and returns each member's end of it.
+    /// Creates a communicator of all ranks, and returns the handle of each rank in this process.
     pub fn communicator(&mut self) -> Result<Vec<Communicator>> {
         self.journal.at("creating a communicator", Stage::Stack)?;
-        let offer = if self.members[0].rank == 0 {
+        let own_id = if self.members[0].rank == 0 {
             self.collectives.unique_id()?.to_vec()
         } else {
             Vec::new()
         };
-        let id = UniqueId::try_from(self.peers.broadcast(&offer)?)
+        let id = UniqueId::try_from(self.peers.broadcast(&own_id)?)
             .map_err(|_| Error::Harness("the unique id is cut short".into()))?;
         let members: Vec<_> =
             self.members.iter().map(|member| (member.rank, member.device)).collect();
@@ -103,7 +103,8 @@ impl<'a> World<'a> {
         }
     }
 
-    /// A library that cannot make a communicator of one rank did not refuse because of sharing.
+    /// Creates a communicator of one rank. If that fails too, the library's refusal was not about
+    /// sharing a GPU.
     fn join_alone(&mut self) -> Result<()> {
         self.journal
             .at("creating a communicator of one rank, which shares no GPU", Stage::Stack)?;
@@ -111,7 +112,8 @@ impl<'a> World<'a> {
         Ok(self.collectives.join(self.runtime, &id, 1, &[(0, device)]).map(drop)?)
     }
 
-    /// From here on, an error is a defect of the stack and no longer a failure to start.
+    /// Marks the end of set-up. From here on, an error is a defect of the stack and not a failure
+    /// to start.
     pub fn begin(&mut self) -> Result<()> {
         self.journal.position.running = true;
         Ok(self.journal.at("starting the workload", Stage::Stack)?)
@@ -151,7 +153,8 @@ impl<'a> World<'a> {
         }?)
     }
 
-    /// Starts the trace and the launch records together. A workload goes on without a trace.
+    /// Starts the trace and empties the launch records. If tracing is unavailable, the workload
+    /// continues without it.
     pub fn start_tracing(&mut self) -> Result<()> {
         self.members.iter_mut().for_each(|member| member.launches.streams.clear());
         let first = self.members[0].rank;
@@ -173,7 +176,7 @@ impl<'a> World<'a> {
         }
     }
 
-    /// Tells the harness of a result.
+    /// Writes a result to the journal, for the harness to judge.
     pub fn report(&mut self, entry: Entry) -> Result<()> {
         Ok(self.journal.write(entry)?)
     }

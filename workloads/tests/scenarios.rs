@@ -1,4 +1,4 @@
-//! A scenario that is wrong in itself is refused, with its step and the reason.
+//! Checks that an invalid scenario is refused, with the step and the reason.
 
 use streamgate_workloads::scenario::{Load, Scenario, builtin};
 

@@ -1,5 +1,5 @@
-/* Elements of every collective datatype. The 16-bit floats are converted in software, so that all
- * targets round alike. Loads are volatile because they also read what another GPU just wrote. */
+/* Loads and stores for every collective datatype. The 16-bit floats are converted in software, so
+ * that all targets round alike. Loads are volatile because they also read what another GPU wrote. */
 #ifndef STREAMGATE_ELEMENTS_H
 #define STREAMGATE_ELEMENTS_H
 
@@ -34,7 +34,7 @@ INLINE sg_u32 to_f16(float value) {
   sg_u32 sign = bits_of(value) >> 16 & 0x8000, rest = bits_of(value) & 0x7fffffff;
   if (rest > 0x7f800000) return sign | 0x7e00;
   if (rest >= bits_of(65520.0f)) return sign | 0x7c00;
-  /* Next to 0.5 a float's last bit weighs 2^-24, as a subnormal half's does. */
+  /* Adding 0.5 rounds to a multiple of 2^-24, which is the spacing of subnormal halves. */
   if (rest < bits_of(0x1p-14f)) return sign | (bits_of(float_of(rest) + 0.5f) - bits_of(0.5f));
   return sign | round_off(rest - ((127 - 15) << 23), 13);
 }
@@ -69,7 +69,7 @@ INLINE void store_bits(sg_u32 dtype, sg_u64 base, sg_u64 i, sg_u64 bits) {
   }
 }
 
-/* Signed types come back sign-extended. */
+/* Loads an integer element. Signed types are sign-extended. */
 INLINE sg_u64 load_integer(sg_u32 dtype, sg_u64 base, sg_u64 i) {
   sg_u64 bits = load_bits(dtype, base, i);
   if (dtype == SG_I8) return (sg_u64)(signed char)bits;

@@ -1,4 +1,4 @@
-/* The host build: the same kernels behind a table that a stand-in device looks up by name. */
+/* Builds the kernels for the CPU, with a table in which a simulated device looks them up by name. */
 #include "kernels.c"
 
 #include <stddef.h>

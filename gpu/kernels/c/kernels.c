@@ -5,7 +5,7 @@
   for (sg_u64 i = (sg_u64)block_id() * SG_TILE + thread_id();      \
        i < (count) && i < ((sg_u64)block_id() + 1) * SG_TILE; i += THREADS)
 
-/* Whole numbers from 1 to 7: sums stay exact in every type, and a missing term always shows. */
+/* Writes whole numbers from 1 to 7, so sums are exact in every type and a missing term shows. */
 KERNEL sg_fill(struct sg_fill_args a) {
   FOR_EACH_IN_TILE(i, a.count) {
     sg_u32 mixed = ((sg_u32)(i % SG_PERIOD) + a.seed * SG_PERIOD) * 0x9e3779b1u;
@@ -20,7 +20,7 @@ KERNEL sg_add(struct sg_add_args a) {
   }
 }
 
-/* Shows the host that a stream has come this far, without a call into the runtime. */
+/* Sets a flag, from which the host sees a stream's progress without calling the runtime. */
 KERNEL sg_mark(struct sg_mark_args a) {
   if (thread_id() == 0) store_flag(a.flag, 1);
 }
@@ -67,7 +67,7 @@ KERNEL sg_sgd(struct sg_sgd_args a) {
   }
 }
 
-/* Element i of every rank's chunk, combined in rank order so that all ranks get the same bits. */
+/* Reduces element i of every rank's chunk, in rank order so that all ranks get the same bits. */
 INLINE void reduce_real(const struct sg_all_reduce_args *a, sg_u64 chunks, sg_u64 i, sg_u64 out) {
   double total = load_number(a->dtype, chunks, i);
   for (sg_u64 rank = 1; rank < a->ranks; rank++) {
@@ -92,8 +92,8 @@ INLINE void reduce_integer(const struct sg_all_reduce_args *a, sg_u64 chunks, sg
   store_bits(a->dtype, a->out, out, total);
 }
 
-/* Announces `round` and waits for every peer to do so. Returns 0 if the communicator has failed. */
-INLINE int meet_peers(const struct sg_all_reduce_args *a, sg_u64 counters, sg_u32 round) {
+/* Publishes `round` and waits for every peer to reach it. Returns 0 if the communicator failed. */
+INLINE int wait_for_peers(const struct sg_all_reduce_args *a, sg_u64 counters, sg_u32 round) {
   sg_u64 start = ticks();
   store_flag(counters + (sg_u64)a->rank * SG_COUNTER_BYTES, round);
   for (sg_u64 peer = 0; peer < a->ranks; peer++) {
@@ -108,10 +108,11 @@ INLINE int meet_peers(const struct sg_all_reduce_args *a, sg_u64 counters, sg_u3
 
 SHARED int peers_met;
 
-/* Block c exchanges chunks c, c + channels, ... with block c of its peers, and with nothing else.
+/* One rank's part of an all-reduce. Block c exchanges chunks c, c + channels, ... with block c of
+ * each peer, and with no other block.
  *
- * Rounds alternate between two staging areas. A rank overwrites an area two rounds later, and by
- * then it has met every peer in the round between, which each entered only after reading.
+ * Rounds alternate between two staging areas. A rank overwrites an area two rounds later. By then
+ * every peer has reached the round between, which it does only after it has read that area.
  * The round number lives in the shared counters, not in the arguments, so a graph can replay this. */
 KERNEL sg_all_reduce(struct sg_all_reduce_args a) {
   sg_u64 channel = block_id(), per_chunk = SG_CHUNK_BYTES / width_of(a.dtype);
@@ -126,7 +127,7 @@ KERNEL sg_all_reduce(struct sg_all_reduce_args a) {
     }
     system_fence();
     block_barrier();
-    if (thread_id() == 0) peers_met = meet_peers(&a, counters, round);
+    if (thread_id() == 0) peers_met = wait_for_peers(&a, counters, round);
     block_barrier();
     if (!peers_met) return;
     system_fence();

@@ -1,5 +1,5 @@
 /* The kernels' arguments. Each kernel takes one struct by value, so its layout is the same in a
- * kernarg segment, a PTX parameter and a host call. Addresses travel as integers. */
+ * kernarg segment, a PTX parameter and a host call. Addresses are passed as integers. */
 #ifndef STREAMGATE_KERNELS_H
 #define STREAMGATE_KERNELS_H
 
@@ -8,15 +8,15 @@ typedef unsigned long long sg_u64;
 
 #define SG_BLOCK 256 /* threads in a block */
 #define SG_TILE 1024 /* elements that one block of an element-wise kernel covers */
-#define SG_PERIOD 61 /* the fill pattern repeats after this many; prime, so no chunk size divides it */
+#define SG_PERIOD 61 /* elements in the fill pattern; a prime, so it divides no chunk size */
 
 #define SG_CHANNELS 16      /* most blocks in an all-reduce */
-#define SG_CHUNK_BYTES 32768 /* what one block exchanges in a round */
-#define SG_COUNTER_BYTES 128 /* one counter to a cache line, on every supported GPU */
+#define SG_CHUNK_BYTES 32768 /* bytes that one block exchanges in a round */
+#define SG_COUNTER_BYTES 128 /* gives each counter its own cache line on every supported GPU */
 
 #define SG_HOST_TICKS_PER_MS 100000
 
-/* ncclDataType_t's and ncclRedOp_t's values. */
+/* The values equal those of ncclDataType_t and ncclRedOp_t. */
 enum sg_type { SG_I8, SG_U8, SG_I32, SG_U32, SG_I64, SG_U64, SG_F16, SG_F32, SG_F64, SG_BF16 };
 enum sg_op { SG_SUM, SG_PROD, SG_MAX, SG_MIN, SG_AVG };
 

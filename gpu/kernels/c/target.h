@@ -1,7 +1,7 @@
-/* All that differs between AMDGCN, PTX and the host.
+/* Defines everything that differs between AMDGCN, PTX and the host.
  *
  * The host runs a block as one thread. Every kernel therefore strides by THREADS, and a block
- * barrier is nothing there. No kernel reads its grid or block size, so none has hidden arguments. */
+ * barrier is empty there. No kernel reads its grid or block size, so none has hidden arguments. */
 #ifndef STREAMGATE_TARGET_H
 #define STREAMGATE_TARGET_H
 
@@ -67,7 +67,7 @@ INLINE sg_u64 ticks(void) {
   return ((sg_u64)now.tv_sec * 1000000000 + (sg_u64)now.tv_nsec) / (1000000 / SG_HOST_TICKS_PER_MS);
 }
 INLINE void system_fence(void) { __atomic_thread_fence(__ATOMIC_SEQ_CST); }
-/* Queues outnumber cores, so the peer that a kernel waits for may need this very core. */
+/* Yields during a spin. Queues outnumber cores, so the awaited peer may need this core. */
 INLINE void relax(sg_u32 spins) {
   if (spins < 16) {
     sched_yield();
@@ -81,7 +81,7 @@ INLINE void block_barrier(void) {}
 
 #define AT(type, address) ((GLOBAL type *)(address))
 
-/* Flags are plain system-scope loads and stores: PCIe need not carry read-modify-write atomics. */
+/* Flags use only system-scope loads and stores, because PCIe may lack read-modify-write atomics. */
 INLINE sg_u32 load_flag(sg_u64 address) { return __atomic_load_n(AT(sg_u32, address), __ATOMIC_ACQUIRE); }
 INLINE void store_flag(sg_u64 address, sg_u32 value) {
   __atomic_store_n(AT(sg_u32, address), value, __ATOMIC_RELEASE);

@@ -22,7 +22,7 @@ pub fn ptx() -> &'static [u8] {
     concat!(include_str!("../objects/kernels.ptx"), "\0").as_bytes()
 }
 
-/// A kernel compiled for the CPU. Mirrors `struct sg_host_kernel` in `c/host.c`.
+/// A kernel compiled for the CPU. The layout mirrors `struct sg_host_kernel` in `c/host.c`.
 #[repr(C)]
 #[derive(Debug)]
 pub struct HostKernel {
@@ -62,7 +62,8 @@ impl HostKernel {
     /// Every address in `arguments` must be valid for what the kernel does with it.
     pub unsafe fn run(&self, arguments: &[u8], blocks: u32) {
         assert!(arguments.len() >= self.argument_bytes, "{:?} lacks arguments", self.name());
-        // SAFETY: the argument is whole; the caller vouches for the addresses in it.
+        // SAFETY: the length was just checked, and the caller guarantees that the addresses are
+        // valid.
         unsafe { (self.run)(arguments.as_ptr().cast(), blocks) }
     }
 }

@@ -1,11 +1,12 @@
-//! What the AMD code objects tell the runtime, which no stand-in device reads.
+//! Checks the kernel descriptors in the AMD code objects, which only a real GPU would otherwise
+//! read.
 
 use std::ffi::CString;
 
 use object::{Object, ObjectSection, ObjectSymbol};
 use streamgate_kernels::{HostKernel, amd_bundle};
 
-/// Each entry's target and contents.
+/// The target name and the contents of each entry in the offload bundle.
 fn entries() -> Vec<(String, &'static [u8])> {
     let bundle = amd_bundle();
     let word = |at: usize| usize::from_le_bytes(bundle[at..at + 8].try_into().unwrap());
@@ -22,7 +23,7 @@ fn entries() -> Vec<(String, &'static [u8])> {
 #[test]
 fn every_kernel_takes_the_hosts_struct_and_nothing_hidden_and_needs_no_scratch() {
     for chip in ["gfx90a", "gfx942", "gfx950"] {
-        // With no feature after the chip, it loads whether XNACK and SRAM ECC are on or off.
+        // A target with no feature suffix loads whether XNACK and SRAM ECC are on or off.
         let (_, contents) =
             entries().into_iter().find(|(target, _)| target.ends_with(chip)).unwrap();
         let elf = object::File::parse(contents).unwrap();

@@ -1,7 +1,8 @@
-//! The part of the HSA runtime that a tool of the SDK meets: a table of functions, queues and signals.
+//! The parts of the HSA runtime that an SDK tool uses: the function table, queues and signals.
 //!
-//! The HIP stand-in owns the table and calls through it, so a tool can wrap its entries. As with the
-//! SDK, the layouts are written out here and not shared with the collector.
+//! The HIP stand-in owns the table and calls through it, so a tool can wrap its entries. The
+//! layouts are declared here and not shared with the collector, so that a mistake in either shows
+//! up in the tests.
 
 use std::{
     mem,
@@ -14,7 +15,7 @@ use std::{
 const CORE_VERSION: u32 = 2;
 const CORE_FUNCTIONS: usize = 125;
 
-/// Places among the core table's functions.
+/// This constant and the next three are indices into the core table's functions.
 const LOAD_READ_INDEX: usize = 11;
 const LOAD_WRITE_INDEX: usize = 13;
 const ADD_WRITE_INDEX: usize = 24;
@@ -39,13 +40,13 @@ struct CoreTable {
 pub static TABLE: LazyLock<ApiTable> = LazyLock::new(|| {
     let version = [CORE_VERSION, size_of::<CoreTable>() as u32, 0, 0];
     let core = Box::new(CoreTable { version, functions: [const { AtomicUsize::new(0) }; _] });
-    for (place, function) in [
+    for (entry, function) in [
         (LOAD_READ_INDEX, load_read_index as LoadIndex as usize),
         (LOAD_WRITE_INDEX, load_write_index as LoadIndex as usize),
         (ADD_WRITE_INDEX, add_write_index as AddIndex as usize),
         (SIGNAL_WAIT, signal_wait as Wait as usize),
     ] {
-        core.functions[place].store(function, SeqCst);
+        core.functions[entry].store(function, SeqCst);
     }
     ApiTable { version: [0; _], core }
 });
@@ -59,14 +60,14 @@ impl ApiTable {
     }
 
     pub fn wait_function(&self) -> Wait {
-        // SAFETY: as above.
+        // SAFETY: the entry holds HSA's function, or a tool's wrapper of the same type.
         unsafe { mem::transmute::<usize, Wait>(self.core.functions[SIGNAL_WAIT].load(SeqCst)) }
     }
 }
 
 type AqlPacket = [AtomicU32; 16];
 
-/// `hsa_queue_t`, and after it what the runtime keeps to itself.
+/// An `hsa_queue_t`, followed by the runtime's private fields.
 #[repr(C)]
 pub struct Queue {
     kind_and_features: [u32; 2],
@@ -94,11 +95,12 @@ impl Queue {
         }
     }
 
-    /// Writes a dispatch's workgroup and grid sizes, or with `None` the zeros that a barrier has there.
+    /// Writes a dispatch's workgroup and grid sizes into a slot. `None` writes zeros, as a barrier
+    /// packet has.
     pub fn write(&self, slot: u64, sizes: Option<(u32, u32)>) {
         let words = sizes.map_or([0; 5], |(workgroup, grid)| [workgroup | 1 << 16, 1, grid, 1, 1]);
         let packet = &self.ring[slot as usize % self.ring.len()];
-        packet[1..].iter().zip(words).for_each(|(place, word)| place.store(word, SeqCst));
+        packet[1..].iter().zip(words).for_each(|(entry, word)| entry.store(word, SeqCst));
     }
 }
 
@@ -114,7 +116,8 @@ extern "C" fn add_write_index(queue: &Queue, count: u64) -> u64 {
     queue.write_index.fetch_add(count, SeqCst)
 }
 
-/// Its lock is the standard library's, which works from both of the libraries that share it.
+/// An HSA signal. It uses the standard library's lock, which unlike `parking_lot` works when two
+/// shared libraries use the same one.
 #[derive(Default)]
 pub struct Signal {
     value: Mutex<i64>,
@@ -128,7 +131,7 @@ impl Signal {
     }
 }
 
-/// Only a wait for equality, with no timeout, is modelled.
+/// Waits for a signal's value. Only a wait for equality, with no timeout, is modelled.
 extern "C" fn signal_wait(signal: &Signal, _: u32, wanted: i64, _: u64, _: u32) -> i64 {
     let value = signal.value.lock().unwrap_or_else(PoisonError::into_inner);
     *signal

@@ -16,15 +16,16 @@ const INVALID: u8 = 1;
 const DISPATCH: u8 = 2;
 const BARRIER_AND: u8 = 3;
 const BARRIER_OR: u8 = 5;
-/// AMD's vendor packets. The first points at a buffer of PM4 commands.
+/// The formats of AMD's vendor packets. The first points to a buffer of PM4 commands.
 const VENDOR_COMMANDS: u8 = 1;
 const VENDOR_BARRIER_VALUE: u8 = 2;
 
-/// The PM4 commands that change no memory. The second maintains caches, which a CPU does not need.
+/// The two PM4 commands that change no memory. `ACQUIRE_MEM` maintains caches, which a CPU does not
+/// need.
 const PM4_NOP: u8 = 0x10;
 const PM4_ACQUIRE_MEM: u8 = 0x58;
 
-/// `amd_signal_t`.
+/// The layout of `amd_signal_t`.
 #[repr(C)]
 struct Signal {
     kind: i64,
@@ -36,8 +37,11 @@ struct Signal {
     end: u64,
 }
 
+/// Runs the ring's next AQL packet, and completes its signal.
+///
 /// # Safety
-/// See [`crate::queue::start`].
+/// The ring, and all memory that its packets point to, must be valid as they would be for a real
+/// device.
 pub unsafe fn step(ring: &Ring) -> Result<(), Stop> {
     let slot = memory::pointer::<[u64; 8]>(ring.base + ring.position() * PACKET_BYTES % ring.bytes);
     // SAFETY: the slot is in the ring; the rest of a packet is complete once its header is valid.
@@ -62,11 +66,11 @@ unsafe fn execute(ring: &Ring, packet: &[u64; 8]) -> Result<(), Stop> {
         |signal: u64| unsafe { (*memory::pointer::<Signal>(signal)).value.load(Ordering::Acquire) };
     let dependencies = || packet[1..6].iter().copied().filter(|&signal| signal != 0);
     match (packet[0] as u8, (packet[0] >> 16) as u8) {
-        // SAFETY: the caller's promise.
+        // SAFETY: the caller meets this function's safety requirements.
         (DISPATCH, _) => unsafe { dispatch::run(ring, &Dispatch::from_packet(packet)) },
         (BARRIER_AND, _) => ring.wait_until(|| dependencies().all(|signal| value(signal) == 0)),
         (BARRIER_OR, _) => ring.wait_until(|| dependencies().any(|signal| value(signal) == 0)),
-        // SAFETY: the caller's promise.
+        // SAFETY: the caller meets this function's safety requirements.
         (VENDOR, VENDOR_COMMANDS) => unsafe { check_commands(packet) },
         (VENDOR, VENDOR_BARRIER_VALUE) => {
             let [signal, wanted, mask, condition] = [packet[1], packet[2], packet[3], packet[4]];
@@ -82,13 +86,13 @@ unsafe fn execute(ring: &Ring, packet: &[u64; 8]) -> Result<(), Stop> {
     }
 }
 
-/// What an `hsa_signal_condition_t` means.
+/// The comparison that an `hsa_signal_condition_t` selects.
 fn comparison(condition: u32) -> Result<fn(&i64, &i64) -> bool, Stop> {
     let known = [i64::eq, i64::ne, i64::lt, i64::ge].get(condition as usize).copied();
     known.ok_or_else(|| Stop::Unsupported(format!("the signal condition {condition}")))
 }
 
-/// No PM4 command is executed, so a buffer may hold only those that need no executing.
+/// Checks that a PM4 buffer holds only commands with no effect, because the device executes none.
 unsafe fn check_commands(packet: &[u64; 8]) -> Result<(), Stop> {
     let buffer = memory::pointer::<u32>(packet[1] & 0xffff_ffff_fffc);
     let (words, mut next) = (packet[2] as usize & 0xf_ffff, 0);
@@ -104,7 +108,8 @@ unsafe fn check_commands(packet: &[u64; 8]) -> Result<(), Stop> {
 }
 
 unsafe fn complete(signal: *mut Signal, start: u64) {
-    // SAFETY: the signal lives until its value drops, so everything else is done before that.
+    // SAFETY: the runtime keeps the signal until its value is decremented, which is the last access
+    // here.
     let event = unsafe {
         ((*signal).start, (*signal).end) = (gpu_clock(start), gpu_clock(now()) + 1);
         let event = ((*signal).mailbox != 0).then_some((*signal).event);

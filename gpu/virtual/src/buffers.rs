@@ -18,7 +18,8 @@ use std::{
 
 use parking_lot::Mutex;
 
-/// Offsets in the device's file from here up are buffers, for the runtime's `mmap` of one.
+/// Offsets in the device file from this one up refer to buffers, so that the runtime can `mmap`
+/// them.
 const FIRST_MAP_OFFSET: u64 = 1 << 56;
 const PAGE_BYTES: u64 = 4096;
 
@@ -30,7 +31,7 @@ struct Buffer {
 
 struct Store {
     file: Option<File>,
-    /// The file only grows, and a buffer that is freed leaves a hole.
+    /// The file's length. The file only grows, and a freed buffer leaves a hole.
     length: u64,
     by_allocation: BTreeMap<u64, Buffer>,
 }
@@ -63,12 +64,12 @@ pub fn create(allocation: u64, bytes: u64) -> io::Result<()> {
     Ok(())
 }
 
-/// Gives a buffer's memory back. Allocations of other kinds are ignored.
+/// Frees a buffer's memory. Allocations of other kinds are ignored.
 pub fn free(allocation: u64) {
     let mut store = STORE.lock();
     if let (Some(buffer), Some(file)) = (store.by_allocation.remove(&allocation), &store.file) {
         let mode = libc::FALLOC_FL_PUNCH_HOLE | libc::FALLOC_FL_KEEP_SIZE;
-        // SAFETY: no pointers.
+        // SAFETY: the call takes no pointers.
         unsafe {
             libc::fallocate(file.as_raw_fd(), mode, buffer.offset as i64, buffer.bytes as i64)
         };
@@ -80,7 +81,8 @@ pub fn bytes(allocation: u64) -> Option<u64> {
     STORE.lock().by_allocation.get(&allocation).map(|buffer| buffer.bytes)
 }
 
-/// Makes the descriptor that stands for a buffer's dma-buf. Its file names the process and the buffer.
+/// Creates a descriptor to serve as a buffer's dma-buf. Its file holds the ids of the process and
+/// the buffer.
 pub fn export(allocation: u64) -> io::Result<c_int> {
     let file = memory_file()?;
     file.write_all_at([process::id().into(), allocation].map(u64::to_le_bytes).as_flattened(), 0)?;
@@ -92,7 +94,7 @@ pub fn export(allocation: u64) -> io::Result<c_int> {
 /// # Safety
 /// The descriptor must be open.
 pub unsafe fn import(descriptor: c_int) -> Option<u64> {
-    // SAFETY: the caller's promise, and the file is not closed here.
+    // SAFETY: the caller guarantees that the descriptor is open, and `ManuallyDrop` keeps it open.
     let file = ManuallyDrop::new(unsafe { File::from_raw_fd(descriptor) });
     let mut words = [[0; 8]; 2];
     file.read_exact_at(words.as_flattened_mut(), 0).ok()?;
@@ -105,13 +107,14 @@ pub fn map_offset(allocation: u64) -> Option<u64> {
     STORE.lock().by_allocation.get(&allocation).map(|buffer| FIRST_MAP_OFFSET + buffer.offset)
 }
 
-/// The file and the offset to map in place of this offset in the device's file, if it is a buffer's.
+/// Translates an offset in the device file to the backing file and an offset in that, if it refers
+/// to a buffer.
 pub fn backing(map_offset: u64) -> Option<(c_int, u64)> {
     let offset = map_offset.checked_sub(FIRST_MAP_OFFSET)?;
     Some((STORE.lock().file.as_ref()?.as_raw_fd(), offset))
 }
 
-/// Puts part of a buffer at a device address.
+/// Maps part of a buffer at a device address.
 ///
 /// # Safety
 /// The range must be one that the runtime has reserved, since whatever was there is replaced.
@@ -122,7 +125,7 @@ pub unsafe fn map(allocation: u64, offset: u64, length: u64, address: u64) -> io
         .and_then(backing)
         .ok_or(io::Error::from_raw_os_error(libc::EINVAL))?;
     let (access, flags) = (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_SHARED | libc::MAP_FIXED);
-    // SAFETY: the caller's promise.
+    // SAFETY: the caller meets this function's safety requirements.
     let mapped = unsafe {
         libc::mmap(address as _, length as usize, access, flags, file, (start + offset) as i64)
     };

@@ -9,10 +9,11 @@ use object::{
 };
 use rmpv::Value;
 
-/// The bytes that each explicit argument takes in a kernel's argument buffer.
+/// The byte range of each explicit argument in a kernel's argument buffer.
 pub type Layout = Vec<Range<usize>>;
 
-/// The kernels whose names start with `prefix`. A code object that cannot be read has none.
+/// The name and layout of each kernel whose name starts with `prefix`. An unreadable code object
+/// gives none.
 pub fn layouts(elf: &[u8], prefix: &str) -> Vec<(String, Layout)> {
     // RCCL's metadata is large, so it is searched before it is decoded.
     let is_wanted = |note: &&[u8]| note.windows(prefix.len()).any(|text| text == prefix.as_bytes());
@@ -33,12 +34,12 @@ fn layout(kernel: &Value) -> Option<(String, Layout)> {
     let is_hidden = |argument: &Value| {
         argument[".value_kind"].as_str().is_some_and(|kind| kind.starts_with("hidden_"))
     };
-    let place = |argument: &Value| {
+    let range = |argument: &Value| {
         let offset = argument[".offset"].as_u64()? as usize;
         Some(offset..offset.checked_add(argument[".size"].as_u64()? as usize)?)
     };
     let explicit = kernel[".args"].as_array()?.iter().filter(|argument| !is_hidden(argument));
-    Some((kernel[".name"].as_str()?.into(), explicit.map(place).collect::<Option<_>>()?))
+    Some((kernel[".name"].as_str()?.into(), explicit.map(range).collect::<Option<_>>()?))
 }
 
 #[cfg(test)]

@@ -1,10 +1,10 @@
-//! Which GPUs to present.
+//! The number and the model of the GPUs that the virtual device presents.
 
 use std::{env, sync::LazyLock};
 
 use crate::log;
 
-pub const MOST_GPUS: u32 = 8;
+pub const MAX_GPUS: u32 = 8;
 pub const FIRMWARE_VERSION: u32 = 177;
 pub const XGMI_WEIGHT: u32 = 15;
 
@@ -25,9 +25,11 @@ const CHIPS: [Chip; 3] = [
 pub fn gpus() -> u32 {
     static GPUS: LazyLock<u32> = LazyLock::new(|| {
         let text = env::var("STREAMGATE_VIRTUAL_GPUS").unwrap_or("4".into());
-        let count = text.parse().ok().filter(|count| (1..=MOST_GPUS).contains(count));
+        let count = text.parse().ok().filter(|count| (1..=MAX_GPUS).contains(count));
         count.unwrap_or_else(|| {
-            log::give_up(&format!("STREAMGATE_VIRTUAL_GPUS={text}; it presents 1 to {MOST_GPUS}"))
+            log::exit_unsupported(&format!(
+                "STREAMGATE_VIRTUAL_GPUS={text}; it presents 1 to {MAX_GPUS}"
+            ))
         })
     });
     *GPUS
@@ -37,7 +39,7 @@ pub fn chip() -> &'static Chip {
     let name = env::var("STREAMGATE_VIRTUAL_CHIP").unwrap_or("gfx942".into());
     let chip = CHIPS.iter().find(|chip| chip.name == name);
     chip.unwrap_or_else(|| {
-        log::give_up(&format!(
+        log::exit_unsupported(&format!(
             "STREAMGATE_VIRTUAL_CHIP={name}; it presents gfx90a, gfx942 or gfx950"
         ))
     })

@@ -1,6 +1,6 @@
 //! The fields of an AQL kernel dispatch packet.
 
-/// What a dispatch packet asks for.
+/// The kernel, the arguments and the sizes that a dispatch packet gives.
 pub struct Dispatch {
     pub descriptor: u64,
     pub arguments: u64,

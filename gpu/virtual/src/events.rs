@@ -4,22 +4,22 @@ use std::{collections::BTreeMap, time::Duration};
 
 use parking_lot::{Condvar, Mutex};
 
-/// The size of the driver's signal page.
-const MOST_EVENTS: u32 = 4096;
-/// The runtime reads its signals again after any wake-up, so a short wait is safe, and means that
-/// a wake-up that was missed only costs time.
-const LONGEST_WAIT: Duration = Duration::from_millis(20);
+/// The number of slots in the driver's signal page.
+const MAX_EVENTS: u32 = 4096;
+/// The longest that one wait blocks. The runtime rereads its signals after any wake-up, so a short
+/// wait is safe, and a missed wake-up only costs time.
+const MAX_WAIT: Duration = Duration::from_millis(20);
 
 struct Event {
     resets_itself: bool,
     is_set: bool,
-    /// How often it has fired. Only events for signals have one.
+    /// Counts how often the event has fired. Only events for signals have an age.
     age: Option<u64>,
 }
 
-/// `struct kfd_event_data`.
+/// The layout of `struct kfd_event_data`.
 #[repr(C)]
-pub struct Awaited {
+pub struct EventData {
     last_age: u64,
     other_kinds: [u64; 4],
     id: u32,
@@ -31,7 +31,7 @@ static CHANGED: Condvar = Condvar::new();
 
 pub fn create(for_signal: bool, resets_itself: bool) -> Option<u32> {
     let mut events = EVENTS.lock();
-    let id = (1..MOST_EVENTS).find(|id| !events.contains_key(id))?;
+    let id = (1..MAX_EVENTS).find(|id| !events.contains_key(id))?;
     events.insert(id, Event { resets_itself, is_set: false, age: for_signal.then_some(1) });
     Some(id)
 }
@@ -49,8 +49,8 @@ pub fn set(id: u32, is_set: bool) {
     CHANGED.notify_all();
 }
 
-/// Returns whether any of the events fired.
-pub fn wait(awaited: &mut [Awaited], limit: Duration) -> bool {
+/// Waits for any of the events, and returns whether one fired.
+pub fn wait(awaited: &mut [EventData], limit: Duration) -> bool {
     let mut none_fired = |events: &mut BTreeMap<u32, Event>| {
         let mut fired = false;
         for entry in &mut *awaited {
@@ -65,7 +65,5 @@ pub fn wait(awaited: &mut [Awaited], limit: Duration) -> bool {
         }
         !fired
     };
-    !CHANGED
-        .wait_while_for(&mut EVENTS.lock(), &mut none_fired, limit.min(LONGEST_WAIT))
-        .timed_out()
+    !CHANGED.wait_while_for(&mut EVENTS.lock(), &mut none_fired, limit.min(MAX_WAIT)).timed_out()
 }

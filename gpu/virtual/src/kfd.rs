@@ -1,7 +1,7 @@
 //! The ioctls of `/dev/kfd`, at interface version 1.15, the first with which the runtime maps
 //! virtual memory.
 //!
-//! Each struct is the start of its namesake in `linux/kfd_ioctl.h`, as far as it is used.
+//! Each struct mirrors the leading fields of the ioctl's argument in `linux/kfd_ioctl.h`.
 
 use std::{
     ffi::c_void,
@@ -34,14 +34,15 @@ const SET_XNACK_MODE: u8 = 0x21;
 const AVAILABLE_MEMORY: u8 = 0x23;
 const EXPORT_DMABUF: u8 = 0x24;
 
-/// GET_DMABUF_INFO, IMPORT_DMABUF and IPC_IMPORT_HANDLE.
+/// The ioctls that import memory: GET_DMABUF_INFO, IMPORT_DMABUF and IPC_IMPORT_HANDLE.
 const IMPORTS: [u8; 3] = [0x1c, 0x1d, 0x80];
-/// These tune hardware that is not there: SET_MEMORY_POLICY, UPDATE_QUEUE, SET_SCRATCH_BACKING_VA,
-/// GET_TILE_CONFIG, SET_TRAP_HANDLER, ACQUIRE_VM, SET_CU_MASK and RUNTIME_ENABLE. IPC_EXPORT_HANDLE
-/// is among them because RCCL exports handles that no one imports; an import is unsupported.
+/// The ioctls that succeed with no effect, because they configure hardware: SET_MEMORY_POLICY,
+/// UPDATE_QUEUE, SET_SCRATCH_BACKING_VA, GET_TILE_CONFIG, SET_TRAP_HANDLER, ACQUIRE_VM, SET_CU_MASK
+/// and RUNTIME_ENABLE. IPC_EXPORT_HANDLE is listed too, because RCCL exports handles that nothing
+/// imports.
 const IGNORED: [u8; 9] = [0x04, 0x07, 0x11, 0x12, 0x13, 0x15, 0x1a, 0x25, 0x81];
-/// Features that a real driver may lack too, and that the runtime does without: ALLOC_QUEUE_GWS,
-/// SMI_EVENTS, SVM, DBG_TRAP and PC_SAMPLE.
+/// The ioctls that fail, as they may on a real driver, and that the runtime does without:
+/// ALLOC_QUEUE_GWS, SMI_EVENTS, SVM, DBG_TRAP and PC_SAMPLE.
 const DECLINED: [u8; 5] = [0x1e, 0x1f, 0x20, 0x26, 0x85];
 
 const QUEUE_SDMA: u32 = 1;
@@ -76,7 +77,7 @@ struct CreateEvent {
 
 #[repr(C)]
 struct WaitEvents {
-    events: *mut events::Awaited,
+    events: *mut events::EventData,
     count: u32,
     for_all: u32,
     milliseconds: u32,
@@ -101,7 +102,7 @@ struct Allocate {
     address: u64,
     bytes: u64,
     handle: u64,
-    /// On the way in, host memory's own address.
+    /// For host memory, the runtime passes the host address in this field.
     map_offset: u64,
     gpu: u32,
     flags: u32,
@@ -122,23 +123,24 @@ struct Export {
     descriptor: i32,
 }
 
-/// The error is an `errno`.
+/// Handles one ioctl. The error is an `errno`.
 ///
 /// # Safety
-/// `argument` must be what the request says, and as the runtime promises a real driver.
+/// `argument` must point to the request's struct, and everything in it must be valid for a real
+/// driver.
 pub unsafe fn ioctl(request: u64, argument: *mut c_void) -> Result<(), i32> {
     let (number, bytes) = (request as u8, (request >> 16 & 0x3fff) as usize);
     macro_rules! argument {
         ($type:ty) => {{
             if bytes < size_of::<$type>() {
-                log::give_up(&format!(
+                log::exit_unsupported(&format!(
                     "the KFD ioctl {number:#04x} with an argument of {bytes} bytes"
                 ));
             }
             &mut *argument.cast::<$type>()
         }};
     }
-    // SAFETY: the caller's promise, and the macro checks the size.
+    // SAFETY: the caller guarantees that the argument is valid, and the macro checks its size.
     unsafe {
         match number {
             GET_VERSION => *argument!([u32; 2]) = [1, 15],
@@ -154,7 +156,7 @@ pub unsafe fn ioctl(request: u64, argument: *mut c_void) -> Result<(), i32> {
             ALLOC_MEMORY_OF_GPU => allocate(argument!(Allocate))?,
             FREE_MEMORY_OF_GPU => {
                 let handle = *argument!(u64);
-                memory::forget(handle);
+                memory::remove_alias(handle);
                 buffers::free(handle);
             }
             EXPORT_DMABUF => export(argument!(Export))?,
@@ -180,10 +182,10 @@ pub unsafe fn ioctl(request: u64, argument: *mut c_void) -> Result<(), i32> {
             }
             _ if IGNORED.contains(&number) => {}
             _ if DECLINED.contains(&number) => return Err(libc::EINVAL),
-            _ if IMPORTS.contains(&number) => {
-                log::give_up(&format!("the KFD ioctl {number:#04x}, which imports IPC memory"))
-            }
-            _ => log::give_up(&format!("the KFD ioctl {number:#04x}")),
+            _ if IMPORTS.contains(&number) => log::exit_unsupported(&format!(
+                "the KFD ioctl {number:#04x}, which imports IPC memory"
+            )),
+            _ => log::exit_unsupported(&format!("the KFD ioctl {number:#04x}")),
         }
     }
     Ok(())
@@ -197,7 +199,7 @@ unsafe fn apertures(request: &mut Apertures) {
         [16 << 20, (1 << 47) - 1],
     ];
     for index in 0..request.count.min(config::gpus()) {
-        // SAFETY: the runtime has room for `count`.
+        // SAFETY: the runtime's array has room for `count` entries.
         unsafe {
             request
                 .out
@@ -208,8 +210,9 @@ unsafe fn apertures(request: &mut Apertures) {
     request.count = config::gpus();
 }
 
-/// The runtime has reserved the address, and will map the device's file over it. Without an
-/// address, it will export the allocation and map that through libdrm.
+/// Handles an allocation. If the request has an address, the runtime has reserved it and will map
+/// the device file over it. Otherwise the runtime will export the allocation and map it through
+/// libdrm.
 fn allocate(request: &mut Allocate) -> Result<(), i32> {
     static HANDLES: AtomicU64 = AtomicU64::new(1);
     request.handle = HANDLES.fetch_add(1, Ordering::Relaxed);
@@ -226,7 +229,7 @@ fn allocate(request: &mut Allocate) -> Result<(), i32> {
 
 fn export(request: &mut Export) -> Result<(), i32> {
     if buffers::bytes(request.handle).is_none() {
-        log::give_up(&format!(
+        log::exit_unsupported(&format!(
             "the KFD ioctl {EXPORT_DMABUF:#04x} on memory that is not from hipMemCreate or a pool"
         ));
     }
@@ -238,10 +241,10 @@ unsafe fn create_queue(request: &mut CreateQueue) -> Result<(), i32> {
     let step = match request.kind {
         QUEUE_AQL => aql::step,
         QUEUE_SDMA | QUEUE_SDMA_XGMI | QUEUE_SDMA_BY_ENGINE => sdma::step,
-        kind => log::give_up(&format!("queues of type {kind}")),
+        kind => log::exit_unsupported(&format!("queues of type {kind}")),
     };
     let CreateQueue { ring: base, written, read, ring_bytes, .. } = *request;
-    // SAFETY: the caller's promise.
+    // SAFETY: the caller meets this function's safety requirements.
     request.id = unsafe {
         queue::start(
             Ring { base, bytes: ring_bytes.into(), written, read, closing: false.into() },

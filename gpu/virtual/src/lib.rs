@@ -1,7 +1,8 @@
 //! The virtual device: a preloaded stand-in for `/dev/kfd`, on which AMD's real libraries run.
 //!
-//! It shows a made-up topology, answers the driver's ioctls, and runs AQL and SDMA queues on threads.
-//! A dispatch runs the host build of the kernel with that name. No GPU instruction is executed.
+//! The device presents a synthetic topology, answers the driver's ioctls, and runs AQL and SDMA
+//! queues on threads. A dispatch runs the host build of the kernel with that name. No GPU
+//! instruction is executed.
 
 mod aql;
 mod blit;
@@ -21,15 +22,15 @@ mod sdma;
 mod testing;
 mod topology;
 
-/// Nanoseconds on the clock that the driver reports as the system's.
+/// The time in nanoseconds, on the clock that the driver reports as the system's.
 fn now() -> u64 {
     let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
-    // SAFETY: the pointer is valid.
+    // SAFETY: the call only writes to the local variable that it is given.
     unsafe { libc::clock_gettime(libc::CLOCK_BOOTTIME, &mut time) };
     time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
 }
 
-/// The GPU's clock. It runs at the rate of the one that the kernels' host builds read.
+/// The rate of the GPU's clock. It equals the rate of the clock that the kernels' host builds read.
 const GPU_KILOHERTZ: u32 = streamgate_kernels::args::SG_HOST_TICKS_PER_MS;
 
 fn gpu_clock(nanoseconds: u64) -> u64 {

@@ -1,4 +1,4 @@
-//! What the device tells whoever started the process, in the file `STREAMGATE_VIRTUAL_LOG`.
+//! The device's log, which goes to the file that `STREAMGATE_VIRTUAL_LOG` names.
 //!
 //! Each line is a word and a value: `unsupported WHAT`, `unknown-kernel NAME` or `packets COUNT`.
 
@@ -12,8 +12,8 @@ use std::{
 
 use parking_lot::Mutex;
 
-/// `EX_UNAVAILABLE`.
-const GAVE_UP: i32 = 69;
+/// The exit status for an unsupported feature, `EX_UNAVAILABLE`.
+const EXIT_UNSUPPORTED: i32 = 69;
 
 static PACKETS: AtomicU64 = AtomicU64::new(0);
 /// The unknown kernels that have been logged, so that none is logged twice.
@@ -27,12 +27,14 @@ fn write(word: &str, value: &str) {
     }
 }
 
-/// Ends the process. Carrying on would leave the runtime waiting for something that never comes.
-pub fn give_up(what: &str) -> ! {
+/// Logs an unsupported feature and ends the process. Continuing would leave the runtime waiting for
+/// ever.
+pub fn exit_unsupported(what: &str) -> ! {
     write("unsupported", what);
     eprintln!("streamgate's virtual device does not support {what}");
-    // SAFETY: no pointers. Exit handlers are skipped because they wait for the queues.
-    unsafe { libc::_exit(GAVE_UP) }
+    // SAFETY: the call takes no pointers. It skips the exit handlers, which would wait for the
+    // queues.
+    unsafe { libc::_exit(EXIT_UNSUPPORTED) }
 }
 
 pub fn unknown_kernel(name: &str) {

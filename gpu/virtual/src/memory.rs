@@ -1,7 +1,8 @@
 //! The device's address space.
 //!
-//! It is the process's own, except for registered host memory, to which the runtime gives a second
-//! address with nothing behind it. Every address in a packet goes through [`host_address`].
+//! A device address is the same as a host address, except for registered host memory, to which the
+//! runtime gives a second, unmapped address. Every address in a packet goes through
+//! [`host_address`].
 
 use std::{collections::BTreeMap, ptr, slice};
 
@@ -13,14 +14,14 @@ struct Alias {
     allocation: u64,
 }
 
-/// By device address.
+/// The registered host memory, keyed by its device address.
 static ALIASES: RwLock<BTreeMap<u64, Alias>> = RwLock::new(BTreeMap::new());
 
 pub fn add_alias(allocation: u64, device: u64, host: u64, bytes: u64) {
     ALIASES.write().insert(device, Alias { bytes, host, allocation });
 }
 
-pub fn forget(allocation: u64) {
+pub fn remove_alias(allocation: u64) {
     ALIASES.write().retain(|_, alias| alias.allocation != allocation);
 }
 
@@ -35,19 +36,21 @@ pub fn pointer<T>(device: u64) -> *mut T {
     host_address(device) as *mut T
 }
 
+/// Copies between two device addresses.
+///
 /// # Safety
 /// Both ranges must be memory that the runtime has given the device.
 pub unsafe fn copy(to: u64, from: u64, bytes: u64) {
-    // SAFETY: the caller's promise.
+    // SAFETY: the caller meets this function's safety requirements.
     unsafe { pointer::<u8>(to).copy_from(pointer(from), bytes as usize) }
 }
 
 /// Exchanges the contents of two ranges.
 ///
 /// # Safety
-/// As for [`copy`], and the ranges must not overlap.
+/// Both ranges must be memory that the runtime has given the device, and they must not overlap.
 pub unsafe fn swap(one: u64, other: u64, bytes: u64) {
-    // SAFETY: the caller's promise.
+    // SAFETY: the caller meets this function's safety requirements.
     unsafe { ptr::swap_nonoverlapping(pointer::<u8>(one), pointer(other), bytes as usize) }
 }
 
@@ -68,11 +71,11 @@ impl Pitched {
 /// Copies a block whose width is given in bytes.
 ///
 /// # Safety
-/// As for [`copy`], for every row.
+/// Every row of both blocks must be memory that the runtime has given the device.
 pub unsafe fn copy_pitched(to: Pitched, from: Pitched, [width, rows, slices]: [u64; 3]) {
     for slice in 0..slices {
         for row in 0..rows {
-            // SAFETY: the caller's promise.
+            // SAFETY: the caller meets this function's safety requirements.
             unsafe { copy(to.row(row, slice), from.row(row, slice), width) };
         }
     }
@@ -81,22 +84,24 @@ pub unsafe fn copy_pitched(to: Pitched, from: Pitched, [width, rows, slices]: [u
 /// Repeats `pattern` over a range.
 ///
 /// # Safety
-/// As for [`copy`].
+/// The range must be memory that the runtime has given the device.
 pub unsafe fn fill(to: u64, bytes: u64, pattern: &[u8]) {
     if bytes == 0 {
         return;
     }
-    // SAFETY: the caller's promise.
+    // SAFETY: the caller meets this function's safety requirements.
     let range = unsafe { slice::from_raw_parts_mut(pointer::<u8>(to), bytes as usize) };
     range
         .chunks_mut(pattern.len().max(1))
         .for_each(|piece| piece.copy_from_slice(&pattern[..piece.len()]));
 }
 
+/// Returns a copy of the bytes at a device address.
+///
 /// # Safety
-/// As for [`copy`].
+/// The range must be memory that the runtime has given the device.
 pub unsafe fn read(from: u64, bytes: u64) -> Vec<u8> {
-    // SAFETY: the caller's promise.
+    // SAFETY: the caller meets this function's safety requirements.
     unsafe { slice::from_raw_parts(pointer(from), bytes as usize) }.to_vec()
 }
 
@@ -111,7 +116,7 @@ mod tests {
             [0xfff, 0x1000, 0x10ff, 0x1100].map(host_address),
             [0xfff, 0x9000, 0x90ff, 0x1100]
         );
-        forget(7);
+        remove_alias(7);
         assert_eq!(host_address(0x1000), 0x1000);
     }
 }

@@ -1,4 +1,5 @@
-//! A ring of packets, and the thread that works through it. Doorbells are plain memory, so it polls.
+//! A ring of packets, and the thread that runs them. Doorbells are plain memory here, so the thread
+//! polls.
 
 use std::{
     collections::BTreeMap,
@@ -17,13 +18,13 @@ use crate::{log, memory};
 pub struct Ring {
     pub base: u64,
     pub bytes: u64,
-    /// The addresses of the two counters. They count packets in AQL and bytes in SDMA.
+    /// The addresses of the write and read counters, which count packets in AQL and bytes in SDMA.
     pub written: u64,
     pub read: u64,
     pub closing: AtomicBool,
 }
 
-/// Why a queue goes no further.
+/// Why a queue stops running packets.
 #[derive(Debug, PartialEq)]
 pub enum Stop {
     /// The queue was destroyed while it waited.
@@ -53,7 +54,7 @@ impl Ring {
         self.counter(self.read).fetch_add(by, Ordering::Release);
     }
 
-    /// Polls less often the longer it takes, since most queues are idle most of the time.
+    /// Polls until `ready`. The interval grows, because most queues are idle most of the time.
     pub fn wait_until(&self, ready: impl Fn() -> bool) -> Result<(), Stop> {
         for polls in 0u64.. {
             if ready() {
@@ -68,21 +69,23 @@ impl Ring {
     }
 }
 
-/// Returns the queue's id.
+/// Starts a thread that runs the ring's packets with `step`, and returns the queue's id.
 ///
 /// # Safety
-/// The ring and all that its packets point at must be as the runtime promises a real device.
+/// The ring, and all memory that its packets point to, must be valid as they would be for a real
+/// device.
 pub unsafe fn start(ring: Ring, step: Step) -> std::io::Result<u32> {
     let ring = Arc::new(ring);
-    let ours = ring.clone();
+    let shared = ring.clone();
     let thread = thread::Builder::new().name("virtual-queue".into()).spawn(move || {
-        let has_work = || ours.counter(ours.written).load(Ordering::Acquire) > ours.position();
+        let has_work =
+            || shared.counter(shared.written).load(Ordering::Acquire) > shared.position();
         loop {
-            // SAFETY: the caller's promise.
-            match ours.wait_until(has_work).and_then(|()| unsafe { step(&ours) }) {
+            // SAFETY: the caller meets this function's safety requirements.
+            match shared.wait_until(has_work).and_then(|()| unsafe { step(&shared) }) {
                 Ok(()) => {}
                 Err(Stop::Closed) => return,
-                Err(Stop::Unsupported(what)) => log::give_up(&what),
+                Err(Stop::Unsupported(what)) => log::exit_unsupported(&what),
             }
         }
     })?;

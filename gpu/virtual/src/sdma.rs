@@ -1,7 +1,7 @@
 //! Copy engines: SDMA's packets, which are one or more 32-bit words.
 //!
-//! These are all the packets that the HSA runtime builds for gfx9, as its `sdma_registers.h` lays
-//! them out. A count or a pitch is stored as one less than its value.
+//! The module handles every packet that the HSA runtime builds for gfx9, as its `sdma_registers.h`
+//! lays them out. A count or a pitch is stored as one less than its value.
 
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
 
@@ -24,7 +24,8 @@ const ATOMIC: u16 = 0x000a;
 const FILL: u16 = 0x000b;
 const GLOBAL_TIMESTAMP: u16 = 0x020d;
 
-// Options, as the high half of the first word. Any other may change a packet's length or meaning.
+// Options, as the high half of the first word. Unknown options are refused, because they may change
+// a packet's length or meaning.
 const PLAIN: u16 = 0;
 const TWO_DESTINATIONS: u16 = 1 << 11;
 const ATOMIC_ADD_64: u16 = 47 << 9;
@@ -33,7 +34,7 @@ const POLL_MEMORY_EQUAL: u16 = 1 << 15 | 3 << 12;
 /// The options of a rectangle copy are the logarithm of its element's size, shifted by this.
 const ELEMENT_SHIFT: u32 = 13;
 
-/// Points into a ring. The runtime pads the ring so that no packet wraps.
+/// A pointer to a packet in a ring. The runtime pads the ring so that no packet wraps around.
 #[derive(Clone, Copy)]
 struct Packet(*const u32);
 
@@ -44,28 +45,31 @@ impl Packet {
     }
 
     unsafe fn field(self, index: usize, first_bit: u32, bits: u32) -> u64 {
-        // SAFETY: as for `word`.
+        // SAFETY: the caller reads only the words that a packet of this kind has.
         u64::from(unsafe { self.word(index) }) >> first_bit & ((1 << bits) - 1)
     }
 
     unsafe fn address(self, index: usize) -> u64 {
-        // SAFETY: as for `word`.
+        // SAFETY: the caller reads only the words that a packet of this kind has.
         unsafe { u64::from(self.word(index)) | u64::from(self.word(index + 1)) << 32 }
     }
 }
 
+/// Runs the ring's next SDMA packet.
+///
 /// # Safety
-/// See [`crate::queue::start`].
+/// The ring, and all memory that its packets point to, must be valid as they would be for a real
+/// device.
 pub unsafe fn step(ring: &Ring) -> Result<(), Stop> {
     let packet = Packet(memory::pointer(ring.base + ring.position() % ring.bytes));
-    // SAFETY: the caller's promise.
+    // SAFETY: the caller meets this function's safety requirements.
     ring.advance(unsafe { execute(ring, packet) }? * 4);
     Ok(())
 }
 
-/// Returns the packet's length in words.
+/// Runs one packet, and returns its length in words.
 unsafe fn execute(ring: &Ring, packet: Packet) -> Result<u64, Stop> {
-    // SAFETY: each arm reads its own packet's words, and the runtime vouches for the addresses.
+    // SAFETY: each arm reads only its own packet's words, and the runtime's addresses are valid.
     unsafe {
         let (word, address) = (|index| packet.word(index), |index| packet.address(index));
         let flag = || AtomicU32::from_ptr(memory::pointer(address(1)));
@@ -121,9 +125,10 @@ unsafe fn execute(ring: &Ring, packet: Packet) -> Result<u64, Stop> {
     }
 }
 
-/// The packet counts its width, its x offsets and its pitches in elements of `element` bytes.
+/// Runs a rectangle copy. The packet counts its width, its x offsets and its pitches in elements of
+/// `element` bytes.
 unsafe fn copy_rectangle(packet: Packet, element: u64) {
-    // SAFETY: the packet has thirteen words, and the runtime vouches for the addresses.
+    // SAFETY: the packet has thirteen words, and the runtime's addresses are valid.
     unsafe {
         let field = |index, first_bit, bits| packet.field(index, first_bit, bits);
         let side = |first: usize| {

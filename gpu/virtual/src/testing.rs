@@ -1,4 +1,5 @@
-//! What the unit tests share. A host address is a device address, so their buffers are plain arrays.
+//! Helpers for the unit tests. A host address is also a device address, so test buffers are plain
+//! arrays.
 
 use crate::queue::{Ring, Stop};
 

@@ -1,4 +1,5 @@
-//! The made-up machine: one CPU node and GPUs joined by XGMI, as the files that sysfs would have.
+//! The synthetic topology, written as the files that sysfs would have: one CPU node, and GPUs
+//! joined by XGMI.
 
 use std::{
     env,
@@ -25,13 +26,13 @@ const MEMORY_BYTES: u64 = 16 << 30;
 const LINK_PCIE: u64 = 2;
 const LINK_XGMI: u64 = 11;
 
-/// Written when a runtime first looks, and removed at exit.
+/// The folder of topology files. It is written when a runtime first reads it, and removed at exit.
 static ROOT: LazyLock<PathBuf> = LazyLock::new(|| {
     // The harness names a folder that it removes even after a crash.
     let parent = env::var_os("STREAMGATE_VIRTUAL_FOLDER").map_or_else(env::temp_dir, PathBuf::from);
     let root = parent.join(format!("streamgate-topology-{}-{}", process::id(), crate::now()));
     if let Err(error) = fs::create_dir(&root).and_then(|()| write(&root)) {
-        log::give_up(&format!(
+        log::exit_unsupported(&format!(
             "running without a folder for its topology: {}: {error}",
             root.display()
         ));
@@ -53,13 +54,14 @@ extern "C" fn at_exit() {
     let _ = fs::remove_dir_all(&*ROOT);
 }
 
-/// Where a path into the driver's topology really leads.
+/// The synthetic file to use for a path in the driver's topology, or `None` for any other path.
 pub fn redirect(path: &[u8]) -> Option<PathBuf> {
     let rest = SYSFS_ROOTS.iter().find_map(|root| path.strip_prefix(root.as_bytes()))?;
     Some(OsStr::from_bytes(&[ROOT.as_os_str().as_bytes(), rest].concat()).into())
 }
 
-/// What a path into a GPU's PCI bus resolves to. RCCL walks up from there to find the switches.
+/// The synthetic device folder for a path in a GPU's PCI bus. RCCL walks up from there to find the
+/// switches.
 pub fn pci_device(path: &[u8]) -> Option<PathBuf> {
     let bus = std::str::from_utf8(path.strip_prefix(PCI_BUSES.as_bytes())?.get(..2)?).ok()?;
     let node =
@@ -71,28 +73,28 @@ fn pci_path(node: u32) -> String {
     format!("pci0000:00/0000:00:{node:02x}.0/0000:{:02x}:00.0", config::bus(node))
 }
 
-fn put(path: PathBuf, text: impl std::fmt::Display) -> io::Result<()> {
+fn write_file(path: PathBuf, text: impl std::fmt::Display) -> io::Result<()> {
     fs::create_dir_all(path.parent().unwrap_or(&path))?;
     fs::write(path, format!("{text}\n"))
 }
 
 fn properties(path: PathBuf, values: &[(&str, u64)]) -> io::Result<()> {
-    put(
+    write_file(
         path,
         values.iter().map(|(name, value)| format!("{name} {value}")).collect::<Vec<_>>().join("\n"),
     )
 }
 
 fn write(root: &Path) -> io::Result<()> {
-    put(root.join("generation_id"), 1)?;
+    write_file(root.join("generation_id"), 1)?;
     properties(
         root.join("system_properties"),
         &[("platform_oem", 0), ("platform_id", 0), ("platform_rev", 0)],
     )?;
     for node in 0..=config::gpus() {
         let (folder, is_gpu) = (root.join(format!("nodes/{node}")), node > 0);
-        put(folder.join("gpu_id"), if is_gpu { config::gpu_id(node) } else { 0 })?;
-        put(folder.join("name"), if is_gpu { "ip discovery" } else { "" })?;
+        write_file(folder.join("gpu_id"), if is_gpu { config::gpu_id(node) } else { 0 })?;
+        write_file(folder.join("name"), if is_gpu { "ip discovery" } else { "" })?;
         let common = [
             ("mem_banks_count", 1),
             ("io_links_count", config::gpus().into()),
@@ -127,7 +129,7 @@ fn write(root: &Path) -> io::Result<()> {
 }
 
 fn cpu_count() -> u64 {
-    // SAFETY: no pointers.
+    // SAFETY: the call takes no pointers.
     unsafe { libc::sysconf(libc::_SC_NPROCESSORS_ONLN) }.max(1) as u64
 }
 
@@ -136,7 +138,8 @@ fn first_simd(node: u32) -> u64 {
 }
 
 fn gpu_properties(node: u32) -> Vec<(&'static str, u64)> {
-    /// A doorbell of type 2, address watch points, and memory with error correction.
+    /// The capability bits for a doorbell of type 2, address watch points, and memory with error
+    /// correction.
     const CAPABILITY: u64 = 0x0400_2280;
     let chip = config::chip();
     vec![
@@ -195,7 +198,7 @@ fn link(from: u32, to: u32) -> [(&'static str, u64); 12] {
 }
 
 fn write_caches(folder: &Path, node: u32) -> io::Result<()> {
-    /// Data, belonging to a compute unit.
+    /// The type bits of a data cache that belongs to a compute unit.
     const KIND: u64 = 9;
     [(1, 32), (2, 4096)].into_iter().try_for_each(|(level, kib)| {
         let values = [
@@ -213,7 +216,7 @@ fn write_caches(folder: &Path, node: u32) -> io::Result<()> {
     })
 }
 
-/// The device and the bridge above it.
+/// Writes the PCI files of a device and of the bridge above it.
 fn write_pci(device: &Path) -> io::Result<()> {
     let id = format!("{:#x}", config::chip().pci_id);
     let files = [
@@ -227,6 +230,6 @@ fn write_pci(device: &Path) -> io::Result<()> {
         ("numa_node", "0"),
     ];
     device.ancestors().take(2).try_for_each(|folder| {
-        files.iter().try_for_each(|(name, text)| put(folder.join(name), text))
+        files.iter().try_for_each(|(name, text)| write_file(folder.join(name), text))
     })
 }

@@ -1,4 +1,4 @@
-//! What each variant's own logic costs, apart from the runtime calls it makes.
+//! Times each variant's own logic, without the runtime calls that it makes.
 #![allow(missing_docs)]
 
 use std::{convert::Infallible, hint::black_box};

@@ -1,4 +1,4 @@
-//! The calls that surround one launch.
+//! The event records and waits that each variant makes around a launch.
 
 use crate::{Inexpressible, Runtime, Variant};
 
@@ -9,28 +9,28 @@ pub struct Stream(pub usize);
 impl Stream {
     /// The default stream.
     pub const NULL: Self = Self(0);
-    /// One handle that means a different stream on every thread.
+    /// The per-thread default stream. This one handle means a different stream on every thread.
     pub const PER_THREAD: Self = Self(2);
 }
 
 /// The events that a communicator owns.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Event {
-    /// Stands for the communicator's latest kernel.
+    /// The event that completes with the communicator's latest kernel.
     Done,
-    /// Recorded and waited for at once, to join two streams.
+    /// The event that joins two streams. It is recorded and then waited for at once.
     Scratch,
 }
 
 /// The runtime calls that ordering needs.
 pub trait Device {
-    /// A failed call.
+    /// The error of a failed runtime call.
     type Error;
     /// Records `event` on `stream`.
     fn record(&mut self, event: Event, stream: Stream) -> Result<(), Self::Error>;
     /// Makes `stream` wait for `event`.
     fn wait(&mut self, stream: Stream, event: Event) -> Result<(), Self::Error>;
-    /// Launches the group's work on `stream`, with `stop` bound to its end.
+    /// Launches the group's work on `stream`, with `stop` as the last kernel's stop event.
     fn launch(&mut self, stream: Stream, stop: Option<Event>) -> Result<(), Self::Error>;
 }
 
@@ -39,12 +39,14 @@ pub trait Device {
 pub struct Ordering {
     variant: Variant,
     runtime: Runtime,
-    /// The communicator's own stream, RCCL's `deviceStream`. Only the slow path advances it.
+    /// The communicator's own stream, RCCL's `deviceStream`. Only the slow path uses it, which is
+    /// the path for a group with several streams.
     internal: Stream,
+    /// The stream of the last launch that the variant remembers.
     last: Option<Stream>,
 }
 
-/// How [`Event::Done`] comes to stand for a kernel.
+/// How [`Event::Done`] is tied to the completion of a kernel.
 enum Completion {
     Untracked,
     Recorded,
@@ -80,7 +82,7 @@ impl Ordering {
             device.record(Event::Scratch, other)?;
             device.wait(stream, Event::Scratch)?;
         }
-        // Upstream's slow path ignores the fast path's event; `safe` joins the two.
+        // RCCL's slow path does not wait for the fast path's event. Only `safe` does.
         if fast || (self.variant == Variant::Safe && !capturing) {
             self.wait_for_last(device, stream)?;
         }
@@ -113,7 +115,8 @@ impl Ordering {
         let needed = match self.variant {
             Variant::NullExempt | Variant::NeverRecorded => last != stream && last != Stream::NULL,
             Variant::RecordOnSwitch | Variant::Tag | Variant::Fused => last != stream,
-            // Equal handles prove nothing if one can be recycled under running work, or is per-thread.
+            // Equal handles need not mean the same stream: a handle can be reused while its old
+            // stream's work runs, and the per-thread handle differs by thread.
             Variant::Safe => {
                 last != stream || !self.runtime.destroy_blocks || stream == Stream::PER_THREAD
             }
@@ -122,7 +125,8 @@ impl Ordering {
             return Ok(());
         }
         if self.variant == Variant::RecordOnSwitch {
-            // The defect: nothing tells a library that the application has destroyed `last`.
+            // This record is the variant's defect: the application may have destroyed `last`, and
+            // nothing tells the library.
             device.record(Event::Done, last)?;
         }
         device.wait(stream, Event::Done)
@@ -134,15 +138,16 @@ impl Ordering {
             Variant::NullExempt | Variant::NeverRecorded | Variant::RecordOnSwitch => {
                 Completion::Untracked
             }
-            // On HIP, a captured record leaves the event as it was for eager work. Where that would
-            // make the next wait an error, leaving the record out gives the same order.
+            // On HIP, a captured record does not change the event for eager work. On CUDA it makes
+            // the next eager wait an error, so leave it out there, which gives the same order.
             Variant::Tag if capturing && !self.runtime.waits_on_captured_events() => {
                 Completion::Untracked
             }
             Variant::Tag | Variant::Fused => Completion::Recorded,
             Variant::Safe if capturing => Completion::Untracked,
-            // Never both on one event: HIP skips a wait once the stream of the event's last plain
-            // record is gone, even if the event has been bound to a later kernel since.
+            // Never use one event both ways. HIP skips a wait once the stream of the event's last
+            // plain record is destroyed, even if the event has since been a later kernel's stop
+            // event.
             Variant::Safe if self.runtime.stop_events => Completion::StopEvent,
             Variant::Safe => Completion::Recorded,
         }

@@ -1,6 +1,7 @@
 //! How RCCL has kept one communicator's collectives in order across streams, as pure logic.
 //!
-//! [`Ordering::launch`] decides which records and waits surround a kernel. A [`Device`] makes them.
+//! [`Ordering::launch`] decides which event records and waits surround a kernel, and a [`Device`]
+//! makes those calls. An "edge" is the resulting dependency between two launches.
 #![forbid(unsafe_code)]
 
 mod launch;

@@ -1,4 +1,4 @@
-//! The variants, and what each asks of a runtime.
+//! The ordering variants, and what each needs from a runtime.
 
 use std::{fmt, str::FromStr};
 
@@ -15,16 +15,17 @@ pub enum Variant {
     Tag,
     /// RCCL with #10608.
     Fused,
-    /// Ours: it loses no edge between eager launches, on any runtime.
+    /// streamgate's own variant, which keeps all eager launches in order on any runtime.
     Safe,
 }
 
 /// The two properties of a runtime that ordering depends on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Runtime {
-    /// A launch can carry an event that completes with the kernel.
+    /// Whether a launch can carry a stop event, which completes when the kernel does.
     pub stop_events: bool,
-    /// Destroying a stream waits for its work, so a recycled handle proves that work has ended.
+    /// Whether destroying a stream waits for its work, so that a reused handle proves that the work
+    /// has ended.
     pub destroy_blocks: bool,
 }
 
@@ -36,12 +37,12 @@ impl Runtime {
     }
 }
 
-/// The variant needs something that the runtime lacks.
+/// The error for a variant that needs a feature which the runtime lacks.
 #[derive(Debug, thiserror::Error)]
 #[error("{0} binds its event to the launch as a stop event, which this runtime cannot express")]
 pub struct Inexpressible(Variant);
 
-/// The name is not a variant's.
+/// The error for a name that no variant has.
 #[derive(Debug, thiserror::Error)]
 #[error("no variant is called `{0}`; the variants are {names}", names = Variant::ALL.map(Variant::name).join(", "))]
 pub struct UnknownVariant(String);
@@ -69,7 +70,7 @@ impl Variant {
         }
     }
 
-    /// One line on what the variant does, and whose it is.
+    /// A one-line description of the variant, with the RCCL change that it comes from.
     pub fn summary(self) -> &'static str {
         match self {
             Self::NullExempt => {
@@ -83,7 +84,7 @@ impl Variant {
         }
     }
 
-    /// Whether the variant can run on `runtime`.
+    /// Checks that the variant can run on `runtime`.
     pub fn check(self, runtime: Runtime) -> Result<(), Inexpressible> {
         match self {
             Self::NullExempt | Self::Fused if !runtime.stop_events => Err(Inexpressible(self)),

@@ -1,4 +1,4 @@
-//! Each variant makes exactly the calls that its upstream made.
+//! Checks that each variant makes exactly the calls of the RCCL version that it models.
 
 use streamgate_ordering::{Device, Event, Ordering, Runtime, Stream, Variant, Variant::*};
 
@@ -33,7 +33,8 @@ impl Device for Log {
     }
 }
 
-/// The calls for the last of `groups`, each of which lists its streams.
+/// Launches each group, given as its list of streams, and returns the runtime calls of the last
+/// one.
 fn last_calls(variant: Variant, runtime: Runtime, groups: &[&[Stream]]) -> String {
     let mut ordering = Ordering::new(variant, runtime, INTERNAL).unwrap();
     let mut log = Log::default();
@@ -100,7 +101,7 @@ fn safe_never_records_the_event_that_it_binds() {
 }
 
 #[test]
-fn safe_distrusts_an_equal_handle_where_it_proves_nothing() {
+fn safe_waits_on_an_equal_handle_that_may_be_another_stream() {
     assert_eq!(last_calls(Safe, CUDA, &[&[A], &[A]]), "wait a Done; launch a; record Done a");
     let per_thread: &[&[Stream]] = &[&[Stream::PER_THREAD], &[Stream::PER_THREAD]];
     assert_eq!(last_calls(Safe, HIP, per_thread), "wait 2 Done; launch 2 stop");

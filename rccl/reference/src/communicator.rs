@@ -15,17 +15,17 @@ use streamgate_ordering::{self as ordering, Ordering, Variant};
 
 use crate::{
     error::{Error, Result},
-    segment::{MOST_RANKS, Segment},
+    segment::{MAX_RANKS, Segment},
 };
 
 /// How long a rank waits for its peers, at start-up and inside a kernel.
-static PEER_LIMIT: LazyLock<Duration> = LazyLock::new(|| {
+static PEER_TIMEOUT: LazyLock<Duration> = LazyLock::new(|| {
     let milliseconds =
         env::var("STREAMGATE_REF_TIMEOUT_MS").ok().and_then(|value| value.parse().ok());
     Duration::from_millis(milliseconds.unwrap_or(120_000))
 });
 
-/// The variant that the link step chose.
+/// The name of the variant that this copy of the library was linked as.
 pub fn variant_name() -> &'static CStr {
     unsafe extern "C" {
         static streamgate_flavor: c_char;
@@ -54,11 +54,12 @@ pub struct Call {
 pub struct Communicator {
     pub device: u32,
     ordering: Ordering,
-    pub member: Member,
+    pub state: RankState,
 }
 
-/// Fields drop in this order, which unregisters the segment before it is unmapped.
-pub struct Member {
+/// One rank's identity and GPU resources. The fields drop in this order, which unregisters the
+/// segment before it is unmapped.
+pub struct RankState {
     pub rank: u32,
     pub ranks: u32,
     runtime: Runtime,
@@ -72,11 +73,11 @@ pub struct Member {
 }
 
 impl Communicator {
-    /// Joins on the current device. [`Self::wait_for_peers`] completes the join.
+    /// Joins a communicator on the current device. [`Self::wait_for_peers`] completes the join.
     pub fn join(id: &UniqueId, rank: i32, ranks: i32) -> Result<Self> {
-        if !(1..=MOST_RANKS as i32).contains(&ranks) || !(0..ranks).contains(&rank) {
+        if !(1..=MAX_RANKS as i32).contains(&ranks) || !(0..ranks).contains(&rank) {
             return Err(Error::InvalidArgument(format!(
-                "rank {rank} of {ranks}: a communicator has 1 to {MOST_RANKS} ranks"
+                "rank {rank} of {ranks}: a communicator has 1 to {MAX_RANKS} ranks"
             )));
         }
         let (rank, ranks, runtime) = (rank as u32, ranks as u32, runtime()?);
@@ -95,7 +96,7 @@ impl Communicator {
         let segment = Segment::attach(id, rank, ranks)?;
         let (host, bytes) = segment.range();
         let resources = || -> Result<_> {
-            // SAFETY: `Member` drops the registration before the segment.
+            // SAFETY: `RankState` drops the registration before the segment.
             let registered = unsafe { Registered::new(runtime, host, bytes) }?;
             Ok((
                 registered,
@@ -105,7 +106,7 @@ impl Communicator {
             ))
         };
         let (registered, kernels, done, scratch) = resources().inspect_err(|_| segment.fail())?;
-        let member = Member {
+        let state = RankState {
             rank,
             ranks,
             runtime,
@@ -117,20 +118,20 @@ impl Communicator {
             registered,
             segment,
         };
-        Ok(Self { device, ordering, member })
+        Ok(Self { device, ordering, state })
     }
 
     pub fn wait_for_peers(&self) -> Result<()> {
-        self.member.segment.wait_for_peers(*PEER_LIMIT)
+        self.state.segment.wait_for_peers(*PEER_TIMEOUT)
     }
 
-    /// Launches all that one group asked of this communicator, on the last new stream that it named,
-    /// as RCCL and NCCL do.
+    /// Launches one group's calls on this communicator. As in RCCL and NCCL, they all run on the
+    /// last distinct stream that the group named.
     ///
     /// # Safety
     /// The streams must be live, and the arrays valid until the work has ended.
     pub unsafe fn launch(&mut self, calls: &[Call]) -> Result<()> {
-        self.member.segment.check()?;
+        self.state.segment.check()?;
         let mut newest_first = Vec::new();
         for stream in calls.iter().map(|call| call.stream) {
             if !newest_first.contains(&stream) {
@@ -138,17 +139,17 @@ impl Communicator {
             }
         }
         let (launch_stream, others) = (newest_first[0], &newest_first[1..]);
-        self.member.runtime.with_device(self.device, || {
-            let mut batch = Batch { member: &mut self.member, calls };
-            if batch.member.ranks == 1 {
+        self.state.runtime.with_device(self.device, || {
+            let mut batch = Batch { state: &mut self.state, calls };
+            if batch.state.ranks == 1 {
                 // As in RCCL, a communicator of one rank never reaches the ordering code.
                 return calls
                     .iter()
-                    .try_for_each(|call| batch.member.launch_kernel(call, call.stream, None));
+                    .try_for_each(|call| batch.state.launch_kernel(call, call.stream, None));
             }
-            let capturing = batch.member.stream(launch_stream).is_capturing()?;
+            let capturing = batch.state.stream(launch_stream).is_capturing()?;
             for &other in others {
-                if batch.member.stream(other).is_capturing()? != capturing {
+                if batch.state.stream(other).is_capturing()? != capturing {
                     return Err(Error::InvalidUsage(
                         "a group mixes captured and uncaptured streams".into(),
                     ));
@@ -159,10 +160,11 @@ impl Communicator {
     }
 }
 
-impl Member {
+impl RankState {
     fn stream(&self, stream: ordering::Stream) -> Stream {
-        // SAFETY: the caller of `launch` vouches for the group's streams. The only other handle that
-        // gets here is record-on-switch's remembered one, whose use after destroy is its purpose.
+        // SAFETY: the caller of `launch` guarantees that the group's streams are live. The only
+        // other handle that gets here is the one that record-on-switch remembers. That one may be
+        // destroyed, which is the defect that the variant exists to reproduce.
         unsafe { Stream::unchecked(self.runtime, StreamHandle(stream.0)) }
     }
 
@@ -206,7 +208,7 @@ impl Member {
             counters: base + counters,
             staging: base + staging,
             failed: base,
-            limit_ticks: self.kernels.ticks(*PEER_LIMIT),
+            limit_ticks: self.kernels.ticks(*PEER_TIMEOUT),
             rank: self.rank,
             ranks: self.ranks,
             channels: chunks.min(SG_CHANNELS as usize) as u32,
@@ -217,9 +219,9 @@ impl Member {
     }
 }
 
-/// A group's work, as the ordering logic sees it.
+/// One group's calls on one communicator, as the device that the ordering logic drives.
 struct Batch<'a> {
-    member: &'a mut Member,
+    state: &'a mut RankState,
     calls: &'a [Call],
 }
 
@@ -227,17 +229,17 @@ impl ordering::Device for Batch<'_> {
     type Error = Error;
 
     fn record(&mut self, event: ordering::Event, stream: ordering::Stream) -> Result<()> {
-        Ok(self.member.stream(stream).record(self.member.event(event))?)
+        Ok(self.state.stream(stream).record(self.state.event(event))?)
     }
 
     fn wait(&mut self, stream: ordering::Stream, event: ordering::Event) -> Result<()> {
-        Ok(self.member.stream(stream).wait(self.member.event(event))?)
+        Ok(self.state.stream(stream).wait(self.state.event(event))?)
     }
 
     fn launch(&mut self, stream: ordering::Stream, stop: Option<ordering::Event>) -> Result<()> {
         let last = self.calls.len() - 1;
         (self.calls.iter().enumerate()).try_for_each(|(index, call)| {
-            self.member.launch_kernel(call, stream, stop.filter(|_| index == last))
+            self.state.launch_kernel(call, stream, stop.filter(|_| index == last))
         })
     }
 }

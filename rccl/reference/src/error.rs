@@ -1,4 +1,4 @@
-//! Failures, and the `ncclResult_t` that each becomes.
+//! The library's errors, and the `ncclResult_t` that each becomes.
 
 use streamgate_gpu::bindings::nccl::*;
 

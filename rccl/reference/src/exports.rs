@@ -1,7 +1,7 @@
 //! The C entry points. `rccl.map` lists them for the linker.
 //!
-//! Every pointer that a caller passes must be null or valid as `nccl.h` documents; each unsafe
-//! block here relies on that alone.
+//! Every unsafe block here relies on one contract: each pointer that a caller passes is null, or
+//! valid as `nccl.h` documents.
 #![allow(non_snake_case, non_upper_case_globals)]
 
 use std::{
@@ -17,15 +17,17 @@ use streamgate_ordering::Stream;
 use crate::{
     communicator::{self, Call, Communicator},
     error::{Error, Result},
-    group::{self, Shared},
+    group::{self, SharedCommunicator},
     segment,
 };
 
 /// Live communicators by handle, so that a stale handle is an error and not a crash.
-static COMMUNICATORS: Mutex<BTreeMap<usize, Shared>> = Mutex::new(BTreeMap::new());
-/// Fixed in place, because callers keep the pointer. The last byte stays zero.
+static COMMUNICATORS: Mutex<BTreeMap<usize, SharedCommunicator>> = Mutex::new(BTreeMap::new());
+/// The text for `ncclGetLastError`. It never moves, because callers keep the pointer, and its last
+/// byte stays zero.
 static LAST_ERROR: Mutex<[u8; 1024]> = Mutex::new([0; _]);
 
+/// Turns a result into a status, and prints and stores the message of an error.
 fn report(result: Result<()>) -> ncclResult_t {
     let Err(error) = result else { return ncclSuccess };
     let text = error.to_string();
@@ -43,7 +45,7 @@ macro_rules! exports {
         #[unsafe(no_mangle)]
         unsafe extern "C" fn $name($($argument: $type),*) -> ncclResult_t {
             #[allow(unused_unsafe, clippy::macro_metavars_in_unsafe)]
-            // SAFETY: see the module's contract.
+            // SAFETY: the caller's pointers are null, or valid as `nccl.h` documents.
             let body = || unsafe { $body };
             report(body())
         }
@@ -55,16 +57,16 @@ fn invalid(what: &str) -> Error {
     Error::InvalidArgument(what.into())
 }
 
-unsafe fn give<T>(out: *mut T, value: T) -> Result<()> {
+unsafe fn write_out<T>(out: *mut T, value: T) -> Result<()> {
     if out.is_null() {
         return Err(invalid("an output pointer is null"));
     }
-    // SAFETY: see the module's contract.
+    // SAFETY: the caller's pointers are null, or valid as `nccl.h` documents.
     unsafe { out.write(value) };
     Ok(())
 }
 
-fn find(handle: ncclComm_t) -> Result<Shared> {
+fn find(handle: ncclComm_t) -> Result<SharedCommunicator> {
     COMMUNICATORS
         .lock()
         .get(&(handle as usize))
@@ -72,28 +74,28 @@ fn find(handle: ncclComm_t) -> Result<Shared> {
         .ok_or_else(|| invalid("the communicator is null or destroyed"))
 }
 
-/// Dropping a communicator waits for its device.
+/// Destroys or aborts a communicator. Dropping the last reference to it waits for its device.
 fn destroy(handle: ncclComm_t, abort: bool) -> Result<()> {
     if handle.is_null() {
         return Ok(());
     }
     let communicator = find(handle)?;
     if abort {
-        communicator.lock().member.segment.fail();
+        communicator.lock().state.segment.fail();
     }
     COMMUNICATORS.lock().remove(&(handle as usize));
     Ok(())
 }
 
 unsafe fn join(out: *mut ncclComm_t, id: &UniqueId, rank: c_int, ranks: c_int) -> Result<()> {
-    // SAFETY: see the module's contract.
+    // SAFETY: the caller's pointers are null, or valid as `nccl.h` documents.
     unsafe {
-        give(out, std::ptr::null_mut())?;
+        write_out(out, std::ptr::null_mut())?;
         let communicator = Arc::new(Mutex::new(Communicator::join(id, rank, ranks)?));
         group::submit(|group| group.add_join(communicator.clone()))?;
         let handle = Arc::as_ptr(&communicator) as usize;
         COMMUNICATORS.lock().insert(handle, communicator);
-        give(out, handle as ncclComm_t)
+        write_out(out, handle as ncclComm_t)
     }
 }
 
@@ -112,7 +114,7 @@ fn reduce_op(code: ncclRedOp_t) -> Result<ReduceOp> {
 /// # Safety
 /// The buffers and the stream must be valid for the collective, as `nccl.h` documents.
 unsafe fn enqueue(
-    communicator: Shared,
+    communicator: SharedCommunicator,
     collective: Collective,
     input: *const c_void,
     output: *mut c_void,
@@ -136,10 +138,10 @@ const _: fn(CollectiveKind) -> *const () = |kind| match kind {
 };
 
 exports! {
-    // Zero, so that no variant can be taken for a release.
-    fn ncclGetVersion(out: *mut c_int) { give(out, 0) }
+    // The version is zero, so that no variant can be mistaken for a release of RCCL.
+    fn ncclGetVersion(out: *mut c_int) { write_out(out, 0) }
     fn ncclGetUniqueId(out: *mut ncclUniqueId) {
-        give(out, ncclUniqueId { internal: segment::new_id()?.map(|byte| byte as c_char) })
+        write_out(out, ncclUniqueId { internal: segment::new_id()?.map(|byte| byte as c_char) })
     }
     fn ncclCommInitRank(out: *mut ncclComm_t, ranks: c_int, id: ncclUniqueId, rank: c_int) {
         join(out, &id.internal.map(|byte| byte as u8), rank, ranks)
@@ -165,8 +167,9 @@ exports! {
             runtime.with_device(device as u32, || join(out.add(rank as usize), &id, rank, count))
         });
         if joined.is_err() {
-            // The ranks that did join would wait for the one that did not.
-            let _ = find(*out).map(|first| first.lock().member.segment.fail());
+            // Fail the communicator, or the ranks that did join would wait for the one that did
+            // not.
+            let _ = find(*out).map(|first| first.lock().state.segment.fail());
         }
         joined.and(group::end())
     }
@@ -177,11 +180,11 @@ exports! {
     fn ncclCommDestroy(handle: ncclComm_t) { destroy(handle, false) }
     fn ncclCommAbort(handle: ncclComm_t) { destroy(handle, true) }
     fn ncclCommGetAsyncError(handle: ncclComm_t, out: *mut ncclResult_t) {
-        give(out, report(find(handle)?.lock().member.segment.check()))
+        write_out(out, report(find(handle)?.lock().state.segment.check()))
     }
-    fn ncclCommCount(handle: ncclComm_t, out: *mut c_int) { give(out, find(handle)?.lock().member.ranks as c_int) }
-    fn ncclCommUserRank(handle: ncclComm_t, out: *mut c_int) { give(out, find(handle)?.lock().member.rank as c_int) }
-    fn ncclCommCuDevice(handle: ncclComm_t, out: *mut c_int) { give(out, find(handle)?.lock().device as c_int) }
+    fn ncclCommCount(handle: ncclComm_t, out: *mut c_int) { write_out(out, find(handle)?.lock().state.ranks as c_int) }
+    fn ncclCommUserRank(handle: ncclComm_t, out: *mut c_int) { write_out(out, find(handle)?.lock().state.rank as c_int) }
+    fn ncclCommCuDevice(handle: ncclComm_t, out: *mut c_int) { write_out(out, find(handle)?.lock().device as c_int) }
     fn ncclGroupStart() {
         group::start();
         Ok(())

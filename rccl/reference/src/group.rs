@@ -9,13 +9,13 @@ use crate::{
     error::{Error, Result},
 };
 
-pub type Shared = Arc<Mutex<Communicator>>;
+pub type SharedCommunicator = Arc<Mutex<Communicator>>;
 
 #[derive(Default)]
 pub struct Group {
     depth: u32,
-    joining: Vec<Shared>,
-    calls: Vec<(Shared, Vec<Call>)>,
+    joining: Vec<SharedCommunicator>,
+    calls: Vec<(SharedCommunicator, Vec<Call>)>,
 }
 
 thread_local! {
@@ -23,12 +23,13 @@ thread_local! {
 }
 
 impl Group {
-    /// Waiting for peers is deferred, so that one thread can join as several ranks.
-    pub fn add_join(&mut self, communicator: Shared) {
+    /// Defers a new communicator's wait for its peers, so that one thread can join as several
+    /// ranks.
+    pub fn add_join(&mut self, communicator: SharedCommunicator) {
         self.joining.push(communicator);
     }
 
-    pub fn add_call(&mut self, communicator: Shared, call: Call) {
+    pub fn add_call(&mut self, communicator: SharedCommunicator, call: Call) {
         match self.calls.iter_mut().find(|(known, _)| Arc::ptr_eq(known, &communicator)) {
             Some((_, calls)) => calls.push(call),
             None => self.calls.push((communicator, vec![call])),
@@ -40,8 +41,10 @@ pub fn start() {
     GROUP.with_borrow_mut(|group| group.depth += 1);
 }
 
+/// Closes a group. The outermost end completes the deferred joins and launches the deferred calls.
+///
 /// # Safety
-/// The streams and arrays of every deferred call must still be valid.
+/// The streams and buffers of every deferred call must still be valid.
 pub unsafe fn end() -> Result<()> {
     let outermost = GROUP.with_borrow_mut(|group| {
         group.depth = group
@@ -52,20 +55,20 @@ pub unsafe fn end() -> Result<()> {
     })?;
     let Some(group) = outermost else { return Ok(()) };
     group.joining.iter().try_for_each(|communicator| communicator.lock().wait_for_peers())?;
-    // SAFETY: the caller's promise.
+    // SAFETY: the caller meets this function's safety requirements.
     group
         .calls
         .iter()
         .try_for_each(|(communicator, calls)| unsafe { communicator.lock().launch(calls) })
 }
 
-/// Adds to the open group, or runs at once if there is none.
+/// Adds work to the open group, or runs it at once if no group is open.
 ///
 /// # Safety
-/// As for [`end`].
+/// The streams and buffers of the added call must stay valid until its work has ended.
 pub unsafe fn submit(add: impl FnOnce(&mut Group)) -> Result<()> {
     start();
     GROUP.with_borrow_mut(add);
-    // SAFETY: the caller's promise.
+    // SAFETY: the caller meets this function's safety requirements.
     unsafe { end() }
 }

@@ -1,7 +1,8 @@
-//! The POSIX shared segment through which one communicator's ranks meet and move data.
+//! The POSIX shared memory through which one communicator's ranks synchronise and exchange data.
 //!
-//! It is host memory because polling device or IPC memory is not reliably coherent across MI GPUs.
-//! The name is unlinked once the last rank has attached, so later crashes leave nothing behind.
+//! The segment is host memory, because polling device or IPC memory is not reliably coherent across
+//! MI GPUs. Its name is unlinked once the last rank has attached, so later crashes leave nothing
+//! behind.
 
 use std::{
     env,
@@ -27,26 +28,28 @@ use streamgate_kernels::args::{SG_CHANNELS, SG_CHUNK_BYTES, SG_COUNTER_BYTES};
 
 use crate::error::{Error, Result};
 
-pub const MOST_RANKS: u32 = 256;
+pub const MAX_RANKS: u32 = 256;
 
-/// Successive collectives take successive slots, so that when an edge is lost the later one can
-/// really overtake. With one slot the library would order itself and hide the defect.
+/// The number of staging slots. Successive collectives use successive slots, so that the later one
+/// can really overtake when nothing orders them. With one slot, the library would order them itself
+/// and hide the defect.
 const SLOTS: u64 = 4;
 const HEADER_BYTES: usize = 4096;
 const NAME_PREFIX: &str = "/streamgate-";
 
 #[repr(C)]
 struct Header {
-    /// Set by a kernel that gave up, or by an abort. Kernels find it at the start of the segment.
+    /// Becomes 1 when a kernel times out or a rank aborts. Kernels expect this flag at the start of
+    /// the segment.
     failed: AtomicU32,
     ranks: AtomicU32,
     attached: AtomicU32,
-    claimed: [AtomicU32; MOST_RANKS as usize],
+    claimed: [AtomicU32; MAX_RANKS as usize],
 }
 const _: () = assert!(size_of::<Header>() <= HEADER_BYTES);
 
-/// A new communicator's id, which is its segment's name. A launcher that sets `STREAMGATE_SHM_TAG`
-/// can find the segments of ranks that died before all had attached.
+/// Creates a communicator's id, which is its segment's name. A launcher that sets
+/// `STREAMGATE_SHM_TAG` can find the segments of ranks that died before all had attached.
 pub fn new_id() -> Result<UniqueId> {
     let mut random = [0; 16];
     File::open("/dev/urandom")
@@ -74,7 +77,7 @@ pub struct Segment {
 unsafe impl Send for Segment {}
 
 impl Segment {
-    /// Attaches as `rank`, creating the segment if this rank is the first. Does not wait for peers.
+    /// Attaches as `rank` without waiting for peers. The first rank to attach creates the segment.
     pub fn attach(id: &UniqueId, rank: u32, ranks: u32) -> Result<Self> {
         let name = CStr::from_bytes_until_nul(id).ok().and_then(|name| name.to_str().ok());
         let name = name.filter(|name| name.starts_with(NAME_PREFIX)).ok_or_else(|| {
@@ -123,7 +126,7 @@ impl Segment {
         unsafe { self.base.cast().as_ref() }
     }
 
-    /// Makes every rank's waiting kernels give up.
+    /// Marks the communicator as failed, which ends every rank's waiting kernels.
     pub fn fail(&self) {
         self.header().failed.store(1, SeqCst);
     }
@@ -149,7 +152,7 @@ impl Drop for Segment {
             self.fail();
             let _ = shm_unlink(self.name.as_str());
         }
-        // SAFETY: the mapping is ours, and nothing borrows it any more.
+        // SAFETY: this value owns the mapping, and nothing borrows it any more.
         let _ = unsafe { munmap(self.base, size(self.ranks)) };
     }
 }
@@ -167,7 +170,7 @@ fn map(name: &str, bytes: usize) -> Result<NonNull<c_void>> {
         |action| move |cause| Error::SharedMemory { action, name: name.into(), bytes, cause };
     let file = shm_open(name, OFlag::O_CREAT | OFlag::O_RDWR, Mode::S_IRUSR | Mode::S_IWUSR)
         .map_err(failed("open"))?;
-    // Reserved now, so that a small /dev/shm is an error here and not a SIGBUS later.
+    // Reserve the space now, so that a small /dev/shm is an error here and not a SIGBUS later.
     posix_fallocate(&file, 0, bytes as i64).map_err(failed("reserve"))?;
     let length = NonZeroUsize::new(bytes).expect("a segment has a header");
     // SAFETY: a new mapping touches no existing memory.

@@ -1,13 +1,14 @@
-//! Vector clocks. Each live stream has a slot, which counts the work that it was given.
+//! Vector clocks. Each live stream has a slot in a clock, which counts the work queued on that
+//! stream.
 
-/// One piece of work: its stream's slot, and its number there.
+/// Identifies one piece of work by its stream's slot and its position in that stream.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Moment {
+pub struct Timestamp {
     pub slot: usize,
     pub tick: u64,
 }
 
-/// How much of each slot's work is known to come before some point.
+/// For each slot, how many pieces of work are known to come before some point.
 #[derive(Clone, Debug, Default)]
 pub struct Clock(Vec<u64>);
 
@@ -25,11 +26,13 @@ impl Clock {
         self.0[slot] = tick;
     }
 
+    /// Whether the work at `timestamp` comes before this clock's point.
     #[inline]
-    pub fn follows(&self, moment: Moment) -> bool {
-        self.get(moment.slot) >= moment.tick
+    pub fn follows(&self, timestamp: Timestamp) -> bool {
+        self.get(timestamp.slot) >= timestamp.tick
     }
 
+    /// Whether all work that comes before `other` also comes before this clock.
     pub fn covers(&self, other: &Self) -> bool {
         other.0.iter().enumerate().all(|(slot, &tick)| self.get(slot) >= tick)
     }
@@ -39,8 +42,8 @@ impl Clock {
         self.0.iter_mut().zip(&other.0).for_each(|(ours, theirs)| *ours = (*ours).max(*theirs));
     }
 
-    /// Reuses its memory.
-    pub fn become_like(&mut self, other: &Self) {
+    /// Overwrites this clock with `other`, reusing its allocation.
+    pub fn copy_from(&mut self, other: &Self) {
         self.0.clone_from(&other.0);
     }
 }

@@ -1,32 +1,33 @@
-//! Events: what each stands for, and the waits that order nothing.
+//! Events: which work each one follows, and the waits for them that have no effect.
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use crate::{
-    Awaited, Group, Hazard, Kind, Model, On, Origin,
-    group::Deed,
-    model::{Event, Meaning, Suspect},
+    Awaited, Group, Hazard, Kind, Model, Origin, StreamRef,
+    group::Action,
+    model::{Event, EventState, ProvisionalFinding},
 };
 
-/// What a wait turned out to be.
-pub enum Waited {
-    /// It holds, or loses nothing.
+/// The effect of a stream's wait for an event.
+pub enum WaitOutcome {
+    /// The wait takes effect, or no ordering depends on it.
     Soundly,
-    /// It orders nothing, and the work that the event stands for does not otherwise come first.
+    /// The runtime skips the wait, and nothing else orders the stream after the event's work.
     Skipped(Hazard),
-    /// Nothing has recorded the event, and other streams have work. The first turn of a pipelined
-    /// loop looks like this too, so give it to [`Model::suspect`].
+    /// The event has never been recorded, and other streams have work in flight. The first
+    /// iteration of a pipelined loop looks like this too, so pass the hazard to
+    /// [`Model::track_provisional`].
     ForNothing(Hazard),
 }
 
 impl Model {
-    /// The runtime has made an event.
+    /// Adds an event that the runtime has created.
     pub fn create_event(&mut self, handle: usize, is_shared: bool, origin: Origin) {
-        self.dead_events.revive(handle);
+        self.destroyed_events.remove(handle);
         self.events.insert(
             handle,
             Event {
-                meaning: Meaning::Nothing,
+                state: EventState::Unrecorded,
                 is_shared,
                 created: Some(origin),
                 ..Event::default()
@@ -34,103 +35,117 @@ impl Model {
         );
     }
 
-    /// The event may be recorded out of sight from now on, as by a graph's node.
+    /// Marks an event as shared: from now on it can be recorded without a visible call, as by a
+    /// graph's node.
     pub fn share_event(&mut self, handle: usize) {
         let event = self.events.entry(handle).or_default();
-        (event.is_shared, event.suspect) = (true, None);
+        (event.is_shared, event.provisional) = (true, None);
     }
 
-    /// Whether other processes or graphs may be using it.
+    /// Whether other processes or graphs may be using the event.
     pub fn is_shared(&self, handle: usize) -> bool {
         self.events.get(&handle).is_some_and(|event| event.is_shared)
     }
 
-    /// Returns a wait for it that now never will have meant anything.
+    /// Marks an event as destroyed. Returns its provisional finding, if it has one, which is now
+    /// certain because the event was never recorded.
     pub fn destroy_event(&mut self, handle: usize, origin: Origin) -> Option<Hazard> {
         let event = self.events.remove(&handle).unwrap_or_default();
-        self.dead_events.bury(handle, event.created, origin);
-        event.suspect.map(|suspect| suspect.hazard.clone())
+        self.destroyed_events.insert(handle, event.created, origin);
+        event.provisional.map(|provisional| provisional.hazard.clone())
     }
 
-    /// See [`Waited::ForNothing`]. `count` is one higher until the event is recorded or destroyed, so
-    /// that what is left can be read however the process ends.
-    pub fn suspect(&mut self, handle: usize, hazard: Hazard, count: &'static AtomicU64) {
-        if let Some(event @ Event { meaning: Meaning::Nothing, .. }) = self.events.get_mut(&handle)
+    /// Attaches a provisional finding from [`WaitOutcome::ForNothing`] to its event. `count` is one
+    /// higher until the event is recorded or destroyed, so that the open findings can be counted
+    /// however the process ends.
+    pub fn track_provisional(&mut self, handle: usize, hazard: Hazard, count: &'static AtomicU64) {
+        if let Some(event @ Event { state: EventState::Unrecorded, .. }) =
+            self.events.get_mut(&handle)
         {
             count.fetch_add(1, Relaxed);
-            event.suspect = Some(Suspect { hazard, count }.into());
+            event.provisional = Some(ProvisionalFinding { hazard, count }.into());
         }
     }
 
-    /// What using or destroying the handle would be, if its event is gone.
-    #[inline]
-    pub fn check_event(&self, handle: usize, destroys: bool) -> Option<Hazard> {
-        self.dead_events.misuse("event", handle, destroys)
+    /// The name that release 0.1.0 gave [`Self::track_provisional`].
+    #[doc(hidden)]
+    pub fn suspect(&mut self, handle: usize, hazard: Hazard, count: &'static AtomicU64) {
+        self.track_provisional(handle, hazard, count);
     }
 
-    /// Makes the event stand for the stream's work so far. Returns whether it has had a plain record too.
+    /// The hazard of using the handle, or of destroying it if `destroys` is set. Returns `None`
+    /// unless the event has been destroyed.
+    #[inline]
+    pub fn check_event(&self, handle: usize, destroys: bool) -> Option<Hazard> {
+        self.destroyed_events.misuse("event", handle, destroys)
+    }
+
+    /// Makes the event a stop event of the stream's latest kernel. Returns whether the event has
+    /// had a plain record too.
     pub(crate) fn bind(&mut self, handle: usize, slot: usize) -> bool {
         let event = self.events.entry(handle).or_default();
-        event.clock.become_like(&self.streams[slot].clock);
-        (event.meaning, event.suspect, event.was_bound) = (Meaning::Work, None, true);
+        event.clock.copy_from(&self.streams[slot].clock);
+        (event.state, event.provisional, event.was_bound) = (EventState::Recorded, None, true);
         event.remembered.is_some()
     }
 
-    /// A plain record.
-    pub fn record(&mut self, handle: usize, on: On, group: Option<&mut Group>) {
+    /// Adds a plain record of an event, such as `hipEventRecord`.
+    pub fn record(&mut self, handle: usize, on: StreamRef, group: Option<&mut Group>) {
         let slot = self.slot(on);
         let capture = self.streams[slot].capture;
         if capture.is_none() {
             self.advance(slot);
         }
         let (event, stream) = (self.events.entry(handle).or_default(), &self.streams[slot]);
-        event.clock.become_like(&stream.clock);
-        (event.meaning, event.suspect) = (capture.map_or(Meaning::Work, Meaning::Captured), None);
+        event.clock.copy_from(&stream.clock);
+        (event.state, event.provisional) =
+            (capture.map_or(EventState::Recorded, EventState::Captured), None);
         event.remembered = Some((stream.key, stream.serial));
         group
             .into_iter()
             .filter(|_| capture.is_none())
-            .for_each(|group| group.note(on, Deed::Record, event.was_bound));
+            .for_each(|group| group.note(on, Action::Record, event.was_bound));
     }
 
-    /// `skips` says that the runtime takes an event for complete once its stream is gone, as HIP does.
+    /// Adds a stream's wait for an event. `skips` says that the runtime treats an event as complete
+    /// once the stream of its last record is destroyed, as HIP does.
     pub fn wait(
         &mut self,
-        on: On,
+        on: StreamRef,
         handle: usize,
         skips: bool,
         mut group: Option<&mut Group>,
-    ) -> Waited {
+    ) -> WaitOutcome {
         let slot = self.slot(on);
         let event = self.events.entry(handle).or_default();
-        match event.meaning {
-            Meaning::Captured(capture) if self.captures.contains(&capture) => {
+        match event.state {
+            EventState::Captured(capture) if self.captures.contains(&capture) => {
                 self.streams[slot].capture = Some(capture)
             }
             _ => {}
         }
         if self.streams[slot].capture.is_some() {
-            return Waited::Soundly;
+            return WaitOutcome::Soundly;
         }
-        let is_empty = matches!(event.meaning, Meaning::Nothing) && !event.is_shared;
+        let is_empty = matches!(event.state, EventState::Unrecorded) && !event.is_shared;
         group.iter_mut().for_each(|group| {
-            group.note(on, if is_empty { Deed::EmptyWait } else { Deed::Wait }, false)
+            group.note(on, if is_empty { Action::EmptyWait } else { Action::Wait }, false)
         });
-        if event.is_shared || matches!(event.meaning, Meaning::Unknown | Meaning::Captured(_)) {
+        if event.is_shared || matches!(event.state, EventState::Unknown | EventState::Captured(_)) {
             self.wait_for_anything(on);
-            return Waited::Soundly;
+            return WaitOutcome::Soundly;
         }
         self.advance(slot);
         let event = &self.events[&handle];
         let gone = event.remembered.filter(|&(key, serial)| {
-            skips && !On::is_special(key.handle) && !self.is_live(key, serial)
+            skips && !StreamRef::is_special(key.handle) && !self.is_live(key, serial)
         });
         match gone {
-            _ if is_empty && event.suspect.is_none() && self.has_unordered_work(slot) => {
+            _ if is_empty && event.provisional.is_none() && self.has_unordered_work(slot) => {
                 let message = format!(
                     "the wait for event {handle:#x} orders nothing, since nothing has recorded it"
                 );
-                Waited::ForNothing(Hazard {
+                WaitOutcome::ForNothing(Hazard {
                     created: event.created.clone(),
                     ..Hazard::new(Kind::EmptyWait, message)
                 })
@@ -141,23 +156,25 @@ impl Model {
                     key.handle
                 );
                 let with_history =
-                    self.dead_streams.hazard(key.handle, Kind::SkippedWait, || message.clone());
-                Waited::Skipped(
+                    self.destroyed_streams
+                        .hazard(key.handle, Kind::SkippedWait, || message.clone());
+                WaitOutcome::Skipped(
                     with_history.unwrap_or_else(|| Hazard::new(Kind::SkippedWait, message)),
                 )
             }
             _ => {
                 self.streams[slot].clock.join(&event.clock);
-                Waited::Soundly
+                WaitOutcome::Soundly
             }
         }
     }
 
-    /// Before the host waits for an event, or asks whether it is complete.
+    /// The work that a synchronize or a query of the event covers. Call this first, and pass the
+    /// result to [`Model::awaited`] if the runtime's call succeeds.
     pub fn await_event(&self, handle: usize) -> Awaited {
         match self.events.get(&handle) {
             Some(Event {
-                meaning: Meaning::Nothing | Meaning::Work,
+                state: EventState::Unrecorded | EventState::Recorded,
                 is_shared: false,
                 clock,
                 ..

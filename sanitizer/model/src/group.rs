@@ -1,96 +1,106 @@
 //! One thread's open NCCL group: its collective calls, and what the library did while launching them.
 
-use crate::{Hazard, On, clock::Moment};
+use crate::{Hazard, StreamRef, clock::Timestamp};
 
-/// One collective call.
+/// One call of a collective.
 #[derive(Clone, Copy, Debug)]
-pub struct Member {
+pub struct CollectiveCall {
     /// The communicator's handle.
     pub comm: usize,
-    /// The stream that it was given.
-    pub on: On,
-    /// The call's name.
+    /// The stream that was passed to the call.
+    pub on: StreamRef,
+    /// The name of the C function.
     pub call: &'static str,
-    /// Where it was made. A whole stack for every collective would cost too much.
+    /// The call's return address. Unwinding the whole stack for every collective would cost too
+    /// much.
     pub caller: usize,
 }
 
-/// What a library does around its launch.
+/// A runtime operation that a collective library makes around its launch.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Deed {
+pub(crate) enum Action {
     Record,
     StopEvent,
     Wait,
+    /// A wait for an event that has never been recorded.
     EmptyWait,
 }
 
-/// One thread's collective calls from the outermost `ncclGroupStart` to its end, or a lone one.
+/// One thread's collective calls from the outermost `ncclGroupStart` to its end, or one ungrouped
+/// call.
 #[derive(Default)]
 pub struct Group {
-    /// Each pair of a communicator and a stream, once.
-    pub(crate) members: Vec<Member>,
-    pub(crate) deeds: Vec<(On, Deed)>,
+    /// The group's calls, with one entry for each pair of a communicator and a stream.
+    pub(crate) collectives: Vec<CollectiveCall>,
+    pub(crate) actions: Vec<(StreamRef, Action)>,
+    /// Whether the library used one event both for a plain record and as a stop event.
     pub(crate) mixes_events: bool,
-    /// For each communicator: its first launch on each stream, and whether any follows its last collective.
-    pub(crate) launches: Vec<(usize, Moment, bool)>,
-    /// A wait that ordered nothing. It is a finding only if an edge turns out to be lost.
+    /// The first launch of each communicator on each stream, and whether any launch there is
+    /// ordered after the communicator's previous collective.
+    pub(crate) launches: Vec<(usize, Timestamp, bool)>,
+    /// A wait inside the group that had no effect. It is reported only if a collective turns out to
+    /// be unordered.
     pub void_wait: Option<Hazard>,
 }
 
 impl Group {
     /// Adds a collective call.
-    pub fn add(&mut self, member: Member) {
+    pub fn add(&mut self, collective: CollectiveCall) {
         if !self
-            .members
+            .collectives
             .iter()
-            .any(|known| known.comm == member.comm && known.on.is_same(member.on))
+            .any(|known| known.comm == collective.comm && known.on.is_same(collective.on))
         {
-            self.members.push(member);
+            self.collectives.push(collective);
         }
     }
 
-    /// A record on `on`, for a guard that runs without the model.
-    pub fn note_record(&mut self, on: On) {
-        self.note(on, Deed::Record, false);
+    /// Notes an event record on `on`. The guard needs this when it runs without the model.
+    pub fn note_record(&mut self, on: StreamRef) {
+        self.note(on, Action::Record, false);
     }
 
-    pub(crate) fn note(&mut self, on: On, deed: Deed, mixes_events: bool) {
+    pub(crate) fn note(&mut self, on: StreamRef, action: Action, mixes_events: bool) {
         self.mixes_events |= mixes_events;
-        if !self.members.is_empty() && !self.deeds.contains(&(on, deed)) {
-            self.deeds.push((on, deed));
+        if !self.collectives.is_empty() && !self.actions.contains(&(on, action)) {
+            self.actions.push((on, action));
         }
     }
 
-    /// Makes it ready for the thread's next group, and keeps its memory.
+    /// Empties the group for the thread's next one, and keeps its allocations.
     pub fn clear(&mut self) {
-        self.members.clear();
-        self.deeds.clear();
+        self.collectives.clear();
+        self.actions.clear();
         self.launches.clear();
         (self.mixes_events, self.void_wait) = (false, None);
     }
 
-    /// Whether it holds no collective, as when it only makes communicators.
+    /// Whether the group has no collective, as when it only creates communicators.
     pub fn is_empty(&self) -> bool {
-        self.members.is_empty()
+        self.collectives.is_empty()
     }
 
     /// The first call of each communicator.
-    pub(crate) fn leaders(&self) -> impl Iterator<Item = &Member> {
-        let is_first = |&(index, member): &(usize, &Member)| {
-            self.members[..index].iter().all(|other| other.comm != member.comm)
+    pub(crate) fn first_calls(&self) -> impl Iterator<Item = &CollectiveCall> {
+        let is_first = |&(index, collective): &(usize, &CollectiveCall)| {
+            self.collectives[..index].iter().all(|other| other.comm != collective.comm)
         };
-        self.members.iter().enumerate().filter(is_first).map(|(_, member)| member)
+        self.collectives.iter().enumerate().filter(is_first).map(|(_, collective)| collective)
     }
 
-    pub(crate) fn streams_of(&self, comm: usize) -> impl Iterator<Item = On> {
-        self.members.iter().filter(move |member| member.comm == comm).map(|member| member.on)
+    pub(crate) fn streams_of(&self, comm: usize) -> impl Iterator<Item = StreamRef> {
+        self.collectives
+            .iter()
+            .filter(move |collective| collective.comm == comm)
+            .map(|collective| collective.on)
     }
 
-    pub(crate) fn names(&self, on: On) -> bool {
-        self.members.iter().any(|member| member.on.is_same(on))
+    /// Whether one of the group's calls was given this stream.
+    pub(crate) fn uses_stream(&self, on: StreamRef) -> bool {
+        self.collectives.iter().any(|collective| collective.on.is_same(on))
     }
 
-    pub(crate) fn did(&self, on: On, deed: Deed) -> bool {
-        self.deeds.iter().any(|&(other, done)| done == deed && other.is_same(on))
+    pub(crate) fn did(&self, on: StreamRef, action: Action) -> bool {
+        self.actions.iter().any(|&(other, done)| done == action && other.is_same(on))
     }
 }

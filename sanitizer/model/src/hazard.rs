@@ -1,4 +1,4 @@
-//! What the model finds.
+//! The hazards that the model reports.
 
 use std::{fmt, sync::Arc};
 
@@ -14,9 +14,10 @@ pub enum Kind {
     DoubleDestroy,
     /// Nothing orders two collectives of one communicator.
     UnorderedCollectives,
-    /// An edge is lost by a wait for an event that nothing has recorded.
+    /// Work is left unordered by a wait for an event that was never recorded.
     EmptyWait,
-    /// An edge is lost by a wait that HIP skips, since the event's stream is gone.
+    /// Work is left unordered by a wait that HIP skips, because the event's stream has been
+    /// destroyed.
     SkippedWait,
 }
 
@@ -34,18 +35,19 @@ pub struct Origin {
     pub stack: Arc<[usize]>,
 }
 
-/// One misuse.
+/// One misuse of a stream, an event or a communicator.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Hazard {
-    /// Its kind.
+    /// The kind of misuse.
     pub kind: Kind,
-    /// In words.
+    /// A description for the user.
     pub message: String,
-    /// The call at fault. The model leaves this to its caller, since unwinding takes the loader's lock.
+    /// The call at fault. The model's caller fills this in, because unwinding takes the dynamic
+    /// loader's lock.
     pub used: Option<Origin>,
-    /// Where the stream or event was made, if that was seen.
+    /// Where the stream or event was created, if that was seen.
     pub created: Option<Origin>,
-    /// Where it was destroyed.
+    /// Where the stream or event was destroyed.
     pub destroyed: Option<Origin>,
     /// The collective that should have come first.
     pub earlier: Option<Origin>,

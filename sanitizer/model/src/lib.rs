@@ -1,24 +1,31 @@
-//! What the sanitizer and the guard know, as pure logic: which streams and events are alive, which
-//! work is ordered before which, and which streams a communicator may still remember.
+//! The model behind the sanitizer and the guard, as pure logic. It tracks which streams and events
+//! are alive, which work is ordered before which, and which streams a communicator may still use.
 #![forbid(unsafe_code)]
 
+mod behaviour;
 mod clock;
 mod collectives;
+mod destroyed;
 mod events;
-mod graveyard;
 mod group;
 mod guard;
-mod habits;
 mod hazard;
 pub mod log;
 mod model;
 mod stream_ref;
 mod streams;
 
-pub use events::Waited;
-pub use group::{Group, Member};
+pub use behaviour::Behaviours;
+pub use events::WaitOutcome;
+pub use group::{CollectiveCall, Group};
 pub use guard::Guard;
-pub use habits::Habits;
 pub use hazard::{Hazard, Kind, Origin};
 pub use model::{Awaited, Model};
-pub use stream_ref::On;
+pub use stream_ref::StreamRef;
+
+// The names that release 0.1.0 gave these types.
+#[doc(hidden)]
+pub use {
+    behaviour::Behaviours as Habits, events::WaitOutcome as Waited,
+    group::CollectiveCall as Member, stream_ref::StreamRef as On,
+};

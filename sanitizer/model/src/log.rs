@@ -1,8 +1,9 @@
-//! What a process tells the harness. It passes between two parts of one release.
+//! The files through which a sanitized process reports to the harness. Both sides are always of the
+//! same release.
 //!
-//! `PID-N.log` has one [`Entry`] to a line. `PID-N.counts` is a table of 64-bit counters, a row for
-//! each module and a column for each [`Count`], and then [`TALLIES`] more. The process keeps it mapped,
-//! so that no crash loses it.
+//! `PID-N.log` has one [`Entry`] on each line. `PID-N.counts` is a table of 64-bit counters, with a
+//! row for each module and a column for each [`Count`], followed by [`FINDING_COUNTERS`] more. The
+//! process keeps that file mapped, so that the counts survive a crash.
 
 use std::path::PathBuf;
 
@@ -10,19 +11,24 @@ use serde::{Deserialize, Serialize};
 
 use crate::Kind;
 
-/// The folder for both files.
+/// The environment variable that names the folder for both files.
 pub const FOLDER_VARIABLE: &str = "STREAMGATE_SANITIZER_LOG";
-/// Turns the sanitizer on. Its value is how many destroyed streams stay in quarantine.
+/// The environment variable that turns the sanitizer on. Its value is the number of destroyed
+/// streams to keep in quarantine.
 pub const SANITIZE_VARIABLE: &str = "STREAMGATE_SANITIZE";
-/// Turns the guard on.
+/// The environment variable that turns the guard on.
 pub const GUARD_VARIABLE: &str = "STREAMGATE_GUARD";
-/// The rows of the table. Further modules share the last.
+/// The number of rows in the table. Any further modules share the last row.
 pub const MODULES: usize = 256;
-/// Its columns.
+/// The number of columns in the table.
 pub const COUNTS: usize = Count::Habits as usize + 1;
-/// The counters after the table. Each is that of a suspect, but for [`UNLOGGED`].
-pub const TALLIES: usize = 1024;
-/// The tally of findings that are not in the log.
+/// The number of counters after the table. Each belongs to one provisional finding, except for
+/// [`UNLOGGED`].
+pub const FINDING_COUNTERS: usize = 1024;
+/// The name that release 0.1.0 gave [`FINDING_COUNTERS`].
+#[doc(hidden)]
+pub const TALLIES: usize = FINDING_COUNTERS;
+/// The index of the counter for findings that could not be written to the log.
 pub const UNLOGGED: usize = 0;
 
 /// What is counted for each calling module.
@@ -34,10 +40,11 @@ pub enum Count {
     Records,
     Waits,
     EventsMade,
-    /// Streams that the guard kept alive, and those of them that it has destroyed since.
+    /// The streams that the guard kept alive.
     Kept,
+    /// The kept streams that the guard has since destroyed.
     Released,
-    /// Not a count, but the bits of [`crate::Habits`].
+    /// The bits of the module's [`crate::Behaviours`]. This column is not a count.
     Habits,
 }
 
@@ -45,21 +52,23 @@ pub enum Count {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[allow(missing_docs)]
 pub enum Entry {
-    /// The file whose calls a row of the table counts.
+    /// Names the file whose calls a row of the table counts.
     Module { row: usize, path: PathBuf },
     Finding {
         kind: Kind,
-        /// False if the library may keep order by means that cannot be seen.
+        /// Whether the finding is certain. It is not if the library may keep order by means that
+        /// the sanitizer cannot see.
         is_certain: bool,
-        /// For a suspect: it is a finding only if this tally is above zero in the end.
+        /// For a provisional finding, the index of its counter. The finding is reported only if
+        /// that counter ends above zero.
         tally: Option<usize>,
         message: String,
-        /// Each with its role: `use`, `create`, `destroy` or `earlier`.
+        /// The call stacks involved, each with its role: `use`, `create`, `destroy` or `earlier`.
         stacks: Vec<(String, Stack)>,
     },
 }
 
-/// A call, and how it was reached.
+/// A call and its call stack.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[allow(missing_docs)]
 pub struct Stack {

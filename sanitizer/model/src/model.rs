@@ -8,89 +8,100 @@ use std::{
 use foldhash::HashMap;
 
 use crate::{
-    Hazard, Member, On, Origin,
-    clock::{Clock, Moment},
-    graveyard::Graveyard,
+    CollectiveCall, Hazard, Origin, StreamRef,
+    clock::{Clock, Timestamp},
+    destroyed::DestroyedHandles,
 };
 
-/// All that is known of one process's streams, events and communicators.
+/// The state of one process's streams, events and communicators.
 #[derive(Default)]
 pub struct Model {
+    /// The streams, indexed by their slots in the vector clocks.
     pub(crate) streams: Vec<Stream>,
-    pub(crate) slots: HashMap<On, usize>,
+    pub(crate) slots: HashMap<StreamRef, usize>,
+    /// The slots of destroyed streams, oldest first.
     pub(crate) idle_slots: VecDeque<usize>,
+    /// The last serial number given to a stream or a capture.
     pub(crate) serials: u64,
-    pub(crate) dead_streams: Graveyard,
+    pub(crate) destroyed_streams: DestroyedHandles,
     pub(crate) events: HashMap<usize, Event>,
-    pub(crate) dead_events: Graveyard,
+    pub(crate) destroyed_events: DestroyedHandles,
     pub(crate) communicators: HashMap<usize, Communicator>,
+    /// The work that the host has waited for. `host_version` increases whenever it changes.
     pub(crate) host: Clock,
     pub(crate) host_version: u64,
+    /// The serial numbers of the captures in progress.
     pub(crate) captures: Vec<u64>,
 }
 
 #[derive(Default)]
 pub(crate) struct Stream {
-    pub key: On,
-    /// Unique, where slots and handles are reused.
+    pub key: StreamRef,
+    /// A number that identifies the stream even after its slot and its handle are reused.
     pub serial: u64,
     pub clock: Clock,
     pub device: usize,
-    /// The slot of the null stream that it synchronises with, if it is a blocking stream.
+    /// For a blocking stream, the slot of the null stream that it synchronises with.
     pub null: Option<usize>,
-    /// For a null stream: the blocking streams that have had work since its own last.
+    /// For a null stream, the blocking streams that have had work since its own last work.
     pub unjoined: Vec<usize>,
+    /// The `host_version` that was last joined into `clock`.
     pub host_seen: u64,
     pub capture: Option<u64>,
-    /// The last capture that began on it, as opposed to one that it joined.
+    /// The last capture that began on this stream, as opposed to one that the stream joined.
     pub own_capture: Option<u64>,
     pub created: Option<Origin>,
 }
 
+/// What a wait for an event would wait for.
 #[derive(Default)]
-pub(crate) enum Meaning {
-    /// Nothing has recorded it.
-    Nothing,
-    /// The work in its clock.
-    Work,
-    /// Nodes of the capture with this number.
+pub(crate) enum EventState {
+    /// The event has never been recorded.
+    Unrecorded,
+    /// The event follows the work in its clock.
+    Recorded,
+    /// The event was last recorded in the capture with this serial number.
     Captured(u64),
-    /// It is another process's, a graph's, or was not seen to be made.
+    /// The event belongs to another process or to a graph, or its creation was not seen.
     #[default]
     Unknown,
 }
 
 #[derive(Default)]
 pub(crate) struct Event {
-    pub meaning: Meaning,
+    pub state: EventState,
     pub clock: Clock,
-    /// Others can record it out of sight, so it never means just what was seen.
+    /// Whether another process or a graph can record the event without a visible call.
     pub is_shared: bool,
-    /// The stream of its last plain record, by key and serial. HIP keeps that across stop events.
-    pub remembered: Option<(On, u64)>,
+    /// The key and serial number of the stream of the last plain record. HIP remembers that stream
+    /// even after the event is used as a stop event.
+    pub remembered: Option<(StreamRef, u64)>,
+    /// Whether the event has ever been a stop event.
     pub was_bound: bool,
     pub created: Option<Origin>,
-    pub suspect: Option<Box<Suspect>>,
+    pub provisional: Option<Box<ProvisionalFinding>>,
 }
 
-/// A wait that is a finding unless its event is recorded some time. It is counted for as long as it exists.
-pub(crate) struct Suspect {
+/// A wait for an unrecorded event, which is a finding unless the event is recorded later. `count`
+/// includes the finding for as long as this value exists.
+pub(crate) struct ProvisionalFinding {
     pub hazard: Hazard,
     pub count: &'static AtomicU64,
 }
 
-impl Drop for Suspect {
+impl Drop for ProvisionalFinding {
     fn drop(&mut self) {
         self.count.fetch_sub(1, Relaxed);
     }
 }
 
+/// What a communicator's latest group launched.
 #[derive(Default)]
 pub(crate) struct Communicator {
-    pub launches: Vec<Moment>,
-    pub member: Option<Member>,
+    pub launches: Vec<Timestamp>,
+    pub last_call: Option<CollectiveCall>,
     pub had_one_stream: bool,
 }
 
-/// What the host will know once a wait has succeeded.
+/// The work that the host will know to be complete once its wait has succeeded.
 pub struct Awaited(pub(crate) Clock);

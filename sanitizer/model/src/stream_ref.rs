@@ -1,18 +1,19 @@
 //! How a call identifies a stream.
 
-/// A stream as a call names it.
+/// A stream argument, with the context that decides which stream a special handle means.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-pub struct On {
-    /// 0 and 1 are the null stream, and 2 is the thread's own.
+pub struct StreamRef {
+    /// The handle. 0 and 1 mean the null stream, and 2 means the per-thread stream.
     pub handle: usize,
-    /// The current device or context. It matters for those three only.
+    /// The current device or context, which matters only for handles 0 to 2.
     pub device: usize,
-    /// The calling thread. It matters for 2 only.
+    /// The calling thread, which matters only for the per-thread stream.
     pub thread: u64,
 }
 
-impl On {
-    /// Whether the handle means another stream on each device.
+impl StreamRef {
+    /// Whether the handle is the null or the per-thread stream, and so means a different stream on
+    /// each device.
     pub fn is_special(handle: usize) -> bool {
         handle <= 2
     }

@@ -1,33 +1,37 @@
-//! Streams: their lifetime, and the order that they and the host give to work.
+//! Streams: their lifetime, and the order that stream semantics and host waits give to work.
 //!
-//! Where the truth cannot be seen, order is assumed, so that doubt never makes a finding. What one
-//! thread has waited for counts for all, since threads can synchronise out of sight.
+//! Where the model cannot see whether work is ordered, it assumes so, to avoid false findings. A
+//! wait by one thread counts for all threads, because they can synchronise without calling the
+//! runtime.
 
 use crate::{
-    Awaited, Hazard, Model, On, Origin,
-    clock::{Clock, Moment},
+    Awaited, Hazard, Model, Origin, StreamRef,
+    clock::{Clock, Timestamp},
     model::Stream,
 };
 
-/// A slot whose work may still run is reused only when this many wait. That can hide a race with
-/// the old stream, and keeps clocks short.
-const MOST_IDLE_SLOTS: usize = 256;
+/// A destroyed stream's slot is normally reused only after its work has ended. Once this many slots
+/// are idle, the oldest is reused anyway. That keeps clocks short, but can hide a race with the old
+/// stream.
+const MAX_IDLE_SLOTS: usize = 256;
 
 impl Model {
-    fn add_stream(&mut self, on: On, blocking: bool, created: Option<Origin>) -> usize {
-        let null = (blocking && !on.is_null()).then(|| self.slot(On { handle: 0, ..on }));
-        let is_settled = |&slot: &usize| self.host.get(slot) >= self.streams[slot].clock.get(slot);
+    fn add_stream(&mut self, on: StreamRef, blocking: bool, created: Option<Origin>) -> usize {
+        let null = (blocking && !on.is_null()).then(|| self.slot(StreamRef { handle: 0, ..on }));
+        let has_finished =
+            |&slot: &usize| self.host.get(slot) >= self.streams[slot].clock.get(slot);
         let reusable = self
             .idle_slots
             .iter()
-            .position(is_settled)
-            .or((self.idle_slots.len() >= MOST_IDLE_SLOTS).then_some(0));
+            .position(has_finished)
+            .or((self.idle_slots.len() >= MAX_IDLE_SLOTS).then_some(0));
         let slot =
             reusable.and_then(|position| self.idle_slots.remove(position)).unwrap_or_else(|| {
                 self.streams.push(Stream::default());
                 self.streams.len() - 1
             });
-        // Its count goes on, so that what others know of the slot stays in the past.
+        // The slot's count continues, so that other clocks' entries for the old stream do not cover
+        // the new one's work.
         let mut clock = Clock::default();
         clock.set(slot, self.streams[slot].clock.get(slot));
         self.serials += 1;
@@ -44,30 +48,31 @@ impl Model {
         slot
     }
 
-    /// A stream that was not seen to be made is taken for a blocking one.
+    /// The stream's slot. A stream whose creation was not seen is added now, as a blocking stream.
     #[inline]
-    pub(crate) fn slot(&mut self, on: On) -> usize {
+    pub(crate) fn slot(&mut self, on: StreamRef) -> usize {
         self.slots.get(&on.key()).copied().unwrap_or_else(|| self.add_stream(on, true, None))
     }
 
-    pub(crate) fn is_live(&self, key: On, serial: u64) -> bool {
+    pub(crate) fn is_live(&self, key: StreamRef, serial: u64) -> bool {
         self.slots.get(&key).is_some_and(|&slot| self.streams[slot].serial == serial)
     }
 
-    /// The runtime has made a stream.
-    pub fn create_stream(&mut self, on: On, blocking: bool, origin: Origin) {
+    /// Adds a stream that the runtime has created.
+    pub fn create_stream(&mut self, on: StreamRef, blocking: bool, origin: Origin) {
         self.retire(on.key());
-        self.dead_streams.revive(on.handle);
+        self.destroyed_streams.remove(on.handle);
         self.add_stream(on, blocking, Some(origin));
     }
 
-    fn retire(&mut self, key: On) -> Option<Origin> {
+    /// Frees a stream's slot, and returns where the stream was created.
+    fn retire(&mut self, key: StreamRef) -> Option<Origin> {
         let slot = *self.slots.get(&key)?;
         if self.streams[slot].capture == self.streams[slot].own_capture {
             self.end_capture(key);
         }
         self.slots.remove(&key);
-        // The null stream must still come to follow its last work.
+        // Later work on the null stream must still follow this stream's last work.
         if let Some(null) = self.streams[slot].null {
             let clock = self.streams[slot].clock.clone();
             self.streams[null].clock.join(&clock);
@@ -77,20 +82,22 @@ impl Model {
         self.streams[slot].created.take()
     }
 
-    /// The program has destroyed a stream. If the runtime waits for its work, say that too.
+    /// Marks a stream as destroyed. If the runtime's destroy waits for the stream's work, the
+    /// caller must also report that through [`Model::awaited`].
     pub fn destroy_stream(&mut self, handle: usize, origin: Origin) {
-        let created = self.retire(On { handle, ..On::default() });
-        self.dead_streams.bury(handle, created, origin);
+        let created = self.retire(StreamRef { handle, ..StreamRef::default() });
+        self.destroyed_streams.insert(handle, created, origin);
     }
 
-    /// The same, where later uses of the handle are not judged.
+    /// Removes a destroyed stream without remembering its handle, so that later uses are not
+    /// reported.
     pub fn forget_stream(&mut self, handle: usize) {
-        self.retire(On { handle, ..On::default() });
+        self.retire(StreamRef { handle, ..StreamRef::default() });
     }
 
-    /// A thread has ended, and its own streams with it.
+    /// Removes the per-thread streams of a thread that has exited.
     pub fn end_thread(&mut self, thread: u64) {
-        let own: Vec<On> = self
+        let own: Vec<StreamRef> = self
             .slots
             .keys()
             .copied()
@@ -99,15 +106,17 @@ impl Model {
         own.into_iter().for_each(|key| _ = self.retire(key));
     }
 
-    /// What using or destroying the handle would be, if its stream is gone.
+    /// The hazard of using the handle, or of destroying it if `destroys` is set. Returns `None`
+    /// unless the stream has been destroyed.
     #[inline]
     pub fn check_stream(&self, handle: usize, destroys: bool) -> Option<Hazard> {
-        self.dead_streams.misuse("stream", handle, destroys)
+        self.destroyed_streams.misuse("stream", handle, destroys)
     }
 
-    /// Adds a piece of work, after all that the host and the null stream's rules put before it.
+    /// Adds a piece of work to a stream, ordered after the host's waits and by the null stream's
+    /// implicit synchronisation.
     #[inline]
-    pub(crate) fn advance(&mut self, slot: usize) -> Moment {
+    pub(crate) fn advance(&mut self, slot: usize) -> Timestamp {
         let stream = &mut self.streams[slot];
         if stream.host_seen != self.host_version {
             stream.host_seen = self.host_version;
@@ -126,7 +135,7 @@ impl Model {
                 self.streams[null].unjoined.push(slot);
             }
         }
-        Moment { slot, tick }
+        Timestamp { slot, tick }
     }
 
     fn join(&mut self, slot: usize, other: usize) {
@@ -135,22 +144,23 @@ impl Model {
         }
     }
 
-    /// A copy, a memset or other work that is no kernel.
-    pub fn work(&mut self, on: On) {
+    /// Adds a copy, a memset or other work that is not a kernel.
+    pub fn work(&mut self, on: StreamRef) {
         let slot = self.slot(on);
         if self.streams[slot].capture.is_none() {
             self.advance(slot);
         }
     }
 
-    /// The stream waits for something out of sight, such as a value in memory. That may be anything.
-    pub fn wait_for_anything(&mut self, on: On) {
+    /// Adds a wait for something that the model cannot see, such as a value in memory. The stream
+    /// is then assumed to follow all work so far.
+    pub fn wait_for_anything(&mut self, on: StreamRef) {
         let slot = self.slot(on);
         self.advance(slot);
         (0..self.streams.len()).for_each(|other| self.join(slot, other));
     }
 
-    /// Whether some kernel or copy may not come before the next work on the stream in `slot`.
+    /// Whether any work is not yet ordered before the next work on the stream in `slot`.
     pub(crate) fn has_unordered_work(&self, slot: usize) -> bool {
         let clock = &self.streams[slot].clock;
         self.streams
@@ -159,8 +169,9 @@ impl Model {
             .any(|(other, stream)| clock.get(other) < stream.clock.get(other))
     }
 
-    /// Before the host waits for a stream, or asks whether it is idle.
-    pub fn await_stream(&mut self, on: On) -> Awaited {
+    /// The work that a synchronize or a query of the stream covers. Call this first, and pass the
+    /// result to [`Model::awaited`] if the runtime's call succeeds.
+    pub fn await_stream(&mut self, on: StreamRef) -> Awaited {
         let slot = self.slot(on);
         let mut clock = self.streams[slot].clock.clone();
         self.streams[slot]
@@ -170,7 +181,8 @@ impl Model {
         Awaited(clock)
     }
 
-    /// Before the host waits for one device, or for all.
+    /// The work that a synchronize of one device covers, or of all devices for `None`. Call this
+    /// first, and pass the result to [`Model::awaited`] if the runtime's call succeeds.
     pub fn await_device(&self, device: Option<usize>) -> Awaited {
         let mut clock = Clock::default();
         let streams = self
@@ -181,7 +193,8 @@ impl Model {
         Awaited(clock)
     }
 
-    /// The wait has succeeded.
+    /// Notes that a host wait has succeeded, so that all later work follows the work that it
+    /// covered.
     pub fn awaited(&mut self, Awaited(clock): &Awaited) {
         if !self.host.covers(clock) {
             self.host.join(clock);
@@ -189,8 +202,8 @@ impl Model {
         }
     }
 
-    /// From here the stream's work is noted and not run.
-    pub fn begin_capture(&mut self, on: On) {
+    /// Starts a graph capture. Until it ends, the stream's work does not run and so orders nothing.
+    pub fn begin_capture(&mut self, on: StreamRef) {
         let slot = self.slot(on);
         self.serials += 1;
         self.streams[slot].capture = Some(self.serials);
@@ -199,7 +212,7 @@ impl Model {
     }
 
     /// Ends the capture for every stream that has joined it.
-    pub fn end_capture(&mut self, on: On) {
+    pub fn end_capture(&mut self, on: StreamRef) {
         let slot = self.slot(on);
         let Some(ended) = self.streams[slot].capture else { return };
         self.captures.retain(|&capture| capture != ended);
@@ -208,7 +221,8 @@ impl Model {
             .for_each(|stream| _ = stream.capture.take_if(|capture| *capture == ended));
     }
 
-    /// While one is, some runtimes refuse to synchronise anything.
+    /// Whether any capture is in progress. During one, some runtimes refuse to synchronise
+    /// anything.
     pub fn is_any_capturing(&self) -> bool {
         !self.captures.is_empty()
     }

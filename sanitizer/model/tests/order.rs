@@ -1,4 +1,5 @@
-//! Each way to order two collectives is honoured, and each way to fail at it is found.
+//! Checks that the model accepts each way to order two collectives, and reports each way to fail at
+//! that.
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
@@ -10,8 +11,8 @@ const C: usize = 0xc0;
 const BLOCKING: usize = 0xd0;
 const EVENT: usize = 0xe0;
 
-fn on(handle: usize) -> On {
-    On { handle, device: 0, thread: 0 }
+fn on(handle: usize) -> StreamRef {
+    StreamRef { handle, device: 0, thread: 0 }
 }
 
 fn origin() -> Origin {
@@ -27,28 +28,32 @@ fn model() -> Model {
     model
 }
 
-fn group(comm: usize, streams: &[On]) -> Group {
+fn group(comm: usize, streams: &[StreamRef]) -> Group {
     let mut group = Group::default();
-    streams.iter().for_each(|&on| group.add(Member { comm, on, call: "ncclAllReduce", caller: 0 }));
+    streams
+        .iter()
+        .for_each(|&on| group.add(CollectiveCall { comm, on, call: "ncclAllReduce", caller: 0 }));
     group
 }
 
-fn collective(model: &mut Model, comm: usize, on: On, stop: &[usize]) -> usize {
+/// Launches one collective with the given stop events, and returns the number of hazards.
+fn collective(model: &mut Model, comm: usize, on: StreamRef, stop: &[usize]) -> usize {
     let mut group = group(comm, &[on]);
     model.launch(on, stop, Some(&mut group));
     model.end_group(&group).0.len()
 }
 
-fn races(first: On, between: impl FnOnce(&mut Model), second: On) -> bool {
+/// Whether the model reports a race between a collective on `first` and a later one on `second`.
+fn races(first: StreamRef, between: impl FnOnce(&mut Model), second: StreamRef) -> bool {
     let mut model = model();
     collective(&mut model, 1, first, &[]);
     between(&mut model);
     collective(&mut model, 1, second, &[]) > 0
 }
 
-fn hand_over(model: &mut Model, from: usize, to: usize) {
+fn record_and_wait(model: &mut Model, from: usize, to: usize) {
     model.record(EVENT, on(from), None);
-    assert!(matches!(model.wait(on(to), EVENT, true, None), Waited::Soundly));
+    assert!(matches!(model.wait(on(to), EVENT, true, None), WaitOutcome::Soundly));
 }
 
 fn sync(model: &mut Model, handle: usize) {
@@ -61,15 +66,19 @@ fn streams_and_events_order_and_only_in_their_direction() {
     assert!(!races(on(A), |_| (), on(A)) && races(on(A), |_| (), on(B)));
     assert!(!races(
         on(A),
-        |model| [(A, C), (C, B)].into_iter().for_each(|(from, to)| hand_over(model, from, to)),
+        |model| [(A, C), (C, B)]
+            .into_iter()
+            .for_each(|(from, to)| record_and_wait(model, from, to)),
         on(B)
     ));
     assert!(races(
         on(A),
-        |model| [(C, B), (A, C)].into_iter().for_each(|(from, to)| hand_over(model, from, to)),
+        |model| [(C, B), (A, C)]
+            .into_iter()
+            .for_each(|(from, to)| record_and_wait(model, from, to)),
         on(B)
     ));
-    assert!(races(on(A), |model| hand_over(model, B, A), on(B)));
+    assert!(races(on(A), |model| record_and_wait(model, B, A), on(B)));
 }
 
 #[test]
@@ -91,7 +100,7 @@ fn the_host_orders_only_what_it_has_waited_for() {
 
 #[test]
 fn the_null_stream_orders_blocking_streams_of_its_own_device() {
-    let own = |thread| On { thread, ..on(2) };
+    let own = |thread| StreamRef { thread, ..on(2) };
     for (first, second, expected) in [
         (on(0), on(BLOCKING), false),
         (on(BLOCKING), on(1), false),
@@ -99,7 +108,7 @@ fn the_null_stream_orders_blocking_streams_of_its_own_device() {
         (own(1), own(1), false),
         (own(1), own(2), true),
         (on(0), on(A), true),
-        (on(BLOCKING), On { device: 1, ..on(0) }, true),
+        (on(BLOCKING), StreamRef { device: 1, ..on(0) }, true),
     ] {
         assert_eq!(races(first, |_| (), second), expected, "{first:?} {second:?}");
     }
@@ -149,13 +158,16 @@ fn hip_skips_a_wait_for_a_stop_event_whose_last_record_is_on_a_destroyed_stream(
             model.destroy_stream(C, origin());
         }
         collective(&mut model, 1, on(A), &[EVENT][..rebinds.into()]);
-        assert_eq!(matches!(model.wait(on(B), EVENT, skips, None), Waited::Skipped(_)), expected);
+        assert_eq!(
+            matches!(model.wait(on(B), EVENT, skips, None), WaitOutcome::Skipped(_)),
+            expected
+        );
         assert_eq!(collective(&mut model, 1, on(B), &[]) > 0, expected || !rebinds);
     }
 }
 
 #[test]
-fn a_wait_for_nothing_counts_only_with_work_in_flight_and_no_record_ever() {
+fn a_wait_for_an_unrecorded_event_counts_only_with_work_in_flight_and_no_later_record() {
     for (in_flight, recorded_later, expected) in
         [(true, false, 1), (true, true, 0), (false, false, 0)]
     {
@@ -163,8 +175,8 @@ fn a_wait_for_nothing_counts_only_with_work_in_flight_and_no_record_ever() {
         if in_flight {
             model.work(on(A));
         }
-        if let Waited::ForNothing(hazard) = model.wait(on(B), EVENT, true, None) {
-            model.suspect(EVENT, hazard, open);
+        if let WaitOutcome::ForNothing(hazard) = model.wait(on(B), EVENT, true, None) {
+            model.track_provisional(EVENT, hazard, open);
         }
         if recorded_later {
             model.record(EVENT, on(A), None);

@@ -1,4 +1,5 @@
-//! What the sanitizer adds to a launch, and whether its memory grows. The runtime here does nothing.
+//! Measures the time that the sanitizer adds to a launch, and whether its memory grows, on a
+//! runtime that does nothing.
 #![allow(missing_docs)]
 
 use std::{
@@ -30,15 +31,15 @@ extern "C" fn nothing() -> u32 {
     0
 }
 
-/// No handle is ever given out twice, which is the worst case for memory.
+/// Creates a handle. None is ever reused, which is the worst case for memory.
 extern "C" fn create(out: &mut usize) -> u32 {
     static NEXT: AtomicUsize = AtomicUsize::new(0x1000);
     *out = NEXT.fetch_add(64, Ordering::Relaxed);
     0
 }
 
-/// A call that takes its words, from the first, as a slice.
-fn through(address: usize) -> impl Fn(&[usize]) {
+/// Returns a closure that calls `address` with a slice of argument words, padded with zeros.
+fn caller_of(address: usize) -> impl Fn(&[usize]) {
     // SAFETY: every function here takes integers only, and ignores those beyond its own.
     let function = black_box(unsafe { mem::transmute::<usize, Any>(address) });
     move |words| {
@@ -63,10 +64,10 @@ fn through(address: usize) -> impl Fn(&[usize]) {
 
 fn wrapped(name: &str) -> impl Fn(&[usize]) + use<> {
     let real = if name.contains("Create") { create as *const () } else { nothing as *const () };
-    through(streamgate_sanitizer::wrap(name, real as usize))
+    caller_of(streamgate_sanitizer::wrap(name, real as usize))
 }
 
-fn made(name: &str) -> usize {
+fn create_handle(name: &str) -> usize {
     let mut handle = 0;
     wrapped(name)(&[&raw mut handle as usize, 1]);
     handle
@@ -77,7 +78,8 @@ fn peak_memory() -> String {
     status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap().trim().into()
 }
 
-/// A stream and an event are made, used and destroyed every hundred launches.
+/// Prints the peak memory of a run that creates, uses and destroys a stream and an event every
+/// hundred launches.
 fn memory() {
     let [launch, record, wait, destroy_stream, destroy_event] = [
         "cuLaunchKernel",
@@ -87,9 +89,9 @@ fn memory() {
         "cuEventDestroy_v2",
     ]
     .map(wrapped);
-    let lasting = made("cuStreamCreate");
+    let lasting = create_handle("cuStreamCreate");
     for round in 1..=100_000 {
-        let (stream, event) = (made("cuStreamCreate"), made("cuEventCreate"));
+        let (stream, event) = (create_handle("cuStreamCreate"), create_handle("cuEventCreate"));
         (0..100).for_each(|_| launch(&[0, 0, 0, 0, 0, 0, 0, 0, stream]));
         record(&[event, stream]);
         wait(&[lasting, event]);
@@ -110,15 +112,18 @@ fn main() {
         unsafe { env::set_var(name, value) };
     }
     let mut criterion = Criterion::default().configure_from_args();
-    // As many streams as PyTorch's pool has at one priority, each with work that the next follows.
-    let (streams, event) =
-        ([(); 32].map(|()| made("hipStreamCreateWithFlags")), made("hipEventCreate"));
+    // Create as many streams as PyTorch's pool has at one priority, and make the first wait for
+    // each, so that its clock is long.
+    let (streams, event) = (
+        [(); 32].map(|()| create_handle("hipStreamCreateWithFlags")),
+        create_handle("hipEventCreate"),
+    );
     for stream in streams {
         wrapped("hipEventRecord")(&[event, stream]);
         wrapped("hipStreamWaitEvent")(&[streams[0], event]);
     }
     let (bare, launch) =
-        (through(nothing as *const () as usize), wrapped("hipExtModuleLaunchKernel"));
+        (caller_of(nothing as *const () as usize), wrapped("hipExtModuleLaunchKernel"));
     let words = |stream, stop| [0, 0, 0, 0, 0, 0, 0, 0, stream, 0, 0, 0, stop];
     criterion.bench_function("sanitizer/launch without it", |bencher| {
         bencher.iter(|| bare(&words(streams[0], 0)))

@@ -1,10 +1,10 @@
-//! A call's arguments as machine words, and the handles among them.
+//! Extracts the stream, event and communicator handles from an intercepted call's arguments.
 
 use std::slice;
 
 use crate::frame::Frame;
 
-/// Where a call keeps something that matters. The number is that of its word.
+/// An argument that the sanitizer reads. The number is the index of its word in the [`Frame`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Parameter {
     Stream(usize),
@@ -38,14 +38,14 @@ pub struct Handles {
     pub other_stream: Option<usize>,
     events: [usize; 2],
     event_count: usize,
-    /// Where the new stream or event will be put.
+    /// The output pointer of a call that creates a stream or an event.
     pub out: usize,
     pub flags: u32,
     pub comm: usize,
 }
 
 impl Handles {
-    /// Without null ones.
+    /// The call's events, leaving out null handles.
     pub fn events(&self) -> &[usize] {
         &self.events[..self.event_count]
     }
@@ -57,12 +57,12 @@ impl Handles {
         }
     }
 
-    /// CUDA binds events to a launch through its attributes. `interposed.h` asserts these offsets.
+    /// Adds the events in a CUDA launch's attributes. `interposed.h` asserts the offsets used here.
     ///
     /// # Safety
     /// `config` must be a `CUlaunchConfig`.
     unsafe fn add_launch_events(&mut self, config: *const usize) {
-        // SAFETY: the caller's promise.
+        // SAFETY: the caller meets this function's safety requirements.
         unsafe {
             let (attributes, count) =
                 (*config.add(5) as *const [usize; 9], *config.add(6).cast::<u32>());

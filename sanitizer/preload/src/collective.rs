@@ -1,6 +1,7 @@
-//! The collective library's calls, which tell whose kernels the launches inside them are.
+//! Handles calls into the collective library, so that the launches inside them are attributed to
+//! their communicators.
 
-use streamgate_hazards::{Member, log::Count};
+use streamgate_hazards::{CollectiveCall, log::Count};
 
 use crate::{
     call::{Call, SUCCESS},
@@ -10,20 +11,21 @@ use crate::{
     role::Role,
 };
 
+/// Forwards a call into the collective library, and tracks the thread's group around it.
 pub fn run(call: &Call<'_>) -> u32 {
     let (thread, role, comm) = (call.thread, call.function.role, call.handles.comm);
     if role == Role::Collective {
         SETTINGS.quarantine.and_then(|_| call.checked(|_| ()));
-        let member = Member {
+        let collective = CollectiveCall {
             comm,
-            on: call.on(),
+            on: call.stream_ref(),
             call: call.function.name,
             caller: call.frame.return_address(),
         };
-        thread.open_group(|group| group.add(member));
+        thread.open_group(|group| group.add(collective));
     }
     thread.in_collectives.set(true);
-    // SAFETY: the stub belongs to this function.
+    // SAFETY: `real` is the function that this call's stub intercepts.
     let status = unsafe { call.frame.forward(call.function.real) };
     thread.in_collectives.set(false);
     match role {
@@ -46,6 +48,7 @@ pub fn run(call: &Call<'_>) -> u32 {
     status
 }
 
+/// Closes this thread's group, and reports the collectives in it that nothing orders.
 fn end_group(call: &Call<'_>) {
     let ended = call.thread.open_group(|group| {
         let mut state = state();
@@ -56,14 +59,15 @@ fn end_group(call: &Call<'_>) {
         group.clear();
         ended
     });
-    let (Some((hazards, habits)), Some(library)) = (ended, call.thread.launcher.take()) else {
+    let (Some((hazards, behaviours)), Some(library)) = (ended, call.thread.launcher.take()) else {
         return;
     };
-    library.add_habits(habits.0);
+    library.add_behaviours(behaviours.0);
     for hazard in hazards {
-        // A library that has never made an event must keep its order some other way, if it does.
+        // A library that has never created an event may keep its order in some way that the model
+        // cannot see.
         let is_certain = library.has(Count::EventsMade);
-        // The call at fault is the library's own, which made no wait.
+        // The fault is the library's missing wait, so put the library at the top of the stack.
         let used = hazard.used.clone().unwrap_or_else(|| {
             let mut origin = call.origin();
             origin.stack =

@@ -1,8 +1,8 @@
-//! What happens around each call.
+//! Sends each intercepted call to the handler for its role.
 
 use std::ffi::CStr;
 
-use streamgate_hazards::{Awaited, Model, On, Waited, log::Count};
+use streamgate_hazards::{Awaited, Model, StreamRef, WaitOutcome, log::Count};
 
 use crate::{
     call::{Call, SUCCESS},
@@ -14,14 +14,15 @@ use crate::{
     role::{Api, Function, Role},
 };
 
+/// Handles one intercepted call, and returns its status.
 #[inline]
 pub fn call(function: &'static Function, frame: &Frame) -> u64 {
     let status = THREAD.with(|thread| {
         if thread.in_runtime.get() || function.api == Api::Nccl && thread.in_collectives.get() {
-            // SAFETY: the stub belongs to this function.
+            // SAFETY: `real` is the function that this call's stub intercepts.
             return unsafe { frame.forward(function.real) };
         }
-        // SAFETY: as above.
+        // SAFETY: the frame is that of a call to `function`, whose parameters these are.
         let handles = unsafe { frame.handles(function.parameters, function.api == Api::Cuda) };
         Call {
             function,
@@ -36,7 +37,8 @@ pub fn call(function: &'static Function, frame: &Frame) -> u64 {
 }
 
 impl Call<'_> {
-    /// The host learns what it waited for only if the wait succeeds.
+    /// Forwards a host wait. The work that `awaited` returns counts as complete only if the wait
+    /// succeeds.
     fn awaiting(&self, awaited: impl FnOnce(&mut Model) -> Awaited) -> u32 {
         let (awaited, status) = (self.checked(awaited), self.forward());
         if let (Some(awaited), SUCCESS) = (awaited, status) {
@@ -63,11 +65,11 @@ impl Call<'_> {
                 status
             }
             Role::Reset => lifetime::reset(self),
-            // The guard too must know when it may not wait.
+            // The guard needs captures tracked too, because it must not synchronise during one.
             Role::BeginCapture | Role::EndCapture => self.sanitize(),
             _ if sanitizes => self.sanitize(),
             Role::Record => {
-                let on = self.on();
+                let on = self.stream_ref();
                 self.thread
                     .with_group(|group| group.into_iter().for_each(|group| group.note_record(on)));
                 self.forward()
@@ -83,21 +85,23 @@ impl Call<'_> {
             Role::Record => Count::Records,
             Role::Wait => Count::Waits,
             Role::CreateEvent => Count::EventsMade,
-            // A runtime looks its calls up when it is loaded, whether or not it is ever used.
+            // Look-ups are not counted, because a runtime makes them when it loads, even if it is
+            // never used.
             Role::LookUp => return,
             _ => Count::Calls,
         };
         self.caller.count(count);
     }
 
+    /// Checks the call's handles, updates the model and forwards the call.
     #[inline]
     fn sanitize(&self) -> u32 {
         let (thread, events) = (self.thread, self.handles.events());
-        // Before the lock is taken, since it may ask the runtime.
+        // Find the stream before taking the lock, because that may call the runtime.
         let on = if self.handles.stream.is_some() || self.function.role == Role::BlockingCopy {
-            self.on()
+            self.stream_ref()
         } else {
-            On::default()
+            StreamRef::default()
         };
         match (self.function.role, events) {
             (Role::Launch, _) => {
@@ -143,31 +147,33 @@ impl Call<'_> {
         self.forward()
     }
 
-    /// Inside a collective call, a wait that orders nothing is judged by whether an edge is lost in the end.
-    /// The library's other waits order no collective: NCCL drains its own streams by waiting for
-    /// events that it may never have recorded.
-    fn wait(&self, on: On, event: usize) -> Option<()> {
+    /// Handles a stream's wait for an event. Inside a collective call, a wait with no effect is
+    /// reported only if a collective ends up unordered. The collective library's other waits for
+    /// unrecorded events are ignored, because NCCL drains its own streams that way.
+    fn wait(&self, on: StreamRef, event: usize) -> Option<()> {
         let skips = self.function.api == Api::Hip;
         let waited = self
             .checked(|model| self.thread.with_group(|group| model.wait(on, event, skips, group)))?;
         let (hazard, is_skipped) = match waited {
-            Waited::Soundly => return Some(()),
-            Waited::Skipped(hazard) => (self.here(hazard), true),
-            Waited::ForNothing(hazard) => (self.here(hazard), false),
+            WaitOutcome::Soundly => return Some(()),
+            WaitOutcome::Skipped(hazard) => (self.attribute(hazard), true),
+            WaitOutcome::ForNothing(hazard) => (self.attribute(hazard), false),
         };
         if self.thread.in_collectives.get() {
             self.thread.open_group(|group| group.void_wait = Some(hazard));
         } else if is_skipped {
             report::finding(hazard, true);
         } else if !modules::is_collective_library(self.frame.return_address()) {
-            let tally = report::suspect(&hazard);
-            state().model.suspect(event, hazard, tally);
+            let counter = report::provisional_finding(&hazard);
+            state().model.track_provisional(event, hazard, counter);
         }
         Some(())
     }
 
+    /// Forwards a call such as `cuGetProcAddress`, and replaces the address that it returns with a
+    /// stub's.
     fn look_up(&self) -> u32 {
-        /// In both runtimes.
+        /// The flag that asks for a function's per-thread form, in both HIP and CUDA.
         const PER_THREAD: usize = 2;
         let (status, out) = (self.forward(), self.frame.register(1) as *mut usize);
         let flags =

@@ -1,8 +1,8 @@
 //! The preloaded library behind `sanitize` and `guard`.
 //!
-//! It stands in front of every HIP, CUDA driver and NCCL call that takes a stream or an event,
-//! whether the caller is linked to it or looks it up. Its symbols have no versions, so that they
-//! capture references to any.
+//! The library intercepts every HIP, CUDA driver and NCCL call that takes a stream or an event,
+//! whether the caller links to the function or looks it up. Its symbols are unversioned, so that
+//! they match references to any version.
 
 mod arguments;
 mod call;

@@ -1,59 +1,70 @@
-//! Creating and destroying, with the sanitizer's quarantine and the guard's delay.
+//! Handles the creation and destruction of streams and events, with the sanitizer's quarantine and
+//! the guard's delayed destroy.
 //!
-//! Either keeps a destroyed handle's object alive, so that its address is not given out again. On HIP
-//! the stream is waited for in place of the destroy, which would have blocked as long.
+//! Both keep a destroyed handle's object alive, so that the runtime does not reuse its address. On
+//! HIP the stream is synchronised instead, which blocks for as long as the destroy would have.
 
 use std::{collections::VecDeque, mem};
 
-use streamgate_hazards::{On, log::Count};
+use streamgate_hazards::{StreamRef, log::Count};
 
 use crate::{
     call::{Call, SUCCESS},
-    process::{Doomed, SETTINGS, state},
+    process::{PendingDestroy, SETTINGS, state},
     report, resolve,
     role::{Api, Role},
 };
 
 const INVALID_HANDLE: u32 = 400;
 const NOT_READY: u32 = 600;
-/// In both runtimes.
+/// The flags for a non-blocking stream and an interprocess event, in both HIP and CUDA.
 const NON_BLOCKING: u32 = 1;
 const INTERPROCESS: u32 = 4;
-/// Events are cheaper to keep than streams, and come and go faster.
+/// The quarantine holds this many events for each stream, because events are cheaper and
+/// shorter-lived.
 const EVENTS_PER_STREAM: usize = 16;
 
 /// Calls a function of the runtime that takes one handle.
-fn apply(call: &Call<'_>, real: usize, handle: usize) -> u32 {
-    // SAFETY: each caller passes such a function, and a handle that the runtime still has.
+fn call_with_handle(call: &Call<'_>, real: usize, handle: usize) -> u32 {
+    // SAFETY: each caller passes a function that takes one handle, and a handle that is still live
+    // in the runtime.
     call.in_runtime(|| unsafe {
         mem::transmute::<usize, unsafe extern "C" fn(usize) -> u32>(real)(handle)
     })
 }
 
-fn ask_hip(call: &Call<'_>, name: &str, handle: usize) -> u32 {
-    resolve::find(name).map_or(SUCCESS, |real| apply(call, real, handle))
+fn call_hip(call: &Call<'_>, name: &str, handle: usize) -> u32 {
+    resolve::find(name).map_or(SUCCESS, |real| call_with_handle(call, real, handle))
 }
 
-fn destroy_all(call: &Call<'_>, doomed: impl IntoIterator<Item = Doomed>) {
-    doomed.into_iter().for_each(|(handle, destroy)| _ = apply(call, destroy.real, handle));
+fn destroy_all(call: &Call<'_>, pending: impl IntoIterator<Item = PendingDestroy>) {
+    pending
+        .into_iter()
+        .for_each(|(handle, destroy)| _ = call_with_handle(call, destroy.real, handle));
 }
 
-/// Returns the oldest, if there is now one too many.
-fn quarantine(queue: &mut VecDeque<Doomed>, doomed: Doomed, room: usize) -> Option<Doomed> {
-    queue.push_back(doomed);
-    if queue.len() > room { queue.pop_front() } else { None }
+/// Adds a handle to a quarantine. If that is then over capacity, removes and returns its oldest
+/// handle.
+fn quarantine(
+    queue: &mut VecDeque<PendingDestroy>,
+    pending: PendingDestroy,
+    capacity: usize,
+) -> Option<PendingDestroy> {
+    queue.push_back(pending);
+    if queue.len() > capacity { queue.pop_front() } else { None }
 }
 
+/// Forwards a call that creates a stream or an event, and adds the new handle to the model.
 pub fn create(call: &Call<'_>) -> u32 {
     let status = call.forward();
     if status == SUCCESS {
-        // SAFETY: the call has just written it.
+        // SAFETY: the call succeeded, so it has written the new handle through this pointer.
         let handle = unsafe { *(call.handles.out as *const usize) };
         let (origin, flags, device) =
             (call.origin(), call.handles.flags, call.thread.device(call.function.api));
         if call.function.role == Role::CreateStream {
             state().model.create_stream(
-                On { handle, device, thread: 0 },
+                StreamRef { handle, device, thread: 0 },
                 flags & NON_BLOCKING == 0,
                 origin,
             );
@@ -66,18 +77,19 @@ pub fn create(call: &Call<'_>) -> u32 {
     status
 }
 
+/// Handles an event's destroy. The event goes into quarantine, unless it is shared.
 pub fn destroy_event(call: &Call<'_>, handle: usize) -> u32 {
     let origin = call.origin();
-    let Some((is_shared, suspect)) =
+    let Some((is_shared, provisional)) =
         call.checked(|model| (model.is_shared(handle), model.destroy_event(handle, origin)))
     else {
         return INVALID_HANDLE;
     };
-    suspect.into_iter().for_each(|hazard| report::finding(hazard, true));
+    provisional.into_iter().for_each(|hazard| report::finding(hazard, true));
     match SETTINGS.quarantine.unwrap_or(0).saturating_mul(EVENTS_PER_STREAM) {
-        room @ 1.. if !is_shared => {
+        capacity @ 1.. if !is_shared => {
             let evicted =
-                quarantine(&mut state().quarantined_events, (handle, call.function), room);
+                quarantine(&mut state().quarantined_events, (handle, call.function), capacity);
             destroy_all(call, evicted);
             SUCCESS
         }
@@ -85,8 +97,9 @@ pub fn destroy_event(call: &Call<'_>, handle: usize) -> u32 {
     }
 }
 
-/// It comes before the real destroy: once the runtime has freed the address, another thread can be given it.
-fn bury(call: &Call<'_>, stream: usize) {
+/// Tells the model that a stream is destroyed. Call this before the real destroy, because after
+/// that another thread can get the same address.
+fn mark_destroyed(call: &Call<'_>, stream: usize) {
     if SETTINGS.quarantine.is_some() {
         let origin = call.origin();
         state().model.destroy_stream(stream, origin);
@@ -95,9 +108,11 @@ fn bury(call: &Call<'_>, stream: usize) {
     }
 }
 
+/// Handles a stream's destroy. The guard keeps the stream, or the quarantine takes it, or the
+/// runtime destroys it. A second destroy returns an error without reaching the runtime.
 pub fn destroy_stream(call: &Call<'_>) -> u32 {
-    let (on, is_hip) = (call.on(), call.function.api == Api::Hip);
-    if On::is_special(on.handle) {
+    let (on, is_hip) = (call.stream_ref(), call.function.api == Api::Hip);
+    if StreamRef::is_special(on.handle) {
         return call.forward();
     }
     if SETTINGS.guards {
@@ -112,14 +127,15 @@ pub fn destroy_stream(call: &Call<'_>) -> u32 {
         state.destroy_stream = Some(call.function);
         state.guard.keep(on.handle)
     };
-    // A wait would spoil any capture that is under way, and a capturing stream must really go.
+    // Synchronising would invalidate any capture in progress, and a capturing stream must really be
+    // destroyed.
     let may_wait = is_hip && !state().model.is_any_capturing();
-    let room = SETTINGS.quarantine.filter(|_| may_wait || !is_hip).unwrap_or(0);
+    let capacity = SETTINGS.quarantine.filter(|_| may_wait || !is_hip).unwrap_or(0);
     if !is_kept {
-        bury(call, on.handle);
+        mark_destroyed(call, on.handle);
     }
-    let status = match (is_kept || room > 0, may_wait) {
-        (true, true) => ask_hip(call, "hipStreamSynchronize", on.handle),
+    let status = match (is_kept || capacity > 0, may_wait) {
+        (true, true) => call_hip(call, "hipStreamSynchronize", on.handle),
         (true, false) => SUCCESS,
         (false, _) => call.forward(),
     };
@@ -128,16 +144,17 @@ pub fn destroy_stream(call: &Call<'_>) -> u32 {
     }
     if is_kept {
         call.caller.count(Count::Kept);
-    } else if room > 0 {
+    } else if capacity > 0 {
         let evicted =
-            quarantine(&mut state().quarantined_streams, (on.handle, call.function), room);
+            quarantine(&mut state().quarantined_streams, (on.handle, call.function), capacity);
         destroy_all(call, evicted);
     }
     status
 }
 
-/// Destroys the guard's streams that no communicator remembers. That is done only inside the
-/// program's own destroys, so a launch gains no call; and unless `may_block`, only once they are idle.
+/// Destroys the kept streams that no communicator remembers. Unless `may_block` is set, busy
+/// streams stay kept. This runs only inside the program's own destroy calls, so that launches cost
+/// no more.
 pub fn release_forgotten(call: &Call<'_>, may_block: bool) {
     let (forgotten, destroy) = {
         let mut state = state();
@@ -149,25 +166,26 @@ pub fn release_forgotten(call: &Call<'_>, may_block: bool) {
     for (handle, destroy) in forgotten.into_iter().filter_map(|handle| Some((handle, destroy?))) {
         if !may_block
             && destroy.api == Api::Hip
-            && ask_hip(call, "hipStreamQuery", handle) == NOT_READY
+            && call_hip(call, "hipStreamQuery", handle) == NOT_READY
         {
             state().guard.give_back(handle);
             continue;
         }
-        bury(call, handle);
-        apply(call, destroy.real, handle);
+        mark_destroyed(call, handle);
+        call_with_handle(call, destroy.real, handle);
         call.caller.count(Count::Released);
     }
 }
 
-/// A reset takes the device's streams and events with it, so nothing of ours may outlast one.
+/// Handles a device reset. The reset invalidates the device's streams and events, so the
+/// quarantined and kept handles are released first.
 pub fn reset(call: &Call<'_>) -> u32 {
-    let doomed: Vec<Doomed> = {
+    let pending: Vec<PendingDestroy> = {
         let state = &mut *state();
         state.model.awaited(&state.model.await_device(None));
         state.quarantined_streams.drain(..).chain(state.quarantined_events.drain(..)).collect()
     };
-    destroy_all(call, doomed);
+    destroy_all(call, pending);
     release_forgotten(call, true);
     state().guard.abandon();
     call.forward()

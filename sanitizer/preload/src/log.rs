@@ -14,32 +14,37 @@ use std::{
 
 use streamgate_hazards::{
     Kind,
-    log::{COUNTS, Count, Entry, FOLDER_VARIABLE, MODULES, TALLIES, UNLOGGED},
+    log::{COUNTS, Count, Entry, FINDING_COUNTERS, FOLDER_VARIABLE, MODULES, UNLOGGED},
 };
 
 type Row = [AtomicU64; COUNTS];
-/// A fault that repeats is reported once. All frames count, since a suppression may name any of them.
-pub type Place = (Kind, Vec<usize>);
+/// Identifies a finding by its kind and call stack, so that a repeated one is reported once. All
+/// frames count, because a suppression may name any of them.
+pub type FindingKey = (Kind, Vec<usize>);
 
+/// The layout of the `.counts` file.
 #[repr(C)]
 struct Table {
     rows: [Row; MODULES],
-    tallies: [AtomicU64; TALLIES],
+    counters: [AtomicU64; FINDING_COUNTERS],
 }
 
 #[derive(Default)]
 pub struct Log {
-    /// It is opened for each line, since a program may close or reuse any descriptor.
+    /// The log's path. The file is opened again for each line, because a program may close or reuse
+    /// any descriptor.
     path: Option<PathBuf>,
     table: Option<&'static Table>,
-    /// The path of each row, and each segment that has called, with its row.
+    /// The file that each row of the table counts.
     files: Vec<PathBuf>,
+    /// Each code segment that has made a call.
     pub callers: Vec<Caller>,
-    pub reported: HashSet<Place>,
-    pub suspected: HashMap<Place, &'static AtomicU64>,
+    pub reported: HashSet<FindingKey>,
+    /// The counter of each provisional finding.
+    pub provisional: HashMap<FindingKey, &'static AtomicU64>,
 }
 
-/// A stretch of code, and the counters of its file.
+/// A code segment that makes intercepted calls, and the counters of its file.
 #[derive(Clone, Copy)]
 pub struct Caller {
     start: usize,
@@ -57,7 +62,7 @@ impl Caller {
         self.row[count as usize].load(Ordering::Relaxed) != 0
     }
 
-    pub fn add_habits(self, bits: u64) {
+    pub fn add_behaviours(self, bits: u64) {
         self.row[Count::Habits as usize].fetch_or(bits, Ordering::Relaxed);
     }
 
@@ -67,7 +72,8 @@ impl Caller {
     }
 }
 
-/// A process keeps its id across an exec, and hosts share ids.
+/// Creates and maps this process's counters, and returns the log's path too. The names have a
+/// sequence number, because a process keeps its id across an exec, and ids repeat across hosts.
 fn create(folder: &Path) -> io::Result<(PathBuf, &'static Table)> {
     let stems = (1..).map(|copy| folder.join(format!("{}-{copy}", process::id())));
     let mut attempts =
@@ -77,7 +83,8 @@ fn create(folder: &Path) -> io::Result<(PathBuf, &'static Table)> {
     };
     let (stem, mut file) =
         attempts.find(|attempt| !is_taken(attempt)).expect("some number is free")?;
-    // Written, and not only sized: on a full disk a hole would be a SIGBUS.
+    // Write the zeros instead of setting the length, because touching a hole on a full disk raises
+    // SIGBUS.
     file.write_all(&[0; size_of::<Table>()])?;
     let access = libc::PROT_READ | libc::PROT_WRITE;
     // SAFETY: the file is that long and holds zeros, and the mapping is never undone.
@@ -100,9 +107,9 @@ fn create(folder: &Path) -> io::Result<(PathBuf, &'static Table)> {
 
 impl Log {
     fn table(&mut self) -> &'static Table {
-        static UNREAD: Table = Table {
+        static FALLBACK: Table = Table {
             rows: [const { [const { AtomicU64::new(0) }; _] }; _],
-            tallies: [const { AtomicU64::new(0) }; _],
+            counters: [const { AtomicU64::new(0) }; _],
         };
         self.table.get_or_insert_with(|| {
             match env::var_os(FOLDER_VARIABLE).map(|folder| create(folder.as_ref())) {
@@ -112,9 +119,9 @@ impl Log {
                 }
                 Some(Err(error)) => {
                     eprintln!("streamgate: process {} cannot keep a log: {error}", process::id());
-                    &UNREAD
+                    &FALLBACK
                 }
-                None => &UNREAD,
+                None => &FALLBACK,
             }
         })
     }
@@ -132,11 +139,12 @@ impl Log {
         caller
     }
 
-    pub fn tally(&mut self, index: usize) -> &'static AtomicU64 {
-        &self.table().tallies[index]
+    pub fn counter(&mut self, index: usize) -> &'static AtomicU64 {
+        &self.table().counters[index]
     }
 
-    /// Returns whether it was logged. A finding that cannot be goes to standard error.
+    /// Appends an entry to the log, and returns whether that worked. A finding that cannot be
+    /// logged goes to standard error.
     pub fn write(&mut self, entry: &Entry) -> bool {
         self.table();
         let line = serde_json::to_string(entry).unwrap_or_default() + "\n";
@@ -144,7 +152,7 @@ impl Log {
             |path| File::options().create(true).append(true).open(path)?.write_all(line.as_bytes());
         let is_logged = self.path.as_ref().is_some_and(|path| append(path).is_ok());
         if !is_logged && matches!(entry, Entry::Finding { tally: None, .. }) {
-            self.tally(UNLOGGED).fetch_add(1, Ordering::Relaxed);
+            self.counter(UNLOGGED).fetch_add(1, Ordering::Relaxed);
             eprint!("streamgate: {line}");
         }
         is_logged

@@ -1,7 +1,7 @@
-//! Finds the real functions, and stays in front of them for callers that look them up.
+//! Intercepts the functions that a program looks up at run time.
 //!
-//! CUDA's runtime, Triton and Python's ctypes all get past `LD_PRELOAD`, by `dlsym` on a library's
-//! own handle or by `cuGetProcAddress`.
+//! CUDA's runtime, Triton and Python's ctypes all bypass `LD_PRELOAD`, through `dlsym` on a
+//! library's own handle or through `cuGetProcAddress`.
 
 use std::{
     arch::naked_asm,
@@ -21,22 +21,25 @@ fn entry_of(name: &[u8]) -> Option<usize> {
     ENTRIES.binary_search_by_key(&name, |(known, _)| known.as_bytes()).ok()
 }
 
-/// Lets a rank prove which library is behind us.
+/// Returns the real address of a function, so that a rank can prove which library the sanitizer
+/// forwards to.
 #[unsafe(no_mangle)]
 unsafe extern "C" fn sanitizer_streamgate_sanitizer_real(name: *const c_char) -> usize {
     // SAFETY: the caller passes a C string.
     let text = unsafe { CStr::from_ptr(name) }.to_string_lossy();
-    // SAFETY: as above.
+    // SAFETY: `name` is a C string, and `RTLD_DEFAULT` is a valid handle.
     let first = unsafe { real_dlsym()(libc::RTLD_DEFAULT, name) } as usize;
     if modules::is_ours(first) { find(&text).unwrap_or(0) } else { first }
 }
 
-/// An address to call in place of `real`, which is the function with this exact name.
+/// Returns the address of a stub that intercepts `real`, the function with exactly this name.
+/// Returns `real` itself if the function is not intercepted, or no stub is free.
 pub fn wrap(name: &str, real: usize) -> usize {
-    entry_of(name.as_bytes()).and_then(|entry| slots::spare(entry, real)).unwrap_or(real)
+    entry_of(name.as_bytes()).and_then(|entry| slots::pooled_stub(entry, real)).unwrap_or(real)
 }
 
-/// The same for what `cuGetProcAddress` found, which is some version of the call with that name.
+/// Wraps an address from `cuGetProcAddress`, which may be any version of the function called
+/// `name`.
 pub fn wrap_any_version(name: &str, wants_per_thread: bool, real: usize) -> usize {
     let versions = || ENTRIES.iter().filter(|(known, _)| base_name(known) == base_name(name));
     let exact = versions().find(|(known, _)| find(known) == Some(real));
@@ -46,12 +49,13 @@ pub fn wrap_any_version(name: &str, wants_per_thread: bool, real: usize) -> usiz
         forms.next().filter(|(_, first)| forms.all(|(_, other)| other == first))
     };
     let chosen = exact.or_else(alike).filter(|_| !modules::is_ours(real));
-    // SAFETY: no arguments.
+    // SAFETY: the call takes no arguments.
     unsafe { libc::dlerror() };
     chosen.map_or(real, |(name, _)| wrap(name, real))
 }
 
-/// `RTLD_NEXT` depends on who asks, so all look-ups that are none of our business go on by a jump.
+/// Replaces `dlsym`. The result of `RTLD_NEXT` depends on the caller's address, so this jumps to
+/// the chosen implementation and leaves the return address as it is.
 #[unsafe(naked)]
 #[unsafe(no_mangle)]
 unsafe extern "C" fn sanitizer_dlsym(library: *mut c_void, name: *const c_char) -> *mut c_void {
@@ -74,6 +78,8 @@ unsafe extern "C" fn sanitizer_dlsym(library: *mut c_void, name: *const c_char) 
     )
 }
 
+/// Chooses the `dlsym` that handles a look-up: the wrapping one for an intercepted name, or else
+/// the real one.
 unsafe extern "C" fn choose(library: *mut c_void, name: *const c_char) -> Dlsym {
     // SAFETY: the caller passes a C string.
     let is_wanted = library != libc::RTLD_NEXT
@@ -83,12 +89,14 @@ unsafe extern "C" fn choose(library: *mut c_void, name: *const c_char) -> Dlsym 
 }
 
 unsafe extern "C" fn wrapping_dlsym(library: *mut c_void, name: *const c_char) -> *mut c_void {
-    // SAFETY: the caller's own arguments.
+    // SAFETY: these are the arguments of a `dlsym` call, and `choose` has checked that `name` is
+    // not null.
     let (found, name) =
         unsafe { (real_dlsym()(library, name), CStr::from_ptr(name).to_string_lossy()) };
     match found as usize {
         0 => found,
-        // A program that probes for a newer call must not find it only because we export it.
+        // A program that probes for a newer function must not find it only because the sanitizer
+        // exports it.
         ours if modules::is_ours(ours) => find(&name).map_or(ptr::null_mut(), |_| found),
         real => wrap(&name, real) as _,
     }

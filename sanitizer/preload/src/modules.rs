@@ -1,5 +1,5 @@
-//! Which file an address belongs to. Both this and unwinding take the loader's lock, so neither may
-//! be done under one of ours.
+//! Maps code addresses to the files that hold them, and unwinds stacks. Both take the dynamic
+//! loader's lock, so neither may run while the sanitizer's lock is held.
 
 use std::{
     env,
@@ -11,17 +11,17 @@ use std::{
     sync::Arc,
 };
 
-const DEEPEST: usize = 40;
+const MAX_FRAMES: usize = 40;
 
 #[derive(Clone, Default)]
 pub struct Module {
     pub path: PathBuf,
-    /// What the loader added to the file's own addresses.
+    /// The load bias, which the loader added to the file's own addresses.
     pub bias: usize,
     pub segment: Range<usize>,
 }
 
-/// `None` for code that no file holds.
+/// The loaded file that holds `address`, or `None` for generated code.
 pub fn at(address: usize) -> Option<Module> {
     unsafe extern "C" fn visit(
         info: *mut libc::dl_phdr_info,
@@ -54,8 +54,9 @@ pub fn at(address: usize) -> Option<Module> {
 }
 
 impl Module {
-    /// The loader has no name for the program, and a relative one for some libraries. The memory
-    /// map has both, also for a program that was started through another loader.
+    /// The module's absolute path. The loader has no name for the program, and a relative one for
+    /// some libraries. The memory map has both, even for a program that was started through another
+    /// loader.
     pub fn file(&self) -> PathBuf {
         let maps = std::fs::read_to_string("/proc/self/maps").unwrap_or_default();
         let holds_it = |line: &&str| {
@@ -75,10 +76,11 @@ impl Module {
     }
 }
 
+/// Whether the address is in the sanitizer's own library.
 pub fn is_ours(address: usize) -> bool {
     at(address)
         .zip(at(is_ours as *const () as usize))
-        .is_some_and(|(its, ours)| its.bias == ours.bias)
+        .is_some_and(|(module, ours)| module.bias == ours.bias)
 }
 
 pub fn is_collective_library(address: usize) -> bool {
@@ -90,9 +92,10 @@ pub fn is_collective_library(address: usize) -> bool {
 
 /// The return addresses from `caller` outwards.
 pub fn stack(caller: usize) -> Arc<[usize]> {
-    let mut frames = [0usize; DEEPEST];
-    // SAFETY: the array has that many places.
-    let count = unsafe { libc::backtrace(frames.as_mut_ptr().cast(), DEEPEST as c_int) } as usize;
+    let mut frames = [0usize; MAX_FRAMES];
+    // SAFETY: the array has room for that many frames.
+    let count =
+        unsafe { libc::backtrace(frames.as_mut_ptr().cast(), MAX_FRAMES as c_int) } as usize;
     frames[..count]
         .iter()
         .position(|&frame| frame == caller)

@@ -1,4 +1,4 @@
-//! The state of the process, and of each thread.
+//! The sanitizer's settings, and its state for the process and for each thread.
 
 use std::{
     cell::{Cell, RefCell},
@@ -11,7 +11,7 @@ use std::{
 };
 
 use streamgate_hazards::{
-    Group, Guard, Model, On,
+    Group, Guard, Model, StreamRef,
     log::{GUARD_VARIABLE, SANITIZE_VARIABLE},
 };
 
@@ -21,11 +21,12 @@ use crate::{
     role::{Api, Function},
 };
 
-const USUAL_QUARANTINE: usize = 64;
+const DEFAULT_QUARANTINE: usize = 64;
 
 pub struct Settings {
-    /// How many destroyed streams stay in quarantine, if the sanitizer is on.
+    /// How many destroyed streams stay in quarantine, or `None` if the sanitizer is off.
     pub quarantine: Option<usize>,
+    /// Whether the guard is on.
     pub guards: bool,
 }
 
@@ -37,51 +38,56 @@ pub static SETTINGS: LazyLock<Settings> = LazyLock::new(|| {
     Settings {
         quarantine: env::var(SANITIZE_VARIABLE)
             .ok()
-            .map(|size| size.parse().unwrap_or(USUAL_QUARANTINE)),
+            .map(|size| size.parse().unwrap_or(DEFAULT_QUARANTINE)),
         guards: env::var_os(GUARD_VARIABLE).is_some_and(|value| value != "0"),
     }
 });
 
 /// A handle that the runtime has yet to destroy, and the function that will do it.
-pub type Doomed = (usize, &'static Function);
+pub type PendingDestroy = (usize, &'static Function);
 
 #[derive(Default)]
 pub struct State {
     pub model: Model,
     pub guard: Guard,
-    pub quarantined_streams: VecDeque<Doomed>,
-    pub quarantined_events: VecDeque<Doomed>,
-    /// How the guard's streams are destroyed.
+    pub quarantined_streams: VecDeque<PendingDestroy>,
+    pub quarantined_events: VecDeque<PendingDestroy>,
+    /// The runtime function that destroys the streams which the guard has kept.
     pub destroy_stream: Option<&'static Function>,
     pub log: Log,
 }
 
-/// Nothing calls the runtime or the loader while it holds this.
+/// Locks the process's state. Never call the runtime or the dynamic loader while holding this lock.
 #[inline]
 pub fn state() -> MutexGuard<'static, State> {
     static STATE: LazyLock<Mutex<State>> = LazyLock::new(Mutex::default);
     STATE.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// It has no destructor, since a thread that is ending can still call the runtime.
+/// One thread's state. The type has no destructor, because an exiting thread can still call the
+/// runtime.
 pub struct Thread {
-    /// What the runtime calls of its own exports is its own business.
+    /// Whether the thread is inside a runtime call. The runtime's calls to its own exports are not
+    /// checked.
     pub in_runtime: Cell<bool>,
-    /// The same for the collective library.
+    /// Whether the thread is inside a call to the collective library, whose calls to its own
+    /// exports are not checked either.
     pub in_collectives: Cell<bool>,
     pub group_depth: Cell<u32>,
     /// HIP's current device.
     pub device: Cell<usize>,
-    /// The caller of the last counted call, and the last launch inside a collective call.
+    /// The code that made the last counted call, cached for the next one.
     pub caller: Cell<Option<Caller>>,
+    /// The code that made the last launch inside a collective call.
     pub launcher: Cell<Option<Caller>>,
+    /// Identifies the thread's per-thread streams. It is zero until the thread first uses one.
     serial: Cell<u64>,
 }
 
-/// Its destructor gives up the thread's own streams.
-struct Owner(u64);
+/// Removes a thread's per-thread streams from the model when the thread exits.
+struct ThreadExit(u64);
 
-impl Drop for Owner {
+impl Drop for ThreadExit {
     fn drop(&mut self) {
         state().model.end_thread(self.0);
     }
@@ -100,15 +106,16 @@ thread_local! {
         }
     };
     static GROUP: RefCell<Group> = RefCell::default();
-    static OWNER: Owner = {
+    static THREAD_EXIT: ThreadExit = {
         static THREADS: AtomicU64 = AtomicU64::new(1);
-        Owner(THREADS.fetch_add(1, Ordering::Relaxed))
+        ThreadExit(THREADS.fetch_add(1, Ordering::Relaxed))
     };
     static FORKING: RefCell<Option<MutexGuard<'static, State>>> = const { RefCell::new(None) };
 }
 
 impl Thread {
-    /// Runs `work` on the group that the library is launching, if it is.
+    /// Runs `work` with the thread's group if the thread is inside a collective call, and otherwise
+    /// with `None`.
     #[inline]
     pub fn with_group<T>(&self, work: impl FnOnce(Option<&mut Group>) -> T) -> T {
         if self.in_collectives.get() && GROUP.try_with(|_| ()).is_ok() {
@@ -118,40 +125,44 @@ impl Thread {
         }
     }
 
+    /// Runs `work` on the thread's group. Returns `None` if an exiting thread has destroyed it
+    /// already.
     pub fn open_group<T>(&self, work: impl FnOnce(&mut Group) -> T) -> Option<T> {
         GROUP.try_with(|group| work(&mut group.borrow_mut())).ok()
     }
 
-    /// Tells the current device from others. CUDA's runtime can change context out of our sight, so CUDA is asked.
+    /// A number that identifies the current device. For CUDA it is the current context, which is
+    /// queried because CUDA's runtime can change it without an intercepted call.
     pub fn device(&self, api: Api) -> usize {
         static CURRENT: AtomicU64 = AtomicU64::new(0);
         if api == Api::Cuda && CURRENT.load(Ordering::Relaxed) == 0 {
             CURRENT.store(resolve::find("cuCtxGetCurrent").unwrap_or(0) as u64, Ordering::Relaxed);
         }
-        // SAFETY: that is the function's type, and zero is `None`.
+        // SAFETY: the value is the address of `cuCtxGetCurrent`, which has this type, or zero for
+        // `None`.
         let current = unsafe {
             mem::transmute::<u64, Option<unsafe extern "C" fn(&mut usize) -> u32>>(
                 CURRENT.load(Ordering::Relaxed),
             )
         };
         let mut device = self.device.get();
-        // SAFETY: the reference is valid.
+        // SAFETY: the function only writes a context handle through the reference.
         current.filter(|_| api != Api::Hip).map(|current| unsafe { current(&mut device) });
         device
     }
 
     /// The stream that `handle` means in a call of `function`.
     #[inline]
-    pub fn on(&self, function: &Function, handle: usize) -> On {
-        if !On::is_special(handle) {
-            return On { handle, ..On::default() };
+    pub fn stream_ref(&self, function: &Function, handle: usize) -> StreamRef {
+        if !StreamRef::is_special(handle) {
+            return StreamRef { handle, ..StreamRef::default() };
         }
         let is_own =
             handle == 2 || function.is_per_thread && (handle == 0 || function.api == Api::Hip);
         if is_own && self.serial.get() == 0 {
-            self.serial.set(OWNER.try_with(|owner| owner.0).unwrap_or(u64::MAX));
+            self.serial.set(THREAD_EXIT.try_with(|owner| owner.0).unwrap_or(u64::MAX));
         }
-        On {
+        StreamRef {
             handle: if is_own { 2 } else { 0 },
             device: self.device(function.api),
             thread: if is_own { self.serial.get() } else { 0 },
@@ -167,10 +178,12 @@ extern "C" fn in_parent() {
     let _ = FORKING.try_with(RefCell::take);
 }
 
-/// A child has none of its parent's streams, and keeps a log of its own.
+/// Resets the state in a forked child, which has none of its parent's streams and keeps its own
+/// log.
 extern "C" fn in_child() {
     if let Ok(Some(mut state)) = FORKING.try_with(RefCell::take) {
-        // Dropping its suspects would take them off the parent's tallies.
+        // Leak the old state. Dropping its provisional findings would decrement counters that the
+        // parent shares.
         mem::forget(mem::take(&mut *state));
     }
     THREAD.with(|thread| thread.caller.set(None));

@@ -4,17 +4,18 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use streamgate_hazards::{
     Hazard, Origin,
-    log::{Entry, Stack, TALLIES, UNLOGGED},
+    log::{Entry, FINDING_COUNTERS, Stack, UNLOGGED},
 };
 
 use crate::{
-    log::{Caller, Place},
+    log::{Caller, FindingKey},
     modules,
     process::{Thread, state},
 };
 
-const MOST_FINDINGS: usize = 1000;
+const MAX_FINDINGS: usize = 1000;
 
+/// The code segment that holds `address`, with its counters.
 #[inline]
 pub fn caller(thread: &Thread, address: usize) -> Caller {
     thread.caller.get().filter(|last| last.holds(address)).unwrap_or_else(|| {
@@ -39,57 +40,58 @@ pub fn origin(call: &'static str, caller: usize) -> Origin {
     Origin { call: crate::role::base_name(call), stack: modules::stack(caller) }
 }
 
-fn place(hazard: &Hazard) -> Place {
+fn key(hazard: &Hazard) -> FindingKey {
     (hazard.kind, hazard.used.iter().flat_map(|used| used.stack.iter().copied()).collect())
 }
 
-/// Its `used` must be set.
+/// Logs a finding, unless the same call stack has had one of its kind. `hazard.used` must be set.
 #[cold]
 pub fn finding(hazard: Hazard, is_certain: bool) {
     {
-        let (log, place) = (&mut state().log, place(&hazard));
-        if log.reported.contains(&place) {
+        let (log, key) = (&mut state().log, key(&hazard));
+        if log.reported.contains(&key) {
             return;
         }
-        if log.reported.len() >= MOST_FINDINGS {
-            log.tally(UNLOGGED).fetch_add(1, Ordering::Relaxed);
+        if log.reported.len() >= MAX_FINDINGS {
+            log.counter(UNLOGGED).fetch_add(1, Ordering::Relaxed);
             return;
         }
-        log.reported.insert(place);
+        log.reported.insert(key);
     }
     let entry = entry(hazard, is_certain, None);
     state().log.write(&entry);
 }
 
-/// Logs a suspect the first time, and returns the counter of those from its place that are still open.
+/// Logs a provisional finding the first time that its call stack has one. Returns the counter of
+/// that stack's open findings.
 #[cold]
-pub fn suspect(hazard: &Hazard) -> &'static AtomicU64 {
-    let place = place(hazard);
+pub fn provisional_finding(hazard: &Hazard) -> &'static AtomicU64 {
+    let key = key(hazard);
     let index = {
         let log = &mut state().log;
-        if let Some(known) = log.suspected.get(&place) {
+        if let Some(known) = log.provisional.get(&key) {
             return known;
         }
-        let index = UNLOGGED + 1 + log.suspected.len();
-        if index >= TALLIES {
-            return log.tally(UNLOGGED);
+        let index = UNLOGGED + 1 + log.provisional.len();
+        if index >= FINDING_COUNTERS {
+            return log.counter(UNLOGGED);
         }
-        let tally = log.tally(index);
-        log.suspected.insert(place.clone(), tally);
+        let counter = log.counter(index);
+        log.provisional.insert(key.clone(), counter);
         index
     };
     let entry = entry(hazard.clone(), true, Some(index));
     let log = &mut state().log;
-    let tally = if log.write(&entry) { log.tally(index) } else { log.tally(UNLOGGED) };
-    log.suspected.insert(place, tally);
-    tally
+    let counter = if log.write(&entry) { log.counter(index) } else { log.counter(UNLOGGED) };
+    log.provisional.insert(key, counter);
+    counter
 }
 
-/// It asks the loader, so the lock must not be held.
+/// Turns a hazard into a log entry. This calls the dynamic loader, so the state must not be locked.
 fn entry(
     Hazard { kind, message, used, created, destroyed, earlier }: Hazard,
     is_certain: bool,
-    tally: Option<usize>,
+    counter: Option<usize>,
 ) -> Entry {
     let locate = |&address: &usize| {
         let module = modules::at(address).filter(|_| !modules::is_ours(address))?;
@@ -110,5 +112,5 @@ fn entry(
         .into_iter()
         .filter_map(stack)
         .collect();
-    Entry::Finding { kind, is_certain, tally, message, stacks }
+    Entry::Finding { kind, is_certain, tally: counter, message, stacks }
 }

@@ -6,7 +6,8 @@ use std::{
     sync::atomic::{AtomicUsize, Ordering},
 };
 
-/// Under Python these are loaded, but are not in the global scope.
+/// The libraries to search, by function prefix. Under Python they are loaded, but not in the global
+/// scope.
 const SONAMES: [(&str, &[&CStr]); 3] = [
     ("nccl", &[c"librccl.so.1", c"libnccl.so.2", c"librccl.so"]),
     ("cu", &[c"libcuda.so.1"]),
@@ -15,7 +16,8 @@ const SONAMES: [(&str, &[&CStr]); 3] = [
 
 pub type Dlsym = unsafe extern "C" fn(*mut c_void, *const c_char) -> *mut c_void;
 
-/// It takes no lock and allocates nothing, since an allocator's start-up can call `dlsym`.
+/// Returns glibc's `dlsym`. This takes no lock and allocates nothing, because an allocator's
+/// start-up can call `dlsym`.
 pub extern "C" fn real_dlsym() -> Dlsym {
     static REAL: AtomicUsize = AtomicUsize::new(0);
     if REAL.load(Ordering::Relaxed) == 0 {
@@ -24,12 +26,12 @@ pub extern "C" fn real_dlsym() -> Dlsym {
             unsafe { libc::dlvsym(libc::RTLD_NEXT, c"dlsym".as_ptr(), c"GLIBC_2.2.5".as_ptr()) };
         REAL.store(real as usize, Ordering::Relaxed);
     }
-    // SAFETY: that is its type.
+    // SAFETY: the value is the address of `dlsym`, which has this type, or zero for `None`.
     unsafe { mem::transmute::<usize, Option<Dlsym>>(REAL.load(Ordering::Relaxed)) }
         .expect("glibc has dlsym")
 }
 
-/// The function that a call would reach without us.
+/// The address that a call to `name` would reach without the sanitizer.
 pub fn find(name: &str) -> Option<usize> {
     let (symbol, (_, sonames)) = (
         CString::new(name).ok()?,
@@ -45,7 +47,8 @@ pub fn find(name: &str) -> Option<usize> {
             .map(|soname| libc::dlopen(soname.as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD));
         let found = within(libc::RTLD_NEXT)
             .or_else(|| loaded.filter(|library| !library.is_null()).find_map(within));
-        // Leaves `dlerror` as a plain look-up would: empty, or naming the symbol.
+        // Leave `dlerror` as a plain look-up would: empty on success, and naming the symbol on
+        // failure.
         found.inspect(|_| _ = libc::dlerror()).or_else(|| within(libc::RTLD_NEXT))
     }
 }

@@ -1,4 +1,4 @@
-//! What each call means, as its name and its parameters tell.
+//! Classifies each intercepted function by its name and its parameters.
 
 use crate::{arguments::Parameter, table::ENTRIES};
 
@@ -9,21 +9,24 @@ pub enum Api {
     Nccl,
 }
 
+/// What a function does, as far as the model is concerned.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Role {
     Launch,
-    /// Other work on a stream.
+    /// Queues work other than a kernel on a stream.
     Work,
-    /// Work that the host waits for. A memset may be, which is taken as certain.
+    /// Queues a copy or a memset and waits for it. A synchronous memset does not always wait, but
+    /// is assumed to.
     BlockingCopy,
-    /// A wait for something that is not an event.
+    /// Makes a stream wait for something that is not an event.
     OpaqueWait,
     Record,
     Wait,
     AwaitStream,
     AwaitEvent,
     AwaitDevice,
-    /// It waits for whichever device its pointer belongs to.
+    /// Waits for the device that its pointer belongs to, which is modelled as waiting for all
+    /// devices.
     AwaitAll,
     Reset,
     SetDevice,
@@ -33,11 +36,11 @@ pub enum Role {
     CreateEvent,
     DestroyStream,
     DestroyEvent,
-    /// It hands out the address of another call.
+    /// Returns the address of another function.
     LookUp,
-    /// It lets a graph, a context or another process record its event.
+    /// Lets a graph, a context or another process record an event.
     ShareEvent,
-    /// It only reads its handles.
+    /// Only reads its handles.
     Inspect,
     GroupStart,
     GroupEnd,
@@ -45,18 +48,19 @@ pub enum Role {
     DestroyCommunicator,
 }
 
-/// One function of one library.
+/// One intercepted function of one library.
 pub struct Function {
     pub name: &'static str,
     pub real: usize,
     pub parameters: &'static [Parameter],
     pub api: Api,
     pub role: Role,
-    /// In this form of the call, null means the thread's own stream.
+    /// Whether this is a per-thread form of the function, in which a null handle means the
+    /// per-thread stream.
     pub is_per_thread: bool,
 }
 
-/// Without its version and its per-thread suffix.
+/// A function's name without its version suffix and its per-thread suffix.
 pub fn base_name(name: &str) -> &str {
     if name.starts_with("_Z") {
         "hipExtModuleLaunchKernel"
@@ -87,7 +91,8 @@ fn role(name: &str, parameters: &[Parameter]) -> Role {
         () if has(&["EventRecord"]) && has_stream => Role::Record,
         () if has(&["StreamWaitEvent"]) => Role::Wait,
         () if has(&["StreamSynchronize", "StreamQuery"]) => Role::AwaitStream,
-        // All later work of the context waits, which is taken as the host waiting.
+        // `CtxWaitEvent` makes all later work of the context wait, which is modelled as a host
+        // wait.
         () if has(&["EventSynchronize", "EventQuery", "ElapsedTime", "CtxWaitEvent"]) => {
             Role::AwaitEvent
         }
@@ -148,11 +153,11 @@ mod tests {
         use Parameter::*;
         assert!(ENTRIES.is_sorted_by_key(|&(name, _)| name));
         for (name, role, parameters) in [
-            // Its two dim3 take two registers each.
+            // The function's two `dim3` arguments take two registers each.
             ("hipLaunchKernel", Role::Launch, &[Stream(7)][..]),
             ("hipExtModuleLaunchKernel", Role::Launch, &[Stream(8), Event(11), Event(12)]),
             ("cuLaunchKernelEx_ptsz", Role::Launch, &[StreamBehind(0, 32)]),
-            // Its two structs go on the stack.
+            // The function's two struct arguments go on the stack.
             ("hipMemset3DAsync", Role::Work, &[Stream(1)]),
             ("hipMemset", Role::BlockingCopy, &[]),
             ("hipMemcpyWithStream", Role::BlockingCopy, &[Stream(4)]),

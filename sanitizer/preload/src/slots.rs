@@ -22,18 +22,19 @@ pub fn function(slot: usize) -> Option<&'static Function> {
     SLOTS[slot].get().or_else(|| exported(slot))
 }
 
-/// The function behind an exported name, once some library has it.
+/// Resolves the real function for an exported name, once some loaded library has it.
 #[inline]
 fn exported(entry: usize) -> Option<&'static Function> {
-    // Not inside the cell: a look-up takes the loader's lock, whose holder may be calling us.
+    // Resolve outside `get_or_init`: a look-up takes the loader's lock, and the thread that holds
+    // that lock may be calling this function.
     SLOTS[entry].get().or_else(|| {
         resolve::find(ENTRIES[entry].0)
             .map(|real| SLOTS[entry].get_or_init(|| Function::new(entry, real)))
     })
 }
 
-/// The address of a stub that stands in front of `real`, unless the pool is used up.
-pub fn spare(entry: usize, real: usize) -> Option<usize> {
+/// The address of an unnamed stub that intercepts `real`, or `None` if the pool is used up.
+pub fn pooled_stub(entry: usize, real: usize) -> Option<usize> {
     let is_ours = |slot: &OnceLock<Function>| {
         let function = slot.get_or_init(|| Function::new(entry, real));
         (function.name, function.real) == (ENTRIES[entry].0, real)

@@ -2,7 +2,8 @@
 //!
 //! Each export is a stub that puts its slot number in `r11` and jumps to the trampoline.
 
-/// Defines `ENTRIES`, sorted by name, and a stub for each. The link step takes the prefix off.
+/// Defines `ENTRIES`, which is sorted by name, and a stub for each entry. The link step removes the
+/// stubs' `sanitizer_` prefix.
 macro_rules! interpose {
     ($($name:ident: [$($parameter:expr),*],)*) => {
         use $crate::arguments::Parameter::{self, *};

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 pub(super) const LAYERS: usize = 2;
-/// The first step warms the libraries up and is not traced.
+/// The number of training steps. The first warms the libraries up and is not traced.
 pub(super) const STEPS: usize = 4;
 pub(super) const RATE: f32 = 0.01;
 pub(super) const MOMENTUM: f32 = 0.9;
@@ -11,7 +11,8 @@ pub(super) const MOMENTUM: f32 = 0.9;
 pub(super) const INPUT_FACTOR: f32 = 2.0 / 255.0;
 pub(super) const INPUT_OFFSET: f32 = -1.0;
 
-/// The smallest copy that was seen to use a copy engine, and so to have no queue.
+/// The size of an input batch. It is the smallest copy that was seen to use a copy engine, and so
+/// to have no queue.
 const INPUT_BYTES: usize = 64 << 10;
 
 /// The sizes that a user may choose.
@@ -24,9 +25,10 @@ pub struct Shape {
 }
 
 impl Shape {
-    /// The size of the run in the pull request that fixed Kineto's rows: 16 all-reduces a step.
+    /// The size used in the pull request that fixed Kineto's trace rows, which makes 16 all-reduces
+    /// in each step.
     pub const FULL: Self = Self { width: 4096, bucket_bytes: 8 << 20 };
-    /// The same 16 all-reduces a step, at a size for a CPU.
+    /// A size that a CPU can simulate, which also makes 16 all-reduces in each step.
     pub const SMALL: Self = Self { width: 256, bucket_bytes: 32 << 10 };
 
     /// The gradient bytes that each rank reduces in a whole run.
@@ -34,7 +36,7 @@ impl Shape {
         (STEPS * LAYERS * self.width * self.width * size_of::<f32>()) as u64
     }
 
-    /// Samples for each rank and step.
+    /// The number of samples for each rank in each step.
     pub(super) fn batch(self) -> usize {
         INPUT_BYTES.div_ceil(self.width * size_of::<f32>())
     }
@@ -43,7 +45,7 @@ impl Shape {
         (self.bucket_bytes / (self.width * size_of::<f32>())).clamp(1, self.width)
     }
 
-    /// Row-major, with one row for each output.
+    /// A layer's initial weights, row-major, with one row for each output.
     pub(super) fn initial_weights(self, layer: usize) -> Vec<f32> {
         let bound = (3.0 / self.width as f32).sqrt();
         bytes(layer as u64, self.width * self.width)
@@ -51,12 +53,12 @@ impl Shape {
             .collect()
     }
 
-    /// A batch as it is uploaded. Every rank and step has its own.
+    /// The input batch of one rank and step, before it is scaled on the GPU.
     pub(super) fn raw_input(self, rank: u32, step: usize) -> Vec<f32> {
         bytes((LAYERS + rank as usize * STEPS + step) as u64, self.batch() * self.width).collect()
     }
 
-    /// The step size for gradients that are summed, not averaged, over all samples of all ranks.
+    /// The learning rate, scaled for gradients that are summed over all samples of all ranks.
     pub(super) fn rate(self, ranks: u32) -> f32 {
         RATE / (self.batch() * ranks as usize) as f32
     }

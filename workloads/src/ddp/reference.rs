@@ -1,16 +1,18 @@
-//! The same training on the host, over all ranks' samples at once, and the comparison with it.
+//! Repeats the GPU's training on the host, over all ranks' samples at once, and compares the
+//! results.
 
 use super::model::{INPUT_FACTOR, INPUT_OFFSET, LAYERS, MOMENTUM, STEPS, Shape};
 
-/// As a share of an array's root mean square. Rounding differs by about a hundredth of this, while
-/// one missing rank or one stale bucket is off by hundreds of times as much.
+/// The largest accepted error, as a fraction of an array's root mean square. Rounding causes about
+/// a hundredth of this, while a missing rank or a stale bucket causes hundreds of times as much.
 const TOLERANCE: f32 = 1e-3;
 
 pub struct Layer {
     pub weights: Vec<f32>,
-    /// The last step's.
+    /// The gradient of the last step.
     pub gradient: Vec<f32>,
-    /// It holds a share of every step's gradient, so checking it checks them all.
+    /// The momentum buffer. Every step's gradient contributes to it, so checking it checks them
+    /// all.
     pub velocity: Vec<f32>,
 }
 
@@ -44,7 +46,8 @@ pub fn train(shape: Shape, ranks: u32) -> Vec<Layer> {
     layers
 }
 
-/// The input and then each layer's output, one sample to a row.
+/// Runs the forward pass. Returns the input and then each layer's output, with one sample in each
+/// row.
 fn forward(layers: &[Layer], input: Vec<f32>, width: usize) -> Vec<Vec<f32>> {
     let mut activations = vec![input];
     for (index, layer) in layers.iter().enumerate() {
@@ -89,7 +92,7 @@ fn backward(layers: &mut [Layer], activations: &[Vec<f32>], width: usize) {
     }
 }
 
-/// Summed in lanes, which the compiler can turn into vector instructions.
+/// The dot product. It uses 16 partial sums, which the compiler can turn into vector instructions.
 fn dot(left: &[f32], right: &[f32]) -> f32 {
     let ((left, left_rest), (right, right_rest)) =
         (left.as_chunks::<16>(), right.as_chunks::<16>());
@@ -105,7 +108,8 @@ fn add_scaled(sums: &mut [f32], factor: f32, terms: &[f32]) {
     sums.iter_mut().zip(terms).for_each(|(sum, term)| *sum += factor * term);
 }
 
-/// The worst error as a share of the root mean square, or the first element that is out of bounds.
+/// Returns the largest error as a fraction of the root mean square, or describes the first element
+/// that exceeds the tolerance.
 pub fn compare(found: &[f32], expected: &[f32]) -> Result<f32, String> {
     let squares: f64 = expected.iter().map(|&value| f64::from(value).powi(2)).sum();
     let scale = (squares / expected.len() as f64).sqrt() as f32;
@@ -113,7 +117,7 @@ pub fn compare(found: &[f32], expected: &[f32]) -> Result<f32, String> {
         0.0,
         |worst: f32, (index, (found, expected))| {
             let error = (found - expected).abs() / scale;
-            // Written so that a NaN fails.
+            // The comparison is this way round so that a NaN fails.
             if error <= TOLERANCE {
                 Ok(worst.max(error))
             } else {

@@ -27,19 +27,21 @@ struct Layer {
     velocity: Buffer,
     gradient: Buffer,
     output: Buffer,
-    /// The loss's slope at this layer's sums. For the last layer that is its output.
+    /// The gradient of the loss with respect to this layer's pre-activations. It is `None` for the
+    /// last layer, where it equals the output.
     delta: Option<Buffer>,
 }
 
 struct Trainer {
     shape: Shape,
     layers: Vec<Layer>,
-    /// One pair a step, so that an upload never overwrites a batch that is still in use.
+    /// A host and a device buffer for each step, so that an upload never overwrites a batch that is
+    /// still in use.
     batches: Vec<(Pinned, Buffer)>,
     compute: Stream,
     comm: Stream,
     input: Stream,
-    handover: Event,
+    event: Event,
 }
 
 pub fn train(shape: Shape, world: &mut World<'_>) -> Result<()> {
@@ -71,7 +73,8 @@ fn pinned(runtime: Runtime, values: &[f32]) -> Result<Pinned> {
     )?)
 }
 
-fn issued(world: &mut World<'_>, stream: &str, kind: WorkKind, name: &str) {
+/// Adds one piece of work to the launch record.
+fn record_launch(world: &mut World<'_>, stream: &str, kind: WorkKind, name: &str) {
     world.members[0].launches.add(stream, stream == COMPUTE, kind, name);
 }
 
@@ -100,29 +103,29 @@ impl Trainer {
                 .collect::<Result<_>>()?,
             comm: Stream::create(runtime)?,
             input: Stream::create(runtime)?,
-            handover: Event::create(runtime)?,
+            event: Event::create(runtime)?,
             compute,
         })
     }
 
-    fn hand_over(&self, from: &Stream, to: &Stream) -> Result<()> {
-        from.record(&self.handover)?;
-        Ok(to.wait(&self.handover)?)
+    fn record_and_wait(&self, from: &Stream, to: &Stream) -> Result<()> {
+        from.record(&self.event)?;
+        Ok(to.wait(&self.event)?)
     }
 
     fn multiply(&self, product: &Matmul<'_>, world: &mut World<'_>) -> Result<()> {
-        issued(world, COMPUTE, WorkKind::Kernel, Kernel::Matmul.name());
+        record_launch(world, COMPUTE, WorkKind::Kernel, Kernel::Matmul.name());
         Ok(world.members[0].kernels.matmul(product, &self.compute)?)
     }
 
     fn step(&self, step: usize, communicator: &Communicator, world: &mut World<'_>) -> Result<()> {
         let (host, batch) = &self.batches[step];
         batch.upload(host, &self.input)?;
-        issued(world, INPUT, WorkKind::Copy, "HtoD");
-        // With a kernel beside them, the copies have a row to be judged against.
+        record_launch(world, INPUT, WorkKind::Copy, "HtoD");
+        // A kernel on the input stream shows which trace row that stream's copies belong on.
         world.members[0].kernels.scale(batch, INPUT_FACTOR, INPUT_OFFSET, &self.input)?;
-        issued(world, INPUT, WorkKind::Kernel, Kernel::Scale.name());
-        self.hand_over(&self.input, &self.compute)?;
+        record_launch(world, INPUT, WorkKind::Kernel, Kernel::Scale.name());
+        self.record_and_wait(&self.input, &self.compute)?;
 
         let (width, samples) = (self.shape.width, self.shape.batch());
         let input_of =
@@ -169,14 +172,14 @@ impl Trainer {
             }
         }
 
-        self.hand_over(&self.comm, &self.compute)?;
+        self.record_and_wait(&self.comm, &self.compute)?;
         for layer in &self.layers {
             let (arrays, rate) = (
                 [&layer.weights, &layer.velocity, &layer.gradient],
                 self.shape.rate(world.setup.ranks),
             );
             world.members[0].kernels.sgd(arrays, rate, MOMENTUM, &self.compute)?;
-            issued(world, COMPUTE, WorkKind::Kernel, Kernel::Sgd.name());
+            record_launch(world, COMPUTE, WorkKind::Kernel, Kernel::Sgd.name());
         }
         Ok(())
     }
@@ -214,9 +217,9 @@ impl Trainer {
                 },
                 world,
             )?;
-            self.hand_over(&self.compute, &self.comm)?;
+            self.record_and_wait(&self.compute, &self.comm)?;
             world.with_group(|group| group.enqueue(sum))?;
-            issued(world, COMM, WorkKind::Collective, sum.collective.kind.name());
+            record_launch(world, COMM, WorkKind::Collective, sum.collective.kind.name());
         }
         Ok(())
     }

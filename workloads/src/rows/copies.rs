@@ -1,43 +1,46 @@
-//! `htod-copies`.
+//! The `htod-copies` pattern: small and large uploads on several streams, while a kernel runs on
+//! another.
 
 use std::time::Duration;
 
 use streamgate_gpu::{HoldState, Kernel};
 use streamgate_trace::WorkKind;
 
-use super::lane::{Stage, UPLOADED};
+use super::resources::{Context, UPLOADED};
 use crate::{error::Result, journal::Entry, wait::within};
 
 const UPLOAD: (WorkKind, &str) = (WorkKind::Copy, "HtoD");
-const PATIENCE: Duration = Duration::from_secs(10);
-/// Enough that some do not share the held stream's queue.
+const TIMEOUT: Duration = Duration::from_secs(10);
+/// Enough streams that some do not share the held stream's hardware queue.
 const STREAMS: usize = 3;
 
-pub fn issue(&mut Stage { ref mut set, issuer }: &mut Stage<'_>) -> Result<Entry> {
-    let ([large, small], hold, lanes) = (&set.sources, &set.hold, &mut set.lanes[..STREAMS]);
+pub fn issue(&mut Context { ref mut resources, launcher }: &mut Context<'_>) -> Result<Entry> {
+    let ([large, small], hold, streams) =
+        (&resources.sources, &resources.hold, &mut resources.streams[..STREAMS]);
     let compute = [(WorkKind::Kernel, Kernel::Hold.name())];
-    issuer.issue(&mut set.default, &compute, |lane| {
-        issuer.kernels.hold(hold, 3 * PATIENCE, &lane.stream, None)
+    launcher.issue(&mut resources.default, &compute, |state| {
+        launcher.kernels.hold(hold, 3 * TIMEOUT, &state.stream, None)
     })?;
-    let started = within(PATIENCE, || hold.state() != HoldState::Queued);
-    for lane in &mut *lanes {
-        issuer.issue(lane, &[UPLOAD], |lane| lane.large.upload(large, &lane.stream))?;
+    let started = within(TIMEOUT, || hold.state() != HoldState::Queued);
+    for state in &mut *streams {
+        launcher.issue(state, &[UPLOAD], |state| state.large.upload(large, &state.stream))?;
     }
-    let copied = within(PATIENCE, || lanes.iter().any(|lane| lane.stream.query().is_ok()));
+    let copied = within(TIMEOUT, || streams.iter().any(|state| state.stream.query().is_ok()));
     let overlapped = started && copied && hold.state() == HoldState::Running;
     hold.release();
 
-    for lane in lanes.iter_mut().chain([&mut set.default]) {
-        lane.expected = [UPLOADED; 2];
-        issuer.issue(lane, &[UPLOAD; 2], |lane| {
-            lane.small.upload(small, &lane.stream)?;
-            lane.large.upload(large, &lane.stream)
+    for state in streams.iter_mut().chain([&mut resources.default]) {
+        state.expected = [UPLOADED; 2];
+        launcher.issue(state, &[UPLOAD; 2], |state| {
+            state.small.upload(small, &state.stream)?;
+            state.large.upload(large, &state.stream)
         })?;
-        // With a kernel beside them, the copies have a row to be judged against.
-        issuer.increment(lane)?;
-        // To pageable memory, which a runtime may stage in pieces.
-        issuer
-            .issue(lane, &[(WorkKind::Copy, "DtoH")], |lane| lane.large.download(&lane.stream))?;
+        // A kernel on the same stream shows which trace row the copies belong on.
+        launcher.increment(state)?;
+        // This copy goes to pageable memory, so a runtime may split it into pieces.
+        launcher.issue(state, &[(WorkKind::Copy, "DtoH")], |state| {
+            state.large.download(&state.stream)
+        })?;
     }
     Ok(if overlapped {
         Entry::Note("a copy ended while a kernel ran on another stream".into())

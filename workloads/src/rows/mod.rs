@@ -1,11 +1,12 @@
-//! Work on many streams, for judging a profiler's rows. No collective library takes part.
+//! Workloads that issue work on many streams, to check which trace row a profiler puts it on. They
+//! make no collective calls.
 //!
-//! Every launch stands inside an annotation that names its stream. That, and not the stream
-//! argument that the profiler saw, is what the launch record ties it to.
+//! Every launch is inside an annotation that names its stream. The launch record identifies work by
+//! that annotation, and not by the stream argument that the profiler saw.
 
 mod copies;
 mod graphs;
-mod lane;
+mod resources;
 mod streams;
 mod threads;
 
@@ -13,14 +14,14 @@ use std::mem::ManuallyDrop;
 
 use serde::{Deserialize, Serialize};
 
-use self::lane::Bench;
+use self::resources::Resources;
 use crate::{
     error::Result,
     journal::{Entry, Signature, Stage},
     world::World,
 };
 
-/// What to issue.
+/// A pattern of work to issue.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Pattern {
     /// More streams than queues, each waiting for the one before; two threads' own streams; and a
@@ -37,25 +38,25 @@ pub enum Pattern {
 pub(crate) fn run(patterns: &[Pattern], world: &mut World<'_>) -> Result<()> {
     world.journal.at("allocating", Stage::Stack)?;
     world.runtime.set_device(world.members[0].device)?;
-    let mut bench = ManuallyDrop::new(Bench::new(world.runtime, patterns.len())?);
+    let mut resources = ManuallyDrop::new(Resources::new(world.runtime, patterns.len())?);
     world.begin()?;
     world.start_tracing()?;
     for (index, &pattern) in patterns.iter().enumerate() {
         world.journal.at(&format!("issuing {pattern:?}"), Stage::Stack)?;
-        let mut stage = bench.stage(index, world);
+        let mut context = resources.context(index, world);
         let note = match pattern {
-            Pattern::ManyStreams => streams::issue(&mut stage),
-            Pattern::HtodCopies => copies::issue(&mut stage),
-            Pattern::GraphReplay => graphs::issue(&mut stage),
-            Pattern::SharedQueue => threads::issue(&mut stage),
+            Pattern::ManyStreams => streams::issue(&mut context),
+            Pattern::HtodCopies => copies::issue(&mut context),
+            Pattern::GraphReplay => graphs::issue(&mut context),
+            Pattern::SharedQueue => threads::issue(&mut context),
         }?;
         world.runtime.synchronize()?;
         world.journal.write(note)?;
     }
-    bench.record(&mut world.members[0].launches);
+    resources.record(&mut world.members[0].launches);
     world.save()?;
     world.journal.at("checking the data", Stage::Stack)?;
-    if let Some(wrong) = bench.check()? {
+    if let Some(wrong) = resources.check()? {
         world.journal.write(Entry::Mismatch(Signature::WrongData, wrong))?;
     }
     Ok(())

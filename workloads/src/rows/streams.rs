@@ -1,52 +1,57 @@
-//! `many-streams`.
+//! The `many-streams` pattern: more streams than hardware queues, per-thread streams, and a stream
+//! created after a destroy.
 
 use std::{mem, thread};
 
 use streamgate_gpu::{Kernel, Stream};
 use streamgate_trace::WorkKind;
 
-use super::lane::Stage;
+use super::resources::Context;
 use crate::{error::Result, journal::Entry};
 
 const ROUNDS: usize = 3;
 
-pub fn issue(&mut Stage { ref mut set, issuer }: &mut Stage<'_>) -> Result<Entry> {
-    for lane in [&mut set.default].into_iter().chain(&mut set.lanes) {
-        issuer.issue(lane, &[(WorkKind::Memset, "")], |lane| lane.large.clear(&lane.stream))?;
-        (0..ROUNDS).try_for_each(|_| issuer.increment(lane))?;
+pub fn issue(&mut Context { ref mut resources, launcher }: &mut Context<'_>) -> Result<Entry> {
+    for state in [&mut resources.default].into_iter().chain(&mut resources.streams) {
+        launcher
+            .issue(state, &[(WorkKind::Memset, "")], |state| state.large.clear(&state.stream))?;
+        (0..ROUNDS).try_for_each(|_| launcher.increment(state))?;
     }
-    // Each stream adds the sum so far to its own, so a wait that does not hold shows in the data.
-    for next in 1..set.lanes.len() {
-        let [from, to] = set.lanes.get_disjoint_mut([next - 1, next]).expect("the two differ");
-        from.stream.record(&set.event)?;
-        to.stream.wait(&set.event)?;
+    // Each stream adds the previous stream's array to its own, so a wait that has no effect shows
+    // in the data.
+    for next in 1..resources.streams.len() {
+        let [from, to] =
+            resources.streams.get_disjoint_mut([next - 1, next]).expect("the two differ");
+        from.stream.record(&resources.event)?;
+        to.stream.wait(&resources.event)?;
         to.expected[0] += from.expected[0];
-        issuer.issue(to, &[(WorkKind::Kernel, Kernel::Add.name())], |to| {
-            issuer.kernels.add(&from.large, &to.large, &to.stream)
+        launcher.issue(to, &[(WorkKind::Kernel, Kernel::Add.name())], |to| {
+            launcher.kernels.add(&from.large, &to.large, &to.stream)
         })?;
     }
 
-    // One after the other, so that the order of first work, and with it the numbering, is fixed.
-    let [first, second, successor] = &mut set.spares;
-    for lane in [first, second] {
+    // The two threads run one after the other, so that the profiler always numbers their rows
+    // alike.
+    let [first, second, replacement] = &mut resources.temporary;
+    for state in [first, second] {
         let on_own_stream = || -> Result<()> {
-            issuer.runtime.set_device(issuer.device)?;
-            (0..ROUNDS).try_for_each(|_| issuer.increment(lane))?;
-            Ok(lane.stream.synchronize()?)
+            launcher.runtime.set_device(launcher.device)?;
+            (0..ROUNDS).try_for_each(|_| launcher.increment(state))?;
+            Ok(state.stream.synchronize()?)
         };
         thread::scope(|scope| scope.spawn(on_own_stream).join())
             .expect("the thread does not panic")?;
     }
 
-    let old = mem::replace(&mut set.lanes[0].stream, Stream::null(issuer.runtime));
+    let old = mem::replace(&mut resources.streams[0].stream, Stream::null(launcher.runtime));
     let handle = old.handle();
-    issuer.runtime.synchronize()?;
+    launcher.runtime.synchronize()?;
     old.destroy()?;
-    successor.stream = Stream::create(issuer.runtime)?;
-    (0..ROUNDS).try_for_each(|_| issuer.increment(successor))?;
-    let how = if successor.stream.handle() == handle { "took" } else { "did not take" };
+    replacement.stream = Stream::create(launcher.runtime)?;
+    (0..ROUNDS).try_for_each(|_| launcher.increment(replacement))?;
+    let how = if replacement.stream.handle() == handle { "took" } else { "did not take" };
     Ok(Entry::Note(format!(
         "{} streams were in use at once; a later one {how} a destroyed one's handle",
-        set.lanes.len() + 1
+        resources.streams.len() + 1
     )))
 }

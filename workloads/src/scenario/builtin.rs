@@ -23,11 +23,12 @@ pub struct Load {
 }
 
 impl Load {
-    /// Enough for a control, whose failure comes with the first collective of the second phase.
+    /// The least load that makes the control fail, which it does at the first collective of the
+    /// second phase.
     pub const LEAST: Self = Self { bytes: 4 << 10, iterations: 1 };
-    /// The default on a CPU.
+    /// The default load on a simulated or virtual device.
     pub const SMALL: Self = Self { bytes: 64 << 10, iterations: 5 };
-    /// The default on GPUs.
+    /// The default load on real GPUs.
     pub const FULL: Self = Self { bytes: 1 << 20, iterations: 20 };
 }
 
@@ -39,25 +40,25 @@ pub fn builtin(load: Load) -> Vec<Scenario> {
     files.chain([concurrent_collectives(load)]).collect()
 }
 
-/// The workload in which the destroyed-stream defect was found. There it fired only when a new
-/// stream happened to get another handle. Here one stream of each phase is destroyed after the next
-/// phase's streams exist, so its handle is sure to dangle.
+/// Builds the workload in which the destroyed-stream defect was found. Originally the defect showed
+/// only when no new stream happened to reuse the handle. Here one stream of each phase is destroyed
+/// after the next phase's streams exist, so its handle is sure to dangle.
 fn concurrent_collectives(load: Load) -> Scenario {
-    let lanes = || 0..COMMUNICATORS;
-    let stream = |phase: usize, lane: usize| format!("phase{phase}-{lane}");
-    let data = |lane| format!("data{lane}");
-    let total = |lane| format!("total{lane}");
+    let comms = || 0..COMMUNICATORS;
+    let stream = |phase: usize, comm: usize| format!("phase{phase}-{comm}");
+    let data = |comm| format!("data{comm}");
+    let total = |comm| format!("total{comm}");
     let mut steps = Vec::new();
     for (phase, dtype) in PHASES.into_iter().enumerate() {
         let elements = load.bytes.div_ceil(dtype.bytes());
-        steps.push(Step::Buffers { names: lanes().map(data).collect(), dtype, elements });
+        steps.push(Step::Buffers { names: comms().map(data).collect(), dtype, elements });
         steps.push(Step::Buffers {
-            names: lanes().map(total).collect(),
+            names: comms().map(total).collect(),
             dtype: DataType::F32,
             elements,
         });
-        steps.extend(lanes().map(|lane| Step::Create {
-            stream: stream(phase, lane),
+        steps.extend(comms().map(|comm| Step::Create {
+            stream: stream(phase, comm),
             handle_of: None,
             kind: None,
         }));
@@ -66,23 +67,23 @@ fn concurrent_collectives(load: Load) -> Scenario {
                 .extend([Step::Destroy { stream: stream.clone() }, Step::ProveDangling { stream }]);
         }
         // Each iteration has new data and adds its result to a total, so one check covers them all.
-        let iteration = lanes().flat_map(|lane| {
-            let on = || stream(phase, lane);
+        let iteration = comms().flat_map(|comm| {
+            let on = || stream(phase, comm);
             [
-                Step::Launch { stream: on(), kernel: Kernel::Fill, from: None, to: data(lane) },
-                Step::Collective { stream: on(), comm: lane, from: data(lane), to: data(lane) },
+                Step::Launch { stream: on(), kernel: Kernel::Fill, from: None, to: data(comm) },
+                Step::Collective { stream: on(), comm, from: data(comm), to: data(comm) },
                 Step::Launch {
                     stream: on(),
                     kernel: Kernel::Add,
-                    from: Some(data(lane)),
-                    to: total(lane),
+                    from: Some(data(comm)),
+                    to: total(comm),
                 },
             ]
         });
         steps.push(Step::Repeat { times: load.iterations, steps: iteration.collect() });
-        steps.extend(lanes().map(|lane| Step::Check { buffer: total(lane), signature: None }));
+        steps.extend(comms().map(|comm| Step::Check { buffer: total(comm), signature: None }));
         let kept = usize::from(phase + 1 < PHASES.len());
-        steps.extend(lanes().skip(kept).map(|lane| Step::Destroy { stream: stream(phase, lane) }));
+        steps.extend(comms().skip(kept).map(|comm| Step::Destroy { stream: stream(phase, comm) }));
     }
     Scenario {
         schema: SCHEMA,

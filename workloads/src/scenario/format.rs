@@ -1,4 +1,4 @@
-//! The scenario file. `docs/scenarios.md` describes it for users.
+//! The scenario file format, which `docs/scenarios.md` describes for users.
 
 use std::fmt;
 
@@ -18,25 +18,25 @@ pub struct Scenario {
     pub(super) schema: u32,
     /// The case's name in reports.
     pub name: String,
-    /// One line on what it shows.
+    /// A one-line description of what the scenario shows.
     #[serde(default)]
     pub description: String,
     #[serde(default = "one")]
     pub(super) communicators: usize,
     #[serde(deserialize_with = "located")]
     pub(super) steps: Vec<Step>,
-    /// The known-bad library that must fail it.
+    /// The known-bad library that must fail the scenario.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub control: Option<Control>,
 }
 
-/// A known-bad arm, and how it must fail.
+/// A known-bad library, and the way in which it must fail.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Control {
     /// A reference variant's name.
     pub variant: String,
-    /// Its failure.
+    /// The failure that the variant must show.
     pub signature: Signature,
     /// Whether the defect is impossible on a runtime whose destroy is seen to wait for the work.
     #[serde(default)]
@@ -154,13 +154,13 @@ pub(super) enum Step {
     },
 }
 
-/// A stream whose steps are all taken by one thread that is not the main one.
+/// The kinds of stream whose steps all run on a dedicated thread.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub(super) enum StreamKind {
     /// An ordinary stream.
     OwnThread,
-    /// That thread's per-thread stream.
+    /// The dedicated thread's per-thread stream.
     PerThread,
 }
 
@@ -171,8 +171,8 @@ pub(super) enum Kernel {
     Add,
 }
 
-/// Reads each step while its own table is open. Serde would first buffer it, and an error would then
-/// point at the whole list.
+/// Deserialises the steps so that an error points to the step's own line. By default serde buffers
+/// a tagged enum first, and the error then points to the whole list.
 fn located<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<Step>, D::Error> {
     struct Located(Step);
     struct Table;
@@ -198,6 +198,7 @@ fn located<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<Step>, D::E
     Ok(Vec::<Located>::deserialize(deserializer)?.into_iter().map(|step| step.0).collect())
 }
 
+/// Whether any step that runs passes `test`, including those inside a `repeat`.
 fn any(steps: &[Step], test: fn(&Step) -> bool) -> bool {
     steps.iter().any(|step| {
         test(step) || matches!(step, Step::Repeat { times: 1.., steps } if any(steps, test))
@@ -213,7 +214,7 @@ fn default_elements() -> usize {
 }
 
 impl fmt::Display for Step {
-    /// The step's `op`, and the stream or array that it is about.
+    /// Writes the step's `op`, and the stream or array that it acts on.
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let fields = serde_json::to_value(self).map_err(|_| fmt::Error)?;
         let words: Vec<_> =
@@ -233,22 +234,23 @@ pub enum ParseError {
 }
 
 impl Scenario {
-    /// Reads a scenario. Whether its steps make sense is for [`Scenario::validate`] to say.
+    /// Parses a scenario. [`Scenario::validate`] checks whether its steps make sense.
     pub fn parse(text: &str) -> Result<Self, ParseError> {
         #[derive(Deserialize)]
         struct Versioned {
             schema: u32,
         }
-        // First, so that a later format is refused as such and not for its first unknown step.
+        // Check the schema first, so that a later format is refused for its version and not for an
+        // unknown step.
         match toml::from_str::<Versioned>(text)?.schema {
             SCHEMA => Ok(toml::from_str(text)?),
             other => Err(ParseError::Schema(other)),
         }
     }
 
-    /// How many freed blocks of a size glibc's thread cache should hold, if it matters. A handle that
-    /// is to be reused must be sure of a place there. One that is to dangle must not get one, since
-    /// the cache keeps a block intact.
+    /// The number of freed blocks of each size that glibc's thread cache should hold, or `None` if
+    /// it does not matter. A handle that is to be reused needs room in the cache. A handle that is
+    /// to dangle must stay out of it, because the cache keeps a block's contents intact.
     pub fn thread_cache(&self) -> Option<u32> {
         if any(&self.steps, |step| matches!(step, Step::Create { handle_of: Some(_), .. })) {
             return Some(4096);
@@ -263,7 +265,7 @@ impl Scenario {
     /// The scenario as a file that [`Scenario::parse`] reads back.
     pub fn to_toml(&self) -> String {
         let reason = "a scenario holds nothing that TOML lacks";
-        // One step to a line, as people write them.
+        // Write one step on each line, as in a hand-written scenario.
         let line = |step: &Step| {
             let mut text = String::new();
             step.serialize(toml::ser::ValueSerializer::new(&mut text)).expect(reason);

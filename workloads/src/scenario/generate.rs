@@ -1,5 +1,5 @@
-//! Random scenarios that are right in themselves. Steps are drawn blindly, and the compiler keeps
-//! those that are valid, so nothing here knows of any defect.
+//! Generates random valid scenarios. Steps are drawn at random and kept if the compiler accepts
+//! them, so the generator is not tuned to any known defect.
 
 use rand::{RngExt, SeedableRng, seq::IndexedRandom};
 use rand_chacha::ChaCha8Rng;
@@ -16,12 +16,12 @@ const EVENTS: [&str; 2] = ["e", "f"];
 const ELEMENTS: usize = 64;
 const LENGTHS: std::ops::RangeInclusive<usize> = 6..=28;
 
-struct Dice {
+struct StepGenerator {
     random: ChaCha8Rng,
     communicators: usize,
 }
 
-impl Dice {
+impl StepGenerator {
     fn one_of(&mut self, names: &[&str]) -> String {
         names.choose(&mut self.random).copied().unwrap_or_default().into()
     }
@@ -60,13 +60,14 @@ impl Dice {
 }
 
 impl Scenario {
-    /// The program with this number under this seed. It is the same on every machine.
+    /// Generates the scenario with this number under this seed. The result is the same on every
+    /// machine.
     pub fn random(seed: u64, number: u64, ranks: u32) -> Self {
         let mut random = ChaCha8Rng::seed_from_u64(seed);
         random.set_stream(number);
         let (communicators, length) =
             (1 + usize::from(random.random_bool(0.3)), random.random_range(LENGTHS));
-        let mut dice = Dice { random, communicators };
+        let mut generator = StepGenerator { random, communicators };
         let arrays = Step::Buffers {
             names: ARRAYS.map(Into::into).into(),
             dtype: DataType::F32,
@@ -93,7 +94,7 @@ impl Scenario {
         let wanted = scenario.steps.len() + length;
         while scenario.steps.len() < wanted {
             let place = scenario.steps.len() - ARRAYS.len();
-            scenario.steps.insert(place, dice.step());
+            scenario.steps.insert(place, generator.step());
             if scenario.validate(ranks).is_err() {
                 scenario.steps.remove(place);
             }

@@ -1,8 +1,8 @@
-//! Takes chance out of what becomes of a destroyed stream's memory.
+//! Controls what happens to a destroyed stream's memory, so that scenarios are repeatable.
 //!
-//! A handle is the address of an object on the C heap. Left alone, that memory may stay intact, or go
-//! to some other object before the next stream asks for it. Nothing here is needed for soundness: the
-//! probes look at what really happened.
+//! A handle is the address of an object on the C heap. Left alone, that memory may stay intact, or
+//! go to another object before the next stream is created. No verdict relies on this module,
+//! because the probes check what really happened.
 
 use std::{env, hint::black_box};
 
@@ -10,11 +10,12 @@ use streamgate_gpu::StreamHandle;
 
 /// The sizes that glibc keeps in a thread's cache of freed blocks.
 const CACHED_SIZES: std::ops::RangeInclusive<usize> = 24..=1032;
-/// How many blocks of a size may have been freed after the stream.
+/// How many blocks of each size are searched. Others may have been freed after the stream's.
 const DEPTH: usize = 32;
 
-/// Has glibc overwrite what `work` frees, so that a use after free cannot succeed by luck.
-pub fn scribbling<T>(work: impl FnOnce() -> T) -> T {
+/// Makes glibc overwrite the memory that `work` frees, so that a use after free cannot succeed by
+/// luck.
+pub fn with_freed_memory_poisoned<T>(work: impl FnOnce() -> T) -> T {
     let users_choice = env::var("MALLOC_PERTURB_").ok().and_then(|value| value.parse().ok());
     // SAFETY: mallopt takes plain numbers and locks the allocator itself.
     let perturb = |byte| unsafe { libc::mallopt(libc::M_PERTURB, byte) };
@@ -24,14 +25,16 @@ pub fn scribbling<T>(work: impl FnOnce() -> T) -> T {
     result
 }
 
-/// A destroyed stream's block, kept from everyone else. Once dropped, it is the next of its size.
+/// A destroyed stream's heap block, held so that nothing else gets it. Once dropped, it serves the
+/// next allocation of its size.
 pub struct Reserved {
     _block: Vec<u8>,
 }
 
-/// Takes the block at `handle`, if this thread has just freed it.
+/// Allocates the block at `handle`, if this thread has just freed it.
 pub fn reserve(handle: StreamHandle) -> Option<Reserved> {
-    // On the stack, since a growing list could take the very block.
+    // Keep the blocks in an array on the stack, because a growing `Vec` could take the wanted block
+    // itself.
     let blocks =
         |bytes| std::array::from_fn::<Vec<u8>, DEPTH, _>(|_| black_box(Vec::with_capacity(bytes)));
     let at_handle = |block: &Vec<u8>| block.as_ptr() as usize == handle.0;

@@ -1,6 +1,7 @@
 //! Runs a compiled scenario, taking each step on every rank of this process in turn.
 //!
-//! A finding does not end the run: the other processes still need this one in their collectives.
+//! A failed check does not end the run, because the other processes still need this one in their
+//! collectives.
 
 use std::{mem::ManuallyDrop, time::Instant};
 
@@ -11,7 +12,7 @@ use super::{
     Scenario,
     format::StreamKind,
     program::{CollectiveOp, NULL, Op, StreamId, rank_seed},
-    state::{Interpreter, Lane},
+    state::{Interpreter, RankResources},
     worker::Worker,
 };
 use crate::{
@@ -21,30 +22,32 @@ use crate::{
     world::World,
 };
 
+/// The reason for no verdict when a capture blocks the host until a hold expires.
 const CAPTURE_WAITED: &str = "capturing a collective waited until the hold ran out. RCCL 2.21.5 uploads captured work on a \
     new stream and waits for it, and that stream can share the held hardware queue; raise GPU_MAX_HW_QUEUES";
 
+/// Compiles a scenario, and runs it on this process's ranks.
 pub(crate) fn interpret(scenario: &Scenario, world: &mut World<'_>) -> Result<()> {
     let program = scenario
         .compile(world.setup.ranks)
         .map_err(|invalid| Error::Harness(invalid.to_string()))?;
     let communicators =
         (0..scenario.communicators).map(|_| world.communicator()).collect::<Result<_>>()?;
-    let lanes = world
+    let ranks = world
         .members
         .iter()
-        .map(|member| Lane::new(world, member, &program))
+        .map(|member| RankResources::new(world, member, &program))
         .collect::<Result<_>>()?;
     world.begin()?;
     let mut interpreter = ManuallyDrop::new(Interpreter {
         world,
         program: &program,
-        lanes,
+        ranks,
         communicators,
         marks_used: 0,
-        outlasted: vec![false; program.holds],
+        ended_by_destroy: vec![false; program.holds],
         blocked_the_host: vec![false; program.holds],
-        pace: None,
+        collective_time: None,
         collective_pending: false,
     });
     let workers = program.stream_kinds.iter().map(|kind| kind.map(|_| Worker::start()).transpose());
@@ -61,8 +64,8 @@ pub(crate) fn interpret(scenario: &Scenario, world: &mut World<'_>) -> Result<()
     interpreter.destroy_graphs();
     let communicators = interpreter.communicators.drain(..).flatten().collect();
     interpreter.world.close(communicators)?;
-    // All work has ended, so nothing that is dropped can wait.
-    interpreter.lanes.clear();
+    // Dropping the ranks' resources cannot block now, because all work has ended.
+    interpreter.ranks.clear();
     Ok(())
 }
 
@@ -73,64 +76,74 @@ impl Interpreter<'_, '_> {
         match *op {
             Op::Allocate { buffer, dtype, elements } => {
                 self.sync(None)?;
-                let allocate = |lane: &mut Lane| {
-                    lane.buffers[buffer] = None;
+                let allocate = |resources: &mut RankResources| {
+                    resources.buffers[buffer] = None;
                     Buffer::zeroed(runtime, dtype, elements)
-                        .map(|array| lane.buffers[buffer] = Some(array))
+                        .map(|array| resources.buffers[buffer] = Some(array))
                 };
-                self.each(|_, lane| allocate(lane))?;
-                self.issued(NULL, WorkKind::Memset, "");
+                self.for_each_rank(|_, resources| allocate(resources))?;
+                self.record_launch(NULL, WorkKind::Memset, "");
                 Ok(())
             }
             Op::Create { stream, .. }
                 if self.program.stream_kinds[stream] == Some(StreamKind::PerThread) =>
             {
-                self.lanes
+                self.ranks
                     .iter_mut()
-                    .for_each(|lane| lane.install(stream, Stream::per_thread(runtime)));
+                    .for_each(|resources| resources.install(stream, Stream::per_thread(runtime)));
                 Ok(())
             }
             Op::Create { stream, handle_of: None } => self
-                .each(|_, lane| Stream::create(runtime).map(|new| lane.install(stream, new)))
+                .for_each_rank(|_, resources| {
+                    Stream::create(runtime).map(|new| resources.install(stream, new))
+                })
                 .map(drop),
-            Op::Create { stream, handle_of: Some(dead) } => self.create_with_handle(stream, dead),
-            Op::Destroy { stream, ref spans } => self.destroy(stream, spans),
+            Op::Create { stream, handle_of: Some(old_stream) } => {
+                self.create_with_handle(stream, old_stream)
+            }
+            Op::Destroy { stream, ref pending_holds } => self.destroy(stream, pending_holds),
             Op::Fill { stream, to, seed } => {
-                self.issue(stream, kernel(Kernel::Fill), |member, lane, on| {
-                    member.kernels.fill(lane.buffer(to), rank_seed(seed, member.rank), on)
+                self.issue(stream, kernel(Kernel::Fill), |member, resources, on| {
+                    member.kernels.fill(resources.buffer(to), rank_seed(seed, member.rank), on)
                 })
             }
             Op::Add { stream, from, to } => {
-                self.issue(stream, kernel(Kernel::Add), |member, lane, on| {
-                    member.kernels.add(lane.buffer(from), lane.buffer(to), on)
+                self.issue(stream, kernel(Kernel::Add), |member, resources, on| {
+                    member.kernels.add(resources.buffer(from), resources.buffer(to), on)
                 })
             }
             Op::Copy { stream, from, to } => {
-                self.issue(stream, (WorkKind::Copy, "DtoD"), |_, lane, on| {
-                    lane.buffer(to).copy_from(lane.buffer(from), on)
+                self.issue(stream, (WorkKind::Copy, "DtoD"), |_, resources, on| {
+                    resources.buffer(to).copy_from(resources.buffer(from), on)
                 })
             }
             Op::Group { ref collectives, .. } => self.group(collectives),
             Op::Remake { comm } => self.remake(comm),
             Op::Capture { call } => self.capture(call),
             Op::Replay { stream, graph, kind } => self.replay(stream, graph, kind),
-            Op::Record { stream, event } => {
-                self.each(|_, lane| lane.stream(stream).record(&lane.events[event])).map(drop)
-            }
-            Op::Wait { stream, event } => {
-                self.each(|_, lane| lane.stream(stream).wait(&lane.events[event])).map(drop)
-            }
+            Op::Record { stream, event } => self
+                .for_each_rank(|_, resources| {
+                    resources.stream(stream).record(&resources.events[event])
+                })
+                .map(drop),
+            Op::Wait { stream, event } => self
+                .for_each_rank(|_, resources| {
+                    resources.stream(stream).wait(&resources.events[event])
+                })
+                .map(drop),
             Op::Sync { stream } => self.sync(stream),
             Op::Hold { stream, hold } => self.hold(stream, hold),
             Op::Release { hold } => {
-                self.lanes.iter().for_each(|lane| lane.holds[hold].release());
+                self.ranks.iter().for_each(|resources| resources.holds[hold].release());
                 Ok(())
             }
             Op::ProveDangling { stream } => self.prove_dangling(stream),
             Op::ProveIndependent { stream, hold, replaceable } => {
                 self.prove_independent(stream, hold, replaceable)
             }
-            Op::Watch { stream, hold, expectation } => self.watch(stream, hold, expectation),
+            Op::Expect { stream, hold, expectation } => {
+                self.expect_during_hold(stream, hold, expectation)
+            }
             Op::Check { buffer, ref expected, signature } => {
                 self.check(buffer, expected, signature)
             }
@@ -138,7 +151,10 @@ impl Interpreter<'_, '_> {
     }
 
     fn destroy_graphs(&mut self) {
-        self.lanes.iter_mut().flat_map(|lane| &mut lane.graphs).for_each(|graph| *graph = None);
+        self.ranks
+            .iter_mut()
+            .flat_map(|resources| &mut resources.graphs)
+            .for_each(|graph| *graph = None);
     }
 
     fn remake(&mut self, comm: usize) -> Result<()> {
@@ -151,33 +167,38 @@ impl Interpreter<'_, '_> {
 
     fn replay(&mut self, stream: StreamId, graph: usize, kind: CollectiveKind) -> Result<()> {
         self.sync(None)?;
-        let _running = self.each(|_, lane| {
-            let graph = lane.graphs[graph].as_ref().expect("the compiler allows live graphs only");
+        let _running = self.for_each_rank(|_, resources| {
+            let graph =
+                resources.graphs[graph].as_ref().expect("the compiler allows live graphs only");
             // SAFETY: the compiler allows only graphs whose arrays and communicator still exist.
-            unsafe { graph.launch(lane.stream(stream)) }
+            unsafe { graph.launch(resources.stream(stream)) }
         })?;
-        self.issued(stream, WorkKind::Collective, kind.name());
+        self.record_launch(stream, WorkKind::Collective, kind.name());
         self.sync(None)
     }
 
-    /// Calls the library, and returns the holds that ran out while the host was inside it.
+    /// Issues the collectives as one group, and returns the holds that expired while the host was
+    /// inside the library.
     fn call_during_holds(&self, collectives: &[CollectiveOp]) -> Result<Vec<usize>> {
         let mut holds: Vec<usize> =
             (0..self.program.holds).filter(|&hold| self.is_holding(hold)).collect();
         self.call_library(collectives)?;
         holds.retain(|&hold| {
-            self.lanes.iter().any(|lane| lane.holds[hold].state() == HoldState::Expired)
+            self.ranks.iter().any(|resources| resources.holds[hold].state() == HoldState::Expired)
         });
         Ok(holds)
     }
 
     fn capture(&mut self, call: CollectiveOp) -> Result<()> {
-        self.each(|_, lane| lane.stream(call.stream).begin_capture())?;
+        self.for_each_rank(|_, resources| resources.stream(call.stream).begin_capture())?;
         if !self.call_during_holds(&[call])?.is_empty() {
             self.report(Entry::Doubt(CAPTURE_WAITED.into()))?;
         }
-        self.each(|_, lane| {
-            lane.stream(call.stream).end_capture().map(|graph| lane.graphs.push(Some(graph)))
+        self.for_each_rank(|_, resources| {
+            resources
+                .stream(call.stream)
+                .end_capture()
+                .map(|graph| resources.graphs.push(Some(graph)))
         })
         .map(drop)
     }
@@ -187,7 +208,7 @@ impl Interpreter<'_, '_> {
             self.blocked_the_host[hold] = true;
         }
         collectives.iter().for_each(|one| {
-            self.issued(one.stream, WorkKind::Collective, one.collective.kind.name())
+            self.record_launch(one.stream, WorkKind::Collective, one.collective.kind.name())
         });
         self.collective_pending = true;
         Ok(())
@@ -196,17 +217,18 @@ impl Interpreter<'_, '_> {
     fn call_library(&self, collectives: &[CollectiveOp]) -> Result<()> {
         self.world.with_group(|group| {
             for one in collectives {
-                for ((member, lane), communicator) in
-                    self.world.members.iter().zip(&self.lanes).zip(&self.communicators[one.comm])
+                for ((member, resources), communicator) in
+                    self.world.members.iter().zip(&self.ranks).zip(&self.communicators[one.comm])
                 {
-                    // The null handle means the current device's stream.
+                    // Select the device, because the null handle means the current device's null
+                    // stream.
                     self.world.runtime.set_device(member.device)?;
                     group.enqueue(CollectiveCall {
                         collective: one.collective,
-                        input: (lane.buffer(one.from), 0),
-                        output: (lane.buffer(one.to), 0),
+                        input: (resources.buffer(one.from), 0),
+                        output: (resources.buffer(one.to), 0),
                         communicator,
-                        stream: lane.stream(one.stream),
+                        stream: resources.stream(one.stream),
                     })?;
                 }
             }
@@ -216,11 +238,11 @@ impl Interpreter<'_, '_> {
 
     fn sync(&mut self, stream: Option<StreamId>) -> Result<()> {
         let (runtime, start) = (self.world.runtime, Instant::now());
-        self.each(|_, lane| {
-            stream.map_or_else(|| runtime.synchronize(), |id| lane.stream(id).synchronize())
+        self.for_each_rank(|_, resources| {
+            stream.map_or_else(|| runtime.synchronize(), |id| resources.stream(id).synchronize())
         })?;
         if std::mem::take(&mut self.collective_pending) {
-            self.pace = self.pace.into_iter().chain([start.elapsed()]).min();
+            self.collective_time = self.collective_time.into_iter().chain([start.elapsed()]).min();
         }
         Ok(())
     }
@@ -228,9 +250,9 @@ impl Interpreter<'_, '_> {
     fn check(&mut self, buffer: usize, expected: &Values, signature: Signature) -> Result<()> {
         self.sync(None)?;
         let name = &self.program.buffer_names[buffer];
-        let wrong = self.each(|member, lane| {
-            let (array, period) = (lane.buffer(buffer), &expected[member.rank as usize]);
-            let bytes = array.download(lane.stream(NULL))?;
+        let wrong = self.for_each_rank(|member, resources| {
+            let (array, period) = (resources.buffer(buffer), &expected[member.rank as usize]);
+            let bytes = array.download(resources.stream(NULL))?;
             let found = bytes.chunks(array.dtype().bytes()).map(|element| array.dtype().decode(element));
             let mut wrong = found.zip(period.iter().cycle()).enumerate().filter(|&(_, (found, &right))| found != right as f64);
             Ok(wrong.next().map(|(index, (found, right))| {

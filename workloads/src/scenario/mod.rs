@@ -1,6 +1,6 @@
 //! Workloads as data: a list of steps on named streams, and the one interpreter that runs them.
 //!
-//! A [`Scenario`] is compiled before it runs. That proves the scenario itself right, so that any
+//! A [`Scenario`] is compiled before it runs. The compiler proves the scenario valid, so that any
 //! failure is the stack's, and works out what every array must hold.
 
 mod builtin;
@@ -12,9 +12,9 @@ mod interpreter;
 mod order;
 mod probes;
 mod program;
+mod replacement;
 mod shrink;
 mod state;
-mod successor;
 mod timeouts;
 mod worker;
 

@@ -1,7 +1,8 @@
-//! What a scenario's own steps order, by vector clocks.
+//! Vector clocks that track which work a scenario's own steps order.
 //!
-//! Only what every runtime promises counts: a stream's order, events, host waits and a
-//! communicator's order. Destroying a stream orders nothing, since on CUDA it does not wait.
+//! The clocks count only the order that every runtime promises: stream order, events, host waits
+//! and a communicator's order. Destroying a stream orders nothing, because on CUDA it does not
+//! wait.
 
 use super::program::StreamId;
 
@@ -9,9 +10,9 @@ use super::program::StreamId;
 #[derive(Clone, Default)]
 pub struct Clock(Vec<u32>);
 
-/// One piece of work: its stream, and its number there.
+/// Identifies one piece of work by its stream and its position in that stream.
 #[derive(Clone, Copy)]
-pub struct Moment(StreamId, u32);
+pub struct Timestamp(StreamId, u32);
 
 impl Clock {
     pub fn join(&mut self, other: &Self) {
@@ -19,51 +20,51 @@ impl Clock {
         self.0.iter_mut().zip(&other.0).for_each(|(ours, theirs)| *ours = (*ours).max(*theirs));
     }
 
-    pub fn follows(&self, Moment(stream, number): Moment) -> bool {
+    pub fn follows(&self, Timestamp(stream, number): Timestamp) -> bool {
         self.0.get(stream).is_some_and(|&seen| seen >= number)
     }
 
-    /// Whether it follows all the work of `stream`, whose clock is `other`.
+    /// Whether this clock follows all the work of `stream`, whose clock is `other`.
     pub fn follows_all(&self, stream: StreamId, other: &Self) -> bool {
         let count = |clock: &Self| clock.0.get(stream).copied().unwrap_or(0);
         count(self) >= count(other)
     }
 
     /// Adds a piece of work to `stream`, whose clock this is.
-    pub fn advance(&mut self, stream: StreamId) -> Moment {
+    pub fn advance(&mut self, stream: StreamId) -> Timestamp {
         self.0.resize(self.0.len().max(stream + 1), 0);
         self.0[stream] += 1;
-        Moment(stream, self.0[stream])
+        Timestamp(stream, self.0[stream])
     }
 }
 
 /// The uses of one array that later work could race with.
 #[derive(Default)]
 pub struct Uses {
-    write: Option<Moment>,
-    /// The latest on each stream since the write.
-    reads: Vec<Moment>,
+    write: Option<Timestamp>,
+    /// The latest read on each stream since the write.
+    reads: Vec<Timestamp>,
 }
 
-/// An earlier use, on this stream, is not ordered before the new one.
+/// A race with an earlier use of an array, which was on the given stream.
 pub struct Race(pub StreamId);
 
 impl Uses {
-    pub fn read(&mut self, now: Moment, clock: &Clock) -> Result<(), Race> {
+    pub fn read(&mut self, now: Timestamp, clock: &Clock) -> Result<(), Race> {
         ordered(self.write, clock)?;
         self.reads.retain(|read| read.0 != now.0);
         self.reads.push(now);
         Ok(())
     }
 
-    pub fn write(&mut self, now: Moment, clock: &Clock) -> Result<(), Race> {
+    pub fn write(&mut self, now: Timestamp, clock: &Clock) -> Result<(), Race> {
         ordered(self.reads.drain(..).chain(self.write.replace(now)), clock)
     }
 }
 
-fn ordered(earlier: impl IntoIterator<Item = Moment>, clock: &Clock) -> Result<(), Race> {
+fn ordered(earlier: impl IntoIterator<Item = Timestamp>, clock: &Clock) -> Result<(), Race> {
     earlier
         .into_iter()
-        .find(|&moment| !clock.follows(moment))
-        .map_or(Ok(()), |moment| Err(Race(moment.0)))
+        .find(|&timestamp| !clock.follows(timestamp))
+        .map_or(Ok(()), |timestamp| Err(Race(timestamp.0)))
 }

@@ -10,13 +10,14 @@ use crate::{
     journal::{Signature, Stage},
 };
 
-/// Each `create` makes a new index, even for a name that was used before. Index 0 is the null stream.
+/// The index of a stream. Each `create` makes a new index, even for a name that was used before.
+/// Index 0 is the null stream.
 pub type StreamId = usize;
 pub const NULL: StreamId = 0;
 
 #[derive(Default)]
 pub struct Program {
-    /// Each with the words that say where in the scenario it came from.
+    /// The operations, each with the label of the step that it came from.
     pub ops: Vec<(Arc<str>, Op)>,
     pub stream_names: Vec<String>,
     pub stream_kinds: Vec<Option<StreamKind>>,
@@ -25,9 +26,11 @@ pub struct Program {
     pub buffer_names: Vec<String>,
     pub events: usize,
     pub holds: usize,
-    /// The scenario allows that a blocking destroy leaves nothing to be judged.
-    pub destroy_may_settle: bool,
-    /// Two calls of one communicator are in flight with nothing but the library to order them.
+    /// Whether the scenario may pass when a blocking destroy ends a hold before its expectation is
+    /// checked.
+    pub allows_blocking_destroy: bool,
+    /// Whether two calls of one communicator are ever in flight with only the library to order
+    /// them.
     pub relies_on_call_order: bool,
     /// The size of all collectives' inputs together, for one rank.
     pub reduced_bytes: u64,
@@ -43,17 +46,19 @@ pub struct CollectiveOp {
     pub to: usize,
 }
 
-/// What a watched stream must do during a hold.
+/// What a stream must do during a hold.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Expectation {
-    /// Not finish. If it does, an edge is lost.
+    /// The stream must not finish. If it does, an edge is lost.
     Blocked,
-    /// Finish. If it does not, there is a false edge.
+    /// The stream must finish. If it does not, there is a false edge.
     Free,
-    /// Finish. If it does not, a shared queue may have faked or hidden an edge.
+    /// The stream must finish. If it does not, a shared queue may have faked or hidden an edge, and
+    /// the run is inconclusive.
     FreeForProof,
 }
 
+/// One operation of a compiled scenario.
 pub enum Op {
     Allocate {
         buffer: usize,
@@ -64,10 +69,11 @@ pub enum Op {
         stream: StreamId,
         handle_of: Option<StreamId>,
     },
-    /// `spans` are the holds that the stream's work is still behind.
+    /// Destroys a stream. `pending_holds` are the unreleased holds that the stream's work waits
+    /// for.
     Destroy {
         stream: StreamId,
-        spans: Vec<usize>,
+        pending_holds: Vec<usize>,
     },
     Fill {
         stream: StreamId,
@@ -91,7 +97,7 @@ pub enum Op {
     Remake {
         comm: usize,
     },
-    /// Graphs are numbered in the order of their capture.
+    /// Captures a collective into a graph. Graphs are numbered in the order of their capture.
     Capture {
         call: CollectiveOp,
     },
@@ -122,13 +128,14 @@ pub enum Op {
     ProveDangling {
         stream: StreamId,
     },
-    /// A stream that has had no work, and need not have a certain handle, can be replaced.
+    /// Proves that a stream and a hold are on different queues. The stream is `replaceable` if it
+    /// has had no work and needs no particular handle.
     ProveIndependent {
         stream: StreamId,
         hold: usize,
         replaceable: bool,
     },
-    Watch {
+    Expect {
         stream: StreamId,
         hold: usize,
         expectation: Expectation,
@@ -141,7 +148,7 @@ pub enum Op {
 }
 
 impl Op {
-    /// The stream whose thread takes the step.
+    /// The stream whose thread runs the operation, or `None` for the main thread.
     pub fn stream(&self) -> Option<StreamId> {
         match *self {
             Self::Allocate { .. }
@@ -162,23 +169,24 @@ impl Op {
             | Self::Wait { stream, .. }
             | Self::Hold { stream, .. }
             | Self::ProveIndependent { stream, .. }
-            | Self::Watch { stream, .. } => Some(stream),
+            | Self::Expect { stream, .. } => Some(stream),
         }
     }
 
+    /// The stage that the journal shows during the operation.
     pub fn stage(&self) -> Stage {
         match self {
             Self::Group { after_destroy: true, .. } => Stage::AfterDestroy,
-            Self::Hold { .. } | Self::ProveIndependent { .. } | Self::Watch { .. } => {
+            Self::Hold { .. } | Self::ProveIndependent { .. } | Self::Expect { .. } => {
                 Stage::OwnTime
             }
-            Self::Destroy { spans, .. } if !spans.is_empty() => Stage::OwnTime,
+            Self::Destroy { pending_holds, .. } if !pending_holds.is_empty() => Stage::OwnTime,
             _ => Stage::Stack,
         }
     }
 }
 
-/// The seed with which `rank` runs the fill that has this seed.
+/// Derives one rank's seed from the seed of a fill step.
 pub fn rank_seed(seed: u32, rank: u32) -> u32 {
     seed.wrapping_mul(1021).wrapping_add(rank)
 }

@@ -1,8 +1,8 @@
-//! Makes a failing scenario as small as it can be and still fail.
+//! Shrinks a failing scenario to the smallest one that still fails.
 
 use super::{Scenario, format::Step};
 
-/// Plainer forms of one step.
+/// The simpler forms of one step.
 fn simpler(step: &Step) -> Vec<Step> {
     match step {
         Step::Group { steps } if steps.len() > 2 => (0..steps.len())
@@ -25,7 +25,7 @@ fn simpler(step: &Step) -> Vec<Step> {
 }
 
 impl Scenario {
-    /// Its steps, with each collective of a group counted as one.
+    /// The number of steps, counting each collective of a group as one.
     pub fn length(&self) -> usize {
         self.steps
             .iter()
@@ -33,8 +33,9 @@ impl Scenario {
             .sum()
     }
 
-    /// Each scenario that differs by one cut or one plainer step. The largest cuts come first.
-    fn neighbours(&self) -> impl Iterator<Item = Self> {
+    /// The scenarios that result from removing one run of steps or simplifying one step. The
+    /// largest removals come first.
+    fn candidates(&self) -> impl Iterator<Item = Self> {
         let count = self.steps.len();
         let with = |range: std::ops::Range<usize>, step: Option<Step>| {
             let mut other = self.clone();
@@ -48,14 +49,15 @@ impl Scenario {
                 .rev()
                 .map(move |start| with(start..count.min(start + size), None))
         });
-        let plainer = (0..count).flat_map(move |at| {
+        let simplified = (0..count).flat_map(move |at| {
             simpler(&self.steps[at]).into_iter().map(move |step| with(at..at + 1, Some(step)))
         });
-        cuts.chain(plainer)
+        cuts.chain(simplified)
             .chain((self.communicators > 1).then(|| Self { communicators: 1, ..self.clone() }))
     }
 
-    /// Only valid scenarios are given to `still_fails`.
+    /// Shrinks the scenario for as long as `still_fails` accepts a smaller one. Only valid
+    /// scenarios are passed to `still_fails`.
     pub fn shrunk<E>(
         mut self,
         ranks: u32,
@@ -64,7 +66,7 @@ impl Scenario {
         let mut refused = Vec::new();
         loop {
             let mut smaller = None;
-            for candidate in self.neighbours().filter(|candidate| candidate.validate(ranks).is_ok())
+            for candidate in self.candidates().filter(|candidate| candidate.validate(ranks).is_ok())
             {
                 if !refused.contains(&candidate) && still_fails(&candidate)? {
                     smaller = Some(candidate);

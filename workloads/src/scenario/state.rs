@@ -10,7 +10,7 @@ use streamgate_trace::WorkKind;
 use super::{
     heap::Reserved,
     program::{NULL, Op, Program, StreamId},
-    timeouts::Patience,
+    timeouts::Timeout,
 };
 use crate::{
     error::Result,
@@ -19,41 +19,46 @@ use crate::{
     world::{Member, World},
 };
 
-/// Twice around HIP's pool of four queues.
-pub const MOST_REPLACEMENTS: usize = 8;
+/// How often a probe replaces a stream to find another hardware queue. That is twice HIP's pool of
+/// four.
+pub const MAX_REPLACEMENTS: usize = 8;
 
 /// One rank's resources, indexed as the program indexes them.
-pub struct Lane {
+pub struct RankResources {
     pub streams: Vec<Option<Stream>>,
     /// Each stream's handle, kept after the stream is destroyed.
     pub handles: Vec<StreamHandle>,
-    /// Streams that a probe turned down. They stay alive, so that their handle and queue stay taken.
-    pub parked: Vec<Stream>,
+    /// The streams that a probe has replaced. They stay alive, so that their handles and queues are
+    /// not reused.
+    pub rejected: Vec<Stream>,
     /// The memory of destroyed streams whose handles a later step wants.
     pub reserved: HashMap<StreamId, Reserved>,
-    /// The streams that those steps get instead, where no handle is recycled.
-    pub successors: HashMap<StreamId, Stream>,
+    /// The streams that `handle-of` steps get when destroyed streams are kept alive, keyed by the
+    /// destroyed stream.
+    pub replacements: HashMap<StreamId, Stream>,
     pub holds: Vec<Hold>,
     pub marks: Vec<Mark>,
     pub buffers: Vec<Option<Buffer>>,
     pub events: Vec<Event>,
-    /// `None` once destroyed. A library may wait for its graphs when a communicator is destroyed.
+    /// The captured graphs, each `None` once destroyed. A library may wait for its graphs when a
+    /// communicator is destroyed.
     pub graphs: Vec<Option<Graph>>,
 }
 
 pub struct Interpreter<'a, 'w> {
     pub world: &'a mut World<'w>,
     pub program: &'a Program,
-    pub lanes: Vec<Lane>,
-    /// For each communicator, each member's end.
+    pub ranks: Vec<RankResources>,
+    /// For each of the scenario's communicators, the handle of each rank in this process.
     pub communicators: Vec<Vec<Communicator>>,
     pub marks_used: usize,
     /// For each hold, whether a destroy waited for it, so that nothing can overtake it any more.
-    pub outlasted: Vec<bool>,
-    /// For each hold, whether it ran out while the host was inside a collective call.
+    pub ended_by_destroy: Vec<bool>,
+    /// For each hold, whether it expired while the host was inside a collective call.
     pub blocked_the_host: Vec<bool>,
-    /// The quickest that a collective has been waited for. Probes scale their patience by it.
-    pub pace: Option<Duration>,
+    /// The shortest wait for a collective so far. The probes' timeouts grow with it.
+    pub collective_time: Option<Duration>,
+    /// Whether a collective has been issued since the last synchronize.
     pub collective_pending: bool,
 }
 
@@ -61,15 +66,15 @@ pub struct Interpreter<'a, 'w> {
 fn marks_needed(op: &Op) -> usize {
     match op {
         Op::ProveIndependent { replaceable, .. } => {
-            1 + usize::from(*replaceable) * MOST_REPLACEMENTS
+            1 + usize::from(*replaceable) * MAX_REPLACEMENTS
         }
-        Op::Destroy { spans, .. } => usize::from(!spans.is_empty()),
-        op => usize::from(matches!(op, Op::Watch { .. })),
+        Op::Destroy { pending_holds, .. } => usize::from(!pending_holds.is_empty()),
+        op => usize::from(matches!(op, Op::Expect { .. })),
     }
 }
 
-impl Lane {
-    /// Makes now all that could wait for the device if it were made during a hold.
+impl RankResources {
+    /// Allocates in advance everything whose allocation could wait for the device during a hold.
     pub fn new(world: &World<'_>, member: &Member, program: &Program) -> Result<Self> {
         fn many<T>(count: usize, make: impl Fn() -> streamgate_gpu::Result<T>) -> Result<Vec<T>> {
             (0..count).map(|_| Ok(make()?)).collect()
@@ -80,9 +85,9 @@ impl Lane {
         Ok(Self {
             streams: (0..streams).map(|id| (id == NULL).then(|| Stream::null(runtime))).collect(),
             handles: vec![StreamHandle(0); streams],
-            parked: Vec::new(),
+            rejected: Vec::new(),
             reserved: HashMap::with_capacity(program.wanted_handles.len()),
-            successors: HashMap::new(),
+            replacements: HashMap::new(),
             graphs: Vec::new(),
             holds: many(program.holds, || Hold::new(runtime))?,
             marks: many(program.ops.iter().map(|(_, op)| marks_needed(op)).sum(), || {
@@ -97,10 +102,10 @@ impl Lane {
         self.streams[id].as_ref().expect("the compiler allows live streams only")
     }
 
-    /// Makes `stream` the one with this id. Any that had the id is parked.
+    /// Gives `stream` this id. A stream that had the id moves to `rejected`.
     pub fn install(&mut self, id: StreamId, stream: Stream) {
         self.handles[id] = stream.handle();
-        self.parked.extend(self.streams[id].replace(stream));
+        self.rejected.extend(self.streams[id].replace(stream));
     }
 
     pub fn buffer(&self, id: usize) -> &Buffer {
@@ -109,31 +114,31 @@ impl Lane {
 }
 
 impl Interpreter<'_, '_> {
-    /// Takes a step on each rank, with that rank's device current.
-    pub fn each<T>(
+    /// Runs `step` for each rank, with that rank's device current.
+    pub fn for_each_rank<T>(
         &mut self,
-        mut step: impl FnMut(&Member, &mut Lane) -> streamgate_gpu::Result<T>,
+        mut step: impl FnMut(&Member, &mut RankResources) -> streamgate_gpu::Result<T>,
     ) -> Result<Vec<T>> {
-        let one = |(member, lane): (&Member, _)| {
+        let one = |(member, resources): (&Member, _)| {
             self.world.runtime.set_device(member.device)?;
-            Ok(step(member, lane)?)
+            Ok(step(member, resources)?)
         };
-        self.world.members.iter().zip(&mut self.lanes).map(one).collect()
+        self.world.members.iter().zip(&mut self.ranks).map(one).collect()
     }
 
-    /// The same for a step that the launch record must list.
+    /// Runs `step` on `stream` for each rank, and adds it to the launch records.
     pub fn issue(
         &mut self,
         stream: StreamId,
         (kind, name): (WorkKind, &str),
-        mut step: impl FnMut(&Member, &Lane, &Stream) -> streamgate_gpu::Result<()>,
+        mut step: impl FnMut(&Member, &RankResources, &Stream) -> streamgate_gpu::Result<()>,
     ) -> Result<()> {
-        self.each(|member, lane| step(member, lane, lane.stream(stream)))?;
-        self.issued(stream, kind, name);
+        self.for_each_rank(|member, resources| step(member, resources, resources.stream(stream)))?;
+        self.record_launch(stream, kind, name);
         Ok(())
     }
 
-    pub fn issued(&mut self, stream: StreamId, kind: WorkKind, name: &str) {
+    pub fn record_launch(&mut self, stream: StreamId, kind: WorkKind, name: &str) {
         // A name can be created again, and then means another stream.
         let names = &self.program.stream_names;
         let label =
@@ -151,16 +156,16 @@ impl Interpreter<'_, '_> {
         Ok(self.world.journal.write(entry)?)
     }
 
-    pub fn limit(&self, Patience(floor, round_trips): Patience) -> Duration {
-        floor + self.pace.unwrap_or_default() * round_trips
+    pub fn limit(&self, Timeout(floor, round_trips): Timeout) -> Duration {
+        floor + self.collective_time.unwrap_or_default() * round_trips
     }
 
-    /// Polls until `done`, and returns whether that came in time.
-    pub fn wait_until(&self, patience: Patience, done: impl Fn(&[Lane]) -> bool) -> bool {
-        within(self.limit(patience), || done(&self.lanes))
+    /// Polls until `done` returns true, and returns whether that happened within the timeout.
+    pub fn wait_until(&self, timeout: Timeout, done: impl Fn(&[RankResources]) -> bool) -> bool {
+        within(self.limit(timeout), || done(&self.ranks))
     }
 
     pub fn is_holding(&self, hold: usize) -> bool {
-        self.lanes.iter().all(|lane| lane.holds[hold].state() == HoldState::Running)
+        self.ranks.iter().all(|resources| resources.holds[hold].state() == HoldState::Running)
     }
 }

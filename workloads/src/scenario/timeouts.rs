@@ -2,15 +2,18 @@
 
 use std::time::Duration;
 
-/// How long to wait for something: a floor, plus a number of collective round trips.
+/// A timeout: a fixed duration, plus a multiple of the time that one collective takes.
 #[derive(Clone, Copy)]
-pub struct Patience(pub Duration, pub u32);
+pub struct Timeout(pub Duration, pub u32);
 
-/// For a stream that should stay blocked. If it is too short, the control passes and says so.
-pub const BLOCKED: Patience = Patience(Duration::from_millis(250), 10);
-/// For a stream that should finish. Long, since running out of it accuses the stack.
-pub const FREE: Patience = Patience(Duration::from_millis(1500), 50);
-/// For a plain kernel to overtake a hold. Running out only means taking another stream.
-pub const OVERTAKE: Patience = Patience(Duration::from_millis(500), 10);
-/// A hold gives up after this, which is longer than all the waits that can fall inside it.
-pub const HOLD: Patience = Patience(Duration::from_secs(20), 200);
+/// How long to watch a stream that should stay blocked. If this is too short, the control passes,
+/// which exposes the problem.
+pub const BLOCKED: Timeout = Timeout(Duration::from_millis(250), 10);
+/// How long to wait for a stream that should finish. This is long, because exceeding it fails the
+/// stack.
+pub const FREE: Timeout = Timeout(Duration::from_millis(1500), 50);
+/// How long to wait for a plain kernel to overtake a hold. Exceeding this only means trying another
+/// stream.
+pub const OVERTAKE: Timeout = Timeout(Duration::from_millis(500), 10);
+/// The time limit of a hold, which is longer than all the waits that can happen during one.
+pub const HOLD: Timeout = Timeout(Duration::from_secs(20), 200);

@@ -7,7 +7,7 @@ use std::{
     thread,
 };
 
-/// A borrowed closure on its way to the worker.
+/// A borrowed closure that is being sent to the worker.
 struct Task(*mut (dyn FnMut() + Send));
 
 // SAFETY: the pointer stands for a `&mut (dyn FnMut() + Send)`, which is `Send`.

@@ -1,6 +1,7 @@
 //! Hardware queues and copy engines: each is a thread that runs its packets strictly in order.
 //!
-//! A packet that waits therefore stalls every stream that shares the queue, as on a real GPU.
+//! A packet that waits for a dependency therefore stalls every stream that shares its queue, as on
+//! a real GPU.
 
 use std::{
     sync::{Arc, mpsc},
@@ -13,6 +14,7 @@ use super::{
     settings, tools,
 };
 
+/// The sending side of one hardware queue or copy engine.
 pub struct Engine {
     submit: Box<dyn Fn(Packet) + Send>,
 }
@@ -25,17 +27,17 @@ fn spawn(name: String, packets: mpsc::Receiver<Packet>, take: impl Fn(Packet) + 
 }
 
 impl Engine {
-    /// An engine that gets its packets from the calls that make them.
+    /// Starts an engine that receives each packet directly from the HIP call that makes it.
     pub fn start(name: String, device: u32) -> Self {
         let (engine, packets) = mpsc::channel();
         spawn(name, packets, move |packet| packet.execute(device));
         Self { submit: Box::new(move |packet| packet.send(&engine, device)) }
     }
 
-    /// A hardware queue. Under the SDK, its packets pass through an [`InterceptQueue`].
+    /// Starts a hardware queue. If the SDK is attached, packets pass through an [`InterceptQueue`].
     pub fn start_queue(id: u64, device: u32) -> Self {
         let name = format!("sim-queue-{id}");
-        if tools::tap().is_none() {
+        if tools::bridge().is_none() {
             return Self::start(name, device);
         }
         let (engine, packets) = mpsc::channel();
@@ -59,6 +61,7 @@ impl Engine {
         Self { submit: Box::new(submit) }
     }
 
+    /// Queues a packet for the stream with the id `stream`, and returns its completion signal.
     pub fn submit(&self, stream: u64, after: Vec<Arc<Signal>>, job: Option<Job>) -> Arc<Signal> {
         let packet = Packet::new(stream, after, job);
         let signal = packet.signal.clone();

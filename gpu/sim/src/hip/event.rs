@@ -1,4 +1,4 @@
-//! Events, and the waits that they create or quietly fail to create.
+//! Events and stream waits, including the waits that HIP silently skips.
 
 use std::sync::Arc;
 
@@ -36,7 +36,8 @@ pub fn create(flags: u32) -> Status<EventHandle> {
 
 pub fn destroy(handle: EventHandle) -> Status {
     state::lock().events.remove(&handle).ok_or(hipErrorInvalidHandle)?;
-    // SAFETY: `create` boxed it, and it has just left the table.
+    // SAFETY: `create` made the handle from a box, and removing it from the table made this the
+    // only owner.
     drop(unsafe { Box::from_raw(handle.0 as *mut u64) });
     Ok(())
 }
@@ -68,7 +69,7 @@ pub fn record(handle: EventHandle, stream: StreamHandle) -> Status {
     state.bind_event(handle, marker)
 }
 
-pub fn make_wait(stream: StreamHandle, handle: EventHandle) -> Status {
+pub fn stream_wait(stream: StreamHandle, handle: EventHandle) -> Status {
     let mut state = state::lock();
     let key = state.resolve(stream, Call::Wait)?;
     let event = state.event(handle)?;
@@ -78,7 +79,7 @@ pub fn make_wait(stream: StreamHandle, handle: EventHandle) -> Status {
         state.streams.entry(key).and_modify(|waiter| waiter.capture = capture);
         return Ok(());
     }
-    // HIP takes a destroyed stream as proof that the event is complete, and does not look further.
+    // HIP assumes that an event is complete if the stream of its last record has been destroyed.
     let presumed_done = remembered.is_some_and(|stream| !state.streams.contains_key(&stream));
     if let Some(signal) = signal.filter(|signal| !presumed_done && !signal.is_done()) {
         state.enqueue(key, Some(signal), None);

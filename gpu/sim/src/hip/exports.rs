@@ -1,7 +1,7 @@
 //! The C entry points. `hip-6.map` and `hip-7.map` give each its symbol version.
 //!
-//! Every pointer that a caller passes must be valid as HIP's header documents; each unsafe block
-//! here relies on that alone.
+//! Every unsafe block here relies on one contract: each pointer that a caller passes is valid as
+//! HIP's header documents.
 
 use std::{
     cell::Cell,
@@ -20,12 +20,12 @@ use super::{
     module::{self, Launch},
     settings,
     stale::Call,
-    state::{self, Place},
+    state::{self, MemoryKind},
     stream, tools,
 };
 use crate::{Release, release};
 
-/// Marks the library as the simulator, so that no result from it can pass for hardware.
+/// Marks the library as the simulator, so that its results cannot be mistaken for a real GPU's.
 #[unsafe(no_mangle)]
 pub static streamgate_simulator: u8 = 1;
 
@@ -39,10 +39,10 @@ fn traced<A>(
     arguments: &MaybeUninit<A>,
     body: impl FnOnce() -> Status,
 ) -> hipError_t {
-    let tap = tools::tap();
+    let bridge = tools::bridge();
     // SAFETY: `exports!` zeroes the struct before it writes the fields, so padding is initialised.
     let bytes = unsafe { slice::from_raw_parts(arguments.as_ptr().cast(), size_of::<A>()) };
-    tap.inspect(|tap| (tap.enter)(name, bytes));
+    bridge.inspect(|bridge| (bridge.enter)(name, bytes));
     let status = if settings::device_count() == 0 {
         Err(hipErrorNoDevice)
     } else {
@@ -51,7 +51,8 @@ fn traced<A>(
     }
     .err()
     .unwrap_or(hipSuccess);
-    // HIP 6 keeps the last status; HIP 7 keeps the last real error until it is fetched.
+    // For `hipGetLastError`, HIP 6 keeps the last status, and HIP 7 keeps the last real error until
+    // it is fetched.
     let keep = match release() {
         Release::Six => true,
         Release::Seven => status != hipSuccess && status != hipErrorNotReady,
@@ -59,14 +60,14 @@ fn traced<A>(
     if keep && name != c"hipGetLastError" {
         LAST_ERROR.set(status);
     }
-    tap.inspect(|tap| (tap.exit)(status));
+    bridge.inspect(|bridge| (bridge.exit)(status));
     status
 }
 
 /// Defines traced entry points, and has the compiler compare each with HIP's header.
 macro_rules! exports {
     ($(fn $name:ident($($argument:ident: $type:ty),*) $body:block)*) => {
-        /// Every traced call.
+        /// The name of every traced call.
         pub const NAMES: &[&CStr] = &[$(name_of!($name)),*];
         $(
             #[unsafe(no_mangle)]
@@ -80,7 +81,7 @@ macro_rules! exports {
                     unsafe { (*arguments.as_mut_ptr()).$argument = $argument };
                 )*
                 #[allow(unused_unsafe, clippy::macro_metavars_in_unsafe)]
-                // SAFETY: see the module's contract.
+                // SAFETY: the caller's pointers are valid as HIP's header documents.
                 let body = || unsafe { $body };
                 traced(name_of!($name), &arguments, body)
             }
@@ -100,9 +101,10 @@ macro_rules! name_of {
     };
 }
 
-/// Computes a value and stores it through an out-pointer, which HIP checks first.
-unsafe fn give<T>(out: *mut T, value: impl FnOnce() -> Status<T>) -> Status {
-    // SAFETY: see the module's contract.
+/// Computes a value and stores it through an output pointer. Like HIP, it checks the pointer for
+/// null first.
+unsafe fn write_out<T>(out: *mut T, value: impl FnOnce() -> Status<T>) -> Status {
+    // SAFETY: the caller's pointers are valid as HIP's header documents.
     let out = unsafe { out.cast::<MaybeUninit<T>>().as_mut() }.ok_or(hipErrorInvalidValue)?;
     out.write(value()?);
     Ok(())
@@ -117,13 +119,13 @@ fn version() -> Status<c_int> {
 
 exports! {
     fn hipInit(flags: c_uint) { if flags == 0 { Ok(()) } else { Err(hipErrorInvalidValue) } }
-    fn hipRuntimeGetVersion(out: *mut c_int) { give(out, version) }
-    fn hipDriverGetVersion(out: *mut c_int) { give(out, version) }
+    fn hipRuntimeGetVersion(out: *mut c_int) { write_out(out, version) }
+    fn hipDriverGetVersion(out: *mut c_int) { write_out(out, version) }
     fn hipGetLastError() { Err(LAST_ERROR.replace(hipSuccess)) }
     fn hipPeekAtLastError() { Err(LAST_ERROR.get()) }
 
-    fn hipGetDeviceCount(out: *mut c_int) { give(out, || Ok(settings::device_count() as c_int)) }
-    fn hipGetDevice(out: *mut c_int) { give(out, || Ok(state::current_device() as c_int)) }
+    fn hipGetDeviceCount(out: *mut c_int) { write_out(out, || Ok(settings::device_count() as c_int)) }
+    fn hipGetDevice(out: *mut c_int) { write_out(out, || Ok(state::current_device() as c_int)) }
     fn hipSetDevice(device: c_int) { state::set_device(device) }
     fn hipDeviceSynchronize() {
         state::drain(state::current_device());
@@ -139,24 +141,24 @@ exports! {
     }
     fn hipDeviceGetAttribute(out: *mut c_int, attribute: hipDeviceAttribute_t, device: c_int) {
         state::valid_device(device)?;
-        give(out, || match attribute {
+        write_out(out, || match attribute {
             hipDeviceAttributeWallClockRate => Ok(SG_HOST_TICKS_PER_MS as c_int),
             _ => Err(hipErrorInvalidValue),
         })
     }
 
     fn hipMalloc(out: *mut *mut c_void, bytes: usize) {
-        give(out, || Ok(memory::allocate(bytes, Place::Device)? as _))
+        write_out(out, || Ok(memory::allocate(bytes, MemoryKind::Device)? as _))
     }
     fn hipHostMalloc(out: *mut *mut c_void, bytes: usize, _flags: c_uint) {
-        give(out, || Ok(memory::allocate(bytes, Place::Pinned)? as _))
+        write_out(out, || Ok(memory::allocate(bytes, MemoryKind::Pinned)? as _))
     }
-    fn hipFree(address: *mut c_void) { memory::release(address as usize, Place::Device) }
-    fn hipHostFree(address: *mut c_void) { memory::release(address as usize, Place::Pinned) }
+    fn hipFree(address: *mut c_void) { memory::release(address as usize, MemoryKind::Device) }
+    fn hipHostFree(address: *mut c_void) { memory::release(address as usize, MemoryKind::Pinned) }
     fn hipHostRegister(host: *mut c_void, bytes: usize, _flags: c_uint) { memory::register(host as usize, bytes) }
-    fn hipHostUnregister(host: *mut c_void) { memory::release(host as usize, Place::Registered) }
+    fn hipHostUnregister(host: *mut c_void) { memory::release(host as usize, MemoryKind::Registered) }
     fn hipHostGetDevicePointer(out: *mut *mut c_void, host: *mut c_void, _flags: c_uint) {
-        give(out, || Ok(memory::device_address(host as usize)? as _))
+        write_out(out, || Ok(memory::device_address(host as usize)? as _))
     }
     fn hipMemcpy(to: *mut c_void, from: *const c_void, bytes: usize, _kind: hipMemcpyKind) {
         memory::copy(to as usize, from as usize, bytes, StreamHandle::NULL, true)
@@ -169,51 +171,51 @@ exports! {
         memory::fill(to as usize, value as u8, bytes, on.into())
     }
 
-    fn hipStreamCreate(out: *mut hipStream_t) { give(out, || Ok(stream::create(hipStreamDefault)?.into())) }
-    fn hipStreamCreateWithFlags(out: *mut hipStream_t, flags: c_uint) { give(out, || Ok(stream::create(flags)?.into())) }
+    fn hipStreamCreate(out: *mut hipStream_t) { write_out(out, || Ok(stream::create(hipStreamDefault)?.into())) }
+    fn hipStreamCreateWithFlags(out: *mut hipStream_t, flags: c_uint) { write_out(out, || Ok(stream::create(flags)?.into())) }
     fn hipStreamDestroy(on: hipStream_t) { stream::destroy(on.into()) }
     fn hipStreamQuery(on: hipStream_t) { stream::query(on.into()) }
     fn hipStreamSynchronize(on: hipStream_t) { stream::synchronize(on.into()) }
     fn hipStreamWaitEvent(on: hipStream_t, awaited: hipEvent_t, flags: c_uint) {
-        if flags == 0 { event::make_wait(on.into(), awaited.into()) } else { Err(hipErrorInvalidValue) }
+        if flags == 0 { event::stream_wait(on.into(), awaited.into()) } else { Err(hipErrorInvalidValue) }
     }
     fn hipStreamGetDevice(on: hipStream_t, out: *mut hipDevice_t) {
-        give(out, || stream::inspect(on.into(), Call::GetDevice, |stream| stream.device as hipDevice_t))
+        write_out(out, || stream::inspect(on.into(), Call::GetDevice, |stream| stream.device as hipDevice_t))
     }
     fn hipStreamGetId(on: hipStream_t, out: *mut c_ulonglong) {
-        give(out, || stream::inspect(on.into(), Call::GetId, |stream| stream.id))
+        write_out(out, || stream::inspect(on.into(), Call::GetId, |stream| stream.id))
     }
     fn hipStreamIsCapturing(on: hipStream_t, out: *mut hipStreamCaptureStatus) {
-        give(out, || Ok(hipStreamCaptureStatusNone))?;
+        write_out(out, || Ok(hipStreamCaptureStatusNone))?;
         let capturing = stream::inspect(on.into(), Call::IsCapturing, |stream| stream.capture.is_some())?;
-        give(out, || Ok(if capturing { hipStreamCaptureStatusActive } else { hipStreamCaptureStatusNone }))
+        write_out(out, || Ok(if capturing { hipStreamCaptureStatusActive } else { hipStreamCaptureStatusNone }))
     }
     fn hipStreamBeginCapture(on: hipStream_t, _mode: hipStreamCaptureMode) { graph::begin(on.into()) }
-    fn hipStreamEndCapture(on: hipStream_t, out: *mut hipGraph_t) { give(out, || Ok(graph::end(on.into())?.into())) }
+    fn hipStreamEndCapture(on: hipStream_t, out: *mut hipGraph_t) { write_out(out, || Ok(graph::end(on.into())?.into())) }
     fn hipGraphInstantiateWithFlags(out: *mut hipGraphExec_t, captured: hipGraph_t, _flags: c_ulonglong) {
-        give(out, || Ok(graph::instantiate(captured.into())?.into()))
+        write_out(out, || Ok(graph::instantiate(captured.into())?.into()))
     }
     fn hipGraphLaunch(instance: hipGraphExec_t, on: hipStream_t) { graph::launch(instance.into(), on.into()) }
     fn hipGraphExecDestroy(instance: hipGraphExec_t) { graph::destroy(instance.into()) }
     fn hipGraphDestroy(captured: hipGraph_t) { graph::destroy(captured.into()) }
 
-    fn hipEventCreate(out: *mut hipEvent_t) { give(out, || Ok(event::create(0)?.into())) }
-    fn hipEventCreateWithFlags(out: *mut hipEvent_t, flags: c_uint) { give(out, || Ok(event::create(flags)?.into())) }
+    fn hipEventCreate(out: *mut hipEvent_t) { write_out(out, || Ok(event::create(0)?.into())) }
+    fn hipEventCreateWithFlags(out: *mut hipEvent_t, flags: c_uint) { write_out(out, || Ok(event::create(flags)?.into())) }
     fn hipEventDestroy(handle: hipEvent_t) { event::destroy(handle.into()) }
     fn hipEventRecord(handle: hipEvent_t, on: hipStream_t) { event::record(handle.into(), on.into()) }
     fn hipEventQuery(handle: hipEvent_t) { event::query(handle.into()) }
     fn hipEventSynchronize(handle: hipEvent_t) { event::synchronize(handle.into()) }
     fn hipEventElapsedTime(out: *mut f32, start: hipEvent_t, stop: hipEvent_t) {
-        give(out, || event::elapsed_ms(start.into(), stop.into()))
+        write_out(out, || event::elapsed_ms(start.into(), stop.into()))
     }
 
-    fn hipModuleLoadData(out: *mut hipModule_t, image: *const c_void) { give(out, || Ok(module::load(image.cast())? as _)) }
+    fn hipModuleLoadData(out: *mut hipModule_t, image: *const c_void) { write_out(out, || Ok(module::load(image.cast())? as _)) }
     fn hipModuleUnload(handle: hipModule_t) { module::unload(handle as usize) }
     fn hipModuleGetFunction(out: *mut hipFunction_t, handle: hipModule_t, name: *const c_char) {
         if name.is_null() {
             return Err(hipErrorInvalidValue);
         }
-        give(out, || Ok(module::function(handle as usize, CStr::from_ptr(name))? as _))
+        write_out(out, || Ok(module::function(handle as usize, CStr::from_ptr(name))? as _))
     }
     fn hipModuleLaunchKernel(
         function: hipFunction_t, blocks_x: c_uint, blocks_y: c_uint, blocks_z: c_uint,

@@ -25,13 +25,13 @@ pub fn begin(stream: StreamHandle) -> Status {
     }
     let mut state = state::lock();
     let key = state.resolve(stream, Call::IsCapturing)?;
-    state.refuse_capture(key).or(Err(hipErrorIllegalState))?;
+    state.check_not_capturing(key).or(Err(hipErrorIllegalState))?;
     let graph = state.add_graph(Vec::new());
     state.streams.entry(key).and_modify(|stream| stream.capture = Some(graph));
     Ok(())
 }
 
-/// Also releases the streams that joined the capture by waiting on its events.
+/// Ends the capture on this stream, and on the streams that joined it by waiting for its events.
 pub fn end(stream: StreamHandle) -> Status<GraphHandle> {
     let mut state = state::lock();
     let key = state.resolve(stream, Call::IsCapturing)?;

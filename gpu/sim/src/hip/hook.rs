@@ -1,4 +1,5 @@
-//! HIP's tracer hook. As with the SDK, the layouts are written out here and not shared with the collector.
+//! HIP's tracer hook, `hipRegisterTracerCallback`. The layouts are declared here and not shared
+//! with the collector, so that a mistake in either shows up in the tests.
 
 use std::{
     cell::Cell,
@@ -10,13 +11,13 @@ use std::{
 use parking_lot::{Mutex, RwLock};
 
 use super::kernel::known_kernel;
-use crate::tap::Work;
+use crate::bridge::Work;
 
 const DOMAIN_OPERATIONS: u32 = 2;
 const DOMAIN_API: u32 = 3;
 const DISPATCH: u32 = 0;
 const COPY: u32 = 1;
-/// As in HIP, records are held back until there are this many, or until one of these calls.
+/// As in HIP, records are buffered until there are this many, or until a call in [`ENDS_BATCH`].
 const BATCH: usize = 1000;
 const ENDS_BATCH: [&CStr; 3] =
     [c"hipStreamSynchronize", c"hipDeviceSynchronize", c"hipStreamDestroy"];
@@ -29,7 +30,7 @@ struct CallData {
     phase: u32,
     arguments: [u64; 187],
     phase_data: *mut u64,
-    tools_own: [u64; 2],
+    tool_data: [u64; 2],
     enter: Option<unsafe extern "C" fn(u32, *mut CallData)>,
     exit: Option<unsafe extern "C" fn(u32, *mut CallData)>,
 }
@@ -47,7 +48,7 @@ struct Record {
 }
 
 static CALLBACK: RwLock<Option<Callback>> = RwLock::new(None);
-static HELD: Mutex<Vec<Record>> = Mutex::new(Vec::new());
+static BUFFERED: Mutex<Vec<Record>> = Mutex::new(Vec::new());
 
 thread_local! {
     static CORRELATION: Cell<u64> = const { Cell::new(0) };
@@ -58,13 +59,16 @@ extern "C" fn hipRegisterTracerCallback(callback: Option<Callback>) {
     *CALLBACK.write() = callback;
 }
 
-fn is_wanted(domain: u32, operation: u32, data: *mut c_void) -> bool {
+/// Calls the tool's callback, and returns whether the tool wants to trace the operation.
+fn notify_tool(domain: u32, operation: u32, data: *mut c_void) -> bool {
     let callback = *CALLBACK.read();
-    // SAFETY: the tool gave this function, and each caller passes the domain's data.
+    // SAFETY: the tool registered this function, and each caller passes the data that belongs to
+    // `domain`.
     callback.is_some_and(|callback| unsafe { callback(domain, operation, data) } == 0)
 }
 
-/// Runs a call between the tool's two phases.
+/// Runs a HIP call between the tool's enter and exit callbacks. `id` gives the call's number in the
+/// hook.
 pub fn traced<T>(
     name: &CStr,
     id: impl FnOnce() -> u32,
@@ -74,7 +78,7 @@ pub fn traced<T>(
     let body = || {
         let result = body();
         if ENDS_BATCH.contains(&name) {
-            deliver(&mut HELD.lock());
+            deliver(&mut BUFFERED.lock());
         }
         result
     };
@@ -84,7 +88,7 @@ pub fn traced<T>(
     let id = id();
     let mut data = MaybeUninit::<CallData>::zeroed();
     let data = data.as_mut_ptr();
-    if !is_wanted(DOMAIN_API, id, data.cast()) {
+    if !notify_tool(DOMAIN_API, id, data.cast()) {
         return body();
     }
     // SAFETY: the data is zeroed or set by the tool, and has room for any call's arguments.
@@ -103,14 +107,15 @@ pub fn traced<T>(
     }
 }
 
-/// A piece of work that the tool will hear of.
-pub struct Watched {
+/// A kernel or a copy that will be reported to the tool when it completes.
+pub struct TracedWork {
     correlation: u64,
     stream: u64,
     work: Work,
 }
 
-/// The operation, and its size or its name. To the hook a blit kernel is a copy.
+/// The hook's operation code, and the copy's size or the address of the kernel's name. The hook
+/// reports HIP's own copy and fill kernels as copies.
 fn describe(work: Work) -> (u32, usize) {
     match work {
         Work::Copy { bytes, .. } => (COPY, bytes),
@@ -119,16 +124,17 @@ fn describe(work: Work) -> (u32, usize) {
     }
 }
 
-pub fn watch(work: Work, stream: u64) -> Option<Watched> {
+/// Starts to trace `work`, if a tool is registered and wants it.
+pub fn trace_work(work: Work, stream: u64) -> Option<TracedWork> {
     CALLBACK.read().as_ref()?;
-    is_wanted(DOMAIN_OPERATIONS, describe(work).0, ptr::null_mut()).then(|| Watched {
+    notify_tool(DOMAIN_OPERATIONS, describe(work).0, ptr::null_mut()).then(|| TracedWork {
         correlation: CORRELATION.get(),
         stream,
         work,
     })
 }
 
-impl Watched {
+impl TracedWork {
     pub fn report(self, device: u32, start: u64, end: u64) {
         let ((operation, bytes_or_name), Self { correlation, stream, .. }) =
             (describe(self.work), self);
@@ -142,16 +148,16 @@ impl Watched {
             stream,
             bytes_or_name,
         };
-        let mut held = HELD.lock();
-        held.push(record);
-        if held.len() == BATCH {
-            deliver(&mut held);
+        let mut buffered = BUFFERED.lock();
+        buffered.push(record);
+        if buffered.len() == BATCH {
+            deliver(&mut buffered);
         }
     }
 }
 
-fn deliver(held: &mut Vec<Record>) {
-    for mut record in mem::take(held) {
-        is_wanted(DOMAIN_OPERATIONS, record.operation, (&raw mut record).cast());
+fn deliver(buffered: &mut Vec<Record>) {
+    for mut record in mem::take(buffered) {
+        notify_tool(DOMAIN_OPERATIONS, record.operation, (&raw mut record).cast());
     }
 }

@@ -1,8 +1,8 @@
 //! The queue that HSA puts in front of a hardware queue, so that the SDK can see each packet.
 //!
-//! Writing a packet and ringing the doorbell are two steps. Whoever rings shows the SDK every packet
-//! that is waiting, its own or not, for as long as the hardware queue has room. What is left is shown
-//! later, by another call or by a thread that is in none.
+//! Writing a packet and ringing the doorbell are two steps. The thread that rings reports every
+//! waiting packet to the SDK, even those of other threads, while the hardware queue has room. The
+//! remaining packets are reported later, during another HIP call or from the queue's own thread.
 
 use std::{
     cell::RefCell,
@@ -14,7 +14,7 @@ use std::{
 use parking_lot::Mutex;
 
 use super::{packet::Packet, settings};
-use crate::{hsa, tap::Work};
+use crate::{bridge::Work, hsa};
 
 const DEFAULT_PACKETS: u32 = 16 << 10;
 
@@ -31,13 +31,13 @@ struct Hardware {
 }
 
 thread_local! {
-    /// The queues that this thread has written to and not yet rung.
-    static UNRUNG: RefCell<Vec<Arc<InterceptQueue>>> = const { RefCell::new(Vec::new()) };
+    /// The queues that this thread has written to without ringing their doorbells yet.
+    static PENDING_DOORBELLS: RefCell<Vec<Arc<InterceptQueue>>> = const { RefCell::new(Vec::new()) };
 }
 
 /// Rings the doorbell of each queue that this thread has written to.
 pub fn ring_doorbells() {
-    UNRUNG.try_with(RefCell::take).into_iter().flatten().for_each(|queue| queue.ring());
+    PENDING_DOORBELLS.try_with(RefCell::take).into_iter().flatten().for_each(|queue| queue.ring());
 }
 
 impl InterceptQueue {
@@ -48,7 +48,8 @@ impl InterceptQueue {
         Arc::new(Self { queue: hsa::Queue::new(id, *SIZE), waiting: Mutex::default(), hardware })
     }
 
-    /// One thread writes at a time. It waits if this queue is full too, as HIP does.
+    /// Writes a packet, and like HIP waits while the queue is full. Only one thread may write at a
+    /// time.
     pub fn write(self: &Arc<Self>, packet: Packet) {
         let slot = hsa::TABLE.reserve(&self.queue);
         while slot - self.queue.read_index.load(SeqCst) >= self.queue.size.into() {
@@ -61,17 +62,17 @@ impl InterceptQueue {
         });
         self.queue.write(slot, sizes);
         self.waiting.lock().push_back(packet);
-        // A thread that is ending may have lost its list.
-        if UNRUNG.try_with(|unrung| unrung.borrow_mut().push(self.clone())).is_err() {
+        // An exiting thread may have destroyed its thread-local list already.
+        if PENDING_DOORBELLS.try_with(|pending| pending.borrow_mut().push(self.clone())).is_err() {
             self.ring();
         }
     }
 
     fn ring(&self) {
-        self.pass_on(&mut self.hardware.lock());
+        self.send_waiting(&mut self.hardware.lock());
     }
 
-    fn pass_on(&self, hardware: &mut Hardware) {
+    fn send_waiting(&self, hardware: &mut Hardware) {
         while hardware.free_slots > 0 {
             let Some(packet) = self.waiting.lock().pop_front() else { return };
             hardware.free_slots -= 1;
@@ -80,12 +81,13 @@ impl InterceptQueue {
         }
     }
 
-    /// The hardware queue has finished a packet.
+    /// Frees the slot of a packet that the hardware queue has finished, and sends on any that
+    /// waited for one.
     pub fn free_slot(&self) {
         let mut hardware = self.hardware.lock();
         hardware.free_slots += 1;
         if hardware.free_slots == 1 {
-            self.pass_on(&mut hardware);
+            self.send_waiting(&mut hardware);
         }
     }
 }

@@ -5,7 +5,7 @@ use std::ffi::CStr;
 use parking_lot::Mutex;
 use streamgate_kernels::HostKernel;
 
-use crate::tap::Work;
+use crate::bridge::Work;
 
 // The ids and names under which a profiler sees HIP's own copy and fill kernels.
 pub const COPY_KERNEL: u64 = 1;

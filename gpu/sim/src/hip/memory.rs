@@ -10,29 +10,30 @@ use super::{
     kernel::{COPY_KERNEL, FILL_KERNEL},
     packet::{Job, Signal},
     stale::Call,
-    state::{self, Allocation, Place, State},
+    state::{self, Allocation, MemoryKind, State},
 };
-use crate::tap::Work;
+use crate::bridge::Work;
 
 /// Copies up to this size run as a kernel on the stream's queue. Larger ones use a copy engine.
-const LARGEST_BLIT: usize = 16 << 10;
-/// The same for a copy from one GPU to another.
-const LARGEST_PEER_BLIT: usize = 1 << 20;
+const MAX_BLIT: usize = 16 << 10;
+/// Copies from one GPU to another run as a kernel up to this size.
+const MAX_PEER_BLIT: usize = 1 << 20;
 
 impl Allocation {
-    fn new(bytes: usize, place: Place) -> Self {
-        Self { bytes, place, device: state::current_device() }
+    fn new(bytes: usize, kind: MemoryKind) -> Self {
+        Self { bytes, kind, device: state::current_device() }
     }
 }
 
 impl State {
-    /// Where a range lies; `None` is pageable host memory. Running off an allocation is an error.
-    fn place_of(&self, address: usize, bytes: usize) -> Status<Option<Place>> {
+    /// The kind of memory that holds a range, or `None` for pageable host memory. A range that runs
+    /// past the end of its allocation is an error.
+    fn kind_of(&self, address: usize, bytes: usize) -> Status<Option<MemoryKind>> {
         match self.allocations.range(..=address).next_back() {
             _ if address == 0 => Err(hipErrorInvalidValue),
             Some((start, found)) if address - start < found.bytes => {
                 if bytes <= found.bytes - (address - start) {
-                    Ok(Some(found.place))
+                    Ok(Some(found.kind))
                 } else {
                     Err(hipErrorInvalidValue)
                 }
@@ -57,7 +58,7 @@ impl State {
     }
 }
 
-pub fn allocate(bytes: usize, place: Place) -> Status<usize> {
+pub fn allocate(bytes: usize, kind: MemoryKind) -> Status<usize> {
     if bytes == 0 {
         return Ok(0);
     }
@@ -68,39 +69,39 @@ pub fn allocate(bytes: usize, place: Place) -> Status<usize> {
     if address == libc::MAP_FAILED {
         return Err(hipErrorOutOfMemory);
     }
-    state::lock().allocations.insert(address as usize, Allocation::new(bytes, place));
+    state::lock().allocations.insert(address as usize, Allocation::new(bytes, kind));
     Ok(address as usize)
 }
 
 pub fn register(address: usize, bytes: usize) -> Status {
     let mut state = state::lock();
-    if bytes == 0 || state.place_of(address, bytes)?.is_some() {
+    if bytes == 0 || state.kind_of(address, bytes)?.is_some() {
         return Err(if bytes == 0 {
             hipErrorInvalidValue
         } else {
             hipErrorHostMemoryAlreadyRegistered
         });
     }
-    state.allocations.insert(address, Allocation::new(bytes, Place::Registered));
+    state.allocations.insert(address, Allocation::new(bytes, MemoryKind::Registered));
     Ok(())
 }
 
-/// Frees or unregisters, after draining the device as HIP does.
-pub fn release(address: usize, place: Place) -> Status {
-    if address == 0 && place != Place::Registered {
+/// Frees or unregisters memory. Like HIP, it first waits for the device.
+pub fn release(address: usize, kind: MemoryKind) -> Status {
+    if address == 0 && kind != MemoryKind::Registered {
         return Ok(());
     }
     state::drain(state::current_device());
     let mut state = state::lock();
-    let found = state.allocations.get(&address).filter(|found| found.place == place);
-    let unknown = if place == Place::Registered {
+    let found = state.allocations.get(&address).filter(|found| found.kind == kind);
+    let unknown = if kind == MemoryKind::Registered {
         hipErrorHostMemoryNotRegistered
     } else {
         hipErrorInvalidValue
     };
     let bytes = found.ok_or(unknown)?.bytes;
     state.allocations.remove(&address);
-    if place != Place::Registered {
+    if kind != MemoryKind::Registered {
         // SAFETY: `allocate` mapped exactly this range.
         unsafe { libc::munmap(address as _, bytes) };
     }
@@ -108,14 +109,18 @@ pub fn release(address: usize, place: Place) -> Status {
 }
 
 pub fn device_address(host: usize) -> Status<usize> {
-    match state::lock().place_of(host, 1)? {
-        Some(Place::Pinned | Place::Registered) => Ok(host),
+    match state::lock().kind_of(host, 1)? {
+        Some(MemoryKind::Pinned | MemoryKind::Registered) => Ok(host),
         _ => Err(hipErrorInvalidValue),
     }
 }
 
+/// Queues a copy. The call waits for the copy if `wait` is set, or if either side is pageable
+/// memory.
+///
 /// # Safety
-/// Any end that is not an allocation of ours must be valid host memory of that size.
+/// A source or destination that the simulator did not allocate must be valid host memory of `bytes`
+/// bytes.
 pub unsafe fn copy(
     to: usize,
     from: usize,
@@ -125,18 +130,19 @@ pub unsafe fn copy(
 ) -> Status {
     let mut state = state::lock();
     let key = state.resolve(stream, Call::Copy)?;
-    state.refuse_capture(key)?;
+    state.check_not_capturing(key)?;
     if bytes == 0 {
         return Ok(());
     }
-    let ends = [state.place_of(to, bytes)?, state.place_of(from, bytes)?];
-    let [to_device, from_device] = ends.map(|place| place == Some(Place::Device));
-    // SAFETY: our allocations are freed only after a drain, and the call waits if an end is not ours.
+    let ends = [state.kind_of(to, bytes)?, state.kind_of(from, bytes)?];
+    let [to_device, from_device] = ends.map(|kind| kind == Some(MemoryKind::Device));
+    // SAFETY: the simulator frees memory only after waiting for the device, and this call waits for
+    // a copy that uses pageable memory.
     let run = Box::new(move || unsafe { ptr::copy(from as *const u8, to as *mut u8, bytes) });
     let device = state.streams[&key].device;
     let (to_gpu, from_gpu, largest_blit) = match (to_device, from_device) {
-        (true, true) => (state.gpu_of(to), state.gpu_of(from), LARGEST_PEER_BLIT),
-        _ => (to_device.then_some(device), from_device.then_some(device), LARGEST_BLIT),
+        (true, true) => (state.gpu_of(to), state.gpu_of(from), MAX_PEER_BLIT),
+        _ => (to_device.then_some(device), from_device.then_some(device), MAX_BLIT),
     };
     let signal = if to_gpu != from_gpu && bytes > largest_blit {
         let work = Work::Copy { to_gpu, from_gpu, to, from, bytes };
@@ -154,10 +160,11 @@ pub unsafe fn copy(
 pub fn fill(address: usize, value: u8, bytes: usize, stream: StreamHandle) -> Status {
     let mut state = state::lock();
     let key = state.resolve(stream, Call::Copy)?;
-    state.refuse_capture(key)?;
+    state.check_not_capturing(key)?;
     if bytes > 0 {
-        state.place_of(address, bytes)?.ok_or(hipErrorInvalidValue)?;
-        // SAFETY: the range is inside an allocation, which is freed only after a drain.
+        state.kind_of(address, bytes)?.ok_or(hipErrorInvalidValue)?;
+        // SAFETY: the range is inside an allocation, which is freed only after waiting for the
+        // device.
         let run = Box::new(move || unsafe { ptr::write_bytes(address as *mut u8, value, bytes) });
         state.enqueue_blit(key, FILL_KERNEL, run);
     }

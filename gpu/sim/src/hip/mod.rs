@@ -21,5 +21,5 @@ mod tools;
 pub use exports::NAMES;
 pub use settings::device_count;
 
-/// A call's outcome: a value, or a `hipError_t` other than success.
+/// The result of a HIP call: a value, or the `hipError_t` to return instead.
 type Status<T = ()> = Result<T, streamgate_gpu::bindings::hip::hipError_t>;

@@ -20,7 +20,7 @@ use super::{
     tools,
 };
 
-const LARGEST_BLOCK: u64 = 1024;
+const MAX_BLOCK: u64 = 1024;
 
 static MODULES: Mutex<Vec<usize>> = Mutex::new(Vec::new());
 
@@ -48,20 +48,23 @@ pub fn unload(module: usize) -> Status {
     Ok(())
 }
 
-/// A kernel with no host build is not found: the simulator never pretends to have run one.
+/// Looks a kernel up by name. A kernel with no host build is not found, so that the simulator never
+/// pretends to have run one.
 pub fn function(module: usize, name: &CStr) -> Status<usize> {
     if !MODULES.lock().contains(&module) {
         return Err(hipErrorInvalidHandle);
     }
     let kernel = HostKernel::find(name).ok_or(hipErrorNotFound)?;
     kernel::register(kernel, || {
-        tools::tap().inspect(|tap| (tap.kernel_loaded)(handle_of(kernel) as u64, kernel.name()));
+        tools::bridge()
+            .inspect(|bridge| (bridge.kernel_loaded)(handle_of(kernel) as u64, kernel.name()));
     });
     Ok(handle_of(kernel))
 }
 
 impl State {
-    /// Queues the kernel and returns its completion, or adds it to the graph being captured.
+    /// Queues the kernel and returns its completion signal. During a capture, adds the kernel to
+    /// the graph and returns `None`.
     pub fn dispatch(&mut self, key: StreamHandle, dispatch: Dispatch) -> Option<Arc<Signal>> {
         if let Some(graph) = self.streams[&key].capture {
             self.graphs.entry(graph).or_default().push(dispatch);
@@ -73,6 +76,7 @@ impl State {
     }
 }
 
+/// The arguments of `hipModuleLaunchKernel` or `hipExtModuleLaunchKernel`.
 pub struct Launch {
     pub function: usize,
     pub blocks: [u32; 3],
@@ -88,11 +92,11 @@ pub struct Launch {
 /// The argument pointers must be as HIP documents them, and the addresses in the argument valid.
 pub unsafe fn launch(launch: &Launch) -> Status {
     let kernel = known_kernel(launch.function).ok_or(hipErrorInvalidHandle)?;
-    // SAFETY: the caller's promise.
+    // SAFETY: the caller meets this function's safety requirements.
     let argument = unsafe { argument(launch, kernel.argument_bytes()) }?;
     let threads =
         launch.block.iter().fold(1u64, |product, &size| product.saturating_mul(size.into()));
-    if launch.blocks.contains(&0) || !(1..=LARGEST_BLOCK).contains(&threads) {
+    if launch.blocks.contains(&0) || !(1..=MAX_BLOCK).contains(&threads) {
         return Err(hipErrorInvalidValue);
     }
 
@@ -119,7 +123,7 @@ pub unsafe fn launch(launch: &Launch) -> Status {
 /// Copies the kernel's one argument from `parameters`, or from `extra`, which is exactly
 /// `{1, buffer, 2, &size, 3}`.
 unsafe fn argument(launch: &Launch, bytes: usize) -> Status<Vec<u8>> {
-    // SAFETY: the caller of `launch` vouches for whichever pointer is not null.
+    // SAFETY: the caller of `launch` guarantees that whichever pointer is not null is valid.
     unsafe {
         let source = match (launch.parameters.is_null(), launch.extra.is_null()) {
             (false, true) => *launch.parameters,

@@ -6,11 +6,11 @@ use parking_lot::{Condvar, Mutex};
 
 use super::{hook, tools};
 use crate::{
+    bridge::{Finished, Origin, Work},
     now,
-    tap::{Finished, Origin, Work},
 };
 
-/// The completion of one packet.
+/// The completion signal of one packet.
 #[derive(Default)]
 pub struct Signal {
     span: Mutex<Option<(u64, u64)>>,
@@ -18,7 +18,7 @@ pub struct Signal {
 }
 
 impl Signal {
-    /// When the packet started and ended, once it has.
+    /// The packet's start and end times, or `None` if it has not completed.
     pub fn span(&self) -> Option<(u64, u64)> {
         *self.span.lock()
     }
@@ -32,7 +32,8 @@ impl Signal {
     }
 }
 
-/// What a packet does, and how a profiler hears of it. Barriers and markers have none.
+/// The work that a packet runs, and its description for a profiler. Barriers and markers have no
+/// job.
 pub struct Job {
     pub run: Box<dyn FnOnce() + Send>,
     pub work: Work,
@@ -42,24 +43,24 @@ pub struct Packet {
     after: Vec<Arc<Signal>>,
     job: Option<Job>,
     origin: Option<Origin>,
-    watched: Option<hook::Watched>,
+    traced_work: Option<hook::TracedWork>,
     pub signal: Arc<Signal>,
 }
 
 impl Packet {
     /// A packet for the stream with the id `stream`. It runs `job` once all of `after` are done.
     pub fn new(stream: u64, after: Vec<Arc<Signal>>, job: Option<Job>) -> Self {
-        let watched = job.as_ref().and_then(|job| hook::watch(job.work, stream));
-        Self { after, job, origin: None, watched, signal: Arc::default() }
+        let traced_work = job.as_ref().and_then(|job| hook::trace_work(job.work, stream));
+        Self { after, job, origin: None, traced_work, signal: Arc::default() }
     }
 
     pub fn work(&self) -> Option<Work> {
         self.job.as_ref().map(|job| job.work)
     }
 
-    /// Shows the packet to the SDK, and gives it to an engine.
+    /// Reports the packet to the SDK, and sends it to an engine.
     pub fn send(mut self, engine: &mpsc::Sender<Self>, device: u32) {
-        self.origin = self.work().and_then(|work| (tools::tap()?.queued)(device, work));
+        self.origin = self.work().and_then(|work| (tools::bridge()?.queued)(device, work));
         engine.send(self).expect("an engine runs as long as the process");
     }
 
@@ -72,12 +73,13 @@ impl Packet {
             job.work
         });
         let end = now();
-        self.watched.into_iter().for_each(|watched| watched.report(device, start, end));
+        self.traced_work.into_iter().for_each(|traced_work| traced_work.report(device, start, end));
         *self.signal.span.lock() = Some((start, end));
         self.signal.done.notify_all();
-        // After the signal, so that a record can trail the synchronize that waited for its work.
-        if let (Some(work), Some(origin), Some(tap)) = (work, self.origin, tools::tap()) {
-            (tap.finished)(&Finished { origin, device, start, end, work });
+        // Report to the SDK after setting the signal, so that a record can arrive later than the
+        // synchronize that waited for its work.
+        if let (Some(work), Some(origin), Some(bridge)) = (work, self.origin, tools::bridge()) {
+            (bridge.finished)(&Finished { origin, device, start, end, work });
         }
     }
 }

@@ -1,7 +1,7 @@
 //! What each call does with the handle of a destroyed stream.
 //!
-//! HIP 6 validates the handle. HIP 7 mostly reads the freed object; the simulator does what 7.2.4
-//! was seen to do then, and does it every time.
+//! HIP 6 validates the handle. Most calls of HIP 7 read the freed object, and for those the
+//! simulator always does what HIP 7.2.4 was seen to do.
 
 use std::ptr;
 
@@ -24,7 +24,8 @@ pub enum Call {
     IsCapturing,
 }
 
-/// The call's status, which may be success although nothing was done. Or it never returns.
+/// The status that `call` returns for a destroyed stream, which may be success although nothing was
+/// done. Where HIP 7 crashes, this function crashes too.
 pub fn outcome(call: Call, handle: StreamHandle) -> hipError_t {
     match (release(), call) {
         (Release::Six, Call::Wait) | (_, Call::GetId) => hipErrorInvalidHandle,
@@ -42,9 +43,9 @@ pub fn outcome(call: Call, handle: StreamHandle) -> hipError_t {
     }
 }
 
-/// A real page fault, so that a debugger or a program's own handler sees what it would on HIP 7.
+/// Causes a real page fault, so that a debugger or a signal handler sees what it would on HIP 7.
 fn fault() -> ! {
-    // SAFETY: the page is ours and unreadable, so the read traps and nothing follows it.
+    // SAFETY: the new page is unreadable, so the read traps without touching any other memory.
     unsafe {
         let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS;
         libc::mmap(ptr::null_mut(), 1, libc::PROT_NONE, flags, -1, 0).cast::<u8>().read_volatile();

@@ -1,6 +1,7 @@
-//! The runtime's state, and its devices with their pools of hardware queues.
+//! The runtime's state: devices with their pools of hardware queues, streams, events and
+//! allocations.
 //!
-//! One lock guards it all. Nothing waits for a signal while holding it.
+//! One lock guards all of the state. No code waits for a signal while holding that lock.
 
 use std::{
     cell::Cell,
@@ -34,7 +35,7 @@ pub struct State {
     pub events: HashMap<EventHandle, Event>,
     pub allocations: BTreeMap<usize, Allocation>,
     pub queues_made: u64,
-    /// Graphs and their instances, by handle.
+    /// The kernels of each graph and of each instantiated graph.
     pub graphs: HashMap<GraphHandle, Vec<Dispatch>>,
     pub graphs_made: usize,
 }
@@ -42,10 +43,10 @@ pub struct State {
 #[derive(Default)]
 pub struct Device {
     pub queues: Vec<Queue>,
-    /// One for copies to the host, and one for copies to a GPU.
+    /// One engine for copies to the host, and one for copies to a GPU.
     pub copy_engines: [Option<Engine>; 2],
     pub null_stream: Option<StreamHandle>,
-    /// The last work of streams whose destroy is still waiting for it.
+    /// The last packet of each stream whose destroy is still waiting for that packet.
     pub draining: Vec<Arc<Signal>>,
 }
 
@@ -58,17 +59,17 @@ pub struct Queue {
 pub struct Stream {
     pub device: u32,
     pub id: u64,
-    pub kind: Kind,
-    /// Its hardware queue, as an index into the device's pool.
+    pub kind: StreamKind,
+    /// The stream's hardware queue, as an index into the device's pool.
     pub queue: usize,
-    /// The completion of its newest packet.
+    /// The completion signal of the stream's newest packet.
     pub tail: Option<Arc<Signal>>,
-    /// The graph that it is being captured into.
+    /// The graph that the stream is being captured into.
     pub capture: Option<GraphHandle>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Kind {
+pub enum StreamKind {
     Null,
     Blocking,
     NonBlocking,
@@ -77,16 +78,17 @@ pub enum Kind {
 pub struct Event {
     pub device: u32,
     pub timed: bool,
-    /// The packet that the event stands for, from a record or from a launch that it was bound to.
+    /// The signal that completes the event. It comes from a record, or from a launch that had the
+    /// event as its stop event.
     pub signal: Option<Arc<Signal>>,
-    /// The handle given to the last plain record. Binding to a launch leaves it as it was.
+    /// The stream of the last `hipEventRecord`. Use as a stop event does not change it.
     pub remembered_stream: Option<StreamHandle>,
-    /// The graph being captured when it was last recorded. Such a record queues nothing.
+    /// The graph that was being captured at the last record. Such a record queues nothing.
     pub capture: Option<GraphHandle>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Place {
+pub enum MemoryKind {
     Device,
     Pinned,
     Registered,
@@ -94,12 +96,13 @@ pub enum Place {
 
 pub struct Allocation {
     pub bytes: usize,
-    pub place: Place,
-    /// The device that was current when it was made.
+    pub kind: MemoryKind,
+    /// The device that was current when the memory was allocated.
     pub device: u32,
 }
 
-/// The locked state. Its fields are dropped in order, so doorbells ring once the lock is free.
+/// A guard for the locked state. Its fields are dropped in order, so doorbells ring after the lock
+/// is released.
 pub struct Locked(MutexGuard<'static, State>, Doorbells);
 
 struct Doorbells;
@@ -152,8 +155,9 @@ pub fn set_device(ordinal: i32) -> Status {
 }
 
 impl State {
-    /// Gives a new stream an unused queue, a new one while the pool has room, or else the one with
-    /// the fewest users. Returns its index in the pool.
+    /// Chooses a hardware queue for a new stream, and returns its index in the pool. The choice is
+    /// an unused queue, a new queue while the pool has room, or else the queue with the fewest
+    /// streams.
     pub fn acquire_queue(&mut self, device: u32) -> usize {
         static POOL: LazyLock<usize> =
             LazyLock::new(|| setting("GPU_MAX_HW_QUEUES", DEFAULT_QUEUES).max(1) as usize);

@@ -10,10 +10,10 @@ use super::{
     handle::StreamHandle,
     packet::{Job, Signal},
     stale::{self, Call},
-    state::{self, Kind, State, Stream},
+    state::{self, State, Stream, StreamKind},
 };
 
-/// A thread's own streams, by device. They end with the thread.
+/// A thread's per-thread streams, by device. They are destroyed when the thread exits.
 #[derive(Default)]
 struct ThreadStreams(HashMap<u32, StreamHandle>);
 
@@ -30,7 +30,7 @@ thread_local! {
 }
 
 impl State {
-    fn add_stream(&mut self, device: u32, kind: Kind) -> StreamHandle {
+    fn add_stream(&mut self, device: u32, kind: StreamKind) -> StreamHandle {
         let handle = self
             .free_handles
             .pop()
@@ -48,35 +48,41 @@ impl State {
         handle
     }
 
-    /// The key in `streams` for a handle that a program passed to `call`.
+    /// Turns a handle that a program passed to `call` into a key of `streams`. The null and
+    /// per-thread streams are created on first use.
     ///
-    /// For a stale handle the error is what the call must return at once, and can be `hipSuccess`.
+    /// For a destroyed stream, the error is the status that the call must return at once, and can
+    /// be `hipSuccess`.
     pub fn resolve(&mut self, handle: StreamHandle, call: Call) -> Status<StreamHandle> {
         let device = state::current_device();
         match handle {
             StreamHandle::NULL | StreamHandle::LEGACY => {
                 let existing = self.devices[device as usize].null_stream;
-                let null = existing.unwrap_or_else(|| self.add_stream(device, Kind::Null));
+                let null = existing.unwrap_or_else(|| self.add_stream(device, StreamKind::Null));
                 self.devices[device as usize].null_stream = Some(null);
                 Ok(null)
             }
             StreamHandle::PER_THREAD => Ok(THREAD_STREAMS.with_borrow_mut(|streams| {
-                *streams.0.entry(device).or_insert_with(|| self.add_stream(device, Kind::Blocking))
+                *streams
+                    .0
+                    .entry(device)
+                    .or_insert_with(|| self.add_stream(device, StreamKind::Blocking))
             })),
             _ if self.streams.contains_key(&handle) => Ok(handle),
             _ => Err(stale::outcome(call, handle)),
         }
     }
 
-    /// The unfinished work that the stream's next packet must follow: its own, and what the rules
-    /// of the null stream add.
+    /// The unfinished work that the stream's next packet must follow: the stream's own, and
+    /// whatever implicit synchronisation with the null stream adds.
     fn predecessors(&self, key: StreamHandle) -> Vec<Arc<Signal>> {
         let stream = &self.streams[&key];
         let implicit = self.streams.values().filter(|other| {
             other.device == stream.device
                 && matches!(
                     (stream.kind, other.kind),
-                    (Kind::Null, Kind::Blocking) | (Kind::Blocking, Kind::Null)
+                    (StreamKind::Null, StreamKind::Blocking)
+                        | (StreamKind::Blocking, StreamKind::Null)
                 )
         });
         implicit
@@ -86,8 +92,9 @@ impl State {
             .collect()
     }
 
-    /// For the calls that the simulator cannot capture, or that no runtime can.
-    pub fn refuse_capture(&self, key: StreamHandle) -> Status {
+    /// Fails if the stream is being captured. Calls that the simulator cannot capture check this
+    /// first.
+    pub fn check_not_capturing(&self, key: StreamHandle) -> Status {
         self.streams[&key].capture.map_or(Ok(()), |_| Err(hipErrorStreamCaptureUnsupported))
     }
 
@@ -124,14 +131,15 @@ impl State {
 
 pub fn create(flags: u32) -> Status<StreamHandle> {
     let kind = match flags {
-        hipStreamDefault => Kind::Blocking,
-        hipStreamNonBlocking => Kind::NonBlocking,
+        hipStreamDefault => StreamKind::Blocking,
+        hipStreamNonBlocking => StreamKind::NonBlocking,
         _ => return Err(hipErrorInvalidValue),
     };
     Ok(state::lock().add_stream(state::current_device(), kind))
 }
 
-/// The handle is invalid at once, but is not reused until the stream's work has ended.
+/// Destroys a stream and waits for its work. The handle is invalid at once, but is not reused until
+/// that work has ended.
 pub fn destroy(handle: StreamHandle) -> Status {
     if handle.0 <= StreamHandle::PER_THREAD.0 {
         return Err(hipErrorInvalidHandle);
@@ -152,12 +160,13 @@ pub fn destroy(handle: StreamHandle) -> Status {
     Ok(())
 }
 
+/// The signals that a synchronize or a query of the stream depends on.
 fn pending(handle: StreamHandle, call: Call) -> Status<Vec<Arc<Signal>>> {
     let mut state = state::lock();
     let key = state.resolve(handle, call)?;
-    state.refuse_capture(key)?;
+    state.check_not_capturing(key)?;
     Ok(match &state.streams[&key] {
-        Stream { kind: Kind::Null, .. } => state.predecessors(key),
+        Stream { kind: StreamKind::Null, .. } => state.predecessors(key),
         stream => stream.tail.iter().cloned().collect(),
     })
 }

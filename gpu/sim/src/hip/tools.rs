@@ -1,4 +1,4 @@
-//! Loads tools by the rules of rocprofiler-register, or else by those of the HSA runtime.
+//! Loads profiling tools as rocprofiler-register does, or else as the HSA runtime does.
 
 use std::{
     env,
@@ -11,23 +11,26 @@ use streamgate_gpu::loader;
 
 use super::kernel::BLIT_KERNELS;
 use crate::{
-    Release, hsa, release,
-    tap::{self, Tap},
+    Release,
+    bridge::{self, Bridge},
+    hsa, release,
 };
 
-/// The line to the SDK. The first call into HIP decides whether there is one.
-pub fn tap() -> Option<&'static Tap> {
-    static TAP: OnceLock<Option<&'static Tap>> = OnceLock::new();
-    *TAP.get_or_init(|| {
-        let tap = attach();
-        if tap.is_none() {
+/// The bridge to the SDK stand-in, or `None` if no SDK tool is present. The first HIP call decides
+/// which.
+pub fn bridge() -> Option<&'static Bridge> {
+    static BRIDGE: OnceLock<Option<&'static Bridge>> = OnceLock::new();
+    *BRIDGE.get_or_init(|| {
+        let bridge = attach();
+        if bridge.is_none() {
             load_hsa_tools();
         }
-        tap
+        bridge
     })
 }
 
-/// No tool that is loaded this way reads the table of HSA's functions, so it gets none.
+/// Loads the libraries in `HSA_TOOLS_LIB`. They get no table of HSA functions, because no tool that
+/// is loaded this way reads it.
 fn load_hsa_tools() {
     type OnLoad = unsafe extern "C" fn(*const c_void, u64, u64, *const c_void) -> bool;
     for name in env::var("HSA_TOOLS_LIB").unwrap_or_default().split_whitespace() {
@@ -43,7 +46,7 @@ fn load_hsa_tools() {
     }
 }
 
-fn attach() -> Option<&'static Tap> {
+fn attach() -> Option<&'static Bridge> {
     let wanted = loader::bound_file("rocprofiler_configure").is_some()
         || env::var_os("ROCP_TOOL_LIBRARIES").is_some();
     if !wanted || env::var("ROCPROFILER_REGISTER_ENABLED").is_ok_and(|value| value == "0") {
@@ -59,19 +62,20 @@ fn attach() -> Option<&'static Tap> {
         eprintln!("simulated HIP: no tool will be loaded: {error}");
         return None;
     }
-    // SAFETY: the symbols have these types. A tool may stand in front of the first, and decline.
-    let tap = unsafe {
+    // SAFETY: the SDK stand-in exports both symbols with these types. A tool that intercepts
+    // `rocprofiler_set_api_table` keeps its type.
+    let bridge = unsafe {
         let find = |name: &CStr| libc::dlsym(libc::RTLD_DEFAULT, name.as_ptr());
-        let set_table = mem::transmute::<*mut c_void, Option<tap::SetApiTable>>(find(
+        let set_table = mem::transmute::<*mut c_void, Option<bridge::SetApiTable>>(find(
             c"rocprofiler_set_api_table",
         ))?;
         if set_table(c"hsa".as_ptr(), 0, 0, &mut ptr::from_ref(&*hsa::TABLE), 1) != 0 {
             return None;
         }
-        mem::transmute::<*mut c_void, Option<tap::GetTap>>(find(tap::GET_TAP))?()
+        mem::transmute::<*mut c_void, Option<bridge::GetBridge>>(find(bridge::GET_BRIDGE))?()
     };
     for (id, name) in BLIT_KERNELS {
-        (tap.kernel_loaded)(id, name);
+        (bridge.kernel_loaded)(id, name);
     }
-    Some(tap)
+    Some(bridge)
 }

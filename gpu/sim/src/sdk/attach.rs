@@ -18,27 +18,28 @@ use streamgate_gpu::loader;
 use super::{
     layout::*,
     services::SERVICES,
-    tracing::{TAP, UNFINISHED},
+    tracing::{BRIDGE, UNFINISHED},
 };
-use crate::{Release, hsa, release, tap};
+use crate::{Release, bridge, hsa, release};
 
 const NOT_STARTED: i32 = 0;
 const STARTING: i32 = -1;
 const STARTED: i32 = 1;
 
 static STATUS: AtomicI32 = AtomicI32::new(NOT_STARTED);
-/// Each started tool's `ConfigureResult`.
+/// The address of each started tool's `ConfigureResult`.
 static TOOLS: Mutex<Vec<usize>> = Mutex::new(Vec::new());
-/// The SDK calls HSA through a copy of the table, taken before any tool can change it.
+/// HSA's signal wait. Like the real SDK, this one copies the function before any tool can replace
+/// it.
 static WAIT: OnceLock<hsa::Wait> = OnceLock::new();
 
 #[unsafe(no_mangle)]
-extern "C" fn streamgate_sim_tap() -> &'static tap::Tap {
-    &TAP
+extern "C" fn streamgate_sim_bridge() -> &'static bridge::Bridge {
+    &BRIDGE
 }
-const _: tap::GetTap = streamgate_sim_tap;
+const _: bridge::GetBridge = streamgate_sim_bridge;
 
-/// The first table of any library starts the SDK.
+/// Receives a library's function tables. The first call starts the SDK and its tools.
 #[unsafe(no_mangle)]
 unsafe extern "C" fn rocprofiler_set_api_table(
     name: *const c_char,
@@ -48,7 +49,8 @@ unsafe extern "C" fn rocprofiler_set_api_table(
     count: u64,
 ) -> c_int {
     start_tools(None);
-    // SAFETY: the caller passes a C string and that library's tables, and a tool gave each callback.
+    // SAFETY: the caller passes a C string and that library's tables, and a tool registered each
+    // callback.
     unsafe {
         if CStr::from_ptr(name) == c"hsa" {
             WAIT.get_or_init(|| (**tables).wait_function());
@@ -60,7 +62,7 @@ unsafe extern "C" fn rocprofiler_set_api_table(
     }
     0
 }
-const _: tap::SetApiTable = rocprofiler_set_api_table;
+const _: bridge::SetApiTable = rocprofiler_set_api_table;
 
 #[unsafe(no_mangle)]
 extern "C" fn rocprofiler_is_initialized(status: &mut c_int) -> u32 {
@@ -73,7 +75,7 @@ extern "C" fn rocprofiler_force_configure(configure: *mut c_void) -> u32 {
     if start_tools(Some(configure)) { SUCCESS } else { CONFIGURATION_LOCKED }
 }
 
-/// Tools are looked for once. Returns false if that has been done.
+/// Finds and starts the tools. Only the first call does so, and later calls return false.
 fn start_tools(forced: Option<*mut c_void>) -> bool {
     if STATUS.compare_exchange(NOT_STARTED, STARTING, SeqCst, SeqCst).is_err() {
         return false;
@@ -88,7 +90,8 @@ fn start_tools(forced: Option<*mut c_void>) -> bool {
     true
 }
 
-/// The one that forced the start, those that the user lists, and those in any library that is loaded.
+/// Returns each tool's configure function: `forced`, then those of `ROCP_TOOL_LIBRARIES`, then
+/// those of all loaded libraries.
 fn find_tools(forced: Option<*mut c_void>) -> Vec<*mut c_void> {
     let open = |path: &[u8], flags| {
         let name = CString::new(path).expect("a path has no NUL");
@@ -117,6 +120,10 @@ fn find_tools(forced: Option<*mut c_void>) -> Vec<*mut c_void> {
     tools
 }
 
+/// Configures and initialises one tool.
+///
+/// # Safety
+/// `configure` must be a tool's `rocprofiler_configure`.
 unsafe fn start(configure: Configure, priority: u32) {
     let id = ClientIdV0 { name: ptr::null(), handle: priority };
     let client = Box::leak(Box::new(ClientIdV1 { size: size_of::<ClientIdV1>(), id }));
@@ -124,13 +131,14 @@ unsafe fn start(configure: Configure, priority: u32) {
         Release::Six => (500, c"0.5.0", (&raw mut client.id).cast()),
         Release::Seven => (10_100, c"1.1.0", (&raw mut *client).cast()),
     };
-    // SAFETY: the caller's promise; a tool's result lives as long as the tool.
+    // SAFETY: `configure` is a tool's entry point, and its result lives as long as the tool.
     let Some(tool) = (unsafe { configure(version, text.as_ptr(), priority, client).as_ref() })
     else {
         return;
     };
     SERVICES.write().configurable = true;
-    // SAFETY: as above. The first argument lets a tool end early, which here ends every tool.
+    // SAFETY: the tool supplied this function and its data. The first argument is the function that
+    // finalises a tool early, which here finalises every tool.
     let status =
         tool.initialise.map_or(0, |initialise| unsafe { initialise(finish as _, tool.data) });
     SERVICES.write().configurable = false;
@@ -139,8 +147,8 @@ unsafe fn start(configure: Configure, priority: u32) {
     }
 }
 
-/// Waits for the work that the SDK has seen, and leaves it to each tool to flush its buffers. A
-/// forked child runs this too, with its parent's count of unfinished work and its parent's records.
+/// Waits for all traced work and finalises the tools, which must flush their own buffers. A forked
+/// child runs this too, with its parent's count of unfinished work and its parent's records.
 extern "C" fn finish() {
     let await_work = || WAIT.get().map(|wait| wait(&UNFINISHED, 0, 0, u64::MAX, 0));
     await_work();

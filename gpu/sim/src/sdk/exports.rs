@@ -1,7 +1,7 @@
 //! The C entry points. They refuse what the real SDK refuses, so a tool's mistakes show here too.
 //!
-//! Every pointer that a caller passes must be valid as the SDK's headers document; each unsafe
-//! block here relies on that alone.
+//! Every unsafe block here relies on one contract: each pointer that a caller passes is valid as
+//! the SDK's headers document.
 
 use std::{
     ffi::{c_char, c_void},
@@ -76,7 +76,7 @@ unsafe extern "C" fn rocprofiler_configure_callback_tracing_service(
             return Err(SERVICE_ALREADY_CONFIGURED);
         }
         let operations =
-            // SAFETY: see the module's contract.
+            // SAFETY: the caller's pointers are valid as the SDK's headers document.
             if count == 0 { &[] } else { unsafe { slice::from_raw_parts(operations, count) } };
         context.callbacks.push(CallbackService {
             kind,
@@ -100,7 +100,8 @@ extern "C" fn rocprofiler_at_intercept_table_registration(
     })
 }
 
-/// A buffer is emptied by whoever fills it to its watermark, so neither policy ever drops a record.
+/// Creates a buffer. The thread that fills it to its watermark also flushes it, so no policy ever
+/// drops a record.
 #[unsafe(no_mangle)]
 extern "C" fn rocprofiler_create_buffer(
     owner: u64,
@@ -203,6 +204,6 @@ unsafe extern "C" fn rocprofiler_query_available_agents(
     };
     let agents: Vec<Agent> = (0..=crate::hip::device_count()).map(agent).collect();
     let pointers: Vec<*const Agent> = agents.iter().map(|agent| &raw const *agent).collect();
-    // SAFETY: see the module's contract.
+    // SAFETY: the caller's pointers are valid as the SDK's headers document.
     unsafe { visit(version, pointers.as_ptr(), pointers.len(), data) }
 }

@@ -1,7 +1,7 @@
 //! The SDK's constants and records.
 //!
-//! They are written out here from the SDK's source, and shared with nothing: if the collector's
-//! generated layouts were used, a mistake in them would cancel out.
+//! The layouts follow the SDK's source and are shared with no other crate. If the collector's
+//! generated layouts were used here, a mistake in them would cancel out.
 
 use std::ffi::{c_char, c_void};
 
@@ -35,7 +35,8 @@ pub const TABLE_HSA: u32 = 1;
 pub const AGENT_CPU: u32 = 1;
 pub const AGENT_GPU: u32 = 2;
 
-/// The callback record. `IDS` is 2 before ROCm 7 (internal, external) and 3 since (and ancestor).
+/// The callback record. `IDS` is the number of correlation ids: 2 before ROCm 7 (internal and
+/// external), and 3 since (ancestor too).
 #[repr(C)]
 pub struct CallbackRecord<const IDS: usize> {
     pub context: u64,
@@ -76,7 +77,7 @@ pub struct Header {
 pub type BufferCallback =
     unsafe extern "C" fn(u64, u64, *const *const Header, usize, *mut c_void, u64);
 
-/// How a dispatch record and a copy record both begin.
+/// The fields with which both a dispatch record and a copy record begin.
 #[repr(C)]
 pub struct Span {
     pub size: u64,
@@ -94,7 +95,8 @@ pub struct Dispatch {
     pub info: DispatchInfo,
 }
 
-/// What a callback gets when work is queued. `T` is a dispatch's info, or a copy's agents and size.
+/// The callback payload for newly queued work. `T` is a dispatch's info, or a copy's agents and
+/// size.
 #[repr(C)]
 pub struct Queued<T> {
     pub size: u64,
@@ -117,7 +119,7 @@ pub struct DispatchInfo {
     pub reserved: [u64; 7],
 }
 
-/// It names no queue and no stream. The addresses are new in ROCm 7.
+/// A memory copy record, which names neither a queue nor a stream. The addresses are new in ROCm 7.
 #[repr(C)]
 pub struct Copy {
     pub span: Span,

@@ -16,11 +16,11 @@ pub static SERVICES: RwLock<Services> = RwLock::new(Services {
     buffers: Vec::new(),
 });
 
-/// A context's or a buffer's id is its index plus one.
+/// Everything that tools have configured. The id of a context or a buffer is its index plus one.
 pub struct Services {
-    /// True only inside a tool's initialiser.
+    /// Whether configuration is allowed, which it is only inside a tool's initialiser.
     pub configurable: bool,
-    /// Each function that is to be shown HSA's table, and its data.
+    /// The callbacks that receive HSA's function table, each with its user data.
     pub table_callbacks: Vec<(TableCallback, usize)>,
     pub contexts: Vec<Context>,
     pub buffers: Vec<&'static Buffer>,
@@ -35,7 +35,7 @@ pub struct Context {
 
 pub struct CallbackService {
     pub kind: u32,
-    /// Empty means all.
+    /// The operations to report. An empty list means all of them.
     pub operations: Vec<i32>,
     pub function: usize,
     pub data: usize,
@@ -56,7 +56,7 @@ pub enum Record {
 }
 
 impl Record {
-    /// The record's start, which is also its address.
+    /// The fields that both kinds of record begin with.
     pub fn span(&self) -> &Span {
         match self {
             Self::Dispatch(Dispatch { span, .. }) | Self::Copy(Copy { span, .. }) => span,
@@ -96,7 +96,8 @@ impl Buffer {
         let pointers: Vec<*const Header> =
             headers.iter().map(|header| &raw const *header).collect();
         if !pointers.is_empty() {
-            // SAFETY: the tool gave this function and data; the records outlive the call.
+            // SAFETY: the tool registered this function and its data, and the records outlive the
+            // call.
             unsafe {
                 (self.function)(
                     self.context,
@@ -111,12 +112,14 @@ impl Buffer {
     }
 }
 
-/// The CPU is node 0 and device `n` is node `n + 1`. An agent's id is opaque, so it is neither.
+/// The agent id of a topology node. The CPU is node 0, and device `n` is node `n + 1`. Real ids are
+/// opaque, so the id equals neither number.
 pub fn agent_id(node: u32) -> u64 {
     0x5a00 + u64::from(node)
 }
 
-/// Operation ids differ between SDK releases, and so they do here: a tool must ask for names.
+/// The name of the HIP call with this operation id. As in the real SDK, ids differ between
+/// releases, so a tool must ask for names.
 pub fn operation_name(operation: i32) -> Option<&'static CStr> {
     let index = usize::try_from(operation).ok().filter(|&index| index < NAMES.len())?;
     Some(NAMES[if release() == Release::Six { NAMES.len() - 1 - index } else { index }])

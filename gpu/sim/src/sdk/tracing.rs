@@ -15,20 +15,21 @@ use super::{
     services::{self, Record, SERVICES},
 };
 use crate::{
-    Release, hsa, release,
-    tap::{Finished, Origin, Tap, Work},
+    Release,
+    bridge::{Bridge, Finished, Origin, Work},
+    hsa, release,
 };
 
-pub static TAP: Tap = Tap { enter, exit, queued, kernel_loaded, finished };
-/// Counts the work that the SDK has seen queued, and has not yet made a record of.
+pub static BRIDGE: Bridge = Bridge { enter, exit, queued, kernel_loaded, finished };
+/// Counts the queued work for which the SDK has not yet made a record.
 pub static UNFINISHED: LazyLock<hsa::Signal> = LazyLock::new(hsa::Signal::default);
 
-/// One tool's callback, with the word that it may carry from enter to exit.
+/// One tool's callback, with the user data that it can keep from a call's enter to its exit.
 struct Listener {
     context: u64,
     function: usize,
     data: usize,
-    carried: u64,
+    user_data: u64,
 }
 
 struct Call {
@@ -48,7 +49,7 @@ fn next_correlation() -> u64 {
 }
 
 fn thread() -> u64 {
-    // SAFETY: no arguments.
+    // SAFETY: the call takes no arguments.
     unsafe { libc::gettid() as u64 }
 }
 
@@ -65,7 +66,7 @@ fn listeners(kind: u32, operation: i32) -> Vec<Listener> {
             context,
             function: service.function,
             data: service.data,
-            carried: 0,
+            user_data: 0,
         })
         .collect()
 }
@@ -96,11 +97,12 @@ impl Listener {
             phase,
             payload,
         };
-        // SAFETY: the tool gave this function for the record layout of the version it was told.
+        // SAFETY: the tool registered this function, and expects the record layout of the SDK
+        // version that it was given.
         unsafe {
             mem::transmute::<usize, Callback<IDS>>(self.function)(
                 record,
-                &mut self.carried,
+                &mut self.user_data,
                 self.data as _,
             )
         }
@@ -129,7 +131,8 @@ fn enter(name: &'static CStr, arguments: &[u8]) {
     let listeners = listeners(CALLBACK_HIP_RUNTIME_API, operation);
     let mut call = Call { operation, correlation: next_correlation(), payload, listeners };
     call.notify(PHASE_ENTER);
-    // A thread that is ending may have lost the stack already; its calls then go untraced.
+    // An exiting thread may have destroyed its thread-local stack of calls. Its calls then go
+    // untraced.
     let _ = CALLS.try_with(|calls| calls.borrow_mut().push(call));
 }
 
@@ -140,7 +143,8 @@ fn exit(status: u32) {
     }
 }
 
-/// The work gets the id of the call that this thread is in, whichever call made it.
+/// Reports newly queued work. As in the real SDK, the work gets the correlation id of this thread's
+/// current call, even if another call made it.
 fn queued(device: u32, work: Work) -> Option<Origin> {
     static SEQUENCE: AtomicU64 = AtomicU64::new(1);
     let contexts = SERVICES.read().started().fold(0, |bits, (id, _)| bits | 1 << id);
@@ -168,7 +172,7 @@ fn queued(device: u32, work: Work) -> Option<Origin> {
     Some(origin)
 }
 
-/// Only the first phase of these callbacks is modelled.
+/// Runs the callbacks for newly queued work. Only their enter phase is modelled.
 fn announce<T>(kind: u32, operation: i32, correlation: u64, work: T) {
     let mut payload = Queued { size: size_of::<Queued<T>>() as u64, times: [0; _], work };
     for mut listener in listeners(kind, operation) {
@@ -177,7 +181,7 @@ fn announce<T>(kind: u32, operation: i32, correlation: u64, work: T) {
 }
 
 fn kernel_loaded(kernel: u64, name: &CStr) {
-    // The name is the kernel descriptor's, and does not outlive the callback.
+    // The SDK reports the kernel descriptor's name, in memory that does not outlive the callback.
     let name =
         CString::new([name.to_bytes(), b".kd"].concat()).expect("a C string has no NUL inside");
     let size = size_of::<KernelSymbol>() as u64;

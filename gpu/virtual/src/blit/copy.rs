@@ -1,4 +1,5 @@
-//! HIP's copy kernels. Each function needs a real launch of its kernel, whose addresses it trusts.
+//! Emulates HIP's copy kernels. Every unsafe block here relies on one contract: `launch` is a real
+//! launch of the kernel, so its addresses are valid.
 
 use super::launch::Launch;
 use crate::{
@@ -6,35 +7,37 @@ use crate::{
     queue::Stop,
 };
 
-/// The arguments are the source, the destination and the bytes. The rest divide up the work.
+/// Emulates `copyBuffer`. The arguments are the source, the destination and the size in bytes. The
+/// rest only divide up the work.
 pub unsafe fn linear(launch: &Launch<'_>) -> Result<(), Stop> {
     let ([8, 8, 8, 4, 4, 8, 4] | [8, 8, 8, 4, 4, 8, 4, 4]) = launch.sizes()[..] else {
         return Err(launch.unknown_arguments());
     };
-    // SAFETY: see the module's contract.
+    // SAFETY: the launch is a real one of this kernel, so its addresses are valid.
     unsafe { memory::copy(launch.number(1), launch.number(0), launch.number(2)) };
     Ok(())
 }
 
-/// The arguments are the source, the destination, an offset into each, a count and the alignment.
+/// Emulates `copyBufferAligned`. The arguments are the source, the destination, an offset into
+/// each, a count and the alignment.
 pub unsafe fn aligned(launch: &Launch<'_>) -> Result<(), Stop> {
     let [8, 8, 8, 8, 8, 4] = launch.sizes()[..] else { return Err(launch.unknown_arguments()) };
     let [from, to, from_offset, to_offset, count, alignment] =
         [0, 1, 2, 3, 4, 5].map(|index| launch.number(index));
     let element = element_bytes(alignment);
-    // SAFETY: see the module's contract.
+    // SAFETY: the launch is a real one of this kernel, so its addresses are valid.
     unsafe {
         memory::copy(to + to_offset * element, from + from_offset * element, count * element)
     };
     Ok(())
 }
 
-/// The aligned kernels move 16 bytes at a time where they can, and otherwise 4.
+/// The size of an aligned kernel's elements: 16 bytes where the alignment allows, and otherwise 4.
 fn element_bytes(alignment: u64) -> u64 {
     if alignment == 16 { 16 } else { 4 }
 }
 
-/// `CopyBufferBatchDescriptor`.
+/// The layout of HIP's `CopyBufferBatchDescriptor`.
 #[repr(C)]
 struct BatchEntry {
     from: u64,
@@ -44,11 +47,11 @@ struct BatchEntry {
     trailing_bytes: u32,
 }
 
-/// The first argument is a list of copies, which has one for each row of blocks.
+/// Emulates `copyBufferBatch`. The first argument is a list with one copy for each row of blocks.
 pub unsafe fn batch(launch: &Launch<'_>) -> Result<(), Stop> {
     let [8, 4, 4] = launch.sizes()[..] else { return Err(launch.unknown_arguments()) };
     for index in 0..launch.dispatch.blocks(1) as usize {
-        // SAFETY: see the module's contract.
+        // SAFETY: the launch is a real one of this kernel, so its addresses are valid.
         unsafe {
             let entry = memory::pointer::<BatchEntry>(launch.number(0)).add(index).read_unaligned();
             let bytes =
@@ -60,17 +63,18 @@ pub unsafe fn batch(launch: &Launch<'_>) -> Result<(), Stop> {
 }
 
 pub unsafe fn rectangle(launch: &Launch<'_>) -> Result<(), Stop> {
-    // SAFETY: see the module's contract.
+    // SAFETY: the launch is a real one of this kernel, so its addresses are valid.
     unsafe { rectangle_of(launch, |_| 1) }
 }
 
 pub unsafe fn aligned_rectangle(launch: &Launch<'_>) -> Result<(), Stop> {
-    // SAFETY: see the module's contract.
+    // SAFETY: the launch is a real one of this kernel, so its addresses are valid.
     unsafe { rectangle_of(launch, element_bytes) }
 }
 
-/// The arguments are the source, the destination, the pitches and the offset of each, and the
-/// extent with the alignment. Widths, pitches and offsets count elements.
+/// Emulates both rectangle copies. The arguments are the source, the destination, the pitches and
+/// the offset of each, and the extent with the alignment. Widths, pitches and offsets count
+/// elements.
 unsafe fn rectangle_of(launch: &Launch<'_>, element_bytes: fn(u64) -> u64) -> Result<(), Stop> {
     let [8, 8, 32, 32, 32] = launch.sizes()[..] else { return Err(launch.unknown_arguments()) };
     let [width, rows, slices, alignment] = launch.vector(4);
@@ -80,7 +84,7 @@ unsafe fn rectangle_of(launch: &Launch<'_>, element_bytes: fn(u64) -> u64) -> Re
             launch.vector(2 + side).map(|count| count.wrapping_mul(element));
         Pitched { start: launch.number(side) + offset, row_pitch, slice_pitch }
     });
-    // SAFETY: see the module's contract.
+    // SAFETY: the launch is a real one of this kernel, so its addresses are valid.
     unsafe { memory::copy_pitched(to, from, [width * element, rows, slices]) };
     Ok(())
 }

@@ -1,22 +1,24 @@
-//! HIP's fill kernels. Each function needs a real launch of its kernel, whose addresses it trusts.
+//! Emulates HIP's fill kernels. Every unsafe block here relies on one contract: `launch` is a real
+//! launch of the kernel, so its addresses are valid.
 
 use super::launch::Launch;
 use crate::{memory, queue::Stop};
 
-/// The arguments are the destination, the pattern, its length in elements, an element's bytes and
-/// the destination's end. The rest divide up the work.
+/// Emulates `fillBufferAligned`. The arguments are the destination, the pattern, its length in
+/// elements, an element's size and the destination's end. The rest only divide up the work.
 pub unsafe fn aligned(launch: &Launch<'_>) -> Result<(), Stop> {
     let ([8, 8, 4, 4, 8, 4] | [8, 8, 4, 4, 8, 4, 4]) = launch.sizes()[..] else {
         return Err(launch.unknown_arguments());
     };
     let [to, pattern, elements, element, end] = [0, 1, 2, 3, 4].map(|index| launch.number(index));
-    // SAFETY: see the module's contract.
+    // SAFETY: the launch is a real one of this kernel, so its addresses are valid.
     unsafe { memory::fill(to, end.saturating_sub(to), &memory::read(pattern, elements * element)) };
     Ok(())
 }
 
-/// The first four arguments are the destination as elements of 1, 2, 4 or 8 bytes, and only one is
-/// set. The pattern and its length, the offset, the width, the rows and the pitch count such elements.
+/// Emulates `fillBufferAligned2D`. The first four arguments are the destination as elements of 1,
+/// 2, 4 or 8 bytes, and only one is set. The pattern, its length, the offset, the width, the rows
+/// and the pitch follow, and count such elements.
 pub unsafe fn rectangle(launch: &Launch<'_>) -> Result<(), Stop> {
     let [8, 8, 8, 8, 8, 4, 8, 8, 8, 8] = launch.sizes()[..] else {
         return Err(launch.unknown_arguments());
@@ -30,7 +32,7 @@ pub unsafe fn rectangle(launch: &Launch<'_>) -> Result<(), Stop> {
     let (to, element) = (launch.number(index), 1 << index);
     // One work-item writes one element, and HIP can pass a width that is larger than its grid.
     let width = width.min(launch.dispatch.grid[0].into());
-    // SAFETY: see the module's contract.
+    // SAFETY: the launch is a real one of this kernel, so its addresses are valid.
     unsafe {
         let pattern = memory::read(pattern, element);
         for row in 0..rows {
@@ -40,9 +42,9 @@ pub unsafe fn rectangle(launch: &Launch<'_>) -> Result<(), Stop> {
     Ok(())
 }
 
-/// HIP cuts the range into leading bytes, one 8-byte word, 16-byte tiles, another word and trailing
-/// bytes, of which any may be absent. The kernel's earlier form takes the two words' values as
-/// arguments of their own, and its later form takes them from the tile.
+/// Emulates `fillBufferUnAligned`. HIP cuts the range into leading bytes, one 8-byte word, 16-byte
+/// tiles, another word and trailing bytes, any of which may be absent. The kernel's earlier form
+/// takes the two words' values as separate arguments, and its later form takes them from the tile.
 pub unsafe fn unaligned(launch: &Launch<'_>) -> Result<(), Stop> {
     let (words, rest) = match launch.sizes()[..] {
         [8, 8, 16, 8, 8, 8, 8, 8, 8, 8, 8, 8, 8, 8, 8] => ([3, 4], 5),
@@ -62,7 +64,7 @@ pub unsafe fn unaligned(launch: &Launch<'_>) -> Result<(), Stop> {
     ] = std::array::from_fn(|index| launch.number(rest + index));
     let [head_bytes, first_words, last_words, tail_bytes] = launch.vector(rest + 9);
     let [first_word, last_word] = words.map(|index| &launch.arguments[index][..8]);
-    // SAFETY: see the module's contract.
+    // SAFETY: the launch is a real one of this kernel, so its addresses are valid.
     unsafe {
         for (at, bytes, phase) in
             [(launch.number(0), head_bytes, 0), (tail_at, tail_bytes, tail_phase)]

@@ -21,13 +21,13 @@ impl Launch<'_> {
         self.arguments.iter().map(Vec::len).collect()
     }
 
-    /// An argument that is an integer or an address.
+    /// Reads an argument that is an integer or an address.
     pub fn number(&self, index: usize) -> u64 {
         let [number] = self.vector(index);
         number
     }
 
-    /// An argument that is a vector of integers, such as a `ulong4`.
+    /// Reads an argument that is a vector of integers, such as a `ulong4`.
     pub fn vector<const LANES: usize>(&self, index: usize) -> [u64; LANES] {
         let (bytes, width) = (&self.arguments[index], self.arguments[index].len() / LANES);
         array::from_fn(|lane| {

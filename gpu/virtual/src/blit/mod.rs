@@ -1,5 +1,5 @@
-//! Does the work of the kernels that HIP and the HSA runtime launch for their own copies, fills and
-//! stream operations.
+//! Emulates the "blit" kernels, which HIP and the HSA runtime launch for their own copies, fills
+//! and stream operations.
 //!
 //! HIP has changed its kernels' arguments between releases and kept their names. A kernel is
 //! therefore known by its name together with the sizes of its arguments, which its code object lists.
@@ -24,13 +24,13 @@ use crate::{
     queue::{Ring, Stop},
 };
 
-/// How the names of HIP's own kernels start.
+/// The prefix of the names of HIP's own kernels.
 pub const PREFIX: &str = "__amd_rocclr_";
 
 static LAYOUTS: RwLock<BTreeMap<String, Layout>> = RwLock::new(BTreeMap::new());
 
-/// Takes note of HIP's own kernels, if this code object has them.
-pub fn learn(elf: &[u8]) {
+/// Stores the argument layouts of HIP's own kernels, if this code object has them.
+pub fn register_layouts(elf: &[u8]) {
     let found = code_object::layouts(elf, PREFIX);
     LAYOUTS.write().extend(found);
 }
@@ -58,7 +58,7 @@ impl Launch<'_> {
                 return Ok(());
             }
         };
-        // SAFETY: the caller's promise.
+        // SAFETY: the caller meets this function's safety requirements.
         unsafe { kernel(self) }
     }
 }
@@ -66,14 +66,14 @@ impl Launch<'_> {
 /// Runs a kernel whose name starts with [`PREFIX`].
 ///
 /// # Safety
-/// The dispatch must be a real one of that kernel.
+/// The dispatch must come from a packet that the runtime wrote for the kernel called `name`.
 pub unsafe fn run(ring: &Ring, name: &str, dispatch: &Dispatch) -> Result<(), Stop> {
     let layout = LAYOUTS.read().get(name).cloned().unwrap_or_default();
     // SAFETY: the layout is the kernel's own, so every argument is in the buffer.
     unsafe {
         let arguments = layout
             .into_iter()
-            .map(|place| memory::read(dispatch.arguments + place.start as u64, place.len() as u64));
+            .map(|range| memory::read(dispatch.arguments + range.start as u64, range.len() as u64));
         Launch { ring, dispatch, name, arguments: arguments.collect() }.run()
     }
 }

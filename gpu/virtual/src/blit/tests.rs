@@ -1,4 +1,4 @@
-//! Launches each imitated kernel with arguments as HIP passes them.
+//! Launches each emulated kernel with arguments as HIP passes them.
 
 use super::*;
 use crate::testing::{address, closing_ring, counting, unsupported};
@@ -15,7 +15,7 @@ fn vector(lanes: &[u64]) -> Vec<Vec<u8>> {
     vec![longs(lanes).concat()]
 }
 
-/// The grid is three work-items wide and two high, in blocks of one.
+/// Launches a kernel on a grid of three by two work-items, in blocks of one.
 fn launch(kernel: &str, arguments: &[Vec<Vec<u8>>]) -> Result<(), Stop> {
     let dispatch = &Dispatch { descriptor: 0, arguments: 0, grid: [3, 2, 1], block: [1; 3] };
     let (ring, name) = (&closing_ring(), &format!("{PREFIX}{kernel}"));
@@ -46,7 +46,7 @@ fn a_known_kernel_with_other_arguments_is_named_and_not_run() {
 }
 
 #[test]
-fn a_kernel_that_is_not_imitated_is_logged() {
+fn a_kernel_that_is_not_emulated_is_logged() {
     assert_eq!(launch("fillImage", &[]), Ok(()));
     assert_eq!(launch("copyBufferAligned", &[longs(&[8, 8, 0, 0, 0]), ints(&[4])]), Ok(()));
     assert!(log::UNKNOWN_KERNELS.lock().iter().eq(["__amd_rocclr_fillImage"]));

@@ -1,7 +1,7 @@
-//! The functions that the device takes the place of. `virtual.map` gives them their real names.
+//! The C functions that the virtual device replaces. `virtual.map` gives them their real names.
 //!
-//! Every pointer that a caller passes must be valid for the real function; each unsafe block in
-//! these modules relies on that alone.
+//! Every unsafe block in these modules relies on one contract: each pointer that a caller passes is
+//! valid for the real function.
 #![allow(non_snake_case)]
 
 /// Defines each hook under all its names. On x86-64, a variadic call passes its arguments as any other does.
@@ -10,7 +10,7 @@ macro_rules! hooks {
         #[unsafe(no_mangle)]
         unsafe extern "C" fn $name $arguments -> $result {
             #[allow(unused_unsafe, clippy::macro_metavars_in_unsafe)]
-            // SAFETY: see the parent module's contract.
+            // SAFETY: the caller's pointers are valid for the real function.
             unsafe { $body }
         }
     )+)*};
@@ -22,8 +22,8 @@ mod system;
 mod vendor;
 
 /// Writes a call's result, and returns the status for success.
-unsafe fn give<T>(out: *mut T, value: T) -> std::ffi::c_int {
-    // SAFETY: see the module's contract.
+unsafe fn write_out<T>(out: *mut T, value: T) -> std::ffi::c_int {
+    // SAFETY: the caller's pointers are valid for the real function.
     unsafe { out.write(value) };
     0
 }

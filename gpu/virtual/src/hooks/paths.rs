@@ -1,7 +1,8 @@
-//! The C library's calls that take a path. The driver's paths are redirected, and others pass through.
+//! Replaces the C library's calls that take a path. The driver's paths are redirected, and others
+//! pass through.
 //!
-//! One call has many names. Which one a library imports depends on the glibc that it was built with,
-//! on its large-file setting and on `_FORTIFY_SOURCE`.
+//! glibc exports each call under several names. Which one a library imports depends on the glibc
+//! that it was built with, on its large-file setting and on `_FORTIFY_SOURCE`.
 
 use std::{
     ffi::{CStr, CString, c_char, c_int, c_uint},
@@ -19,7 +20,7 @@ unsafe fn bytes<'a>(path: *const c_char) -> &'a [u8] {
     if path.is_null() {
         return &[];
     }
-    // SAFETY: see the parent module's contract.
+    // SAFETY: the caller's pointers are valid for the real function.
     unsafe { CStr::from_ptr(path) }.to_bytes()
 }
 
@@ -28,7 +29,7 @@ fn is_device_node(path: &[u8]) -> bool {
 }
 
 /// The file whose status and permissions are reported for one of the driver's paths.
-fn inspected(path: &[u8]) -> Option<PathBuf> {
+fn file_to_inspect(path: &[u8]) -> Option<PathBuf> {
     if is_device_node(path) { Some("/dev/null".into()) } else { topology::redirect(path) }
 }
 
@@ -38,13 +39,13 @@ unsafe fn with_path<T>(
     map: fn(&[u8]) -> Option<PathBuf>,
     real: impl FnOnce(*const c_char) -> T,
 ) -> T {
-    // SAFETY: see the parent module's contract.
+    // SAFETY: the caller's pointers are valid for the real function.
     let other = map(unsafe { bytes(path) })
         .and_then(|other| CString::new(other.into_os_string().into_vec()).ok());
     real(other.as_ref().map_or(path, |other| other.as_ptr()))
 }
 
-/// The C library's own function, in the version that has been its default on x86-64 since 2002.
+/// Finds the C library's own function, at the given symbol version.
 unsafe fn next<F: Copy>(name: &CStr, version: &CStr) -> F {
     // SAFETY: the caller gives the function's type.
     unsafe { mem::transmute_copy(&libc::dlvsym(libc::RTLD_NEXT, name.as_ptr(), version.as_ptr())) }
@@ -68,18 +69,18 @@ hooks! {
     }
 
     fn [virtual_access](path: *const c_char, mode: c_int) -> c_int {
-        with_path(path, inspected, |path| libc::syscall(libc::SYS_access, path, mode) as c_int)
+        with_path(path, file_to_inspect, |path| libc::syscall(libc::SYS_access, path, mode) as c_int)
     }
     fn [virtual_faccessat](folder: c_int, path: *const c_char, mode: c_int, flags: c_int) -> c_int {
         let real: unsafe extern "C" fn(c_int, *const c_char, c_int, c_int) -> c_int = next(c"faccessat", c"GLIBC_2.4");
-        with_path(path, inspected, |path| real(folder, path, mode, flags))
+        with_path(path, file_to_inspect, |path| real(folder, path, mode, flags))
     }
     fn [virtual_euidaccess, virtual_eaccess](path: *const c_char, mode: c_int) -> c_int {
         virtual_faccessat(AT_FDCWD, path, mode, libc::AT_EACCESS)
     }
 
     fn [virtual_fstatat, virtual_fstatat64](folder: c_int, path: *const c_char, status: *mut libc::stat, flags: c_int) -> c_int {
-        with_path(path, inspected, |path| libc::syscall(libc::SYS_newfstatat, folder, path, status, flags) as c_int)
+        with_path(path, file_to_inspect, |path| libc::syscall(libc::SYS_newfstatat, folder, path, status, flags) as c_int)
     }
     fn [virtual_stat, virtual_stat64](path: *const c_char, status: *mut libc::stat) -> c_int {
         virtual_fstatat(AT_FDCWD, path, status, 0)
@@ -88,7 +89,7 @@ hooks! {
         virtual_fstatat(AT_FDCWD, path, status, AT_SYMLINK_NOFOLLOW)
     }
     fn [virtual_statx](folder: c_int, path: *const c_char, flags: c_int, mask: c_uint, status: *mut libc::statx) -> c_int {
-        with_path(path, inspected, |path| libc::syscall(libc::SYS_statx, folder, path, flags, mask, status) as c_int)
+        with_path(path, file_to_inspect, |path| libc::syscall(libc::SYS_statx, folder, path, flags, mask, status) as c_int)
     }
 
     // Before glibc 2.33, these calls also took the version of `struct stat`. x86-64 has only one.

@@ -1,6 +1,6 @@
-//! The C library's calls on the driver's open files. Calls on other files pass through.
+//! Replaces `ioctl` and `mmap` on the driver's open files. Calls on other files pass through.
 //!
-//! Each hook makes the system call itself: allocators call `mmap` before `dlsym` is usable.
+//! Each hook makes the system call itself, because allocators call `mmap` before `dlsym` is usable.
 
 use std::{
     ffi::{c_int, c_long, c_ulong, c_void},
@@ -10,7 +10,8 @@ use std::{
 
 use crate::{buffers, kfd};
 
-/// One empty file stands for every device node. Its descriptors are known by its identity.
+/// One empty file serves as every device node. Its device and inode numbers identify its
+/// descriptors.
 static DEVICE: OnceLock<(c_int, Option<(u64, u64)>)> = OnceLock::new();
 
 fn identity(file: c_int) -> Option<(u64, u64)> {
@@ -29,7 +30,7 @@ pub fn open_device() -> c_int {
             unsafe { libc::memfd_create(c"streamgate-virtual-device".as_ptr(), libc::MFD_CLOEXEC) };
         (file, identity(file))
     });
-    // SAFETY: no pointers.
+    // SAFETY: the call takes no pointers.
     unsafe { libc::fcntl(original, libc::F_DUPFD_CLOEXEC, 0) }
 }
 

@@ -1,11 +1,12 @@
-//! The calls into rocm_smi that would reach a driver, and those into HSA that tell what a kernel is.
+//! Replaces the rocm_smi calls that would reach a driver, and intercepts the HSA calls that reveal
+//! kernels' names and layouts.
 
 use std::{
     ffi::{CStr, c_char, c_int, c_void},
     mem, slice,
 };
 
-use super::give;
+use super::write_out;
 use crate::{
     blit,
     config::{self, FIRMWARE_VERSION, XGMI_WEIGHT},
@@ -18,7 +19,7 @@ const SYMBOL_NAME_LENGTH: u32 = 1;
 const SYMBOL_NAME: u32 = 2;
 const SYMBOL_KERNEL_OBJECT: u32 = 22;
 
-/// `rsmi_version_t`.
+/// The layout of `rsmi_version_t`.
 #[repr(C)]
 struct SmiVersion {
     numbers: [u32; 3],
@@ -27,16 +28,17 @@ struct SmiVersion {
 
 hooks! {
     fn [virtual_rsmi_init](_flags: u64) -> c_int { 0 }
-    fn [virtual_rsmi_version_get](out: *mut SmiVersion) -> c_int { give(out, SmiVersion { numbers: [7, 0, 0], build: c"0".as_ptr() }) }
-    fn [virtual_rsmi_num_monitor_devices](out: *mut u32) -> c_int { give(out, config::gpus()) }
-    fn [virtual_rsmi_dev_pci_id_get](gpu: u32, out: *mut u64) -> c_int { give(out, u64::from(config::bus(gpu + 1)) << 8) }
-    fn [virtual_rsmi_dev_firmware_version_get](_gpu: u32, _block: c_int, out: *mut u64) -> c_int { give(out, FIRMWARE_VERSION.into()) }
+    fn [virtual_rsmi_version_get](out: *mut SmiVersion) -> c_int { write_out(out, SmiVersion { numbers: [7, 0, 0], build: c"0".as_ptr() }) }
+    fn [virtual_rsmi_num_monitor_devices](out: *mut u32) -> c_int { write_out(out, config::gpus()) }
+    fn [virtual_rsmi_dev_pci_id_get](gpu: u32, out: *mut u64) -> c_int { write_out(out, u64::from(config::bus(gpu + 1)) << 8) }
+    fn [virtual_rsmi_dev_firmware_version_get](_gpu: u32, _block: c_int, out: *mut u64) -> c_int { write_out(out, FIRMWARE_VERSION.into()) }
     fn [virtual_rsmi_topo_get_link_type](_from: u32, _to: u32, hops: *mut u64, kind: *mut c_int) -> c_int {
-        give(hops, 1) | give(kind, RSMI_LINK_XGMI)
+        write_out(hops, 1) | write_out(kind, RSMI_LINK_XGMI)
     }
-    fn [virtual_rsmi_topo_get_link_weight](_from: u32, _to: u32, out: *mut u64) -> c_int { give(out, XGMI_WEIGHT.into()) }
+    fn [virtual_rsmi_topo_get_link_weight](_from: u32, _to: u32, out: *mut u64) -> c_int { write_out(out, XGMI_WEIGHT.into()) }
 
-    // A dispatch gives only a descriptor's address. HIP asks for that here, where the name is known.
+    // A dispatch packet has only the kernel descriptor's address. HIP gets that address from this
+    // call, in which the kernel's name is known too.
     fn [virtual_hsa_executable_symbol_get_info](symbol: u64, attribute: u32, out: *mut c_void) -> u32 {
         let real: unsafe extern "C" fn(u64, u32, *mut c_void) -> u32 = hsa_function(c"hsa_executable_symbol_get_info");
         let status = real(symbol, attribute, out);
@@ -44,7 +46,7 @@ hooks! {
         if status == 0 && attribute == SYMBOL_KERNEL_OBJECT && real(symbol, SYMBOL_NAME_LENGTH, (&raw mut length).cast()) == 0 {
             let mut name = vec![0u8; length as usize + 1];
             real(symbol, SYMBOL_NAME, name.as_mut_ptr().cast());
-            dispatch::learn(*out.cast::<u64>(), &name[..length as usize]);
+            dispatch::register_name(*out.cast::<u64>(), &name[..length as usize]);
         }
         status
     }
@@ -54,14 +56,14 @@ hooks! {
         let real: unsafe extern "C" fn(*const u8, usize, *mut u64) -> u32 = hsa_function(c"hsa_code_object_reader_create_from_memory");
         let status = real(elf, bytes, out);
         if status == 0 {
-            blit::learn(slice::from_raw_parts(elf, bytes));
+            blit::register_layouts(slice::from_raw_parts(elf, bytes));
         }
         status
     }
 }
 
-/// The HSA runtime's own function. `RTLD_NEXT` does not reach a runtime that came in through a
-/// plugin, as under Python.
+/// Finds the HSA runtime's own function. `RTLD_NEXT` is not enough, because it misses a runtime
+/// that a plugin loaded, as under Python.
 unsafe fn hsa_function<F: Copy>(name: &CStr) -> F {
     // SAFETY: the strings are C strings, and the caller gives the function's type.
     unsafe {
@@ -72,7 +74,7 @@ unsafe fn hsa_function<F: Copy>(name: &CStr) -> F {
         let found = find(libc::RTLD_NEXT)
             .or_else(|| Some(loaded()).filter(|hsa| !hsa.is_null()).and_then(find));
         mem::transmute_copy(
-            &found.unwrap_or_else(|| log::give_up("a process without libhsa-runtime64")),
+            &found.unwrap_or_else(|| log::exit_unsupported("a process without libhsa-runtime64")),
         )
     }
 }

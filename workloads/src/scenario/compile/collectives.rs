@@ -1,4 +1,4 @@
-//! The steps that are about communicators: groups, graphs, and making one again.
+//! Compiles the steps that use communicators: collectives, groups, graphs and `remake`.
 
 use std::mem;
 
@@ -22,6 +22,7 @@ impl Compiler {
         }
     }
 
+    /// Resolves the names in a collective step, and checks its buffers.
     pub fn collective(
         &self,
         stream: &str,
@@ -40,6 +41,7 @@ impl Compiler {
         Ok(CollectiveOp { collective, stream, comm, from, to })
     }
 
+    /// Compiles a group of collectives. A lone collective step is a group of one.
     pub fn group(&mut self, steps: &[Step]) -> Checked<Op> {
         let mut collectives: Vec<CollectiveOp> = Vec::new();
         for step in steps {
@@ -67,31 +69,41 @@ impl Compiler {
             return Err("the group is empty".into());
         }
 
-        // A communicator's part of a group starts after all its streams, and they all follow it.
-        // It runs on a line of its own, since two communicators that share a stream in one group
-        // are promised no order.
+        // A communicator's part of a group starts after all its streams, and they all wait for it.
+        // The part is modelled on the communicator's own virtual stream, because two communicators
+        // that share a stream in one group are promised no order.
         collectives.iter().for_each(|one| _ = self.enqueue(one.stream));
-        let lines: Vec<_> =
-            collectives.iter().map(|one| (one.stream, self.communicators[one.comm].line)).collect();
-        let is_ordered_by_streams = |line: StreamId| {
-            let mut streams = lines.iter().filter(|&&(_, other)| other == line);
+        let virtual_streams: Vec<_> = collectives
+            .iter()
+            .map(|one| (one.stream, self.communicators[one.comm].virtual_stream))
+            .collect();
+        let is_ordered_by_streams = |virtual_stream: StreamId| {
+            let mut streams = virtual_streams.iter().filter(|&&(_, other)| other == virtual_stream);
             streams.any(|&(stream, _)| {
-                self.streams[stream].clock.follows_all(line, &self.streams[line].clock)
+                self.streams[stream]
+                    .clock
+                    .follows_all(virtual_stream, &self.streams[virtual_stream].clock)
             })
         };
-        self.program.relies_on_call_order |=
-            !lines.iter().all(|&(_, line)| is_ordered_by_streams(line));
-        lines.iter().for_each(|&(stream, line)| self.follow(line, stream));
-        collectives.iter().zip(&lines).try_for_each(|(&one, &(_, stream))| {
+        self.program.relies_on_call_order |= !virtual_streams
+            .iter()
+            .all(|&(_, virtual_stream)| is_ordered_by_streams(virtual_stream));
+        virtual_streams
+            .iter()
+            .for_each(|&(stream, virtual_stream)| self.follow(virtual_stream, stream));
+        collectives.iter().zip(&virtual_streams).try_for_each(|(&one, &(_, stream))| {
             self.apply_collective(CollectiveOp { stream, ..one })
         })?;
-        lines.iter().for_each(|&(stream, line)| self.follow(stream, line));
+        virtual_streams
+            .iter()
+            .for_each(|&(stream, virtual_stream)| self.follow(stream, virtual_stream));
         let firsts = collectives
             .iter()
             .filter(|one| mem::take(&mut self.communicators[one.comm].after_destroy));
         Ok(Op::Group { after_destroy: firsts.count() > 0, collectives })
     }
 
+    /// Orders the next work on `follower` after all work so far on `leader`.
     fn follow(&mut self, follower: StreamId, leader: StreamId) {
         let clock = self.streams[leader].clock.clone();
         self.streams[follower].clock.join(&clock);
@@ -105,7 +117,7 @@ impl Compiler {
         Ok(Op::Remake { comm })
     }
 
-    /// Nothing runs, so nothing is ordered.
+    /// Compiles a capture. No work runs during a capture, so no clock changes.
     pub fn capture(&mut self, graph: &str, call: CollectiveOp) -> Checked<Op> {
         if call.stream == NULL {
             return Err("the null stream cannot be captured".into());
@@ -115,7 +127,8 @@ impl Compiler {
         Ok(Op::Capture { call })
     }
 
-    /// A library does not order replays, so the host waits for the device before and after.
+    /// Compiles a replay. A library does not order replays, so the host waits for the device before
+    /// and after.
     pub fn replay(&mut self, stream: &str, name: &str) -> Checked<Op> {
         let gone = || {
             format!(

@@ -1,4 +1,4 @@
-//! The steps that are about arrays, and the host's model of what each holds.
+//! Compiles the steps that use arrays, and tracks the values that each array must hold.
 
 use streamgate_gpu::{DataType, Kernels};
 
@@ -13,9 +13,9 @@ use crate::{
     },
 };
 
-const MOST_BYTES: usize = 16 << 30;
+const MAX_BYTES: usize = 16 << 30;
 /// HIP refuses a launch of 2^32 work-items, which 16 GiB of one-byte elements would take.
-const MOST_ELEMENTS: usize = 1 << 33;
+const MAX_ELEMENTS: usize = 1 << 33;
 
 impl Compiler {
     pub fn array(&self, name: &str) -> Checked<usize> {
@@ -23,7 +23,8 @@ impl Compiler {
         found.ok_or_else(|| format!("no `buffers` step has declared `{name}`"))
     }
 
-    /// Two arrays of one length, and of one type unless the step converts.
+    /// Resolves two arrays. They must have the same length, and the same type unless the step
+    /// `converts`.
     fn pair(&self, from: &str, to: &str, converts: bool) -> Checked<(usize, usize)> {
         let ids = (self.array(from)?, self.array(to)?);
         let (source, target) = (&self.arrays[ids.0], &self.arrays[ids.1]);
@@ -42,7 +43,8 @@ impl Compiler {
         format!("{}, but {}", describe(from), describe(to))
     }
 
-    /// Adds work on `stream` that reads `from` and leaves `values` in `to`.
+    /// Adds work on `stream` that reads `from` and writes `values` to `to`. Fails on a race, or on
+    /// a value that `to` cannot hold exactly.
     fn compute(
         &mut self,
         stream: StreamId,
@@ -53,7 +55,7 @@ impl Compiler {
         let now = self.enqueue(stream);
         let (clock, program) = (&self.streams[stream].clock, &self.program);
         let race = |array: usize, Race(other)| {
-            let comm = self.communicators.iter().position(|comm| comm.line == other);
+            let comm = self.communicators.iter().position(|comm| comm.virtual_stream == other);
             let other = comm.map_or_else(
                 || format!("stream `{}`", program.stream_names[other]),
                 |comm| format!("a collective of communicator {comm}"),
@@ -79,12 +81,12 @@ impl Compiler {
         Ok(())
     }
 
-    /// Declaring a name again replaces its array.
+    /// Declares an array. Declaring a name again replaces its array.
     pub fn allocate(&mut self, name: &str, dtype: DataType, elements: usize) -> Checked<Op> {
-        if !(1..=MOST_ELEMENTS.min(MOST_BYTES / dtype.bytes())).contains(&elements) {
+        if !(1..=MAX_ELEMENTS.min(MAX_BYTES / dtype.bytes())).contains(&elements) {
             return Err(format!(
-                "an array has from 1 to {MOST_ELEMENTS} elements, and at most {} GiB",
-                MOST_BYTES >> 30
+                "an array has from 1 to {MAX_ELEMENTS} elements, and at most {} GiB",
+                MAX_BYTES >> 30
             ));
         }
         self.sync(None)?;

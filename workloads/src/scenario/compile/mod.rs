@@ -1,6 +1,7 @@
-//! Turns a scenario into a program, and refuses one that is wrong in itself.
+//! Compiles a scenario into a program, and refuses an invalid one.
 //!
-//! A scenario with a race, a deadlock or an inexact sum would fail on a sound stack.
+//! A scenario with a race, a deadlock or an inexact sum is invalid, because it would fail on a
+//! correct stack.
 
 mod collectives;
 mod data;
@@ -16,8 +17,8 @@ use super::{
     program::{Expectation, NULL, Op, Program},
 };
 
-const MOST_STEPS: usize = 1_000_000;
-const MOST_COMMUNICATORS: usize = 64;
+const MAX_STEPS: usize = 1_000_000;
+const MAX_COMMUNICATORS: usize = 64;
 
 /// What is wrong with a scenario, and where.
 #[derive(Debug, thiserror::Error)]
@@ -25,15 +26,17 @@ const MOST_COMMUNICATORS: usize = 64;
 pub struct Invalid(String);
 
 impl Scenario {
-    /// Checks that the scenario is right for this many ranks. Returns the bytes that each reduces.
+    /// Checks that the scenario is valid for this many ranks, and returns the bytes that each rank
+    /// reduces.
     pub fn validate(&self, ranks: u32) -> Result<u64, Invalid> {
         self.compile(ranks).map(|program| program.reduced_bytes)
     }
 
-    /// Whether it asks for more than any document promises: an order between a communicator's calls
-    /// that their streams do not give, or that a collective waits for no unrelated stream.
+    /// Whether the scenario expects more than NCCL's documents promise: an order between a
+    /// communicator's calls that their streams do not give, or that a collective waits for no
+    /// unrelated stream.
     pub fn is_strict(&self, ranks: u32) -> bool {
-        let is_free = |op: &Op| matches!(op, Op::Watch { expectation: Expectation::Free, .. });
+        let is_free = |op: &Op| matches!(op, Op::Expect { expectation: Expectation::Free, .. });
         self.compile(ranks).is_ok_and(|program| {
             program.relies_on_call_order || program.ops.iter().any(|(_, op)| is_free(op))
         })
@@ -44,24 +47,24 @@ impl Scenario {
         if self.name.trim().is_empty() {
             return refuse("its name is empty".into());
         }
-        if !(1..=MOST_COMMUNICATORS).contains(&self.communicators) {
-            return refuse(format!("`communicators` must be from 1 to {MOST_COMMUNICATORS}"));
+        if !(1..=MAX_COMMUNICATORS).contains(&self.communicators) {
+            return refuse(format!("`communicators` must be from 1 to {MAX_COMMUNICATORS}"));
         }
         let mut compiler = Compiler { ranks, ..Compiler::default() };
         assert_eq!(compiler.add_stream(NULL_STREAM, None, false), NULL);
         for comm in 0..self.communicators {
-            let line = compiler.add_stream(&format!("communicator {comm}"), None, false);
-            compiler.communicators.push(Communicator { line, after_destroy: false });
+            let virtual_stream = compiler.add_stream(&format!("communicator {comm}"), None, false);
+            compiler.communicators.push(Communicator { virtual_stream, after_destroy: false });
         }
         compiler.stream_ids.retain(|_, id| *id == NULL);
-        compiler.program.destroy_may_settle =
+        compiler.program.allows_blocking_destroy =
             self.control.as_ref().is_some_and(|control| control.unless_destroy_blocks);
         compiler.steps(&label(&self.steps, "step "))?;
         if let Some(name) = compiler.holds.keys().min() {
             return refuse(format!("the hold on `{name}` is never released"));
         }
         let asserts = |op: &Op| match op {
-            Op::Watch { expectation, .. } => *expectation != Expectation::FreeForProof,
+            Op::Expect { expectation, .. } => *expectation != Expectation::FreeForProof,
             op => matches!(op, Op::Check { .. }),
         };
         if !compiler.program.ops.iter().any(|(_, op)| asserts(op)) {
@@ -71,7 +74,7 @@ impl Scenario {
     }
 }
 
-/// A step with the words for its place, which are made once however often it repeats.
+/// A step with its label for messages. The label is made once, however often the step repeats.
 struct Labelled<'a> {
     place: Arc<str>,
     step: &'a Step,
@@ -95,9 +98,9 @@ impl Compiler {
         for Labelled { place, step, body } in steps {
             let invalid = |reason| Invalid(format!("{place}: {reason}"));
             self.steps_seen += 1;
-            if self.steps_seen > MOST_STEPS {
+            if self.steps_seen > MAX_STEPS {
                 return Err(invalid(format!(
-                    "with its repeats, the scenario has over {MOST_STEPS} steps"
+                    "with its repeats, the scenario has over {MAX_STEPS} steps"
                 )));
             }
             if let Step::Repeat { times, .. } = step {
@@ -141,12 +144,14 @@ impl Compiler {
             Step::ProveDangling { stream } => Op::ProveDangling { stream: self.destroyed(stream)? },
             Step::ProveIndependent { stream, hold } => self.prove_independent(stream, hold)?,
             Step::ProveFree { stream, hold } => {
-                self.watch(stream, hold, Expectation::FreeForProof)?
+                self.expect_during_hold(stream, hold, Expectation::FreeForProof)?
             }
             Step::ExpectBlocked { stream, hold } => {
-                self.watch(stream, hold, Expectation::Blocked)?
+                self.expect_during_hold(stream, hold, Expectation::Blocked)?
             }
-            Step::ExpectFree { stream, hold } => self.watch(stream, hold, Expectation::Free)?,
+            Step::ExpectFree { stream, hold } => {
+                self.expect_during_hold(stream, hold, Expectation::Free)?
+            }
             Step::Check { buffer, signature } => self.check(buffer, *signature)?,
         }])
     }

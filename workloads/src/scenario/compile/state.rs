@@ -7,12 +7,13 @@ use streamgate_gpu::DataType;
 use crate::{
     expected::Values,
     scenario::{
-        order::{Clock, Moment, Uses},
+        order::{Clock, Timestamp, Uses},
         program::{CollectiveOp, Program, StreamId},
     },
 };
 
-/// The error is the reason alone; [`Compiler::steps`] adds the place.
+/// The result of compiling one step. The error is only the reason, to which [`Compiler::steps`]
+/// adds the step's label.
 pub type Checked<T> = Result<T, String>;
 
 #[derive(Default)]
@@ -22,12 +23,12 @@ pub struct Compiler {
     pub steps_seen: usize,
     /// The latest stream of each name.
     pub stream_ids: HashMap<String, StreamId>,
-    pub streams: Vec<StreamState>,
+    pub streams: Vec<StreamInfo>,
     pub arrays: Vec<Array>,
     pub events: HashMap<String, (usize, Clock)>,
-    /// By the name of the held stream.
+    /// The unreleased holds, keyed by the held stream's name.
     pub holds: HashMap<String, ActiveHold>,
-    /// Pairs of a stream and a held stream that a step proves independent.
+    /// The pairs of a stream and a held stream that a `prove-independent` step has covered.
     pub independent: HashSet<(StreamId, StreamId)>,
     pub communicators: Vec<Communicator>,
     /// The graphs whose arrays and communicator still exist, each with its number.
@@ -39,14 +40,17 @@ pub struct Compiler {
 }
 
 pub struct Communicator {
-    /// A stream that no step can name, which stands for its order.
-    pub line: StreamId,
-    /// A stream has been destroyed since its last collective.
+    /// A virtual stream that models the order of the communicator's collectives. No step can name
+    /// it.
+    pub virtual_stream: StreamId,
+    /// Whether a stream has been destroyed since the communicator's last collective.
     pub after_destroy: bool,
 }
 
-pub struct StreamState {
+pub struct StreamInfo {
     pub live: bool,
+    /// Whether the interpreter may swap the stream for a new one, because it has had no work and
+    /// needs no particular handle.
     pub replaceable: bool,
     pub clock: Clock,
 }
@@ -54,7 +58,7 @@ pub struct StreamState {
 #[derive(Clone, Copy)]
 pub struct ActiveHold {
     pub index: usize,
-    pub moment: Moment,
+    pub timestamp: Timestamp,
 }
 
 pub struct Array {

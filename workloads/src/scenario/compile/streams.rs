@@ -1,16 +1,17 @@
-//! The steps that are about streams: their lifetime, their order, and holds on them.
+//! Compiles the steps that create, destroy, order and hold streams.
 
-use super::state::{ActiveHold, Checked, Compiler, StreamState};
+use super::state::{ActiveHold, Checked, Compiler, StreamInfo};
 use crate::scenario::{
     format::StreamKind,
-    order::{Clock, Moment},
+    order::{Clock, Timestamp},
     program::{Expectation, NULL, Op, StreamId},
 };
 
-/// Clocks grow with the square of this.
-const MOST_STREAMS: usize = 4096;
-/// Each hold and each watch needs pinned memory of its own.
-const MOST_HOLDS: usize = 256;
+/// The most streams in a scenario. The clocks' memory grows with the square of this number.
+const MAX_STREAMS: usize = 4096;
+/// The most holds in a scenario. Each hold, and each expectation during one, needs its own pinned
+/// memory.
+const MAX_HOLDS: usize = 256;
 
 impl Compiler {
     pub fn add_stream(
@@ -20,7 +21,7 @@ impl Compiler {
         replaceable: bool,
     ) -> StreamId {
         let id = self.streams.len();
-        self.streams.push(StreamState { live: true, replaceable, clock: Clock::default() });
+        self.streams.push(StreamInfo { live: true, replaceable, clock: Clock::default() });
         self.stream_ids.insert(name.into(), id);
         self.program.stream_names.push(name.into());
         self.program.stream_kinds.push(kind);
@@ -57,7 +58,7 @@ impl Compiler {
     }
 
     /// Adds a piece of work to a stream.
-    pub fn enqueue(&mut self, id: StreamId) -> Moment {
+    pub fn enqueue(&mut self, id: StreamId) -> Timestamp {
         // The null stream and per-thread streams wait for each other.
         let is_partner = |other| {
             if id == NULL {
@@ -74,7 +75,7 @@ impl Compiler {
         self.advance(id)
     }
 
-    fn advance(&mut self, id: StreamId) -> Moment {
+    fn advance(&mut self, id: StreamId) -> Timestamp {
         let stream = &mut self.streams[id];
         stream.replaceable = false;
         stream.clock.join(&self.host);
@@ -90,8 +91,8 @@ impl Compiler {
         if self.live(name).is_ok() || self.holds.contains_key(name) {
             return Err(format!("stream `{name}` exists already, or is still held"));
         }
-        if self.streams.len() - self.communicators.len() > MOST_STREAMS {
-            return Err(format!("a scenario can create {MOST_STREAMS} streams at most"));
+        if self.streams.len() - self.communicators.len() > MAX_STREAMS {
+            return Err(format!("a scenario can create {MAX_STREAMS} streams at most"));
         }
         let handle_of = handle_of.map(|other| self.destroyed(other)).transpose()?;
         self.program.wanted_handles.extend(handle_of);
@@ -115,10 +116,10 @@ impl Compiler {
         let clock = &self.streams[stream].clock;
         Ok(Op::Destroy {
             stream,
-            spans: self
+            pending_holds: self
                 .holds
                 .values()
-                .filter(|hold| clock.follows(hold.moment))
+                .filter(|hold| clock.follows(hold.timestamp))
                 .map(|hold| hold.index)
                 .collect(),
         })
@@ -136,7 +137,8 @@ impl Compiler {
 
     pub fn wait(&mut self, stream: &str, event: &str) -> Checked<Op> {
         let stream = self.live(stream)?;
-        // A runtime may skip a wait for a finished event, so this is no work for the null stream's rule.
+        // A runtime may skip a wait for a finished event, so a wait does not synchronise implicitly
+        // with the null stream.
         self.advance(stream);
         let (event, clock) = self
             .events
@@ -158,7 +160,7 @@ impl Compiler {
         match self
             .holds
             .iter()
-            .filter(|(_, hold)| clock.follows(hold.moment))
+            .filter(|(_, hold)| clock.follows(hold.timestamp))
             .map(|(name, _)| name)
             .min()
         {
@@ -172,11 +174,11 @@ impl Compiler {
     pub fn hold(&mut self, name: &str) -> Checked<Op> {
         let (stream, index) = (self.live(name)?, self.program.holds);
         self.not_behind_a_hold(&self.streams[stream].clock)?;
-        if index == MOST_HOLDS {
-            return Err(format!("a scenario can have {MOST_HOLDS} holds at most"));
+        if index == MAX_HOLDS {
+            return Err(format!("a scenario can have {MAX_HOLDS} holds at most"));
         }
-        let moment = self.enqueue(stream);
-        self.holds.insert(name.into(), ActiveHold { index, moment });
+        let timestamp = self.enqueue(stream);
+        self.holds.insert(name.into(), ActiveHold { index, timestamp });
         self.program.holds += 1;
         Ok(Op::Hold { stream, hold: index })
     }
@@ -195,7 +197,8 @@ impl Compiler {
         let (stream, hold) = (self.live(name)?, self.active_hold(held)?.index);
         self.not_behind_a_hold(&self.streams[stream].clock)?;
         self.independent.insert((stream, self.known(held)?));
-        // A later replacement would undo this proof.
+        // The stream stops being replaceable here, because a later replacement would undo this
+        // proof.
         Ok(Op::ProveIndependent {
             stream,
             hold,
@@ -203,12 +206,18 @@ impl Compiler {
         })
     }
 
-    pub fn watch(&mut self, name: &str, held: &str, expectation: Expectation) -> Checked<Op> {
+    /// Compiles `expect-blocked`, `expect-free` or `prove-free`.
+    pub fn expect_during_hold(
+        &mut self,
+        name: &str,
+        held: &str,
+        expectation: Expectation,
+    ) -> Checked<Op> {
         let (stream, hold) = (self.live(name)?, self.active_hold(held)?);
         let clock = &self.streams[stream].clock;
         if expectation != Expectation::Blocked {
             self.not_behind_a_hold(clock)?;
-        } else if !clock.follows(hold.moment) {
+        } else if !clock.follows(hold.timestamp) {
             return Err(format!("nothing orders stream `{name}` after the hold on `{held}`"));
         }
         if !self.independent.contains(&(stream, self.known(held)?)) {
@@ -216,6 +225,6 @@ impl Compiler {
                 "no `prove-independent` step has shown that `{name}` and `{held}` are on different hardware queues"
             ));
         }
-        Ok(Op::Watch { stream, hold: hold.index, expectation })
+        Ok(Op::Expect { stream, hold: hold.index, expectation })
     }
 }

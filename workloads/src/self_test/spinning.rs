@@ -1,24 +1,26 @@
-//! What a hold needs of a device.
+//! The self-tests for the hold kernel, which spins to keep a stream busy.
 
 use std::time::{Duration, Instant};
 
 use streamgate_gpu::{Hold, HoldState, Kernels, Mark, Result, Runtime, Stream};
 
-use super::outcome::Grade;
+use super::outcome::Outcome;
 use crate::wait::within;
 
 const TIMED_LIMIT: Duration = Duration::from_millis(100);
-/// A busy host only makes a spin look longer, so the quickest of several counts.
+/// How often a spin is timed. A busy host only makes it look longer, so the quickest try counts.
 const TRIES: usize = 8;
-/// Clocks differ fourfold between chips.
+/// The accepted length of a spin, as a multiple of its limit. Clock rates differ fourfold between
+/// chips, so the wrong rate falls outside this range.
 const TOLERATED: std::ops::Range<f64> = 0.9..2.0;
-const PATIENCE: Duration = Duration::from_secs(3);
-/// Twice around HIP's pool of four queues.
+const TIMEOUT: Duration = Duration::from_secs(3);
+/// Enough streams to use each of HIP's four hardware queues twice.
 const STREAMS: usize = 8;
 
-pub fn ends_on_time(runtime: Runtime, kernels: &Kernels) -> Result<Grade> {
+/// Checks that a launch returns at once, and that a spin ends at its time limit.
+pub fn spin_ends_at_limit(runtime: Runtime, kernels: &Kernels) -> Result<Outcome> {
     let stream = Stream::create(runtime)?;
-    // As multiples of the limit.
+    // The shortest launch and the shortest spin, as multiples of the limit.
     let (mut launch, mut spin) = (f64::INFINITY, f64::INFINITY);
     for _ in 0..TRIES {
         let (hold, start) = (Hold::new(runtime)?, Instant::now());
@@ -39,13 +41,14 @@ pub fn ends_on_time(runtime: Runtime, kernels: &Kernels) -> Result<Grade> {
     }))
 }
 
-pub fn hears_the_host(runtime: Runtime, kernels: &Kernels) -> Result<Grade> {
+/// Checks that a running kernel and the host see each other's writes.
+pub fn shares_host_memory(runtime: Runtime, kernels: &Kernels) -> Result<Outcome> {
     let (stream, hold) = (Stream::create(runtime)?, Hold::new(runtime)?);
-    kernels.hold(&hold, PATIENCE, &stream, None)?;
-    let was_heard = within(PATIENCE, || hold.state() == HoldState::Running);
+    kernels.hold(&hold, TIMEOUT, &stream, None)?;
+    let was_seen = within(TIMEOUT, || hold.state() == HoldState::Running);
     hold.release();
     stream.synchronize()?;
-    Ok(match (was_heard, hold.state()) {
+    Ok(match (was_seen, hold.state()) {
         (true, HoldState::Released) => {
             Ok("a running kernel and the host see each other's writes".into())
         }
@@ -58,16 +61,17 @@ pub fn hears_the_host(runtime: Runtime, kernels: &Kernels) -> Result<Grade> {
     })
 }
 
-/// The streams are made during the hold, as a probe makes them. For a new queue, AMD's driver must
-/// take the spinning kernel off the GPU and put it back.
-pub fn is_overtaken(runtime: Runtime, kernels: &Kernels) -> Result<Grade> {
+/// Checks that some new stream makes progress during a hold. The streams are created during the
+/// hold, as the scenario probes create them. To add a queue, AMD's driver must then preempt the
+/// spinning kernel.
+pub fn other_streams_progress(runtime: Runtime, kernels: &Kernels) -> Result<Outcome> {
     let (held, hold) = (Stream::create(runtime)?, Hold::new(runtime)?);
     let marks = (0..STREAMS).map(|_| Mark::new(runtime)).collect::<Result<Vec<_>>>()?;
-    kernels.hold(&hold, 5 * PATIENCE, &held, None)?;
-    within(PATIENCE, || hold.state() != HoldState::Queued);
+    kernels.hold(&hold, 5 * TIMEOUT, &held, None)?;
+    within(TIMEOUT, || hold.state() != HoldState::Queued);
     let streams = (0..STREAMS).map(|_| Stream::create(runtime)).collect::<Result<Vec<_>>>()?;
     marks.iter().zip(&streams).try_for_each(|(mark, stream)| kernels.mark(mark, stream))?;
-    let overtook = within(PATIENCE, || marks.iter().any(Mark::is_set));
+    let overtook = within(TIMEOUT, || marks.iter().any(Mark::is_set));
     let state = hold.state();
     hold.release();
     runtime.synchronize()?;

@@ -1,31 +1,33 @@
-//! The stream that stands in for a recycled handle while the sanitizer or the guard keeps the old one alive.
+//! Chooses the stream that a `handle-of` step gets while the sanitizer or the guard keeps the
+//! destroyed stream alive, so that its handle cannot be reused.
 //!
-//! A kept stream keeps its hardware queue. If its successor shared that queue, an event on the kept
-//! stream would wait behind the successor's work, and look like a false edge.
+//! A kept stream keeps its hardware queue. If its replacement shared that queue, an event on the
+//! kept stream would wait behind the replacement's work, and look like a false edge.
 
 use streamgate_gpu::{Hold, HoldState, Mark, Stream};
 
 use super::{
     program::StreamId,
-    state::{Interpreter, MOST_REPLACEMENTS},
+    state::{Interpreter, MAX_REPLACEMENTS},
     timeouts::{HOLD, OVERTAKE},
 };
 use crate::error::Result;
 
 impl Interpreter<'_, '_> {
-    /// Just before `doomed` is destroyed, since afterwards it may not be touched. Under a hold
-    /// nothing may be allocated, and the successor is then whichever stream comes next.
-    pub(super) fn choose_successor(&mut self, doomed: StreamId) -> Result<()> {
+    /// Finds a new stream that shares no queue with `to_destroy`. Call this just before the
+    /// destroy, after which the stream may not be used. Nothing may be allocated during a hold, so
+    /// then no stream is chosen, and any new one serves.
+    pub(super) fn choose_replacement(&mut self, to_destroy: StreamId) -> Result<()> {
         if (0..self.program.holds).any(|hold| self.is_holding(hold)) {
             return Ok(());
         }
         let runtime = self.world.runtime;
         for (index, member) in self.world.members.iter().enumerate() {
             runtime.set_device(member.device)?;
-            for _ in 0..MOST_REPLACEMENTS {
+            for _ in 0..MAX_REPLACEMENTS {
                 let (candidate, hold, mark) =
                     (Stream::create(runtime)?, Hold::new(runtime)?, Mark::new(runtime)?);
-                let old = self.lanes[index].stream(doomed);
+                let old = self.ranks[index].stream(to_destroy);
                 member.kernels.hold(&hold, self.limit(HOLD), &candidate, None)?;
                 self.wait_until(HOLD, |_| hold.state() != HoldState::Queued);
                 member.kernels.mark(&mark, old)?;
@@ -34,10 +36,10 @@ impl Interpreter<'_, '_> {
                 candidate.synchronize()?;
                 old.synchronize()?;
                 if is_apart {
-                    self.lanes[index].successors.insert(doomed, candidate);
+                    self.ranks[index].replacements.insert(to_destroy, candidate);
                     break;
                 }
-                self.lanes[index].parked.push(candidate);
+                self.ranks[index].rejected.push(candidate);
             }
         }
         Ok(())

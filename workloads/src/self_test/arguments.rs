@@ -1,16 +1,16 @@
-//! Runs the computing kernels with arguments that all differ, so that a field in the wrong place shows.
-//! All values are exact in `f32`.
+//! The self-test for kernel arguments. It runs each compute kernel with arguments that all differ,
+//! so that a misplaced field changes the result. All values are exact in `f32`.
 
 use streamgate_gpu::{
     Buffer, DataType, Epilogue, Kernel, Kernels, Matmul, Result, Runtime, Stream,
 };
 
-use super::outcome::Grade;
+use super::outcome::Outcome;
 
 const ROWS: usize = 35;
 const COLUMNS: usize = 37;
 const INNER: usize = 5;
-/// More than one block covers, and no multiple of that.
+/// The elements in each array. They need more than one block, and do not fill the last one.
 const COUNT: usize = ROWS * COLUMNS;
 
 fn pattern(seed: u32) -> Vec<f64> {
@@ -18,7 +18,7 @@ fn pattern(seed: u32) -> Vec<f64> {
     period.into_iter().cycle().take(COUNT).collect()
 }
 
-pub fn arrive(runtime: Runtime, kernels: &Kernels) -> Result<Grade> {
+pub fn check(runtime: Runtime, kernels: &Kernels) -> Result<Outcome> {
     let stream = Stream::create(runtime)?;
     let filled = |dtype, seed| -> Result<Buffer> {
         let array = Buffer::zeroed(runtime, dtype, COUNT)?;

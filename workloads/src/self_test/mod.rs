@@ -1,4 +1,5 @@
-//! What the cases take for granted of a GPU, tried on each device. No stand-in device can vouch for these.
+//! Device self-tests, which check on each GPU what the cases assume about it. A simulated device
+//! cannot show that real hardware meets these assumptions.
 
 mod arguments;
 mod outcome;
@@ -14,9 +15,9 @@ use crate::{
     journal::{Entry, Journal, Stage},
 };
 
-/// One thing to try.
+/// One assumption about a device that a self-test checks.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Exam {
+pub enum SelfTest {
     /// Every field of a kernel's argument reaches the kernel.
     Arguments,
     /// A launch does not wait for its kernel, and a spin ends at its limit.
@@ -27,20 +28,21 @@ pub enum Exam {
     Queues,
 }
 
-/// Answers with what the last device showed, or stops at the first that fails.
-pub(crate) fn sit(exam: Exam, runtime: Runtime, journal: &mut Journal) -> Result<()> {
+/// Runs a self-test on each device. Journals the first failure, or else what the last device
+/// showed.
+pub(crate) fn run(test: SelfTest, runtime: Runtime, journal: &mut Journal) -> Result<()> {
     let mut seen = String::new();
     for device in 0..runtime.device_count()? {
         journal.at(&format!("trying device {device}"), Stage::Stack)?;
         runtime.set_device(device)?;
         let kernels = ManuallyDrop::new(Kernels::load(runtime)?);
-        let grade = match exam {
-            Exam::Arguments => arguments::arrive(runtime, &kernels),
-            Exam::Spinning => spinning::ends_on_time(runtime, &kernels),
-            Exam::HostMemory => spinning::hears_the_host(runtime, &kernels),
-            Exam::Queues => spinning::is_overtaken(runtime, &kernels),
+        let outcome = match test {
+            SelfTest::Arguments => arguments::check(runtime, &kernels),
+            SelfTest::Spinning => spinning::spin_ends_at_limit(runtime, &kernels),
+            SelfTest::HostMemory => spinning::shares_host_memory(runtime, &kernels),
+            SelfTest::Queues => spinning::other_streams_progress(runtime, &kernels),
         };
-        match grade? {
+        match outcome? {
             Ok(words) => seen = words,
             Err(fault) => {
                 return Ok(journal.write(Entry::Doubt(format!("on device {device}, {fault}")))?);

@@ -1,13 +1,17 @@
-//! Tells from a library's calls which of RCCL's ways to order launches it has. Its version does not.
+//! Infers a library's ordering variant from the runtime calls that it makes. Its version number
+//! does not tell.
 
 use std::ops::BitOrAssign;
 
-/// Something that a library was seen to do. All but the last three concern a group with one stream.
+/// One thing that a library was seen to do. All but the last three apply to a group with one
+/// stream.
 #[derive(Clone, Copy)]
-pub(crate) enum Habit {
+pub(crate) enum Behaviour {
     Launches,
+    /// The launch has a stop event.
     Stops,
     Records,
+    /// The library waits for an event that has never been recorded.
     WaitsForNothing,
     WaitsOnSameStream,
     NoWaitOnSameStream,
@@ -17,34 +21,35 @@ pub(crate) enum Habit {
     NoWaitAfterNull,
     StopsOnSeveralStreams,
     NoStopOnSeveralStreams,
-    /// One event serves for plain records and as a stop event.
+    /// The library uses one event both for plain records and as a stop event.
     MixesEvents,
 }
 
-/// A set of habits, as bits.
+/// The set of behaviours that a library has shown, as bits.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Habits(pub u64);
+pub struct Behaviours(pub u64);
 
-impl BitOrAssign for Habits {
+impl BitOrAssign for Behaviours {
     fn bitor_assign(&mut self, other: Self) {
         self.0 |= other.0;
     }
 }
 
-impl Habits {
-    pub(crate) fn note(&mut self, habit: Habit, seen: bool) {
-        self.0 |= u64::from(seen) << habit as u32;
+impl Behaviours {
+    pub(crate) fn note(&mut self, behaviour: Behaviour, seen: bool) {
+        self.0 |= u64::from(seen) << behaviour as u32;
     }
 
-    fn has(self, habit: Habit) -> bool {
-        self.0 >> habit as u32 & 1 != 0
+    fn has(self, behaviour: Behaviour) -> bool {
+        self.0 >> behaviour as u32 & 1 != 0
     }
 
-    /// The variants that fit all that was seen, and why. `None` if no plain collective was seen.
-    /// An empty list means a library that is like none of them.
-    pub fn resemblance(self) -> Option<(Vec<&'static str>, &'static str)> {
-        use Habit::*;
-        let has = |habit| self.has(habit);
+    /// The ordering variants that fit every observed behaviour, and the reason in words. The list
+    /// is empty if the library is like none of them. Returns `None` if no single-stream collective
+    /// was seen.
+    pub fn matching_variants(self) -> Option<(Vec<&'static str>, &'static str)> {
+        use Behaviour::*;
+        let has = |behaviour| self.has(behaviour);
         let (fits, why): (&[(&str, bool)], _) = match () {
             () if !has(Launches) => return None,
             () if has(UsesOwnStream) => {
@@ -81,5 +86,11 @@ impl Habits {
             ),
         };
         Some((fits.iter().filter(|(_, fits)| *fits).map(|&(name, _)| name).collect(), why))
+    }
+
+    /// The name that release 0.1.0 gave [`Self::matching_variants`].
+    #[doc(hidden)]
+    pub fn resemblance(self) -> Option<(Vec<&'static str>, &'static str)> {
+        self.matching_variants()
     }
 }
