@@ -1,19 +1,16 @@
 //! A result folder's top-level files.
 
 use std::{
-    fs::{self, Permissions},
+    fs,
     io::{self, Write},
-    os::unix::fs::PermissionsExt,
     path::{Path, PathBuf},
 };
 
 use serde::Deserialize;
 
-use crate::{Results, html, junit, markdown, spreadsheet};
+use crate::{Results, html, junit, markdown, spreadsheet, write_atomically};
 
 const RESULTS: &str = "results.json";
-/// How the name of a file begins until it is whole.
-const DRAFT: &str = ".streamgate-draft-";
 
 /// All that a report can be made from.
 pub(crate) struct Sources<'a> {
@@ -59,15 +56,10 @@ fn replace(
         if contents.is_empty() {
             return Ok(());
         }
-        let mut draft = tempfile::Builder::new()
-            .prefix(DRAFT)
-            .permissions(Permissions::from_mode(0o666))
-            .tempfile_in(folder)?;
-        draft.write_all(contents.as_bytes())?;
-        if durable {
-            draft.as_file().sync_data()?;
-        }
-        draft.persist(&path).map(drop).map_err(io::Error::from)
+        write_atomically(&path, |file| {
+            file.write_all(contents.as_bytes())?;
+            if durable { file.sync_data() } else { Ok(()) }
+        })
     };
     contents.and_then(write).map_err(|cause| Error::Io { action: "write", path, cause })
 }
@@ -117,12 +109,4 @@ pub fn load(folder: &Path) -> Result<Results, Error> {
 /// Whether a run has saved anything in `folder`.
 pub fn has_results(folder: &Path) -> bool {
     folder.join(RESULTS).exists()
-}
-
-/// Removes the half-written files of a run that was killed.
-pub fn remove_drafts(folder: &Path) {
-    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
-    entries
-        .filter(|entry| entry.file_name().to_string_lossy().starts_with(DRAFT))
-        .for_each(|draft| _ = fs::remove_file(draft.path()));
 }

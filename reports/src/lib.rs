@@ -1,6 +1,7 @@
 //! The results of a run, and every way to show them. Each report is a view of one list of cells.
 #![forbid(unsafe_code)]
 
+mod atomic;
 mod charts;
 mod folder;
 pub mod gate;
@@ -17,8 +18,9 @@ mod terminal;
 mod verdict;
 mod view;
 
+pub use atomic::{remove_drafts, write_atomically};
 pub use charts::Timeline;
-pub use folder::{Error, has_results, load, remove_drafts, save, save_reports, save_results};
+pub use folder::{Error, has_results, load, save, save_reports, save_results};
 pub use schema::{
     Cell, Cost, Evidence, Level, Library, Observation, Outcome, Results, RowCount, RowShare,
 };
