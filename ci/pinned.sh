@@ -37,14 +37,14 @@ built=${CARGO_TARGET_DIR:-$root/target}/debug
 # shellcheck disable=SC2034 # read by the scripts that source this one
 streamgate=$built/streamgate
 
-# It selects the features that `cargo test --workspace` does, so that nothing is compiled twice.
+# Builds the binary. --examples selects the same features as `cargo test --workspace`, so nothing is compiled twice.
 build() {
   cargo build --quiet --manifest-path "$root/Cargo.toml" --workspace --bins --examples
 }
 
 # generate_bindings OUTPUT_ROOT INCLUDE_DIR...
 generate_bindings() {
-  build
+  cargo build --quiet --manifest-path "$root/Cargo.toml" --package streamgate-generator --features generate --examples
   CLANG_PATH=$(command -v "clang-$llvm") LIBCLANG_PATH=/usr/lib/llvm-$llvm/lib \
     "$built/examples/generate" "$root" "$@"
 }

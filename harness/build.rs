@@ -15,31 +15,57 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use streamgate_ordering::Variant;
 
-/// The crates whose C symbols go into the archive.
-const LIBRARY_CRATES: [&str; 5] = ["collector", "reference", "sanitizer", "sim", "virtual"];
-/// The workspace crates that those depend on.
-const SUPPORT_CRATES: [&str; 5] = ["gpu", "hazards", "kernels", "ordering", "trace"];
+/// The crates whose C symbols go into the archive, each with its folder in the checkout.
+const LIBRARY_CRATES: [(&str, &str); 5] = [
+    ("collector", "profiler/collector"),
+    ("reference", "rccl/reference"),
+    ("sanitizer", "sanitizer/preload"),
+    ("sim", "gpu/sim"),
+    ("virtual", "gpu/virtual"),
+];
+/// The folders of the workspace crates that the library crates depend on.
+const SUPPORT_FOLDERS: [&str; 5] =
+    ["gpu", "gpu/kernels", "profiler/trace", "rccl/ordering", "sanitizer/model"];
+
+/// The build script of the archive crate. It saves each library crate's source folder, which only a
+/// dependent's build script can learn, in a file that is named after the variable.
+const ARCHIVE_BUILD_SCRIPT: &str = r#"fn main() {
+    println!("cargo::rerun-if-changed=build.rs");
+    for (name, folder) in std::env::vars_os() {
+        if name.to_string_lossy().starts_with("DEP_STREAMGATE_") {
+            std::fs::write(name, folder.as_encoded_bytes()).unwrap();
+        }
+    }
+}
+"#;
 
 const AUDIT_LIBRARY: &str = "one-copy/lib/libstreamgate-one-copy.so";
 
 type Filter = fn(&str) -> bool;
 
+/// One shared library to link from the archive.
 struct Library {
-    /// Relative to the folder that it is unpacked into. The file's name is its soname.
+    /// The path under the folder that the library is unpacked into. The file's name is its soname.
     path: String,
+    /// The linker version script, which lists the exported symbols.
     script: PathBuf,
     /// Becomes the string `streamgate_flavor`, which tells the code what it was linked as.
     flavor: String,
-    /// Exports that take the place of another library's. Their crate defines them under this
-    /// prefix, or every other library would be linked to them as well.
+    /// A prefix, and the exports that have it in the archive. These exports interpose on another
+    /// library's functions, so without a prefix every embedded library would be linked to them.
     renamed: Option<(&'static str, Filter)>,
 }
 
 fn main() -> Result<()> {
     let out = PathBuf::from(env::var("OUT_DIR")?);
-    let archive = build_archive(&out)?;
+    // `cargo clippy` and `cargo test` have different `OUT_DIR`s. This variable lets them share one archive.
+    println!("cargo::rerun-if-env-changed=STREAMGATE_ARCHIVE_DIR");
+    let archive_crate =
+        env::var_os("STREAMGATE_ARCHIVE_DIR").map_or(out.join("archive"), PathBuf::from);
+    write_archive_crate(&archive_crate)?;
+    let archive = build_archive(&archive_crate)?;
     let mut table = String::from("&[\n");
-    for (index, library) in libraries()?.iter().enumerate() {
+    for (index, library) in libraries(&archive_crate)?.iter().enumerate() {
         let file = out.join(format!("library-{index}.so"));
         link(library, &archive, &file).with_context(|| format!("cannot link {}", library.path))?;
         writeln!(table, "    ({:?}, include_bytes!({file:?})),", library.path)?;
@@ -49,13 +75,12 @@ fn main() -> Result<()> {
     Ok(fs::write(out.join("embedded.rs"), table + "]\n")?)
 }
 
-/// Where a crate's source is, as its own build script told cargo.
-fn source(name: &str) -> Result<PathBuf> {
-    let variable = format!("DEP_STREAMGATE_{}_DIR", name.to_uppercase());
-    Ok(env::var(&variable).context(variable)?.into())
-}
-
-fn libraries() -> Result<Vec<Library>> {
+fn libraries(archive_crate: &Path) -> Result<Vec<Library>> {
+    let source = |name: &str| {
+        let file = archive_crate.join(format!("DEP_STREAMGATE_{}_DIR", name.to_uppercase()));
+        let folder = fs::read_to_string(&file).with_context(|| format!("cannot read {file:?}"))?;
+        anyhow::Ok(PathBuf::from(folder))
+    };
     let library =
         |path, script, flavor: &str| Library { path, script, flavor: flavor.into(), renamed: None };
     let tool = |name: &str| {
@@ -97,54 +122,77 @@ fn libraries() -> Result<Vec<Library>> {
     Ok(all)
 }
 
-fn build_archive(out: &Path) -> Result<PathBuf> {
-    let mut manifest = String::from(
+/// Writes a crate that depends on all the library crates and is built as a static archive.
+fn write_archive_crate(folder: &Path) -> Result<()> {
+    let harness = PathBuf::from(env::var("CARGO_MANIFEST_DIR")?);
+    let is_checkout = |root: &&Path| {
+        LIBRARY_CRATES.iter().all(|(_, folder)| root.join(folder).join("Cargo.toml").exists())
+    };
+    // A harness that came from a registry has no checkout, and takes the crates from there too.
+    let checkout = harness.ancestors().find(is_checkout);
+    let mut manifest = format!(
         "[workspace]\n[package]\nname = 'archive'\nedition = '2024'\n\
          [lib]\npath = 'lib.rs'\ncrate-type = ['staticlib']\n\
-         [profile.release]\npanic = 'abort'\n",
+         [profile.release]\npanic = 'abort'\nopt-level = {}\n[dependencies]\n",
+        archive_opt_level()?
     );
-    for (section, crates) in
-        [("dependencies", &LIBRARY_CRATES[..]), ("patch.crates-io", &SUPPORT_CRATES[..])]
-    {
-        writeln!(manifest, "[{section}]")?;
-        for name in crates {
-            let folder = source(name)?;
-            writeln!(manifest, "streamgate-{name} = {{ path = {:?} }}", folder.to_string_lossy())?;
-            watch(&folder)?;
-        }
+    let mut source = String::new();
+    for (name, folder) in LIBRARY_CRATES {
+        let origin = match checkout {
+            Some(root) => format!("path = {:?}", root.join(folder).to_string_lossy()),
+            None => format!("version = '={}'", env!("CARGO_PKG_VERSION")),
+        };
+        writeln!(manifest, "streamgate-{name} = {{ {origin} }}")?;
+        writeln!(source, "use streamgate_{name} as _;")?;
     }
-    // Each of cargo's modes has an `out` of its own. Naming one folder for all saves compiling twice.
-    println!("cargo::rerun-if-env-changed=STREAMGATE_ARCHIVE_DIR");
-    let wrapper = env::var_os("STREAMGATE_ARCHIVE_DIR").map_or(out.join("archive"), PathBuf::from);
-    fs::create_dir_all(&wrapper)?;
-    fs::write(wrapper.join("Cargo.toml"), manifest)?;
-    fs::write(
-        wrapper.join("lib.rs"),
-        LIBRARY_CRATES.map(|name| format!("use streamgate_{name} as _;\n")).concat(),
-    )?;
+    if let Some(root) = checkout {
+        let folders = LIBRARY_CRATES.map(|(_, folder)| folder).into_iter().chain(SUPPORT_FOLDERS);
+        folders.map(|folder| root.join(folder)).try_for_each(|folder| watch(&folder))?;
+        println!("cargo::rerun-if-changed={}", root.join("Cargo.toml").display());
+    }
+    fs::create_dir_all(folder)?;
+    fs::write(folder.join("Cargo.toml"), manifest)?;
+    fs::write(folder.join("lib.rs"), source)?;
+    fs::write(folder.join("build.rs"), ARCHIVE_BUILD_SCRIPT)?;
     // Without the outer lockfile, the nested build would take the newest cached versions.
-    let here = PathBuf::from(env::var("CARGO_MANIFEST_DIR")?);
-    if let Some(lock) =
-        here.ancestors().map(|folder| folder.join("Cargo.lock")).find(|lock| lock.exists())
-    {
-        fs::write(wrapper.join("Cargo.lock"), fs::read(&lock)?)?;
+    let mut locks = harness.ancestors().map(|folder| folder.join("Cargo.lock"));
+    if let Some(lock) = locks.find(|lock| lock.exists()) {
+        fs::write(folder.join("Cargo.lock"), fs::read(&lock)?)?;
         println!("cargo::rerun-if-changed={}", lock.display());
     }
-
-    let target = env::var("TARGET")?;
-    run(Command::new(env::var("CARGO")?)
-        .args(["build", "--release", "--offline", "--target", &target, "--manifest-path"])
-        .arg(wrapper.join("Cargo.toml"))
-        .arg("--target-dir")
-        .arg(wrapper.join("target"))
-        // Under `cargo clippy` this would lint the crates a second time. A shared build folder
-        // would be locked by the outer build.
-        .env_remove("RUSTC_WORKSPACE_WRAPPER")
-        .env("CARGO_BUILD_BUILD_DIR", wrapper.join("target")))?;
-    Ok(wrapper.join("target").join(target).join("release/libarchive.a"))
+    Ok(())
 }
 
-/// Asks to be run again when the crate's source changes. Its tests, and crates nested in it, do not count.
+/// The libraries of a release build are fully optimised. A debug build trades their speed for build time.
+fn archive_opt_level() -> Result<u8> {
+    Ok(if env::var("PROFILE")? == "release" { 3 } else { 1 })
+}
+
+/// Runs the nested cargo, and returns the path of the static archive.
+fn build_archive(folder: &Path) -> Result<PathBuf> {
+    let (program, target) = (env::var("CARGO")?, env::var("TARGET")?);
+    let cargo = |subcommand: &str| {
+        let mut command = Command::new(&program);
+        command.args([subcommand, "--target", &target, "--manifest-path"]);
+        command.arg(folder.join("Cargo.toml"));
+        command
+    };
+    // The outer cargo downloads only what it compiles, so a first build lacks a few locked crates.
+    if !cargo("fetch").arg("--offline").output()?.status.success() {
+        run(&mut cargo("fetch")).context("cannot download crates; run `cargo fetch` first")?;
+    }
+    run(cargo("build")
+        .args(["--release", "--offline", "--target-dir"])
+        .arg(folder.join("target"))
+        // Under `cargo clippy`, the wrapper would lint the crates a second time.
+        .env_remove("RUSTC_WORKSPACE_WRAPPER")
+        // A build folder that the user has configured would be locked by the outer build.
+        .env("CARGO_BUILD_BUILD_DIR", folder.join("target")))?;
+    Ok(folder.join("target").join(target).join("release/libarchive.a"))
+}
+
+/// Tells cargo to run this script again when the source of the crate in `folder` changes. The crate's
+/// tests, and crates nested in its folder, are not watched.
 fn watch(folder: &Path) -> Result<()> {
     for entry in fs::read_dir(folder)? {
         let path = entry?.path();
@@ -159,7 +207,7 @@ fn c_compiler() -> Result<Command> {
     Ok(cc::Build::new().debug(false).cargo_metadata(false).try_get_compiler()?.to_command())
 }
 
-/// This one library is plain C with no C library, since the dynamic loader itself calls it.
+/// Compiles the `LD_AUDIT` library. It uses no C library, since the dynamic loader itself calls it.
 fn compile_audit_library(out: &Path) -> Result<PathBuf> {
     let (source, file) = ("c/one_copy.c", out.join("one-copy.so"));
     println!("cargo::rerun-if-changed={source}");
@@ -188,7 +236,7 @@ fn link(library: &Library, archive: &Path, file: &Path) -> Result<()> {
     run(command.arg(flavor).arg(archive).args(["-lpthread", "-ldl", "-lm", "-lrt", "-o"]).arg(file))
 }
 
-/// In a version script, a symbol is a plain name with a semicolon after it. Version names have a dot.
+/// Lists the symbols in a version script: the plain names before a semicolon. Version names have a dot.
 fn exported_symbols(script: &str) -> impl Iterator<Item = &str> {
     let is_name =
         |word: &&str| word.chars().all(|letter| letter.is_ascii_alphanumeric() || letter == '_');

@@ -1,4 +1,4 @@
-//! Tells the harness, which compiles this crate into a shared library, where the source is.
+//! Tells `harness/build.rs` where this crate's linker version scripts are.
 
 fn main() {
     println!("cargo::metadata=dir={}", env!("CARGO_MANIFEST_DIR"));

@@ -1,7 +1,6 @@
 //! The statistics against SciPy's answers, and the verdict against simulated noise.
 
-use rand::{RngExt, SeedableRng};
-use rand_chacha::ChaCha8Rng;
+use rand::{RngExt, SeedableRng, rngs::ChaCha8Rng};
 use serde_json::{Value, from_value};
 use streamgate_reports::{
     latency::{Latency, Samples, Size, Standing},

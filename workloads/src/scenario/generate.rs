@@ -1,8 +1,7 @@
 //! Generates random valid scenarios. Steps are drawn at random and kept if the compiler accepts
 //! them, so the generator is not tuned to any known defect.
 
-use rand::{RngExt, SeedableRng, seq::IndexedRandom};
-use rand_chacha::ChaCha8Rng;
+use rand::{RngExt, SeedableRng, rngs::ChaCha8Rng, seq::IndexedRandom};
 use streamgate_gpu::DataType;
 
 use super::{

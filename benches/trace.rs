@@ -1,7 +1,7 @@
 //! How attribution and the row checks scale with the length of a trace.
 #![allow(missing_docs)]
 
-#[path = "../tests/support/mod.rs"]
+#[path = "../profiler/trace/tests/trace/support.rs"]
 mod support;
 
 use criterion::{Criterion, Throughput, criterion_group, criterion_main};

@@ -1,9 +1,8 @@
 //! Rows follow streams, also where handles and record order would mislead.
 
-mod support;
-
 use streamgate_trace::{Attribution::*, *};
-use support::Run;
+
+use crate::support::Run;
 
 fn launch(run: &mut Run, handles: &[u64]) {
     handles.iter().for_each(|&handle| run.work(GpuKind::Kernel, "k", handle, Some(3)));
@@ -106,7 +105,10 @@ fn under_every_rule_a_copy_with_no_queue_is_marked_and_arrows_follow_their_work(
         let mut run = Run::ddp(2);
         run.work(GpuKind::Copy, "Memcpy HtoD", 0, Some(1));
         run.rows(rule);
-        assert_eq!(support::written(&run.trace).matches(r#""placement": "attributed""#).count(), 2);
+        assert_eq!(
+            crate::support::written(&run.trace).matches(r#""placement": "attributed""#).count(),
+            2
+        );
         let heads = run.trace.arrows.iter().filter(|end| end.is_head).map(|end| end.row);
         assert!(heads.eq(run.trace.gpu.iter().map(|event| event.row)));
     }
@@ -125,7 +127,7 @@ fn only_a_graphs_overlapping_work_gets_further_rows() {
         });
         run.rows(ByStream)
     };
-    let jitter = support::STEP / 2 - 500;
+    let jitter = crate::support::STEP / 2 - 500;
     assert_eq!(
         [rows("hipGraphLaunch", 1), rows("hipGraphLaunch", jitter), rows("hipLaunchKernel", 1)],
         [[0, 1], [0, 0], [0, 0]]

@@ -1,16 +1,15 @@
 //! Every format is read to the right values, and a bad file is refused with its cause and offset.
 
-mod support;
-
 use std::{fs, io::Write};
 
 use flate2::{Compression, write::GzEncoder};
 use streamgate_trace::*;
-use support::{Run, errors, read, written};
 
-const OLD: &str = include_str!("fixtures/old_kineto.json");
-const JSON: &str = include_str!("fixtures/rocprofv3.json");
-const CSV: &str = include_str!("fixtures/kernel_trace.csv");
+use crate::support::{Run, errors, read, written};
+
+const OLD: &str = include_str!("../fixtures/old_kineto.json");
+const JSON: &str = include_str!("../fixtures/rocprofv3.json");
+const CSV: &str = include_str!("../fixtures/kernel_trace.csv");
 
 fn gzip(bytes: impl AsRef<[u8]>) -> Vec<u8> {
     let mut encoder = GzEncoder::new(Vec::new(), Compression::default());
@@ -26,7 +25,7 @@ fn database(more: &str) -> Vec<u8> {
     let file = tempfile::NamedTempFile::new().unwrap();
     rusqlite::Connection::open(&file)
         .unwrap()
-        .execute_batch(&[include_str!("fixtures/rocpd.sql"), more].concat())
+        .execute_batch(&[include_str!("../fixtures/rocpd.sql"), more].concat())
         .unwrap();
     fs::read(file).unwrap()
 }

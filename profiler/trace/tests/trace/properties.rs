@@ -2,13 +2,12 @@
 //!
 //! `PROPTEST_CASES` and `PROPTEST_RNG_SEED` make a longer or a different run.
 
-mod support;
-
 use std::io::Cursor;
 
 use proptest::{collection::vec, prelude::*, sample::Index, test_runner::RngSeed};
 use streamgate_trace::{Attribution::*, *};
-use support::{Run, errors, number, put, read, written};
+
+use crate::support::{Run, errors, number, put, read, written};
 
 fn seeded() -> ProptestConfig {
     let usual = ProptestConfig::default();
@@ -109,7 +108,7 @@ proptest! {
     #[test]
     fn no_damage_to_a_file_makes_a_reader_or_a_check_panic(edits in edits()) {
         let run = Run::ddp(1);
-        let samples = [&*written(&run.trace), include_str!("fixtures/old_kineto.json"), include_str!("fixtures/rocprofv3.json"), include_str!("fixtures/kernel_trace.csv")].map(Vec::from);
+        let samples = [&*written(&run.trace), include_str!("../fixtures/old_kineto.json"), include_str!("../fixtures/rocprofv3.json"), include_str!("../fixtures/kernel_trace.csv")].map(Vec::from);
         for sample in samples {
             let file = mutated(sample, edits.clone());
             match read(file.clone()) {

@@ -1,11 +1,10 @@
 //! From the collector's records to a trace.
 
-mod support;
-
 use std::io::Cursor;
 
 use streamgate_trace::{spool::*, *};
-use support::{errors, number, read};
+
+use crate::support::{errors, number, read};
 
 #[derive(Default)]
 struct Tape {

@@ -1,11 +1,10 @@
 //! `diff` and `repair`.
 
-mod support;
-
 use std::fs;
 
 use streamgate_trace::{Attribution::*, *};
-use support::{Run, errors, number, put, read, written};
+
+use crate::support::{Run, errors, number, put, read, written};
 
 fn changes(a: &Trace, change: impl FnOnce(&mut Trace)) -> Vec<(Change, usize)> {
     let mut b = a.clone();
@@ -84,7 +83,7 @@ fn a_right_trace_is_repaired_to_the_same_bytes() {
 
 #[test]
 fn a_repair_rewrites_the_row_marks_the_copy_and_changes_nothing_else() {
-    let old = include_str!("fixtures/old_kineto.json");
+    let old = include_str!("../fixtures/old_kineto.json");
     let expected = old
         .replace("\"stream 0\"", "\"stream 7\"")
         .replace("\"stream\": 0", "\"stream\": 7, \"placement\": \"attributed\"");
@@ -121,7 +120,7 @@ fn a_repair_without_evidence_is_refused() {
         assert!(matches!(repaired(&foreign(&trace), rule), Err(RepairError::NoEvidence(_))));
     }
     assert!(matches!(
-        repaired(include_str!("fixtures/rocprofv3.json"), ByStream),
+        repaired(include_str!("../fixtures/rocprofv3.json"), ByStream),
         Err(RepairError::NoEvidence(_))
     ));
 }

@@ -1,9 +1,8 @@
 //! Against a launch record, every check fires on its fault, and none fires on a right trace.
 
-mod support;
-
 use streamgate_trace::{Check::*, *};
-use support::{COMM, Run, STEP, number, put};
+
+use crate::support::{COMM, Run, STEP, number, put};
 
 fn after(change: impl FnOnce(&mut Vec<GpuEvent>)) -> Vec<Check> {
     let mut run = Run::ddp(3);

@@ -1,9 +1,8 @@
 //! The checks that need no launch record: each fires on its fault, and stays quiet beside it.
 
-mod support;
-
 use streamgate_trace::{Check::*, Severity::*, *};
-use support::{Run, STEP, errors, found, number, put};
+
+use crate::support::{Run, STEP, errors, found, number, put};
 
 fn after(change: impl FnOnce(&mut Trace)) -> Report {
     let mut trace = Run::ddp(3).trace;

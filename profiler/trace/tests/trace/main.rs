@@ -1,0 +1,10 @@
+//! The crate's integration tests. They share one binary, so that they are compiled and linked once.
+
+mod attribution;
+mod checks;
+mod files;
+mod properties;
+mod record;
+mod repair;
+mod spool;
+mod support;
