@@ -26,6 +26,18 @@ pub fn write_atomically(
     Ok(())
 }
 
+/// Works like [`write_atomically`], but fails with `AlreadyExists` if there is a file at `path`, even
+/// one that another process made while `write` ran.
+pub fn create_atomically<T>(
+    path: &Path,
+    write: impl FnOnce(&mut File) -> io::Result<T>,
+) -> io::Result<T> {
+    let mut temporary = temporary_beside(path)?;
+    let value = write(temporary.as_file_mut())?;
+    temporary.persist_noclobber(path)?;
+    Ok(value)
+}
+
 fn temporary_beside(path: &Path) -> io::Result<NamedTempFile> {
     let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty());
     tempfile::Builder::new()
@@ -66,5 +78,15 @@ mod tests {
         assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 2);
         let permissions = |path| fs::metadata(path).unwrap().permissions();
         assert_eq!(permissions(&path), permissions(&plain));
+    }
+
+    #[test]
+    fn creating_never_replaces_a_file_that_appears_meanwhile() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("contested");
+        let error = create_atomically(&path, |_| fs::write(&path, "other")).unwrap_err();
+        assert_eq!(error.kind(), io::ErrorKind::AlreadyExists);
+        assert_eq!(fs::read_to_string(&path).unwrap(), "other");
+        assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 1);
     }
 }

@@ -2,6 +2,7 @@
 
 use std::{fs, io, path::Path};
 
+use encoding_rs::UTF_8;
 use serde::{Deserialize, Serialize};
 
 use crate::{
@@ -127,7 +128,7 @@ fn timeline(title: String, timeline: &Timeline) -> Chart {
 pub fn timelines(results: &Results, folder: &Path) -> Vec<Figure> {
     let load = |cell: &Cell| {
         let file = fs::read(cell.folder_in(folder)?.join(TIMELINE)).ok()?;
-        serde_json::from_slice::<Timeline>(&file)
+        serde_json::from_str::<Timeline>(&UTF_8.decode(&file).0)
             .ok()
             .filter(|timeline| !timeline.events.is_empty())
     };

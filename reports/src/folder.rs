@@ -6,6 +6,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use encoding_rs::UTF_8;
 use serde::Deserialize;
 
 use crate::{Results, html, junit, markdown, spreadsheet, write_atomically};
@@ -93,12 +94,9 @@ pub fn load(folder: &Path) -> Result<Results, Error> {
         schema: u32,
     }
     let path = folder.join(RESULTS);
-    let text = fs::read_to_string(&path).map_err(|cause| Error::Io {
-        action: "read",
-        path: path.clone(),
-        cause,
-    })?;
-    let text = text.trim_start_matches('\u{feff}');
+    let bytes =
+        fs::read(&path).map_err(|cause| Error::Io { action: "read", path: path.clone(), cause })?;
+    let text = &*UTF_8.decode(&bytes).0;
     let malformed = |cause| Error::Malformed { path: path.clone(), cause };
     match serde_json::from_str::<Versioned>(text).map_err(malformed)?.schema {
         Results::SCHEMA => serde_json::from_str(text).map_err(malformed),

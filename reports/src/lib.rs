@@ -18,7 +18,7 @@ mod terminal;
 mod verdict;
 mod view;
 
-pub use atomic::{remove_drafts, write_atomically};
+pub use atomic::{create_atomically, remove_drafts, write_atomically};
 pub use charts::Timeline;
 pub use folder::{Error, has_results, load, save, save_reports, save_results};
 pub use schema::{

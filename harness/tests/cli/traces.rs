@@ -44,6 +44,26 @@ fn check_prints_what_the_contract_names() {
 }
 
 #[test]
+fn launch_records_and_results_are_read_as_windows_saves_them() {
+    let sandbox = with_traces();
+    let files = ["good/rank0.launches.json", "out/results.json"];
+    let texts = files.map(|name| fs::read_to_string(sandbox.path(name)).unwrap());
+    let encodings: [fn(&str) -> Vec<u8>; 3] = [
+        |text| text.into(),
+        |text| text.encode_utf16().flat_map(u16::to_le_bytes).collect(),
+        |text| text.encode_utf16().flat_map(u16::to_be_bytes).collect(),
+    ];
+    for encode in encodings {
+        for (name, text) in files.iter().zip(&texts) {
+            sandbox.write(name, encode(&format!("\u{feff}{}", text.replace('\n', "\r\n"))));
+        }
+        for line in ["trace check good --launches good --require missing-work", "report out"] {
+            assert!(sandbox.command(line).output().unwrap().status.success(), "{line}");
+        }
+    }
+}
+
+#[test]
 fn ranks_and_counts_are_errors_only_against_what_states_them() {
     let sandbox = with_traces();
     let text = fs::read_to_string(sandbox.path("good/rank0.trace.json")).unwrap();

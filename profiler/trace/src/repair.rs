@@ -7,6 +7,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use encoding_rs::{Encoding, UTF_8};
 use foldhash::{HashMap, HashSet};
 
 use crate::{
@@ -88,8 +89,15 @@ impl Repair {
     }
 
     /// Writes the repaired file, uncompressed.
-    pub fn write(&self, out: impl Write) -> io::Result<()> {
-        let mut input = BufReader::new(Input::open(&self.path).map_err(io::Error::other)?);
+    pub fn write(&self, mut out: impl Write) -> io::Result<()> {
+        let input = Input::open(&self.path).map_err(io::Error::other)?;
+        // The output keeps the byte-order mark of a UTF-8 input, which decoding removes.
+        if let Some((encoding, length)) = Encoding::for_bom(input.head())
+            && encoding == UTF_8
+        {
+            out.write_all(&input.head()[..length])?;
+        }
+        let mut input = BufReader::new(input.decoded());
         let (mut out, mut done) = (BufWriter::with_capacity(1 << 16, out), 0);
         for (place, text) in &self.edits {
             let kept = io::copy(&mut input.by_ref().take(place.start - done), &mut out)?;

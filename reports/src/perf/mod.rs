@@ -5,6 +5,7 @@ mod text;
 
 use std::collections::BTreeMap;
 
+use encoding_rs::UTF_8;
 use serde::Serialize;
 
 use crate::latency::{Latency, Samples, Size};
@@ -47,17 +48,8 @@ pub struct Import {
 impl Import {
     /// Tells the format by content. The error says what is wrong, and on which line.
     pub fn parse(bytes: &[u8]) -> Result<Self, String> {
-        let text = match bytes {
-            [0xff, 0xfe, rest @ ..] => String::from_utf16_lossy(
-                &rest.as_chunks().0.iter().copied().map(u16::from_le_bytes).collect::<Vec<_>>(),
-            ),
-            _ => String::from_utf8_lossy(bytes).into(),
-        };
-        let text = text
-            .trim_start_matches('\u{feff}')
-            .replace("\r\n", "\n")
-            .replace('\r', "\n")
-            .replace('\u{a0}', " ");
+        let text = UTF_8.decode(bytes).0.replace("\r\n", "\n").replace('\r', "\n");
+        let text = text.replace('\u{a0}', " ");
         let start = text.trim_start();
         let is_json = start.starts_with('{')
             || start

@@ -6,6 +6,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use encoding_rs::UTF_8;
 use streamgate_trace::{LaunchRecord, ReadError};
 use walkdir::WalkDir;
 
@@ -130,8 +131,8 @@ fn read_records(path: &Path) -> std::result::Result<Vec<LaunchRecord>, Box<dyn s
     if fs::metadata(path)?.len() > LARGEST_RECORD {
         return Err(format!("it is larger than the limit of {} MiB", LARGEST_RECORD >> 20).into());
     }
-    let text = String::from_utf8(fs::read(path)?).map_err(|_| "it must be saved as UTF-8")?;
-    let text = text.trim_start_matches('\u{feff}');
+    let bytes = fs::read(path)?;
+    let text = &*UTF_8.decode(&bytes).0;
     let any: serde_json::Value = serde_json::from_str(text)?;
     let schema = &any.get(0).unwrap_or(&any)["schema"];
     if schema.is_number() && *schema != LaunchRecord::SCHEMA {

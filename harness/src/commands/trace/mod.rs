@@ -8,7 +8,7 @@ use std::{fs::File, io, path::Path, process::ExitCode};
 
 use flate2::{Compression, write::GzEncoder};
 use serde_json::json;
-use streamgate_reports::Verdict;
+use streamgate_reports::{Verdict, create_atomically};
 use streamgate_trace::{Attribution, Keep, ReadError, Repair, RepairError, Trace, spool};
 
 use crate::{
@@ -108,23 +108,18 @@ fn repair(input: &Path, output: &Path, rule: Attribution) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-/// The file appears whole or not at all.
+/// Creates the file at `path` atomically, compressed if its name ends in `.gz`. Never overwrites a file.
 pub fn write_new<T>(
     path: &Path,
     write: impl FnOnce(&mut dyn io::Write) -> io::Result<T>,
 ) -> Result<T> {
-    let attempt = || {
-        let folder =
-            path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(".".as_ref());
-        let usual = std::os::unix::fs::PermissionsExt::from_mode(0o666);
-        let mut file = tempfile::Builder::new().permissions(usual).tempfile_in(folder)?;
-        let value = if path.extension().is_some_and(|ending| ending == "gz") {
-            let mut compressed = GzEncoder::new(&mut file, Compression::default());
-            write(&mut compressed).and_then(|value| compressed.finish().map(|_| value))?
+    let fill = |file: &mut File| {
+        if path.extension().is_some_and(|ending| ending == "gz") {
+            let mut compressed = GzEncoder::new(file, Compression::default());
+            write(&mut compressed).and_then(|value| compressed.finish().map(|_| value))
         } else {
-            write(&mut file)?
-        };
-        file.persist_noclobber(path).map(|_| value).map_err(|failed| failed.error)
+            write(file)
+        }
     };
-    attempt().or_usage(format_args!("cannot write {}", path.display()))
+    create_atomically(path, fill).or_usage(format_args!("cannot write {}", path.display()))
 }

@@ -1,4 +1,4 @@
-//! A file's content, after gzip and UTF-16 are undone.
+//! Opens a trace file as a stream of bytes, decompressed and decoded to UTF-8.
 
 use std::{
     fs::File,
@@ -8,7 +8,7 @@ use std::{
     thread,
 };
 
-use encoding_rs_io::DecodeReaderBytes;
+use encoding_rs_io::DecodeReaderBytesBuilder;
 use flate2::read::MultiGzDecoder;
 
 use super::{ReadError, limit};
@@ -31,6 +31,7 @@ pub struct Input {
 }
 
 impl Input {
+    /// Opens and decompresses the file at `path`. Text must then go through [`Self::decoded`].
     pub fn open(path: &Path) -> Result<Self, ReadError> {
         let file = File::open(path)?;
         if file.metadata()?.len() > limit::BYTES {
@@ -39,6 +40,7 @@ impl Input {
         Self::new(file)
     }
 
+    /// Decompresses `file`, if it is gzip data.
     pub fn new(file: impl Read + Send + 'static) -> Result<Self, ReadError> {
         let mut input = Self::peek(Box::new(file), false);
         if let Some(fault) = input.fault.take() {
@@ -47,10 +49,16 @@ impl Input {
         if input.head().starts_with(&[0x1f, 0x8b]) {
             input = Self::peek(Box::new(Inflated::start(input)?), true);
         }
-        if matches!(input.head(), [0xff, 0xfe, ..] | [0xfe, 0xff, ..]) {
-            input = Self::peek(Box::new(DecodeReaderBytes::new(input)), true);
-        }
         Ok(input)
+    }
+
+    /// Decodes the content as its byte-order mark says. UTF-8 and binary data pass through unchanged.
+    pub fn decoded(self) -> Self {
+        let (stored, was_decoded) = (self.head().to_vec(), self.is_decoded);
+        let text = DecodeReaderBytesBuilder::new().strip_bom(true).utf8_passthru(true).build(self);
+        let mut input = Self::peek(Box::new(text), was_decoded);
+        input.is_decoded |= input.head() != stored;
+        input
     }
 
     fn peek(mut rest: Source, is_decoded: bool) -> Self {

@@ -7,7 +7,6 @@ use std::{borrow::Cow, io::Read, ops::Range};
 
 use super::{Input, ReadError, Result, limit, malformed, numbers};
 
-pub const BOM: &[u8] = b"\xef\xbb\xbf";
 const READ_BYTES: usize = 128 << 10;
 /// No key that a reader asks for is longer.
 const LONGEST_KEY: usize = 24;
@@ -121,13 +120,6 @@ impl Scanner {
     #[inline(always)]
     pub fn peek(&mut self) -> Result<u8> {
         self.next()?.ok_or_else(|| self.cut_off())
-    }
-
-    /// The first byte of the document.
-    pub fn begin(&mut self) -> Result<u8> {
-        self.refill()?;
-        self.at = if self.window.starts_with(BOM) { BOM.len() } else { 0 };
-        self.peek()
     }
 
     pub fn end(&mut self) -> Result<()> {

@@ -47,7 +47,7 @@ pub enum ReadError {
     Malformed {
         /// Counted from 0.
         offset: u64,
-        /// Whether `offset` is into what gzip or UTF-16 decodes to.
+        /// Whether `offset` counts bytes after decompression or decoding, and not those of the file.
         decoded: bool,
         /// In words.
         cause: String,
@@ -149,8 +149,8 @@ pub(crate) fn read(
     keep: &Keep,
     places: Option<&mut Places>,
 ) -> std::result::Result<Trace, ReadError> {
-    let is_decoded = input.is_decoded;
-    let text = input.head().strip_prefix(json::BOM).unwrap_or(input.head()).trim_ascii_start();
+    let input = input.decoded();
+    let (is_decoded, text) = (input.is_decoded, input.head().trim_ascii_start());
     let after_bracket = text.get(1..).unwrap_or_default().trim_ascii_start();
     let result = match (text.first(), after_bracket.first()) {
         (Some(b'{'), _) | (Some(b'['), Some(b'{' | b']' | b'[') | None) => {
@@ -176,7 +176,7 @@ pub(crate) fn read(
 
 fn read_json(mut json: Scanner, keep: &Keep, places: Option<&mut Places>) -> Result<Trace> {
     let (mut kineto, mut rocprof) = (kineto::Reader::new(keep, places), None);
-    if json.begin()? == b'[' {
+    if json.peek()? == b'[' {
         kineto.events(&mut json)?;
     } else {
         json.object(|json, key| match key {

@@ -5,7 +5,7 @@ use std::io::{self, Read};
 use csv::{ByteRecord, ReaderBuilder};
 
 use super::{
-    Input, Keep, ReadError, Result, json, limit, malformed, numbers,
+    Input, Keep, ReadError, Result, limit, malformed, numbers,
     rocprof::{self, Builder, Work},
 };
 use crate::{Format, Span, Trace, check::shortened};
@@ -42,8 +42,8 @@ impl Read for Bounded {
 
 /// The offset of the header line, and its delimiter.
 fn find_header(head: &[u8]) -> Option<(usize, u8)> {
-    let mut offset = if head.starts_with(json::BOM) { json::BOM.len() } else { 0 };
-    for line in head[offset..].split_inclusive(|byte| matches!(byte, b'\n' | b'\r')) {
+    let mut offset = 0;
+    for line in head.split_inclusive(|byte| matches!(byte, b'\n' | b'\r')) {
         let has_times = |delimiter: &&u8| {
             line.split(|byte| byte == *delimiter).any(|name| normal(name) == "starttimestamp")
         };

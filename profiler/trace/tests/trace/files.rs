@@ -90,6 +90,9 @@ fn what_editors_do_to_json_changes_nothing() {
         array.into(),
         OLD.replace("inf", "-Infinity").replace("-nan", "NaN").into(),
         utf16(OLD),
+        format!("\u{feff}{OLD}").encode_utf16().flat_map(u16::to_be_bytes).collect(),
+        utf16(&format!("\u{feff}{OLD}")),
+        gzip(format!("\u{feff}{OLD}")),
         gzip(utf16(OLD)),
         [gzip(front), gzip(back)].concat(),
     ] {
