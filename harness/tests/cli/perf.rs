@@ -43,6 +43,13 @@ fn only_a_whole_table_with_right_values_is_a_result() {
 }
 
 #[test]
+fn an_error_in_a_report_is_printed_as_it_was_written() {
+    let sandbox = Sandbox::new();
+    sandbox.write("e.json", r#"{"results":[],"errors":["NET: infiniband"]}"#);
+    sandbox.run_exactly("perf import e.json").expect(1, &["unknown: NET: infiniband\n"]);
+}
+
+#[test]
 fn a_comparison_needs_enough_samples_and_no_failure() {
     let sandbox = Sandbox::new();
     let runs = |time: f64, count| {

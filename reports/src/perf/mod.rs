@@ -49,7 +49,6 @@ impl Import {
     /// Tells the format by content. The error says what is wrong, and on which line.
     pub fn parse(bytes: &[u8]) -> Result<Self, String> {
         let text = UTF_8.decode(bytes).0.replace("\r\n", "\n").replace('\r', "\n");
-        let text = text.replace('\u{a0}', " ");
         let start = text.trim_start();
         let is_json = start.starts_with('{')
             || start

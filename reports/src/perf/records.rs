@@ -112,12 +112,50 @@ fn report(report: &Value, import: &mut Import) -> Result<(), String> {
     Ok(())
 }
 
-pub fn json(text: &str) -> Result<Import, String> {
-    let (mut import, mut rows) = (Import::default(), Vec::new());
-    // C++ writes these for a time of zero.
-    let text = ["-nan", "nan", "-inf", "inf"].iter().fold(text.to_owned(), |text, word| {
-        text.replace(&format!(":{word}"), ":null").replace(&format!(": {word}"), ": null")
+/// Rewrites what serde_json would refuse, and copies every string unchanged. C++ prints `inf` or `nan`
+/// for the bandwidth of a time of zero: such a number becomes `null`. Any white space becomes ASCII.
+fn strict_json(text: &str) -> String {
+    let (mut strict, mut rest) = (String::with_capacity(text.len()), text);
+    while let Some(first) = rest.chars().next() {
+        let length = match first {
+            '"' => string_length(rest),
+            _ if is_in_word(first) => rest.find(|letter| !is_in_word(letter)).unwrap_or(rest.len()),
+            _ => first.len_utf8(),
+        };
+        let (token, after) = rest.split_at(length);
+        strict += match token {
+            _ if is_non_finite(token) => "null",
+            _ if first.is_whitespace() && !first.is_ascii() => " ",
+            _ => token,
+        };
+        rest = after;
+    }
+    strict
+}
+
+fn is_in_word(letter: char) -> bool {
+    letter.is_ascii_alphanumeric() || "+-.".contains(letter)
+}
+
+fn is_non_finite(word: &str) -> bool {
+    let unsigned = word.strip_prefix(['+', '-']).unwrap_or(word);
+    ["inf", "infinity", "nan"].iter().any(|name| unsigned.eq_ignore_ascii_case(name))
+}
+
+/// The length in bytes of the JSON string that `text` starts with, or of `text` if that string never ends.
+fn string_length(text: &str) -> usize {
+    let mut is_escaped = false;
+    let closing_quote = text.bytes().skip(1).position(|byte| {
+        let is_end = byte == b'"' && !is_escaped;
+        is_escaped = byte == b'\\' && !is_escaped;
+        is_end
     });
+    closing_quote.map_or(text.len(), |index| index + 2)
+}
+
+/// Reads one JSON value or several: reports, arrays of records, or single records.
+pub fn json(text: &str) -> Result<Import, String> {
+    let (mut import, mut rows, text) = (Import::default(), Vec::new(), strict_json(text));
     for value in serde_json::Deserializer::from_str(&text).into_iter::<Value>() {
         let value = value.map_err(|error| {
             if error.is_eof() { format!("it is cut short ({error})") } else { error.to_string() }
@@ -165,7 +203,7 @@ pub fn csv(text: &str) -> Option<Result<Import, String>> {
         };
         let line = record.position().map_or(0, |position| position.line()) + skipped as u64;
         let mut cells: Vec<String> =
-            record.iter().map(|cell| cell.trim_matches(['"', ' ']).into()).collect();
+            record.iter().map(|cell| cell.trim_matches(['"', ' ', '\u{a0}']).into()).collect();
         while cells.pop_if(|cell| cell.is_empty()).is_some() {}
         if cells.iter().any(|cell| key(cell) == "inplace") {
             header = cells.iter().map(|cell| key(cell)).collect();
@@ -192,7 +230,10 @@ fn csv_row(header: &[String], mut cells: Vec<String>, delimiter: char) -> Result
             header.len()
         ));
     }
-    // Where commas do not separate, a spreadsheet writes them for decimal points.
-    let value = |cell: String| if delimiter == ';' { cell.replace(',', ".") } else { cell };
+    // With semicolons between cells, a spreadsheet writes decimal commas. Text keeps its commas.
+    let value = |cell: String| {
+        let number = cell.replace(',', ".");
+        if delimiter == ';' && number.parse::<f64>().is_ok() { number } else { cell }
+    };
     Record(header.iter().cloned().zip(cells.into_iter().map(value)).collect()).row(None)
 }

@@ -121,6 +121,8 @@ impl Test {
 
 pub fn parse(text: &str) -> Import {
     let (mut import, mut test) = (Import::default(), Test::default());
+    // A log that was copied from a web page has no-break spaces between its columns.
+    let text = text.replace('\u{a0}', " ");
     for (number, line) in (1..).zip(text.lines().map(untagged)) {
         let comment = line.split_once('#').map_or("", |(_, rest)| rest.trim());
         let (name, is_banner) =

@@ -1,0 +1,4 @@
+//! Tests of the report formats and of the rccl-tests readers. They share one binary, so that they are linked once.
+
+mod formats;
+mod perf;
