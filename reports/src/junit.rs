@@ -96,3 +96,63 @@ pub fn render(results: &Results) -> io::Result<String> {
     report.add_test_suites(suites);
     report.to_string().map_err(io::Error::other)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::gate::{Gate, Ruling};
+
+    /// One cell for each combination of the fields that the verdict or the JUnit status reads.
+    fn every_kind_of_cell() -> Vec<Cell> {
+        let mut cells = Vec::new();
+        for outcome in [Outcome::Pass, Outcome::Fail, Outcome::NoVerdict, Outcome::Skip] {
+            let cell = Cell { outcome, ..Cell::default() };
+            for excused in [None, Some("known failure"), Some("baseline")] {
+                let cell = Cell { excused: excused.map(Into::into), ..cell.clone() };
+                cells.extend([false, true].map(|required| Cell { required, ..cell.clone() }));
+            }
+            let control = |as_expected| Cell { control: true, as_expected, ..cell.clone() };
+            cells.extend([None, Some(false), Some(true)].map(control));
+        }
+        cells
+    }
+
+    #[track_caller]
+    fn assert_agrees_with_the_verdict(results: &Results) {
+        let (xml, verdict) = (render(results).unwrap(), results.verdict());
+        let [has_failure, has_error] = ["<failure", "<error"].map(|tag| xml.contains(tag));
+        assert_eq!(has_failure, verdict == Verdict::Defect, "{results:?}\n{xml}");
+        assert_eq!(has_failure || has_error, verdict != Verdict::Pass, "{results:?}\n{xml}");
+    }
+
+    #[test]
+    fn the_report_is_red_exactly_when_the_run_does_not_pass_for_every_pair_of_cells() {
+        let (cells, passed) =
+            (every_kind_of_cell(), Cell { outcome: Outcome::Pass, ..Cell::default() });
+        for (index, first) in cells.iter().enumerate() {
+            for second in &cells[index..] {
+                let cells = vec![first.clone(), second.clone()];
+                let mut results = Results { cells, ..Results::default() };
+                assert_agrees_with_the_verdict(&results);
+                results.cells.push(passed.clone());
+                assert_agrees_with_the_verdict(&results);
+            }
+        }
+    }
+
+    #[test]
+    fn the_report_is_red_exactly_when_the_run_does_not_pass_under_any_ruling_or_interruption() {
+        for cell in every_kind_of_cell() {
+            for verdict in [Verdict::Pass, Verdict::Defect, Verdict::Unproven] {
+                let rulings = vec![Ruling { kind: "kind".into(), verdict, message: "why".into() }];
+                for unfinished in [0, 1] {
+                    let run =
+                        Results { cells: vec![cell.clone()], unfinished, ..Results::default() };
+                    let gate = Some(Gate { rulings: rulings.clone(), ..Gate::default() });
+                    assert_agrees_with_the_verdict(&Results { gate, ..run.clone() });
+                    assert_agrees_with_the_verdict(&Results { rulings: rulings.clone(), ..run });
+                }
+            }
+        }
+    }
+}

@@ -47,7 +47,12 @@ pub fn first_bad(results: &Results) -> Option<Table> {
         cells.sort_by_key(|cell| age(cell));
         let failed = |cell: &&&Cell| cell.outcome == Outcome::Fail;
         let bad_versions = distinct(cells.iter().filter(failed).map(|cell| age(cell)));
-        cells.retain(|cell| failed(&cell) || !bad_versions.contains(&age(cell)));
+        // A repeat that crashed early may have reported no version, so stacks are compared too.
+        let bad_stacks = distinct(cells.iter().filter(failed).map(|cell| cell.stack()));
+        cells.retain(|cell| {
+            failed(&cell)
+                || !bad_versions.contains(&age(cell)) && !bad_stacks.contains(&cell.stack())
+        });
         let first = cells.iter().position(|cell| failed(&cell))?;
         let (before, after) = (
             cells[..first].last(),

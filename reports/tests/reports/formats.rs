@@ -193,3 +193,24 @@ fn builds_of_one_version_make_no_claim_about_history() {
     let row = history(&[good, bad, ("old", "2.28.0", Pass)]).unwrap();
     assert!(row.contains("old (2.28.0)") && row.ends_with("bad (2.29.0)  -"), "{row}");
 }
+
+#[test]
+fn a_flaky_failure_on_one_stack_shows_only_as_a_rate() {
+    let run = |repeat, outcome, version: Option<&str>| {
+        let library = |version: &str| Library {
+            role: "runtime".into(),
+            path: "libamdhip64.so.7".into(),
+            sha256: "0".into(),
+            version: Some(version.into()),
+            stand_in: false,
+        };
+        let libraries = version.map(library).into_iter().collect();
+        Cell { case: "x".into(), repeat, libraries, ..cell(outcome) }
+    };
+    // A run that crashes early reports no version.
+    for version_of_failure in [Some("HIP 7.2.0"), None] {
+        let cells = [run(0, Pass, Some("HIP 7.2.0")), run(1, Fail, version_of_failure)];
+        let text = terminal(&results(cells), false);
+        assert!(text.contains("1 of 2") && !text.contains("First bad version"), "{text}");
+    }
+}
