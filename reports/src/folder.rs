@@ -14,11 +14,11 @@ use crate::{Results, html, junit, markdown, spreadsheet, write_atomically};
 const RESULTS: &str = "results.json";
 
 /// All that a report can be made from.
-pub(crate) struct Sources<'a> {
-    pub results: &'a Results,
-    pub folder: &'a Path,
+struct Sources<'a> {
+    results: &'a Results,
+    folder: &'a Path,
     /// Earlier runs, in any order.
-    pub history: &'a [Results],
+    history: &'a [Results],
 }
 
 /// A report with nothing to say is empty, and is not written.
@@ -28,7 +28,7 @@ type Render = fn(&Sources<'_>) -> io::Result<String>;
 const FORMATS: [(&str, Render); 5] = [
     ("junit.xml", |sources| junit::render(sources.results)),
     ("summary.md", |sources| markdown::render(sources.results)),
-    ("report.html", html::render),
+    ("report.html", |sources| html::render(sources.results, sources.folder, sources.history)),
     ("cells.csv", |sources| spreadsheet::cells(sources.results)),
     ("samples.csv", |sources| spreadsheet::samples(sources.results)),
 ];

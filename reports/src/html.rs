@@ -3,7 +3,7 @@
 use std::{
     fs::{self, File},
     io::{self, Read, Seek, SeekFrom},
-    path::{Component, Path, PathBuf},
+    path::{Path, PathBuf},
 };
 
 use askama::Template;
@@ -11,8 +11,8 @@ use askama::Template;
 use crate::{
     Cell, Results,
     charts::{self, Figure, Shape},
-    folder::Sources,
-    view::{self, Table, Text, Tone},
+    text::one_line,
+    view::{self, Table, Text},
 };
 
 /// Of each log, and of how many ranks, the page holds the end.
@@ -37,26 +37,6 @@ enum Part {
     Listing(String, String),
 }
 
-impl Tone {
-    pub(crate) fn class(self) -> &'static str {
-        match self {
-            Self::Plain => "plain",
-            Self::Good => "good",
-            Self::Bad => "bad",
-            Self::Unsure => "unsure",
-            Self::Quiet => "quiet",
-        }
-    }
-}
-
-impl Cell {
-    /// `None` if its id would lead out of the result folder, as one in a stranger's file could.
-    pub fn folder_in(&self, results: &Path) -> Option<PathBuf> {
-        matches!(Path::new(&self.id).components().collect::<Vec<_>>()[..], [Component::Normal(_)])
-            .then(|| results.join(&self.id))
-    }
-}
-
 fn logs(cell: &Cell, folder: &Path) -> Vec<(String, String)> {
     let entries = cell
         .folder_in(folder)
@@ -75,11 +55,8 @@ fn logs(cell: &Cell, folder: &Path) -> Vec<(String, String)> {
         // On a shorter file the seek fails, and all of it is read.
         let _ = file.seek(SeekFrom::End(-LOG_BYTES));
         file.take(LOG_BYTES as u64).read_to_end(&mut bytes).ok()?;
-        let text = String::from_utf8_lossy(&bytes)
-            .lines()
-            .map(view::one_line)
-            .collect::<Vec<_>>()
-            .join("\n");
+        let text =
+            String::from_utf8_lossy(&bytes).lines().map(one_line).collect::<Vec<_>>().join("\n");
         Some((path.file_name()?.to_string_lossy().into(), text))
     };
     paths.into_iter().take(MOST_LOGS).filter_map(end).collect()
@@ -95,7 +72,7 @@ fn history(runs: &[&Results]) -> Table {
     }
 }
 
-pub fn render(&Sources { results, folder, history: earlier }: &Sources<'_>) -> io::Result<String> {
+pub fn render(results: &Results, folder: &Path, earlier: &[Results]) -> io::Result<String> {
     let mut parts: Vec<_> = view::verdict_tables(results).into_iter().map(Part::Table).collect();
     parts.extend(charts::timelines(results, folder).into_iter().map(Part::Figure));
     for latency in results.subjects().filter_map(|cell| cell.latency.as_ref()) {

@@ -15,6 +15,7 @@ mod schema;
 mod spreadsheet;
 pub mod statistics;
 mod terminal;
+mod text;
 mod verdict;
 mod view;
 

@@ -4,7 +4,8 @@ use std::io;
 
 use crate::{
     Results,
-    view::{self, Table, Text, Tone, one_line},
+    text::one_line,
+    view::{self, Table, Text, Tone},
 };
 
 /// Names come from users, logs and traces, and must stay text.

@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::view::one_line;
+use crate::text::one_line;
 
 /// In text, a stack is cut after this many frames.
 const MOST_FRAMES: usize = 12;

@@ -2,7 +2,7 @@
 
 use std::io;
 
-use crate::{Results, view::one_line};
+use crate::{Results, text::one_line};
 
 /// A spreadsheet would run text that starts like a formula.
 fn text(words: &str) -> String {

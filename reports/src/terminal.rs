@@ -2,7 +2,8 @@
 
 use crate::{
     Cell, Results,
-    view::{self, Table, Text, Tone, one_line},
+    text::one_line,
+    view::{self, Table, Text, Tone},
 };
 
 fn paint(text: &Text, colour: bool) -> String {

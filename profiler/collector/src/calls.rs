@@ -124,7 +124,7 @@ pub fn exit(now: i64) {
                 direction,
                 bytes,
             };
-            recording::add_call(&record, signature, correlation);
+            recording::add_call(&record, signature.capture, signature.makes_work, correlation);
         }
     });
 }

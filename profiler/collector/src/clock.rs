@@ -5,7 +5,7 @@
 
 use std::{arch::x86_64::_rdtsc, cell::Cell};
 
-use crate::Source;
+use crate::source::Source;
 
 const STALE_AFTER_CYCLES: u64 = 1 << 16;
 /// Over this many, a reading that was interrupted does not spoil the rate.

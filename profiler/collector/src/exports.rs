@@ -3,7 +3,6 @@
 //! Functions that can fail return null, or a message that lives as long as the process.
 
 use std::{
-    env,
     ffi::{CStr, CString, OsStr, c_char, c_int},
     fs::{self, File},
     os::unix::ffi::OsStrExt,
@@ -15,22 +14,22 @@ use std::{
 use streamgate_gpu::{Api, loader};
 use streamgate_trace::{Attribution, spool};
 
-use crate::{Result, Source, calls, clock, cupti, hook, recording::lock, sdk, session};
+use crate::{
+    calls, clock, cupti, hook,
+    recording::lock,
+    sdk, session,
+    source::{Result, Source, is_allowed},
+};
 
 static SOURCE: OnceLock<Result<&'static dyn Source>> = OnceLock::new();
 /// Where the trace that the program asked for will go.
 static TRACE: Mutex<Option<PathBuf>> = Mutex::new(None);
 
-/// Whether the user allows this one of ROCm's two sources.
-pub fn allows(source: &str) -> bool {
-    env::var_os("STREAMGATE_TRACE_SOURCE").is_none_or(|chosen| chosen == source)
-}
-
 fn choose_source() -> Result<&'static dyn Source> {
     if loader::bound_file(Api::Hip.key_symbols()[0]).is_none() {
         return cupti::source();
     }
-    match [allows("sdk"), allows("hook")] {
+    match [is_allowed("sdk"), is_allowed("hook")] {
         [true, true] => sdk::source()
             .or_else(|no_sdk| hook::source().map_err(|no_hook| format!("{no_sdk}; and {no_hook}"))),
         [true, false] => sdk::source(),
@@ -106,7 +105,7 @@ extern "C" fn InitializeInjection() -> c_int {
 #[unsafe(no_mangle)]
 #[allow(non_snake_case)]
 extern "C" fn OnLoad() -> bool {
-    if allows("hook") {
+    if is_allowed("hook") {
         hook::attach();
     } else {
         session::attach(sdk::source());

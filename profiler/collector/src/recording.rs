@@ -20,8 +20,6 @@ use streamgate_trace::{
     spool::{Direction, Header, RECORD_BYTES, Record},
 };
 
-use crate::signature::{Capture, Signature};
-
 /// In records. At the first the writing thread is woken, and at the second the caller writes.
 const WAKE_AT: usize = 4 << 10;
 const FULL_AT: usize = 64 << 10;
@@ -31,6 +29,13 @@ const MOST_NAME_BYTES: usize = 32 << 20;
 const WATCHED: usize = 1024;
 
 type Records = Vec<[u8; RECORD_BYTES]>;
+
+/// What a call does to the number of captures under way.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Capture {
+    Begins,
+    Ends,
+}
 
 #[derive(Default)]
 struct Buffer {
@@ -118,12 +123,12 @@ pub fn lasting_name(text: &str) -> u32 {
 }
 
 #[inline]
-pub fn add_call(record: &Record, signature: &Signature, correlation: u64) {
+pub fn add_call(record: &Record, capture: Option<Capture>, makes_work: bool, correlation: u64) {
     add(|buffer| {
-        match signature.capture {
+        match capture {
             Some(Capture::Begins) => buffer.captures += 1,
             Some(Capture::Ends) => buffer.captures = buffer.captures.saturating_sub(1),
-            None if signature.makes_work && buffer.captures == 0 => {
+            None if makes_work && buffer.captures == 0 => {
                 buffer.launches[correlation as usize % WATCHED][0] = correlation;
             }
             None => {}

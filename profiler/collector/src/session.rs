@@ -14,7 +14,10 @@ use std::{
 
 use streamgate_trace::spool::Header;
 
-use crate::{Result, Source, recording};
+use crate::{
+    recording,
+    source::{Result, Source},
+};
 
 /// The folder that `streamgate profile` collects spools from.
 const FOLDER: &str = "STREAMGATE_PROFILE";

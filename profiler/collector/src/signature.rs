@@ -5,7 +5,10 @@ use std::{ffi::c_void, sync::OnceLock};
 use streamgate_gpu::bindings::hip;
 use streamgate_trace::{GpuKind, spool::Direction};
 
-use crate::{field, recording};
+use crate::{
+    ffi::field,
+    recording::{self, Capture},
+};
 
 const PER_THREAD_STREAM: u64 = 2;
 /// Operation ids are dense. No interface has a quarter as many.
@@ -26,13 +29,6 @@ pub enum Argument {
 
 /// A generated table, sorted by name.
 pub type Table = &'static [(&'static str, &'static [Argument])];
-
-/// What a call does to the number of captures under way.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Capture {
-    Begins,
-    Ends,
-}
 
 pub struct Signature {
     pub name: u32,
@@ -172,54 +168,6 @@ pub const fn stream_offset(table: Table, call: &str) -> u32 {
         _ => {
             let (first, second) = table.split_at(table.len() / 2);
             stream_offset(first, call) + stream_offset(second, call)
-        }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn read(table: Table, name: &str, words: &[u64]) -> Values {
-        // SAFETY: each test passes the words that its call reads.
-        unsafe { Signature::new(table, name).read(words.as_ptr().cast()) }
-    }
-
-    #[test]
-    fn a_null_stream_is_the_threads_own_in_the_per_thread_form_of_a_call() {
-        let (hip, cuda) = (crate::sdk::CALLS, crate::cupti::CALLS);
-        let stream = |table, name, handle| read(table, name, &[handle; 12]).stream;
-        assert_eq!(
-            [0, 1, 0xa0].map(|handle| stream(hip, "hipLaunchKernel", handle)),
-            [0, 1, 0xa0].map(Some)
-        );
-        assert_eq!(
-            [0, 1, 0xa0].map(|handle| stream(hip, "hipLaunchKernel_spt", handle)),
-            [2, 2, 0xa0].map(Some)
-        );
-        assert_eq!(
-            [0, 1].map(|handle| stream(cuda, "cuLaunchKernel_ptsz", handle)),
-            [2, 1].map(Some)
-        );
-        assert_eq!(
-            ["hipMemcpy", "hipMemset_spt", "hipMalloc"].map(|name| stream(hip, name, 9)),
-            [Some(0), Some(2), None]
-        );
-    }
-
-    #[test]
-    fn a_stream_is_found_inside_a_launch_configuration() {
-        let config = [0, 0, 0, 0, 0xa0u64];
-        let address = config.as_ptr() as u64;
-        assert_eq!(read(crate::sdk::CALLS, "hipLaunchKernelExC", &[0, address]).stream, Some(0xa0));
-        assert_eq!(read(crate::cupti::CALLS, "cuLaunchKernelEx", &[address]).stream, Some(0xa0));
-        assert_eq!(read(crate::cupti::CALLS, "cuLaunchKernelEx", &[0]).stream, None);
-    }
-
-    #[test]
-    fn every_table_can_be_searched() {
-        for table in [crate::sdk::CALLS, crate::hook::CALLS, crate::cupti::CALLS] {
-            assert!(table.is_sorted_by_key(|&(name, _)| name) && table.len() > 70);
         }
     }
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
-use super::{IN_PLACE, Import, OUT_OF_PLACE, Row};
+use super::rows::{IN_PLACE, Import, OUT_OF_PLACE, Row};
 
 /// One record, with keys in lower case and letters only, and values as trimmed text.
 struct Record(BTreeMap<String, String>);

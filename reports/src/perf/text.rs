@@ -1,6 +1,6 @@
 //! The table that the tests print. Its header says which columns this vintage has.
 
-use super::{IN_PLACE, Import, OUT_OF_PLACE, Row};
+use super::rows::{IN_PLACE, Import, OUT_OF_PLACE, Row};
 
 #[derive(Default)]
 struct Test {

@@ -1,6 +1,6 @@
 //! Who called the runtime, and how each collective library orders its launches.
 
-use super::{Table, Text, distinct};
+use super::table::{Table, Text, distinct};
 use crate::{
     Results,
     sanitized::{Caller, Ordering},

@@ -1,6 +1,6 @@
 //! The table of an A/B comparison.
 
-use super::{Table, Text, Tone};
+use super::table::{Table, Text, Tone};
 use crate::{
     latency::{Latency, Size, Standing},
     statistics::median,

@@ -1,6 +1,9 @@
 //! Cases that ran several times: how often each stack failed, and whether the stacks differ.
 
-use super::{Table, Text, Tone, distinct, guard_remark};
+use super::{
+    cell::guard_remark,
+    table::{Table, Text, Tone, distinct},
+};
 use crate::{
     Cell, Outcome, Results,
     statistics::{fisher, rate_interval},

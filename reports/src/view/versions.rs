@@ -1,6 +1,9 @@
 //! Where in a row of versions each case first fails.
 
-use super::{Table, Text, distinct, guard_remark};
+use super::{
+    cell::guard_remark,
+    table::{Table, Text, distinct},
+};
 use crate::{Cell, Outcome, Results};
 
 /// The numbers in a version such as `HIP 7.2.53211`, for putting versions in order.

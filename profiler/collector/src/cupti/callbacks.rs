@@ -12,7 +12,8 @@ use streamgate_trace::{GpuKind, spool::Direction};
 
 use super::{bindings::*, session};
 use crate::{
-    call, calls, clock,
+    calls, clock,
+    ffi::call,
     recording::{self, Work},
 };
 

@@ -7,7 +7,7 @@
 use std::{ffi::c_void, sync::Once};
 
 use super::{bindings::CUptiResult, library, session};
-use crate::Result;
+use crate::source::Result;
 
 const REASON: &str = "the program started a profiler of its own, such as torch.profiler, and CUPTI serves only one, \
     so streamgate stopped tracing there; run `streamgate trace check` on the program's own trace, or switch its profiler off";

@@ -5,7 +5,7 @@ use std::{env, ffi::OsString, path::PathBuf};
 use libloading::{Library, os::unix};
 use streamgate_gpu::loader;
 
-use crate::Result;
+use crate::source::Result;
 
 const SONAMES: [&str; 2] = ["libcupti.so.13", "libcupti.so.12"];
 /// A function of CUPTI that the collector does not export itself.

@@ -10,6 +10,8 @@ mod callbacks;
 mod handover;
 mod library;
 mod session;
+mod subscribe;
 
+#[cfg(test)]
 pub use arguments::CALLS;
-pub use session::source;
+pub use subscribe::source;

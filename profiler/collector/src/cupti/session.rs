@@ -10,14 +10,14 @@ use std::{
 
 use streamgate_gpu::loader;
 
-use super::{CALLS, bindings::*, callbacks, handover, library};
+use super::bindings::*;
 use crate::{
-    Result, Source, call, recording,
+    ffi::call,
+    recording,
     signature::{MOST_OPERATIONS, Signatures, is_query},
+    source::{Result, Source},
 };
 
-/// CUPTI 12.0. The fields that are read have kept their places from there to the pinned headers.
-const OLDEST_VERSION: u32 = 18;
 const ACTIVITIES: [CUpti_ActivityKind; 4] = [
     // The plain kernel kind would serialise the streams.
     CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL,
@@ -30,59 +30,17 @@ pub struct Session {
     pub table: Cupti,
     pub signatures: Signatures,
     pub is_ending: AtomicBool,
-    version: u32,
-    subscriber: usize,
+    pub version: u32,
+    pub subscriber: usize,
 }
 
-static SESSION: OnceLock<Result<Session>> = OnceLock::new();
+pub static SESSION: OnceLock<Result<Session>> = OnceLock::new();
 
 pub fn get() -> Option<&'static Session> {
     SESSION.get()?.as_ref().ok()
 }
 
-pub fn source() -> Result<&'static dyn Source> {
-    SESSION.get_or_init(Session::new).as_ref().map(|session| session as _).map_err(String::clone)
-}
-
 impl Session {
-    fn new() -> Result<Self> {
-        handover::require_unclaimed()?;
-        // SAFETY: the table's types are generated from CUPTI's headers.
-        let table =
-            unsafe { Cupti::from_library(library::open()?) }.map_err(|error| error.to_string())?;
-        let (mut version, mut subscriber) = (0, ptr::null_mut());
-        // SAFETY: the pointers are valid, and each callback has CUPTI's type.
-        unsafe {
-            call!(table, cuptiGetVersion(&mut version))?;
-            if version < OLDEST_VERSION {
-                return Err(format!("CUPTI API version {version} is older than CUDA 12's"));
-            }
-            call!(
-                table,
-                cuptiSubscribe(&mut subscriber, Some(callbacks::on_call), ptr::null_mut())
-            )
-            .map_err(|error| {
-                format!(
-                    "{error}; CUPTI needs a driver at least as new, and no other profiler attached"
-                )
-            })?;
-            call!(
-                table,
-                cuptiActivityRegisterCallbacks(
-                    Some(callbacks::lend_buffer),
-                    Some(callbacks::on_records)
-                )
-            )?;
-        }
-        Ok(Self {
-            table,
-            signatures: Signatures::new(CALLS),
-            is_ending: false.into(),
-            version,
-            subscriber: subscriber as usize,
-        })
-    }
-
     /// Leaves CUPTI as it was before [`Self::new`]. The recording must have ended.
     pub fn unsubscribe(&self) -> Result<()> {
         self.stop()?;

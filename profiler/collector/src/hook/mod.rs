@@ -26,10 +26,11 @@ use streamgate_trace::GpuKind;
 
 use self::{bindings::API_DATA_BYTES, copy_times::CopyTimes, held_records::HeldRecords};
 use crate::{
-    Result, Source, calls, clock,
+    calls, clock,
     recording::{self, Work},
     session,
     signature::Signatures,
+    source::{Result, Source},
 };
 
 /// HIP 6.0 to 7.2, whose headers all give a call's data one size. The two function pointers that HIP

@@ -21,7 +21,8 @@ use super::{
     tool::{self, Tool},
 };
 use crate::{
-    calls, clock, field,
+    calls, clock,
+    ffi::field,
     recording::{self, Work},
 };
 

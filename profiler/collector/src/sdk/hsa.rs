@@ -9,7 +9,7 @@ use std::{
     sync::atomic::{AtomicUsize, Ordering},
 };
 
-use crate::field;
+use crate::ffi::field;
 
 /// Where `HsaApiTable` points to the core table.
 const CORE_TABLE: u32 = 16;

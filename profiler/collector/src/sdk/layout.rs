@@ -5,7 +5,7 @@
 
 use std::{ffi::c_void, mem::offset_of};
 
-use super::{CALLS, bindings::*};
+use super::{arguments::CALLS, bindings::*};
 use crate::signature::stream_offset;
 
 /// The callback record of 0.x, whose correlation id has no ancestor. It is passed by value.

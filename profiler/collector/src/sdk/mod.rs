@@ -7,6 +7,7 @@ mod bindings;
 #[rustfmt::skip]
 mod arguments;
 mod callbacks;
+mod configure;
 mod forks;
 mod hsa;
 mod layout;
@@ -16,5 +17,6 @@ mod register;
 mod tool;
 mod writers;
 
+#[cfg(test)]
 pub use arguments::CALLS;
 pub use tool::source;

@@ -6,7 +6,7 @@
 use std::{process, sync::Once};
 
 use super::{bindings::*, register};
-use crate::exports;
+use crate::source::is_allowed;
 
 type StartContext = unsafe extern "C" fn(rocprofiler_context_id_t) -> rocprofiler_status_t;
 
@@ -21,7 +21,7 @@ extern "C" fn collector_rocprofiler_start_context(
         register::of_loaded_sdk::<StartContext>(c"rocprofiler_start_context")
             .map_or(ROCPROFILER_STATUS_ERROR_CONTEXT_NOT_FOUND, |start| start(context))
     };
-    let cause = if !exports::allows("sdk") {
+    let cause = if !is_allowed("sdk") {
         "tracing with HIP's tracer hook turns rocprofiler-sdk off. Leave out `--source hook`"
     } else if status == ROCPROFILER_STATUS_ERROR_CONTEXT_NOT_FOUND {
         "rocprofiler-sdk had started before that profiler was loaded. Load it before the first HIP \

@@ -19,7 +19,8 @@ use super::{
     writers::{Ring, Shape, Writers},
 };
 use crate::{
-    calls, field,
+    calls,
+    ffi::field,
     recording::{self, lock},
 };
 

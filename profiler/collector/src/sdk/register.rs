@@ -18,7 +18,7 @@ use libloading::os::unix::{Library, RTLD_GLOBAL, RTLD_LAZY};
 use streamgate_gpu::loader;
 
 use super::{forks, hsa::CoreTable};
-use crate::{exports, recording::lock};
+use crate::{recording::lock, source::is_allowed};
 
 const ENTRY: &CStr = c"rocprofiler_set_api_table";
 const FILE_NAMES: [&str; 3] =
@@ -108,7 +108,7 @@ unsafe extern "C" fn collector_rocprofiler_set_api_table(
     }
     // Loading the SDK can bring us here again, so it is not done inside the cell.
     let sdk = SDK.get().copied().unwrap_or_else(|| {
-        let found = exports::allows("sdk").then(find).flatten();
+        let found = is_allowed("sdk").then(find).flatten();
         *SDK.get_or_init(|| found)
     });
     let Some(entry) = sdk else { return DECLINED };

@@ -2,7 +2,10 @@
 
 use foldhash::HashMap;
 
-use super::{Check, Report, Severity};
+use super::{
+    finding::{Check, Severity},
+    report::Report,
+};
 use crate::{ArrowEnd, GpuEvent, Label, Trace, model::Micros};
 
 pub fn check(trace: &Trace, tolerance: i64, report: &mut Report) {

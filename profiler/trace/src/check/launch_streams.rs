@@ -2,7 +2,10 @@
 
 use std::{cmp::Reverse, collections::BTreeMap};
 
-use super::{Check, Report, Severity, finding::listed};
+use super::{
+    finding::{Check, Severity, listed},
+    report::Report,
+};
 use crate::{
     GpuEvent, GpuKind, Label, Row, Trace,
     links::{Issuer, Links, Stream},

@@ -5,16 +5,17 @@ mod finding;
 pub(crate) mod launch_streams;
 mod ranks;
 mod record;
+mod report;
 mod times;
 mod units;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 pub(crate) use finding::shortened;
 pub use finding::{Check, Example, Finding, Severity};
 pub use ranks::check_ranks;
-pub use record::Placement;
-pub use times::{OVERLAP_TOLERANCE, Overlaps};
+pub use report::{Overlaps, Placement, Report};
+pub use times::OVERLAP_TOLERANCE;
 
 use crate::{GpuEvent, Label, LaunchRecord, Row, Trace, links::Links};
 
@@ -31,19 +32,6 @@ impl Default for Options<'_> {
     fn default() -> Self {
         Self { records: &[], tolerance: OVERLAP_TOLERANCE }
     }
-}
-
-/// The verdict on one trace.
-#[derive(Clone, Debug, Default)]
-pub struct Report {
-    /// Errors first.
-    pub findings: Vec<Finding>,
-    /// The checks that had evidence to work on.
-    pub proved: BTreeSet<Check>,
-    /// Where the work of the launch records was found.
-    pub placements: Vec<Placement>,
-    /// All overlaps on a row, tolerated or not.
-    pub overlaps: Overlaps,
 }
 
 /// Runs every check that concerns one trace.
@@ -67,32 +55,6 @@ pub fn check(trace: &Trace, options: Options<'_>) -> Report {
     }
     report.findings.sort_by_key(|finding| (finding.severity, finding.check));
     report
-}
-
-impl Report {
-    /// The findings that make the trace wrong.
-    pub fn errors(&self) -> impl Iterator<Item = &Finding> {
-        self.findings.iter().filter(|finding| finding.severity == Severity::Error)
-    }
-
-    fn add<'a>(
-        &mut self,
-        severity: Severity,
-        check: Check,
-        message: String,
-        events: impl IntoIterator<Item = &'a GpuEvent>,
-    ) {
-        self.findings.push(Finding::new(severity, check, message, events));
-    }
-
-    fn error<'a>(
-        &mut self,
-        check: Check,
-        message: String,
-        events: impl IntoIterator<Item = &'a GpuEvent>,
-    ) {
-        self.add(Severity::Error, check, message, events);
-    }
 }
 
 /// Only our collector says what it lost.

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::{Check, Finding, Severity, finding::listed};
+use super::finding::{Check, Finding, Severity, listed};
 
 /// `named` are the ranks that have GPU work in some trace. `unnamed` counts the traces with GPU
 /// work that state no rank, each of which can stand for one.

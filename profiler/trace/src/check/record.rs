@@ -5,27 +5,13 @@
 use std::{cmp::Reverse, collections::BTreeMap};
 
 use super::{
-    Check, Report,
-    finding::listed,
-    shortened,
+    finding::{Check, listed, shortened},
+    report::{Placement, Report},
     units::{self, Key, Pool},
 };
 use crate::{
     Format, GpuEvent, Issued, LaunchRecord, Row, StreamRecord, Trace, WorkKind, links::Links,
 };
-
-/// Where one stream's work of one kind was found.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Placement {
-    /// The stream's name in the launch record.
-    pub stream: String,
-    /// The sort of work.
-    pub kind: WorkKind,
-    /// How much of it was issued.
-    pub issued: u64,
-    /// How much of it is on each row.
-    pub found: BTreeMap<Row, u64>,
-}
 
 /// One line of the record, and the events that were found for it.
 struct Claim<'a> {

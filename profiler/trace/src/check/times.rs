@@ -2,20 +2,15 @@
 
 use std::collections::BTreeMap;
 
-use super::{Check, Example, Report, Severity};
+use super::{
+    finding::{Check, Example, Severity},
+    report::Report,
+};
 use crate::{GpuEvent, GpuKind, Row, Trace, links::Links, model::Micros};
 
 /// In nanoseconds. Neighbours on one stream overlap by up to 2.4 us in healthy ROCm traces; this
 /// is about twice that.
 pub const OVERLAP_TOLERANCE: i64 = 5_000;
-
-/// Events that start before an earlier one on their row has ended.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[allow(missing_docs)]
-pub struct Overlaps {
-    pub count: u64,
-    pub worst_ns: i64,
-}
 
 pub fn check(trace: &Trace, links: &Links, tolerance: i64, report: &mut Report) {
     if trace.times_rounded {

@@ -4,7 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use foldhash::{HashMap, HashSet};
 
-use super::{Check, Report, shortened};
+use super::{
+    finding::{Check, shortened},
+    report::Report,
+};
 use crate::{GpuEvent, GpuKind, LaunchRecord, Row, Trace, WorkKind, links::Links};
 
 /// What was issued: its kind, its name, and the tag of its stream or nothing.

@@ -11,7 +11,7 @@ use std::{
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use flate2::read::MultiGzDecoder;
 
-use super::{ReadError, limit};
+use super::error::{ReadError, limit};
 
 /// Enough to tell the format by, past any title that a spreadsheet has put on top.
 const HEAD_BYTES: u64 = 64 << 10;

@@ -5,7 +5,11 @@
 
 use std::{borrow::Cow, io::Read, ops::Range};
 
-use super::{Input, ReadError, Result, limit, malformed, numbers};
+use super::{
+    error::{ReadError, Result, limit, malformed},
+    input::Input,
+    numbers,
+};
 
 const READ_BYTES: usize = 128 << 10;
 /// No key that a reader asks for is longer.

@@ -3,9 +3,10 @@
 use std::{hash::BuildHasher, ops::Range};
 
 use super::{
-    Keep, Names, Result,
+    error::{Result, malformed},
     json::{Scalar, Scanner},
-    malformed, numbers,
+    keep::{Keep, Names},
+    numbers,
 };
 use crate::{
     Annotation, ArrowEnd, ArrowKind, Call, Format, GpuEvent, GpuKind, Label, Row, Span, Trace,

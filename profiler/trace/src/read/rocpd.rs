@@ -5,7 +5,9 @@ use std::{fs, io, path::Path};
 use rusqlite::{Connection, OpenFlags, Row};
 
 use super::{
-    Input, Keep, ReadError, Result, malformed,
+    error::{ReadError, Result, malformed},
+    input::Input,
+    keep::Keep,
     rocprof::{self, Builder, Work},
 };
 use crate::{Format, Span, Trace};

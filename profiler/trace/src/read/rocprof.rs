@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use foldhash::HashMap;
 
-use super::{Keep, Names};
+use super::keep::{Keep, Names};
 use crate::{Call, Format, GpuEvent, GpuKind, Label, Row, Span, Trace, spool::Direction};
 
 /// A kernel or a copy.

@@ -5,7 +5,10 @@ use std::io::{self, Read};
 use csv::{ByteRecord, ReaderBuilder};
 
 use super::{
-    Input, Keep, ReadError, Result, limit, malformed, numbers,
+    error::{ReadError, Result, limit, malformed},
+    input::Input,
+    keep::Keep,
+    numbers,
     rocprof::{self, Builder, Work},
 };
 use crate::{Format, Span, Trace, check::shortened};

@@ -3,9 +3,9 @@
 use foldhash::HashMap;
 
 use super::{
-    Keep, Result,
+    error::{Result, limit, malformed},
     json::Scanner,
-    limit, malformed,
+    keep::Keep,
     rocprof::{Builder, Work, gpu_end},
 };
 use crate::{Format, Span, Trace, spool::Direction};

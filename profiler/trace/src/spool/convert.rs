@@ -8,7 +8,10 @@ use std::io::{self, Read, Seek, SeekFrom, Write};
 
 use foldhash::HashMap;
 
-use super::{Direction, Header, RECORD_BYTES, Record, peers::StreamDevices};
+use super::{
+    peers::StreamDevices,
+    record::{Direction, Header, RECORD_BYTES, Record},
+};
 use crate::{
     Annotation, Attribution, Call, GpuEvent, GpuKind, Name, Row, Trace,
     arrows::Archer,

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{Table, Text, Tone, distinct};
+use super::table::{Table, Text, Tone, distinct};
 use crate::{Cell, Cost, Evidence, Outcome, Results, RowCount};
 
 /// A heading that is longer than this becomes a number, which a footnote explains.

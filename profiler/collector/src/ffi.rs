@@ -1,0 +1,22 @@
+//! Helpers for calling the vendors' C interfaces and reading their structs.
+
+/// Calls a function of a generated table whose status 0 means success. Must stand in an unsafe block.
+macro_rules! call {
+    ($table:expr, $function:ident($($argument:expr),* $(,)?)) => {
+        match $table.$function.as_ref().map(|function| function($($argument),*)) {
+            Ok(0) => Ok(()),
+            Ok(status) => Err(format!("{} returned {status}", stringify!($function))),
+            Err(_) => Err(format!("no loaded library exports {}", stringify!($function))),
+        }
+    };
+}
+pub(crate) use call;
+
+/// Reads a field at a byte offset.
+///
+/// # Safety
+/// There must be a `T` at that place.
+pub unsafe fn field<T>(base: *const std::ffi::c_void, offset: u32) -> T {
+    // SAFETY: the caller's promise.
+    unsafe { base.byte_add(offset as usize).cast::<T>().read_unaligned() }
+}

@@ -1,0 +1,66 @@
+//! What the checks found in one trace.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::finding::{Check, Finding, Severity};
+use crate::{GpuEvent, Row, WorkKind};
+
+/// The verdict on one trace.
+#[derive(Clone, Debug, Default)]
+pub struct Report {
+    /// Errors first.
+    pub findings: Vec<Finding>,
+    /// The checks that had evidence to work on.
+    pub proved: BTreeSet<Check>,
+    /// Where the work of the launch records was found.
+    pub placements: Vec<Placement>,
+    /// All overlaps on a row, tolerated or not.
+    pub overlaps: Overlaps,
+}
+
+/// Where one stream's work of one kind was found.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Placement {
+    /// The stream's name in the launch record.
+    pub stream: String,
+    /// The sort of work.
+    pub kind: WorkKind,
+    /// How much of it was issued.
+    pub issued: u64,
+    /// How much of it is on each row.
+    pub found: BTreeMap<Row, u64>,
+}
+
+/// Events that start before an earlier one on their row has ended.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[allow(missing_docs)]
+pub struct Overlaps {
+    pub count: u64,
+    pub worst_ns: i64,
+}
+
+impl Report {
+    /// The findings that make the trace wrong.
+    pub fn errors(&self) -> impl Iterator<Item = &Finding> {
+        self.findings.iter().filter(|finding| finding.severity == Severity::Error)
+    }
+
+    pub(super) fn add<'a>(
+        &mut self,
+        severity: Severity,
+        check: Check,
+        message: String,
+        events: impl IntoIterator<Item = &'a GpuEvent>,
+    ) {
+        self.findings.push(Finding::new(severity, check, message, events));
+    }
+
+    pub(super) fn error<'a>(
+        &mut self,
+        check: Check,
+        message: String,
+        events: impl IntoIterator<Item = &'a GpuEvent>,
+    ) {
+        self.add(Severity::Error, check, message, events);
+    }
+}

@@ -1,0 +1,70 @@
+//! Why a trace file is refused, and the limits on its size.
+
+use std::io;
+
+use crate::Trace;
+
+/// The limits on a file. Past one it is refused at once.
+pub mod limit {
+    /// After decompression.
+    pub const BYTES: u64 = 256 << 30;
+    /// Of one string, number or line of CSV.
+    pub const TOKEN_BYTES: usize = 16 << 20;
+    pub const NESTING: u32 = 100;
+    /// Of those that are kept in memory.
+    pub const EVENTS: usize = 50_000_000;
+    /// Deflate tops out at 1032 to 1, on one repeated byte. Traces stay below 100.
+    pub const EXPANSION: u64 = 900;
+    pub const EXPANSION_JUDGED_AFTER: u64 = 128 << 20;
+}
+
+/// Why a file could not be read.
+#[derive(Debug, thiserror::Error)]
+pub enum ReadError {
+    /// The file could not be opened.
+    #[error(transparent)]
+    Io(#[from] io::Error),
+    /// It is cut off, malformed or past a limit.
+    #[error("{cause}, at byte {offset}{}", if *.decoded { " of the decoded data" } else { "" })]
+    Malformed {
+        /// Counted from 0.
+        offset: u64,
+        /// Whether `offset` counts bytes after decompression or decoding, and not those of the file.
+        decoded: bool,
+        /// In words.
+        cause: String,
+    },
+    /// It is whole JSON, CSV or SQLite, but of some other thing.
+    #[error("it is not a trace: {0}")]
+    Other(String),
+    /// It is in no known format.
+    #[error("{0}, at byte 0; traces are Kineto's JSON, or rocprofv3's JSON, CSV or rocpd")]
+    Unknown(&'static str),
+    /// It is the collector's spool.
+    #[error(
+        "it is a recording that was never made into a trace; `streamgate trace repair` does that"
+    )]
+    Spool,
+}
+
+/// Boxed, so that the scanner's results stay in registers.
+pub type Result<T> = std::result::Result<T, Box<ReadError>>;
+
+pub fn malformed(offset: u64, cause: impl Into<String>) -> Box<ReadError> {
+    Box::new(ReadError::Malformed { offset, decoded: false, cause: cause.into() })
+}
+
+impl Trace {
+    /// Fails once the trace holds as many events as [`limit::EVENTS`] allows.
+    pub(super) fn require_room(&self, offset: u64) -> Result<()> {
+        if self.gpu.len() + self.calls.len() + self.annotations.len() + self.arrows.len()
+            < limit::EVENTS
+        {
+            return Ok(());
+        }
+        Err(malformed(
+            offset,
+            format!("there are more than {} GPU, launch and arrow events", limit::EVENTS),
+        ))
+    }
+}

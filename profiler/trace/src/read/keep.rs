@@ -1,0 +1,51 @@
+//! What the readers keep in memory.
+
+use std::collections::BTreeSet;
+
+use foldhash::HashSet;
+
+use crate::{GpuKind, Name};
+
+/// What to keep besides GPU events, launches and their arrows. Memory grows with what is kept.
+#[derive(Clone, Debug)]
+pub enum Keep {
+    /// The annotations with these names.
+    Annotations(BTreeSet<String>),
+    /// Every call and annotation.
+    Everything,
+}
+
+impl Default for Keep {
+    fn default() -> Self {
+        Self::Annotations(BTreeSet::new())
+    }
+}
+
+impl Keep {
+    pub(super) fn annotation(&self, name: &str) -> bool {
+        match self {
+            Self::Annotations(names) => names.contains(name),
+            Self::Everything => true,
+        }
+    }
+
+    pub(super) fn call(&self, name: &str) -> bool {
+        matches!(self, Self::Everything)
+            || GpuKind::issued_by(name).is_some()
+            || ["Launch", "StreamDestroy"].iter().any(|part| name.contains(part))
+    }
+}
+
+/// Keeps each distinct name once.
+#[derive(Default)]
+pub struct Names(HashSet<Name>);
+
+impl Names {
+    pub(super) fn get(&mut self, text: &str) -> Name {
+        self.0.get(text).cloned().unwrap_or_else(|| {
+            let name = Name::from(text);
+            self.0.insert(name.clone());
+            name
+        })
+    }
+}

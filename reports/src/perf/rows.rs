@@ -1,0 +1,57 @@
+//! The measurements that the readers of all formats produce.
+
+use serde::Serialize;
+
+/// One table line and placement.
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[allow(missing_docs)]
+pub struct Row {
+    /// As the file names it, or `unknown`.
+    pub test: String,
+    pub size_bytes: u64,
+    #[serde(rename = "type")]
+    pub dtype: String,
+    pub redop: String,
+    /// `out-of-place` or `in-place`.
+    pub placement: &'static str,
+    pub time_us: f64,
+    /// The time is the host's, as with `-C 1`.
+    pub cpu_time: bool,
+    pub algbw_gbps: Option<f64>,
+    pub busbw_gbps: Option<f64>,
+    /// How many values were wrong, if they were counted.
+    pub wrong: Option<f64>,
+    /// False for every line of a test that failed, was cut short or counted wrong values.
+    pub valid: bool,
+}
+
+pub const OUT_OF_PLACE: &str = "out-of-place";
+pub const IN_PLACE: &str = "in-place";
+
+/// All that one file holds.
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+pub struct Import {
+    /// In file order.
+    pub rows: Vec<Row>,
+    /// Why a test is no result, one line for each.
+    pub failures: Vec<String>,
+}
+
+impl Import {
+    /// Adds one test's lines. `fault` is why it is no result, apart from its own wrong values.
+    pub(super) fn add_test(&mut self, name: &str, mut rows: Vec<Row>, fault: Option<String>) {
+        let wrong = rows.iter().find(|row| row.wrong.is_some_and(|wrong| wrong != 0.0));
+        let wrong = wrong.map(|row| {
+            format!("it counted wrong values, first at {} bytes {}", row.size_bytes, row.placement)
+        });
+        let impossible = || {
+            rows.iter()
+                .find(|row| !row.time_us.is_finite() || row.time_us < 0.0)
+                .map(|row| format!("its time at {} bytes is {}", row.size_bytes, row.time_us))
+        };
+        let fault = wrong.or(fault).or_else(impossible);
+        rows.iter_mut().for_each(|row| (row.test, row.valid) = (name.into(), fault.is_none()));
+        self.rows.append(&mut rows);
+        self.failures.extend(fault.map(|fault| format!("{name}: {fault}")));
+    }
+}
