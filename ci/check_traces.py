@@ -56,21 +56,21 @@ class Checker:
             trace = self.load(name)
             events = trace["traceEvents"]
             if fault == "merged":
-                victims, row = [e for e in events if e.get("cat") == "kernel" and e["tid"] == 4], 0
+                changed_events, row = [e for e in events if e.get("cat") == "kernel" and e["tid"] == 4], 0
             else:
-                victims, row = [e for e in events if e.get("cat") == "gpu_memcpy" and "HtoD" in e["name"]], 4
-            for event in victims:
+                changed_events, row = [e for e in events if e.get("cat") == "gpu_memcpy" and "HtoD" in e["name"]], 4
+            for event in changed_events:
                 event["tid"] = event["args"]["stream"] = row
             broken, fixed = self.save(f"{fault}.json", trace), self.scratch / f"{fault}.fixed.json"
             code, errors = self.errors(broken)
-            self.expect(f"{len(victims)} events {fault}: caught", (code, check in errors), (1, True))
+            self.expect(f"{len(changed_events)} events {fault}: caught", (code, check in errors), (1, True))
             self.expect(f"{fault}: differs", self.trace("diff", self.data / name, broken).returncode, 1)
             self.trace("repair", broken, "-o", fixed)
             self.expect(f"{fault}: repaired", self.errors(fixed, "--require", check), (0, set()))
             self.expect(f"{fault}: as it was", self.trace("diff", self.data / name, fixed).returncode, 0)
             pairs = zip(events, json.loads(fixed.read_text())["traceEvents"])
             changed = [old for old, new in pairs if old != new]
-            self.expect(f"{fault}: nothing else changed", changed == victims, True)
+            self.expect(f"{fault}: nothing else changed", changed == changed_events, True)
 
     def regrouped(self) -> None:
         name = "rocprofv3/567_streams_5_queues.json.gz"

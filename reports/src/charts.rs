@@ -36,9 +36,9 @@ impl Timeline {
 
 /// Lengths are in the picture's own units.
 pub enum Shape {
-    Bar { x: f64, y: f64, width: f64, height: f64, class: String, tip: String },
+    Bar { x: f64, y: f64, width: f64, height: f64, class: String, tooltip: String },
     Line { from: [f64; 2], to: [f64; 2], class: String },
-    Dot { at: [f64; 2], class: String, tip: String },
+    Dot { at: [f64; 2], class: String, tooltip: String },
     Label { at: [f64; 2], anchor: &'static str, words: String },
 }
 
@@ -60,14 +60,16 @@ fn colour(index: usize) -> String {
     format!("c{}", index % COLOURS)
 }
 
-fn tenth(length: f64) -> f64 {
+fn round_to_tenth(length: f64) -> f64 {
     (length * 10.0).round() / 10.0
 }
 
 /// Maps `range` onto the plot's width.
-fn across([low, high]: [f64; 2]) -> impl Fn(f64) -> f64 + Copy {
+fn x_scale([low, high]: [f64; 2]) -> impl Fn(f64) -> f64 + Copy {
     move |value| {
-        tenth(LEFT + (value - low) / (high - low).max(f64::MIN_POSITIVE) * (WIDTH - LEFT - RIGHT))
+        round_to_tenth(
+            LEFT + (value - low) / (high - low).max(f64::MIN_POSITIVE) * (WIDTH - LEFT - RIGHT),
+        )
     }
 }
 
@@ -107,15 +109,15 @@ fn timeline(title: String, timeline: &Timeline) -> Chart {
     let ends = ["0".into(), format!("{:.2} ms", (range[1] - range[0]) / 1e6)];
     let (mut chart, x) = (
         Chart::with_lines(title, rows.iter().map(|row| format!("row {row}")), ends),
-        across(range),
+        x_scale(range),
     );
     chart.shapes.extend(timeline.events.iter().map(|&(row, stream, start, end)| Shape::Bar {
         x: x(start as f64),
         y: rows.partition_point(|&other| other < row) as f64 * LINE + 4.0,
-        width: tenth(x(end as f64) - x(start as f64)).max(2.0),
+        width: round_to_tenth(x(end as f64) - x(start as f64)).max(2.0),
         height: LINE - 7.0,
         class: colour(stream),
-        tip: format!(
+        tooltip: format!(
             "{}, {:.1} us",
             timeline.streams.get(stream).map_or("?", String::as_str),
             end.saturating_sub(start) as f64 / 1e3
@@ -174,7 +176,7 @@ pub fn latency(latency: &Latency) -> Figure {
     let ends = range.map(|end| format!("{:.1} us", end.exp()));
     let (mut times, x) = (
         Chart::with_lines("Every sample, on a logarithmic scale".into(), labels(), ends),
-        across(range),
+        x_scale(range),
     );
     for (line, size) in sizes.iter().enumerate() {
         for (arm, samples) in [&size.samples.a, &size.samples.b].into_iter().enumerate() {
@@ -182,26 +184,28 @@ pub fn latency(latency: &Latency) -> Figure {
             times.shapes.extend(samples.iter().map(|&time| Shape::Dot {
                 at: [x(time.max(1e-3).ln()), y],
                 class: colour(arm),
-                tip: format!("{time:.2} us"),
+                tooltip: format!("{time:.2} us"),
             }));
         }
     }
 
-    let reach = sizes.iter().flat_map(|size| {
+    let extremes = sizes.iter().flat_map(|size| {
         size.interval_percent.unwrap_or_default().into_iter().chain([size.change_percent])
     });
-    let range = extent(reach.chain([-budget, budget]).map(|percent| percent * 1.1));
+    let range = extent(extremes.chain([-budget, budget]).map(|percent| percent * 1.1));
     let title = format!("Change and its interval; the band is the budget of {budget}%");
-    let (mut changes, x) =
-        (Chart::with_lines(title, labels(), range.map(|end| format!("{end:+.1}%"))), across(range));
+    let (mut changes, x) = (
+        Chart::with_lines(title, labels(), range.map(|end| format!("{end:+.1}%"))),
+        x_scale(range),
+    );
     let height = sizes.len() as f64 * LINE;
     changes.shapes.push(Shape::Bar {
         x: x(-budget),
         y: 0.0,
-        width: tenth(x(budget) - x(-budget)),
+        width: round_to_tenth(x(budget) - x(-budget)),
         height,
         class: "band".into(),
-        tip: "budget".into(),
+        tooltip: "budget".into(),
     });
     changes.shapes.push(Shape::Line {
         from: [x(0.0), 0.0],
@@ -221,7 +225,7 @@ pub fn latency(latency: &Latency) -> Figure {
         changes.shapes.push(Shape::Dot {
             at: [x(size.change_percent), y],
             class: class.into(),
-            tip: format!("{:+.1}%", size.change_percent),
+            tooltip: format!("{:+.1}%", size.change_percent),
         });
     }
     Figure {
@@ -238,7 +242,7 @@ pub fn latency(latency: &Latency) -> Figure {
 }
 
 /// A line for each series, over runs in the order of their start.
-fn over_runs(
+fn trend_figure(
     title: &str,
     runs: &[&Results],
     values: impl Fn(&Results) -> Vec<(String, f64)>,
@@ -254,15 +258,15 @@ fn over_runs(
         .collect();
     let names = distinct(points.iter().map(|(_, name, _)| name));
     let top = points.iter().map(|&(.., value)| value).reduce(f64::max)?.max(1.0);
-    let (x, y) = (across([0.0, (runs.len() - 1) as f64]), |value: f64| {
-        tenth(10.0 + (1.0 - value / top) * HEIGHT)
+    let (x, y) = (x_scale([0.0, (runs.len() - 1) as f64]), |value: f64| {
+        round_to_tenth(10.0 + (1.0 - value / top) * HEIGHT)
     });
     let mut shapes = Vec::new();
     for value in [0.0, top] {
         shapes.push(Shape::Label {
             at: [LEFT - 8.0, y(value) + 4.0],
             anchor: "end",
-            words: tenth(value).to_string(),
+            words: round_to_tenth(value).to_string(),
         });
         shapes.push(Shape::Line {
             from: [LEFT, y(value)],
@@ -291,7 +295,7 @@ fn over_runs(
         shapes.extend(line.iter().map(|&(at, run, value)| Shape::Dot {
             at,
             class: class(index),
-            tip: format!("{name}: {}, {}", tenth(value), runs[run].started),
+            tooltip: format!("{name}: {}, {}", round_to_tenth(value), runs[run].started),
         }));
     }
     let chart = Chart {
@@ -353,10 +357,10 @@ pub fn trend(runs: &[&Results]) -> Vec<Figure> {
         series
     };
     [
-        over_runs("Trend: cells by outcome", runs, outcomes, |index| {
+        trend_figure("Trend: cells by outcome", runs, outcomes, |index| {
             OUTCOMES[index].1.class().into()
         }),
-        over_runs("Trend: microseconds", runs, times, colour),
+        trend_figure("Trend: microseconds", runs, times, colour),
     ]
     .into_iter()
     .flatten()

@@ -161,31 +161,31 @@ impl Latency {
 
     /// The verdict and what it rests on, as a sentence.
     pub fn summary(&self) -> String {
-        let mut grounds = Vec::new();
+        let mut reasons = Vec::new();
         if self.gpu_times {
             let count = self.sizes.iter().filter(|size| size.verdict == self.verdict).count();
-            grounds.push(format!(
+            reasons.push(format!(
                 "{count} of {} sizes, against a budget of {}%",
                 self.sizes.len(),
                 self.budget_percent
             ));
         } else {
-            grounds.push("the times are not GPU times, and decide nothing".into());
+            reasons.push("the times are not GPU times, and decide nothing".into());
         }
         let budget = self
             .call_budget
             .map(|budget| format!(", against a budget of {budget} more"))
             .unwrap_or_default();
         match self.calls {
-            Some([a, b]) => grounds.push(format!(
+            Some([a, b]) => reasons.push(format!(
                 "runtime calls in a launch: A {a}, B {b} ({:+}){budget}",
                 ((b - a) * 100.0).round() / 100.0
             )),
             None if self.call_budget.is_some() => {
-                grounds.push("runtime calls could not be counted".into())
+                reasons.push("runtime calls could not be counted".into())
             }
             None => {}
         }
-        format!("{}: {}", self.verdict, grounds.join("; "))
+        format!("{}: {}", self.verdict, reasons.join("; "))
     }
 }

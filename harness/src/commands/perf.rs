@@ -19,7 +19,7 @@ use crate::{
     progress,
 };
 
-const LARGEST: u64 = 1 << 30;
+const LARGEST_FILE: u64 = 1 << 30;
 
 pub fn dispatch(command: Perf) -> Result<ExitCode> {
     match command {
@@ -29,7 +29,7 @@ pub fn dispatch(command: Perf) -> Result<ExitCode> {
 }
 
 /// A log's words must not drive the terminal.
-fn plain(text: &str) -> String {
+fn printable(text: &str) -> String {
     text.replace(char::is_control, " ")
 }
 
@@ -38,13 +38,14 @@ fn read(path: &Path) -> Result<Import> {
     let subject = format!("cannot read {}", path.display());
     let mut bytes = Vec::new();
     let file = fs::File::open(path).or_usage(&subject)?;
-    io::Read::read_to_end(&mut io::Read::take(file, LARGEST + 1), &mut bytes).or_usage(&subject)?;
-    if bytes.len() as u64 > LARGEST {
+    io::Read::read_to_end(&mut io::Read::take(file, LARGEST_FILE + 1), &mut bytes)
+        .or_usage(&subject)?;
+    if bytes.len() as u64 > LARGEST_FILE {
         return Err(Error::Usage(format!("{subject}: it is larger than 1 GiB")));
     }
     let import = Import::parse(&bytes).or_usage(&subject)?;
     import.failures.iter().for_each(|failure| {
-        progress::say(&format!("{}: no result from {}", path.display(), plain(failure)))
+        progress::say(&format!("{}: no result from {}", path.display(), printable(failure)))
     });
     Ok(import)
 }
@@ -61,7 +62,7 @@ fn import(path: &Path, as_json: bool) -> Result<ExitCode> {
             let mark = if row.valid { "" } else { "  not valid" };
             progress::print(&format!(
                 "{:<22} {:>12} B  {:<12} {:>12.2} us{mark}\n",
-                plain(&row.test),
+                printable(&row.test),
                 row.size_bytes,
                 row.placement,
                 row.time_us

@@ -83,7 +83,7 @@ fn a_library_that_will_not_load_or_is_not_bound_gets_no_verdict() {
     ] {
         let ran = sandbox.run(&format!("run dangling --rccl {library}"));
         assert_eq!(
-            ran.expect(125, &[words]).trouble(),
+            ran.expect(125, &[words]).not_passed(),
             [format!("destroyed-stream/dangling {library} no-verdict")]
         );
         sandbox

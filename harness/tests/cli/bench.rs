@@ -12,7 +12,7 @@ fn off_hardware_counted_calls_decide_and_times_do_not() {
     for gpus in [2, 8] {
         let ran = sandbox.run(&format!("bench --rccl ref:record-on-switch --rccl ref:tag --rccl ref:fused --rccl ref:safe -g {gpus} {SHORT}"));
         ran.expect(1, &["delta/G us", "A/A noise", "B enqueue us", "not GPU times"]);
-        assert_eq!(ran.trouble(), ["bench ref:tag regression"]);
+        assert_eq!(ran.not_passed(), ["bench ref:tag regression"]);
         let more = ran.subjects().map(|cell| {
             cell["latency"]["calls"][1].as_f64().unwrap()
                 - cell["latency"]["calls"][0].as_f64().unwrap()
@@ -35,7 +35,7 @@ fn wrong_data_fails_the_candidate_and_leaves_no_verdict_if_it_is_the_baselines()
     let sandbox = Sandbox::with_faulty_library();
     let run = |arms| sandbox.run(&format!("bench {arms} --env FAULT=maximum {SHORT}"));
     assert_eq!(
-        run("--rccl ref:safe --rccl faulty.so").expect(1, &[]).trouble(),
+        run("--rccl ref:safe --rccl faulty.so").expect(1, &[]).not_passed(),
         ["bench faulty.so wrong-data"]
     );
     run("--rccl faulty.so --rccl ref:safe").expect(125, &["the baseline, faulty.so, gave no time"]);

@@ -5,7 +5,7 @@ use std::{collections::HashSet, fs};
 use crate::support::Sandbox;
 
 #[test]
-fn the_default_run_passes_and_leaves_all_that_the_contract_names() {
+fn the_default_run_passes_and_leaves_every_documented_file_and_field() {
     let sandbox = Sandbox::new();
     let ran = sandbox.run("run");
     ran.expect(
@@ -145,14 +145,14 @@ fn a_skip_costs_the_verdict_only_if_the_case_was_named_exactly_or_nothing_ran() 
         let ran = sandbox
             .run(&format!("run {cases} --gpus-per-process 2 --env STREAMGATE_SIM_DEVICES=1"));
         assert_eq!(
-            ran.expect(code, &["needs that many GPUs"]).trouble(),
+            ran.expect(code, &["needs that many GPUs"]).not_passed(),
             ["destroyed-stream/dangling ref:safe skip"]
         );
     }
 }
 
 #[test]
-fn files_and_trees_are_swapped_in_even_under_awkward_paths() {
+fn files_and_trees_are_swapped_in_even_under_paths_with_spaces_and_colons() {
     let sandbox = Sandbox::new();
     fs::rename(sandbox.unpacked("ref-record-on-switch").parent().unwrap(), sandbox.path("a: tree"))
         .unwrap();
@@ -160,7 +160,7 @@ fn files_and_trees_are_swapped_in_even_under_awkward_paths() {
         .unwrap();
     let ran = sandbox.run("sweep dangling --rccl a:+tree --rccl good+one.so");
     assert_eq!(
-        ran.expect(1, &["--rccl 'a: tree'"]).trouble(),
+        ran.expect(1, &["--rccl 'a: tree'"]).not_passed(),
         ["destroyed-stream/dangling a: tree stale-stream"]
     );
 }

@@ -4,11 +4,11 @@ use std::{fs, path::Path};
 
 use crate::support::{FIXTURES, Ran, Sandbox};
 
-pub const EXAMS: [&str; 6] =
+pub const SELF_TESTS: [&str; 6] =
     ["arguments", "spinning", "host memory", "queues", "peer memory", "tracing"];
 
 /// The subjects of the lines of one level.
-pub fn subjects<'a>(ran: &'a Ran, level: &str) -> Vec<&'a str> {
+pub fn topics<'a>(ran: &'a Ran, level: &str) -> Vec<&'a str> {
     ran.stdout
         .lines()
         .filter(|line| line.starts_with(level))
@@ -31,52 +31,52 @@ fn with_faulty_runtime() -> Sandbox {
     sandbox
 }
 
-fn examine(sandbox: &Sandbox, options: &str) -> Ran {
+fn doctor(sandbox: &Sandbox, options: &str) -> Ran {
     sandbox.run_exactly(&format!("doctor --target virtual --rocm tree {options}"))
 }
 
 #[test]
-fn the_simulator_passes_every_exam_and_the_findings_are_kept() {
+fn the_simulator_passes_every_self_test_and_the_findings_are_kept() {
     let sandbox = Sandbox::new();
     let ran = sandbox.run("doctor");
     ran.expect(
         0,
         &["evidence will be simulated", "8 x simulated GPU", "attaches, through rocprofiler-sdk"],
     );
-    assert!(EXAMS.iter().all(|exam| subjects(&ran, "ok").contains(exam)));
-    assert_eq!(subjects(&ran, "warning"), [""; 0]);
+    assert!(SELF_TESTS.iter().all(|self_test| topics(&ran, "ok").contains(self_test)));
+    assert_eq!(topics(&ran, "warning"), [""; 0]);
     assert_eq!(fs::read_to_string(sandbox.path("out/doctor.txt")).unwrap(), ran.stdout);
 }
 
 #[test]
-fn each_broken_promise_is_named_by_its_own_exam() {
+fn each_broken_promise_is_named_by_its_own_self_test() {
     let sandbox = with_faulty_runtime();
-    let healthy = examine(&sandbox, "");
+    let healthy = doctor(&sandbox, "");
     assert!(
-        EXAMS[..5].iter().all(|exam| subjects(&healthy, "ok").contains(exam)),
+        SELF_TESTS[..5].iter().all(|self_test| topics(&healthy, "ok").contains(self_test)),
         "{}",
         healthy.stdout
     );
-    for (variable, exam, words) in [
+    for (variable, self_test, words) in [
         ("FAULT=swapped-arguments", "arguments", "as the host laid them out"),
         ("FAULT=blocking-launch", "spinning", "a launch waits for its kernel"),
         ("FAULT=slow-clock", "spinning", "times its limit"),
-        ("FAULT=deaf", "host memory", "does not see the host's writes"),
-        ("FAULT=mute", "host memory", "does not see a running kernel's writes"),
+        ("FAULT=host-writes-unseen", "host memory", "does not see the host's writes"),
+        ("FAULT=kernel-writes-unseen", "host memory", "does not see a running kernel's writes"),
         ("FAULT=create-waits", "queues", "making a stream waits"),
         ("GPU_MAX_HW_QUEUES=1", "queues", "none of 8 new streams overtakes"),
     ] {
-        let ran = examine(&sandbox, &format!("--env {variable}"));
-        assert_eq!(subjects(ran.expect(125, &[words]), "PROBLEM")[0], exam, "{}", ran.stdout);
+        let ran = doctor(&sandbox, &format!("--env {variable}"));
+        assert_eq!(topics(ran.expect(125, &[words]), "PROBLEM")[0], self_test, "{}", ran.stdout);
     }
 }
 
 #[test]
 fn memory_that_peers_do_not_share_and_a_wrong_library_are_named() {
     let options = "--env FAULT=private-memory --env STREAMGATE_REF_TIMEOUT_MS=500";
-    examine(&with_faulty_runtime(), options).expect(125, &["PROBLEM  peer memory"]);
+    doctor(&with_faulty_runtime(), options).expect(125, &["PROBLEM  peer memory"]);
     let ran = Sandbox::with_faulty_library().run("doctor --rccl faulty.so --env FAULT=maximum");
-    assert_eq!(subjects(ran.expect(125, &[]), "PROBLEM"), ["collectives"]);
+    assert_eq!(topics(ran.expect(125, &[]), "PROBLEM"), ["collectives"]);
 }
 
 fn bundled(sandbox: &Sandbox) -> String {
@@ -106,5 +106,5 @@ fn validate_bundles_what_it_saw_of_a_machine_that_is_not_valid() {
 fn doctor_warns_of_an_inherited_preload() {
     let sandbox = Sandbox::new();
     let output = sandbox.on_sim("doctor").env("LD_PRELOAD", "libm.so.6").output().unwrap();
-    assert_eq!(subjects(sandbox.finished(output).expect(0, &[]), "warning"), ["preload"]);
+    assert_eq!(topics(sandbox.finished(output).expect(0, &[]), "warning"), ["preload"]);
 }

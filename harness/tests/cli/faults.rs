@@ -16,15 +16,15 @@ fn every_case_notices_wrong_sums() {
     let ran = Sandbox::with_faulty_library()
         .run(&format!("sweep ddp launch-cost {} --rccl faulty.so --env FAULT=drop-last-element --env FAULT=maximum", crate::variants::ORDERING_CASES));
     ran.expect(1, &["1 of 1024 elements of `z` are wrong: element 1023 is 0"]);
-    assert_eq!([ran.trouble().len(), ran.subjects().count()], [30; 2]);
-    assert!(ran.trouble().iter().all(|line| line.ends_with("wrong-data")), "{}", ran.stdout);
+    assert_eq!([ran.not_passed().len(), ran.subjects().count()], [30; 2]);
+    assert!(ran.not_passed().iter().all(|line| line.ends_with("wrong-data")), "{}", ran.stdout);
 }
 
 #[test]
 fn a_collective_on_the_wrong_stream_fails_the_row_check() {
     let ran = Sandbox::with_faulty_library().run("run ddp --rccl faulty.so --env FAULT=own-stream");
     assert_eq!(
-        ran.expect(1, &["streams `compute` and `comm` share row 0"]).trouble(),
+        ran.expect(1, &["streams `compute` and `comm` share row 0"]).not_passed(),
         ["ddp faulty.so shared-row"]
     );
 }
@@ -43,7 +43,7 @@ fn each_way_to_die_is_told_apart() {
     ] {
         let ran = sandbox.run(&format!("run dangling --rccl faulty.so --env FAULT={fault}"));
         assert_eq!(
-            ran.expect(code, &[words]).trouble(),
+            ran.expect(code, &[words]).not_passed(),
             [format!("destroyed-stream/dangling faulty.so {outcome}")]
         );
     }
@@ -55,13 +55,13 @@ fn a_library_that_will_not_share_a_gpu_is_skipped() {
         "run dangling --rccl faulty.so --env FAULT=refuse-sharing --env STREAMGATE_SIM_DEVICES=1",
     );
     assert_eq!(
-        ran.expect(125, &["does not let ranks share a GPU"]).trouble(),
+        ran.expect(125, &["does not let ranks share a GPU"]).not_passed(),
         ["destroyed-stream/dangling faulty.so skip"]
     );
 }
 
 #[test]
-fn a_second_runtime_voids_the_result() {
+fn a_second_runtime_gives_no_verdict() {
     let line = "run dangling --rccl faulty.so --env FAULT=second-runtime --env FAULT_LIBRARY=libs/sim-6/lib/libamdhip64.so.6";
     Sandbox::with_faulty_library().run(line).expect(125, &["two runtimes are loaded"]);
 }
@@ -78,7 +78,7 @@ fn waiting_for_the_decoy_on_the_host_is_a_false_edge_too() {
     let ran = Sandbox::with_faulty_library()
         .run("run decoy --rccl faulty.so --env FAULT=wait-on-the-host");
     assert_eq!(
-        ran.expect(1, &[]).trouble(),
+        ran.expect(1, &[]).not_passed(),
         ["destroyed-stream/recycled-to-decoy faulty.so false-edge"]
     );
 }
@@ -95,7 +95,7 @@ fn the_fused_gap_shows_whichever_of_a_groups_streams_gets_the_kernel() {
             "rccl.so",
         );
         let ran = sandbox.run("run stale-event-stream --rccl rccl.so --env FAULT=reverse-groups");
-        assert_eq!(ran.expect(code, &[]).trouble().concat().ends_with("lost-edge"), code == 1);
+        assert_eq!(ran.expect(code, &[]).not_passed().concat().ends_with("lost-edge"), code == 1);
     }
 }
 

@@ -57,7 +57,7 @@ fn the_baseline_is_compared_with_but_not_gated() {
     assert_eq!(
         gate(&policy("safe", "tag", "[latency]\nmaxbytes = 8\nrounds = 1"))
             .expect(1, &[])
-            .trouble(),
+            .not_passed(),
         ["bench ref:tag regression"]
     );
 }

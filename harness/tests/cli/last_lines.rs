@@ -21,7 +21,7 @@ fn after_hip(sandbox: &Sandbox, tool: &str, script: &str) -> Ran {
 }
 
 #[test]
-fn each_tool_ends_with_what_became_of_the_program() {
+fn each_tool_ends_with_how_the_program_ended() {
     let sandbox = profile::with_program();
     for (tool, success) in [
         ("profile", "PASS: 0 errors"),

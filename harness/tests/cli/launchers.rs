@@ -24,8 +24,8 @@ fn runs_ranks(launcher: &str) {
     };
     faulty("crash").expect(1, &["rank 1: died of SIGABRT"]);
     faulty("hang").expect(1, &["still running after 5s"]);
-    let litter = fs::read_to_string(sandbox.path("litter")).unwrap();
-    assert!(litter.lines().all(|process| !fs::exists(process).unwrap()), "{litter}");
+    let resources = fs::read_to_string(sandbox.path("resources")).unwrap();
+    assert!(resources.lines().all(|process| !fs::exists(process).unwrap()), "{resources}");
 }
 
 #[test]

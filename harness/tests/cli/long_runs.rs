@@ -40,7 +40,11 @@ fn a_command_is_a_case_if_it_uses_the_library() {
     run("", "./absent").expect(2, &["no such executable"]);
     run("--timeout 1", "sh -c ./perf;sleep+60").expect(1, &["hang"]);
     let flaky = run("--repeat 3", "sh -c ./perf;test+-e+again||{+touch+again;false;}");
-    assert_eq!(flaky.expect(1, &["1 of 3"]).trouble().len(), 1, "later passes do not outweigh it");
+    assert_eq!(
+        flaky.expect(1, &["1 of 3"]).not_passed().len(),
+        1,
+        "later passes do not outweigh it"
+    );
 }
 
 #[test]
@@ -92,7 +96,7 @@ fn another_run_is_not_resumed() {
 }
 
 #[test]
-fn a_failure_on_a_broken_node_is_not_laid_to_the_stack() {
+fn a_failure_on_a_broken_node_is_not_blamed_on_the_stack() {
     let sandbox = Sandbox::with_faulty_library();
     let line = "run launch-cost --rccl faulty.so --env FAULT=break-the-node --env LD_PRELOAD=./faulty.so --target sim --out out --resume";
     assert!(

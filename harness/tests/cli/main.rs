@@ -1,19 +1,17 @@
 //! The binary, used as people use it. The `real_` modules need ROCm trees, and the rest do not.
 
-mod awkward;
 mod bad_input;
 mod bench;
 mod commands;
 mod doctor;
+mod documented_commands;
+mod edge_cases;
 mod faults;
 mod gate;
 mod last_lines;
 mod launchers;
 mod long_runs;
-mod lost_time;
-mod manual;
 mod mounts;
-mod neighbours;
 mod perf;
 mod processes;
 mod profile;
@@ -24,8 +22,10 @@ mod rules;
 mod sanitizer;
 mod scenarios;
 mod sdk;
+mod shared_machine;
 mod simulator;
 mod support;
+mod suspension;
 mod terminal;
 mod torch;
 mod traces;

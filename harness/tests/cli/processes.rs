@@ -16,8 +16,8 @@ use nix::{
 
 use crate::{profile, support::Sandbox};
 
-/// Each of two ranks that hang with litter reports itself, a child, a daemon and a segment.
-const LITTER: usize = 8;
+/// Each of two ranks that hang with resources reports itself, a child, a daemon and a segment.
+const RESOURCES: usize = 8;
 
 #[track_caller]
 pub fn eventually(what: &str, holds: impl Fn() -> bool) {
@@ -29,14 +29,18 @@ pub fn eventually(what: &str, holds: impl Fn() -> bool) {
 }
 
 /// The processes and segments that the faulty library has reported.
-fn litter(sandbox: &Sandbox) -> Vec<String> {
-    fs::read_to_string(sandbox.path("litter")).unwrap_or_default().lines().map(Into::into).collect()
+fn resources(sandbox: &Sandbox) -> Vec<String> {
+    fs::read_to_string(sandbox.path("resources"))
+        .unwrap_or_default()
+        .lines()
+        .map(Into::into)
+        .collect()
 }
 
 #[track_caller]
 fn assert_cleaned(sandbox: &Sandbox, count: usize) {
-    assert_eq!(litter(sandbox).len(), count);
-    for path in litter(sandbox) {
+    assert_eq!(resources(sandbox).len(), count);
+    for path in resources(sandbox) {
         // An orphan stays as a zombie until init reaps it, which in a container may be never.
         let is_zombie =
             || fs::read_to_string(format!("{path}/stat")).is_ok_and(|stat| stat.contains(") Z "));
@@ -47,10 +51,10 @@ fn assert_cleaned(sandbox: &Sandbox, count: usize) {
 /// A sweep whose first cell has passed and whose second is hanging.
 pub fn hanging_sweep(sandbox: &Sandbox) -> Child {
     let mut command = sandbox.on_sim(
-        "sweep dangling --rccl ref:safe --rccl faulty.so --rccl ref:tag --env FAULT=hang-with-litter",
+        "sweep dangling --rccl ref:safe --rccl faulty.so --rccl ref:tag --env FAULT=hang-with-resources",
     );
     let child = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
-    eventually("the ranks hang", || litter(sandbox).len() == LITTER);
+    eventually("the ranks hang", || resources(sandbox).len() == RESOURCES);
     child
 }
 
@@ -58,12 +62,12 @@ pub fn hanging_sweep(sandbox: &Sandbox) -> Child {
 fn a_hang_fails_at_the_deadline_and_the_sweep_goes_on() {
     let sandbox = Sandbox::with_faulty_library();
     let ran = sandbox.run(
-        "sweep dangling --rccl faulty.so --rccl ref:safe --env FAULT=hang-with-litter --timeout 4s",
+        "sweep dangling --rccl faulty.so --rccl ref:safe --env FAULT=hang-with-resources --timeout 4s",
     );
     ran.expect(1, &["still running after 4s", "rank 1: taking step 5 (collective a)", "1 passed"]);
     ran.expect(1, &["outlived SIGTERM, and got SIGKILL: 2"]);
-    assert_eq!(ran.trouble(), ["destroyed-stream/dangling faulty.so hang"]);
-    assert_cleaned(&sandbox, LITTER);
+    assert_eq!(ran.not_passed(), ["destroyed-stream/dangling faulty.so hang"]);
+    assert_cleaned(&sandbox, RESOURCES);
 }
 
 #[test]
@@ -83,7 +87,7 @@ fn an_interrupt_keeps_finished_cells_and_gives_no_verdict() {
         kill(Pid::from_raw(child.id() as i32), signal).unwrap();
         let ran = sandbox.finished(child.wait_with_output().unwrap());
         ran.expect(125, &["1 passed, 0 failed, 2 not run", "The run was interrupted"]);
-        assert_cleaned(&sandbox, LITTER);
+        assert_cleaned(&sandbox, RESOURCES);
     }
 }
 
@@ -93,7 +97,7 @@ fn killing_the_harness_ends_its_ranks_and_what_it_saved_is_no_pass() {
     let mut child = hanging_sweep(&sandbox);
     child.kill().unwrap();
     child.wait().unwrap();
-    assert_cleaned(&sandbox, LITTER);
+    assert_cleaned(&sandbox, RESOURCES);
     eventually("the libraries are gone", || sandbox.leftovers() == 0);
     let report = sandbox.command("report out").output().unwrap();
     assert_eq!(report.status.code(), Some(125));
@@ -104,9 +108,9 @@ fn killing_the_harness_ends_its_ranks_and_what_it_saved_is_no_pass() {
 fn a_crash_leaves_no_segment_of_a_real_librarys_kind() {
     let sandbox = Sandbox::with_faulty_library();
     sandbox
-        .run("run dangling --rccl faulty.so --env FAULT=crash-with-litter")
+        .run("run dangling --rccl faulty.so --env FAULT=crash-with-resources")
         .expect(1, &["SIGABRT"]);
-    assert_cleaned(&sandbox, litter(&sandbox).len().max(1));
+    assert_cleaned(&sandbox, resources(&sandbox).len().max(1));
 }
 
 #[test]
@@ -156,7 +160,7 @@ fn a_flood_of_output_keeps_its_start_and_its_end() {
     let id = ran.subjects().next().unwrap()["id"].as_str().unwrap();
     let log = fs::read_to_string(sandbox.path(&format!("out/{id}/rank1.log"))).unwrap();
     assert!((32 << 20..34 << 20).contains(&log.len()), "{}", log.len());
-    assert!(log.contains("[streamgate left out ") && log.ends_with("the last words\n"));
+    assert!(log.contains("[streamgate left out ") && log.ends_with("the last line\n"));
 }
 
 #[test]

@@ -57,7 +57,7 @@ fn real_rccl_is_caught_with_the_calls_of_each_later_ordering() {
         let ran = run(&sandbox, &format!("{cases} {audit} --env LD_BIND_NOW=1"));
         let expected: Vec<_> = expected.iter().map(|(case, how)| format!("{case} {how}")).collect();
         assert_eq!(failures(ran.expect(1, &[])), expected, "{ordering}");
-        assert_eq!(ran.trouble().len(), expected.len());
+        assert_eq!(ran.not_passed().len(), expected.len());
     }
 }
 

@@ -6,7 +6,7 @@ use std::env;
 use serde_json::Value;
 
 use crate::{
-    doctor::{EXAMS, subjects},
+    doctor::{SELF_TESTS, topics},
     profile,
     support::{Ran, Sandbox},
     variants::{ALL_VARIANTS, defects},
@@ -73,7 +73,7 @@ fn real_hip_shows_each_variants_defects_and_no_others() {
             &format!("sweep {} {ALL_VARIANTS}", crate::variants::ORDERING_CASES),
             &tree,
         );
-        assert_eq!(ran.expect(1, &[]).trouble(), defects(), "{}", ran.stdout);
+        assert_eq!(ran.expect(1, &[]).not_passed(), defects(), "{}", ran.stdout);
         let stale = ran.subjects().find(|cell| cell["signature"] == "stale-stream").unwrap();
         assert!(
             !is_hip_6(stale) || stale["detail"].as_str().unwrap().contains("returned 709"),
@@ -153,13 +153,17 @@ fn real_hip_is_clean_with_safe_under_the_sanitizer_and_record_on_switch_passes_u
 
 #[test]
 #[ignore = "needs real HIP"]
-fn real_hip_passes_doctors_exams_until_a_variable_breaks_one() {
+fn real_hip_passes_doctors_self_tests_until_a_variable_breaks_one() {
     let sandbox = Sandbox::new();
     for tree in trees() {
         let doctor =
             |options| on_virtual(&sandbox, &format!("doctor --rccl ref:safe {options}"), &tree);
         let healthy = doctor("");
-        assert!(EXAMS.iter().all(|exam| subjects(healthy.expect(0, &[]), "ok").contains(exam)));
+        assert!(
+            SELF_TESTS
+                .iter()
+                .all(|self_test| topics(healthy.expect(0, &[]), "ok").contains(self_test))
+        );
         doctor("--env AMD_SERIALIZE_KERNEL=3").expect(125, &["a launch waits for its kernel"]);
         doctor("--env ROCR_VISIBLE_DEVICES=2,3 --env HIP_VISIBLE_DEVICES=2,3")
             .expect(125, &["set only one of the two"]);
@@ -181,11 +185,11 @@ fn real_hip_passes_doctors_exams_until_a_variable_breaks_one() {
 fn real_hip_captures_and_resets_unharmed_under_the_guard() {
     for tree in trees() {
         let sandbox = Sandbox::new();
-        sandbox.build_client("awkward.c", &hip_in(&tree), "awkward");
+        sandbox.build_client("edge_cases.c", &hip_in(&tree), "edge_cases");
         for mode in ["capture", "reset"] {
             let mut command = sandbox.command("guard --target virtual --rccl ref:safe --rocm");
             let output =
-                command.args([&tree, "--", "./awkward", &format!("ranks,{mode}")]).output();
+                command.args([&tree, "--", "./edge_cases", &format!("ranks,{mode}")]).output();
             let ran = sandbox.finished(output.unwrap());
             ran.expect(0, &["The guard kept"]);
             assert!(!ran.stderr.contains("kept 0"));

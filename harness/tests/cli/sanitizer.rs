@@ -223,7 +223,7 @@ fn under_the_sanitizer_safe_is_clean_and_each_variant_is_known_by_its_calls() {
         .map(|line| line.replace("false-edge", "stale-stream"))
         .collect();
     let found: Vec<_> = ran
-        .trouble()
+        .not_passed()
         .into_iter()
         .filter(|line| !line.contains("recycled-to-next ref:record-on-switch"))
         .collect();

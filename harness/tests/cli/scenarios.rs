@@ -32,7 +32,7 @@ fn a_scenario_of_the_first_release_runs_also_as_windows_saves_it() {
 #[test]
 fn a_group_on_two_streams_after_a_single_launch_is_ordered_by_safe_alone() {
     let ran = with_scenario(&every_step()).run("sweep mine.toml --rccl ref:fused --rccl ref:safe");
-    assert_eq!(ran.expect(1, &[]).trouble(), ["every-step ref:fused lost-edge"]);
+    assert_eq!(ran.expect(1, &[]).not_passed(), ["every-step ref:fused lost-edge"]);
 }
 
 #[test]
@@ -70,7 +70,7 @@ fn a_control_that_passes_or_fails_otherwise_takes_the_pass_away() {
     {
         let ran = with_scenario(&dangling.replace(from, to)).run("run mine.toml");
         assert_eq!(
-            ran.expect(125, &[words, "the control did not fail as it must"]).trouble().len(),
+            ran.expect(125, &[words, "the control did not fail as it must"]).not_passed().len(),
             1
         );
     }
@@ -88,7 +88,8 @@ fn a_wrong_scenario_is_bad_input() {
 }
 
 #[test]
-fn an_expectation_that_a_blocking_destroy_made_moot_is_no_pass_unless_the_scenario_allows_it() {
+fn an_expectation_that_a_blocking_destroy_made_untestable_is_no_pass_unless_the_scenario_allows_it()
+{
     let allowed = include_str!("../../../workloads/scenarios/03-recycled-to-next.toml");
     with_scenario(allowed).run("run mine.toml").expect(0, &["destroy was seen to block"]);
     with_scenario(&allowed.replace("unless-destroy-blocks = true", ""))

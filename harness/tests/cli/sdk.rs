@@ -209,14 +209,14 @@ fn an_sdk_that_a_profiler_has_started_and_that_hip_ignores_is_not_taken_for_a_so
 }
 
 #[test]
-fn a_profiler_that_cannot_work_beside_ours_is_told_of_with_the_cure() {
+fn a_profiler_that_cannot_work_beside_ours_is_reported_with_the_remedy() {
     let sandbox = with_program(7);
-    for (options, cure) in [
+    for (options, remedy) in [
         ("--env LATE_PROFILER=./profiler.so", "ROCP_TOOL_LIBRARIES"),
         ("--env EARLY_PROFILER=./profiler.so --source hook", "Leave out `--source hook`"),
     ] {
         let ran = profile(&sandbox, options, "threads 100");
-        ran.expect(0, &["the program's own profiler will record no GPU work", cure]);
+        ran.expect(0, &["the program's own profiler will record no GPU work", remedy]);
         assert_eq!(own_profile(&ran), [0, 0]);
         Recorded::only(&sandbox).assert_a_row_for_each_stream(100);
     }

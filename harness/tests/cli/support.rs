@@ -68,7 +68,7 @@ impl Sandbox {
             .current_dir(self.0.path())
             .env("TMPDIR", self.path("tmp"))
             .env("NCCL_SOCKET_IFNAME", "lo")
-            .env("FAULT_LOG", self.path("litter"));
+            .env("FAULT_LOG", self.path("resources"));
         command
     }
 
@@ -170,7 +170,7 @@ impl Ran {
     }
 
     /// The cells that did not pass, controls aside, as `case library signature-or-outcome`.
-    pub fn trouble(&self) -> Vec<String> {
+    pub fn not_passed(&self) -> Vec<String> {
         let line = |cell: &Value| {
             let what = cell["signature"].as_str().or(cell["outcome"].as_str()).unwrap();
             format!("{} {} {what}", cell["case"].as_str().unwrap(), cell["rccl"].as_str().unwrap())

@@ -16,7 +16,7 @@ fn with_traces() -> Sandbox {
 }
 
 #[test]
-fn check_prints_what_the_contract_names() {
+fn check_prints_the_documented_summary_and_json() {
     let sandbox = with_traces();
     sandbox
         .run_exactly("trace check good --launches good --ranks 2 --require shared-row,missing-work")

@@ -49,7 +49,7 @@ fn libraries_are_swept_oldest_first_and_the_first_bad_one_is_named() {
 }
 
 #[test]
-fn discovery_sweeps_each_tree_with_its_own_library_and_points_out_twins() {
+fn discovery_sweeps_each_tree_with_its_own_library_and_points_out_identical_libraries() {
     let ran = with_trees(&TREES[1..]).run_exactly("sweep dangling --discover=trees --out out");
     ran.expect(
         1,

@@ -43,7 +43,7 @@ fn sweep(options: &str, stale_detail: &str) {
             "judged without a control",
         ],
     );
-    assert_eq!(ran.trouble(), defects(), "{}", ran.stdout);
+    assert_eq!(ran.not_passed(), defects(), "{}", ran.stdout);
     assert!(
         ran.cells()
             .iter()
@@ -63,7 +63,7 @@ fn on_hip_7_a_stale_handle_is_a_crash() {
 }
 
 #[test]
-fn the_same_shows_with_two_gpus_in_each_of_two_processes() {
+fn each_variant_shows_its_defects_with_two_gpus_in_each_of_two_processes() {
     sweep("--ranks 4 --gpus-per-process 2", "died of SIGSEGV");
 }
 
@@ -107,7 +107,7 @@ fn one_queue_hides_a_lost_edge_and_fakes_a_false_one_so_neither_gets_a_verdict()
         let ran = Sandbox::new()
             .run(&format!("run {case} --rccl ref:{library} --env GPU_MAX_HW_QUEUES=1"));
         assert_eq!(
-            ran.expect(125, &["share a hardware queue"]).trouble(),
+            ran.expect(125, &["share a hardware queue"]).not_passed(),
             [format!("{case} ref:{library} no-verdict")]
         );
     }

@@ -10,10 +10,10 @@ use crate::{
 };
 
 /// The runtimes nest their calls two or three deep. Deeper ones are left out.
-const DEEPEST: usize = 8;
+const MAX_DEPTH: usize = 8;
 
 #[derive(Clone, Copy)]
-struct Open {
+struct OpenCall {
     signature: &'static Signature,
     correlation: u64,
     start: i64,
@@ -28,7 +28,7 @@ struct Thread {
     /// The recording that `depth` counts for. A call that outlasts one gets no exit callback.
     recording: Cell<u32>,
     depth: Cell<usize>,
-    open: [Cell<Option<Open>>; DEEPEST],
+    open: [Cell<Option<OpenCall>>; MAX_DEPTH],
 }
 
 thread_local! {
@@ -38,7 +38,7 @@ thread_local! {
             context: Cell::new(0),
             recording: Cell::new(0),
             depth: Cell::new(0),
-            open: [const { Cell::new(None) }; DEEPEST],
+            open: [const { Cell::new(None) }; MAX_DEPTH],
         }
     };
     static ANNOTATIONS: RefCell<Vec<(String, i64)>> = const { RefCell::new(Vec::new()) };
@@ -65,13 +65,13 @@ pub fn enter(signature: &'static Signature, mut values: Values, correlation: u64
             values.stream =
                 thread.open.get(outer).and_then(Cell::get).and_then(|outer| outer.values.stream);
         }
-        let open = Open { signature, correlation, start: now, values, expects_work: false };
+        let open = OpenCall { signature, correlation, start: now, values, expects_work: false };
         thread.open.get(depth).inspect(|slot| slot.set(Some(open)));
     });
 }
 
 impl Thread {
-    fn innermost(&self) -> Option<&Cell<Option<Open>>> {
+    fn innermost(&self) -> Option<&Cell<Option<OpenCall>>> {
         self.open.get(self.depth.get().checked_sub(1)?)
     }
 }
@@ -90,7 +90,7 @@ pub fn expect_work() -> Option<(u64, u32)> {
     THREAD.with(|thread| {
         let slot = thread.innermost()?;
         let open = slot.get().filter(|open| open.signature.makes_work && !open.expects_work)?;
-        slot.set(Some(Open { expects_work: true, ..open }));
+        slot.set(Some(OpenCall { expects_work: true, ..open }));
         if open.signature.kind.is_some() {
             recording::expect_work(open.correlation);
         }
@@ -109,7 +109,7 @@ pub fn exit(now: i64) {
             .get(depth)
             .and_then(Cell::take)
             .filter(|open| depth == 0 || open.signature.makes_work);
-        if let Some(Open { signature, correlation, start, values, .. }) = open {
+        if let Some(OpenCall { signature, correlation, start, values, .. }) = open {
             let (Values { stream, event, direction, bytes, .. }, span) =
                 (values, Span { start, end: now });
             let (name, context, thread) = (signature.name, thread.context.get(), thread.id.get());

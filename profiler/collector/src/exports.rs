@@ -116,7 +116,7 @@ extern "C" fn OnLoad() -> bool {
 /// Takes the place of `_exit`, by which Python's forked workers leave, with no exit handlers.
 #[unsafe(no_mangle)]
 extern "C" fn collector__exit(status: c_int) -> ! {
-    session::leave();
+    session::end_on_exit();
     loop {
         // SAFETY: it ends the process.
         unsafe { libc::syscall(libc::SYS_exit_group, status) };

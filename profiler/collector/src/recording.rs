@@ -26,7 +26,7 @@ const FULL_AT: usize = 64 << 10;
 /// A program can make up names without end. Further ones are written each time that they are used.
 const MOST_NAME_BYTES: usize = 32 << 20;
 /// How many of the last launches are watched for their records.
-const WATCHED: usize = 1024;
+const RECENT_LAUNCHES: usize = 1024;
 
 type Records = Vec<[u8; RECORD_BYTES]>;
 
@@ -71,9 +71,9 @@ pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 
 impl Buffer {
     #[inline]
-    fn answer(&mut self, correlation: u64) {
-        let answered = &mut self.launches[correlation as usize % WATCHED][1];
-        *answered = correlation.max(*answered);
+    fn note_record(&mut self, correlation: u64) {
+        let recorded = &mut self.launches[correlation as usize % RECENT_LAUNCHES][1];
+        *recorded = correlation.max(*recorded);
         if let Entry::Occupied(mut expected) = self.expected.entry(correlation) {
             *expected.get_mut() -= 1;
             if *expected.get() == 0 {
@@ -83,10 +83,10 @@ impl Buffer {
     }
 
     #[inline]
-    fn name(&mut self, text: &[u8], lasting: bool) -> u32 {
+    fn name(&mut self, text: &[u8], is_permanent: bool) -> u32 {
         self.names.get(text).copied().unwrap_or_else(|| {
             self.names_made = self.names_made.wrapping_add(1);
-            if lasting || self.name_bytes < MOST_NAME_BYTES {
+            if is_permanent || self.name_bytes < MOST_NAME_BYTES {
                 self.name_bytes += text.len() + RECORD_BYTES;
                 self.names.insert(text.into(), self.names_made);
             }
@@ -118,7 +118,7 @@ fn add(make: impl FnOnce(&mut Buffer) -> Record) {
 }
 
 /// An id for `text` that holds in every recording of this process.
-pub fn lasting_name(text: &str) -> u32 {
+pub fn permanent_name(text: &str) -> u32 {
     lock(&BUFFER).name(text.as_bytes(), true)
 }
 
@@ -129,7 +129,7 @@ pub fn add_call(record: &Record, capture: Option<Capture>, makes_work: bool, cor
             Some(Capture::Begins) => buffer.captures += 1,
             Some(Capture::Ends) => buffer.captures = buffer.captures.saturating_sub(1),
             None if makes_work && buffer.captures == 0 => {
-                buffer.launches[correlation as usize % WATCHED][0] = correlation;
+                buffer.launches[correlation as usize % RECENT_LAUNCHES][0] = correlation;
             }
             None => {}
         }
@@ -162,7 +162,7 @@ pub fn add_work(work: Work<'_>) {
     let Work { kind, device, queue, correlation, times: [start, end], direction, bytes, .. } = work;
     let span = Span { start: start as i64, end: end as i64 };
     add(|buffer| {
-        buffer.answer(correlation);
+        buffer.note_record(correlation);
         let name = buffer.name(work.name, false);
         Record::Work { kind, name, device, queue, correlation, span, direction, bytes }
     });
@@ -188,7 +188,7 @@ pub fn add_dropped(count: u64) {
 
 /// Whether each of the last launches has a record.
 pub fn is_complete() -> bool {
-    lock(&BUFFER).launches.iter().all(|[launched, answered]| launched <= answered)
+    lock(&BUFFER).launches.iter().all(|[launched, recorded]| launched <= recorded)
 }
 
 /// Starts a spool in a file that must not exist.
@@ -199,7 +199,7 @@ pub fn open(path: PathBuf, header: Header) -> io::Result<()> {
     let names = buffer.names.iter().flat_map(|(text, &id)| Record::naming(id, text));
     buffer.records = names.map(|record| record.encode()).collect();
     (buffer.is_open, buffer.dropped, buffer.captures, buffer.launches) =
-        (true, 0, 0, vec![[0; 2]; WATCHED]);
+        (true, 0, 0, vec![[0; 2]; RECENT_LAUNCHES]);
     buffer.expected.clear();
     Ok(())
 }
@@ -237,10 +237,10 @@ pub fn drain(is_last: bool) {
     guard.take_if(|_| is_last);
 }
 
-type Locks = (MutexGuard<'static, Option<Spool>>, MutexGuard<'static, Buffer>);
+type ForkGuards = (MutexGuard<'static, Option<Spool>>, MutexGuard<'static, Buffer>);
 
 thread_local! {
-    static FORKING: RefCell<Option<Locks>> =
+    static FORKING: RefCell<Option<ForkGuards>> =
         const { RefCell::new(None) };
 }
 

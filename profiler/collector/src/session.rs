@@ -20,38 +20,38 @@ use crate::{
 };
 
 /// The folder that `streamgate profile` collects spools from.
-const FOLDER: &str = "STREAMGATE_PROFILE";
+const FOLDER_VARIABLE: &str = "STREAMGATE_PROFILE";
 /// A crash loses the records of this long at most, and those that the source still holds.
 const FLUSH_EVERY: Duration = Duration::from_millis(100);
 /// Completion is reported on another thread, so records can trail the work that a program waited
 /// for. This is the longest wait for the next one. At exit it is short, since a launch that failed has none.
-const LONGEST_TRAIL: Duration = Duration::from_secs(3);
-const LONGEST_TRAIL_AT_EXIT: Duration = Duration::from_millis(500);
+const RECORD_TIMEOUT: Duration = Duration::from_secs(3);
+const RECORD_TIMEOUT_AT_EXIT: Duration = Duration::from_millis(500);
 const POLL: Duration = Duration::from_millis(2);
 
 /// The number of the recording under way, or 0.
 static CURRENT: AtomicU32 = AtomicU32::new(0);
 /// The process whose writing thread runs, or 0. A child of `vfork` shares this memory.
-static WRITER_OF: AtomicU32 = AtomicU32::new(0);
+static WRITER_PROCESS: AtomicU32 = AtomicU32::new(0);
 /// How many milliseconds the writing thread is to wait for trailing records before it ends, or 0.
-static ENDING: AtomicU32 = AtomicU32::new(0);
+static END_TIMEOUT_MS: AtomicU32 = AtomicU32::new(0);
 /// Counts the times that a wait for trailing records has seen some arrive.
 static ARRIVALS: AtomicU32 = AtomicU32::new(0);
 /// Under `profile`: the process's next call opens a spool.
-static ARMED: AtomicBool = AtomicBool::new(false);
-static PROFILED: OnceLock<&'static dyn Source> = OnceLock::new();
+static OPEN_AT_NEXT_CALL: AtomicBool = AtomicBool::new(false);
+static PROFILE_SOURCE: OnceLock<&'static dyn Source> = OnceLock::new();
 
 #[inline]
 pub fn current() -> Option<u32> {
     match CURRENT.load(SeqCst) {
-        0 if ARMED.load(SeqCst) => open_armed(),
+        0 if OPEN_AT_NEXT_CALL.load(SeqCst) => open_at_first_call(),
         0 => None,
         number => Some(number),
     }
 }
 
 pub fn is_profiled() -> bool {
-    env::var_os(FOLDER).is_some()
+    env::var_os(FOLDER_VARIABLE).is_some()
 }
 
 /// Under `profile`, traces the rest of the process with `source`, unless another has come first.
@@ -60,28 +60,28 @@ pub fn attach(source: Result<&'static dyn Source>) {
         return;
     }
     let started = source.and_then(|source| {
-        if PROFILED.set(source).is_err() {
+        if PROFILE_SOURCE.set(source).is_err() {
             return Ok(());
         }
-        follow_forks();
-        ARMED.store(true, SeqCst);
+        register_fork_handlers();
+        OPEN_AT_NEXT_CALL.store(true, SeqCst);
         source.start()
     });
-    started.unwrap_or_else(|problem| complain(&problem));
+    started.unwrap_or_else(|problem| report_problem(&problem));
 }
 
 /// Under `profile`, ends the recording before the process ends, and says why.
 pub fn abandon(reason: &str) {
     if is_profiled() {
-        ARMED.store(false, SeqCst);
-        end(LONGEST_TRAIL);
-        complain(reason);
+        OPEN_AT_NEXT_CALL.store(false, SeqCst);
+        end(RECORD_TIMEOUT);
+        report_problem(reason);
     }
 }
 
 /// Tells `profile` why this process is not traced.
-fn complain(problem: &str) {
-    let path = Path::new(&env::var_os(FOLDER).unwrap_or_default())
+fn report_problem(problem: &str) {
+    let path = Path::new(&env::var_os(FOLDER_VARIABLE).unwrap_or_default())
         .join(format!("{}.problem", process::id()));
     if fs::write(path, problem).is_err() {
         eprintln!("streamgate: process {} is not traced: {problem}", process::id());
@@ -90,14 +90,16 @@ fn complain(problem: &str) {
 
 /// A process that never calls the runtime leaves no file, and gets no thread.
 #[cold]
-fn open_armed() -> Option<u32> {
+fn open_at_first_call() -> Option<u32> {
     static OPENING: AtomicU32 = AtomicU32::new(0);
     // Not a lock: one that a parent held at a fork would stay held.
     if OPENING.swap(process::id(), SeqCst) == process::id() {
-        while ARMED.load(SeqCst) && CURRENT.load(SeqCst) == 0 {
+        while OPEN_AT_NEXT_CALL.load(SeqCst) && CURRENT.load(SeqCst) == 0 {
             thread::yield_now();
         }
-    } else if let (Some(&source), Some(folder)) = (PROFILED.get(), env::var_os(FOLDER)) {
+    } else if let (Some(&source), Some(folder)) =
+        (PROFILE_SOURCE.get(), env::var_os(FOLDER_VARIABLE))
+    {
         let number =
             |names: [&str; 4]| names.into_iter().find_map(|name| env::var(name).ok()?.parse().ok());
         let rank = number(["RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "SLURM_PROCID"]);
@@ -109,11 +111,11 @@ fn open_armed() -> Option<u32> {
         match attempts.find(|attempt| {
             !attempt.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::AlreadyExists)
         }) {
-            Some(Err(error)) => complain(&format!("cannot start a recording: {error}")),
-            _ => end_at_exit(),
+            Some(Err(error)) => report_problem(&format!("cannot start a recording: {error}")),
+            _ => register_exit_handlers(),
         }
     }
-    ARMED.store(false, SeqCst);
+    OPEN_AT_NEXT_CALL.store(false, SeqCst);
     Some(CURRENT.load(SeqCst)).filter(|&number| number != 0)
 }
 
@@ -124,7 +126,7 @@ fn open(
     world_size: Option<u32>,
 ) -> io::Result<()> {
     static OPENED: AtomicU32 = AtomicU32::new(0);
-    let source_name = recording::lasting_name(&source.name());
+    let source_name = recording::permanent_name(&source.name());
     recording::open(
         path,
         Header {
@@ -135,12 +137,12 @@ fn open(
             ..Header::default()
         },
     )?;
-    ENDING.store(0, SeqCst);
+    END_TIMEOUT_MS.store(0, SeqCst);
     let writer = without_signals(|| {
         thread::Builder::new().name("streamgate".into()).spawn(move || write(source))
     })?;
     recording::set_writer(writer.thread().clone());
-    WRITER_OF.store(process::id(), SeqCst);
+    WRITER_PROCESS.store(process::id(), SeqCst);
     CURRENT.store(OPENED.fetch_add(1, SeqCst) + 1, SeqCst);
     Ok(())
 }
@@ -159,12 +161,12 @@ fn without_signals<T>(work: impl FnOnce() -> T) -> T {
 }
 
 /// Why the source could not be flushed or stopped at the end.
-static FAULT: Mutex<Option<String>> = Mutex::new(None);
+static STOP_ERROR: Mutex<Option<String>> = Mutex::new(None);
 
 /// The writing thread. It also ends the recording, so that asking for that is safe in a signal handler.
 fn write(source: &'static dyn Source) {
     let mut flushed = Instant::now();
-    while ENDING.load(SeqCst) == 0 {
+    while END_TIMEOUT_MS.load(SeqCst) == 0 {
         thread::park_timeout(FLUSH_EVERY / 10);
         if flushed.elapsed() >= FLUSH_EVERY {
             // A source that is busy is flushed the next time.
@@ -173,18 +175,20 @@ fn write(source: &'static dyn Source) {
         }
         recording::drain(false);
     }
-    await_records(source, Duration::from_millis(ENDING.load(SeqCst).into()));
+    await_records(source, Duration::from_millis(END_TIMEOUT_MS.load(SeqCst).into()));
     CURRENT.store(0, SeqCst);
     let unannounced = source.unannounced();
-    let fault = source.stop().err();
-    recording::add_dropped((unannounced + recording::outstanding()).max(fault.is_some().into()));
-    *recording::lock(&FAULT) = fault;
+    let stop_error = source.stop().err();
+    recording::add_dropped(
+        (unannounced + recording::outstanding()).max(stop_error.is_some().into()),
+    );
+    *recording::lock(&STOP_ERROR) = stop_error;
     recording::drain(true);
-    WRITER_OF.store(0, SeqCst);
+    WRITER_PROCESS.store(0, SeqCst);
 }
 
-/// Waits until all work has its record, or until `trail` has passed and no less work lacks one.
-fn await_records(source: &dyn Source, trail: Duration) {
+/// Waits until all work has its record, or until `timeout` has passed and no less work lacks one.
+fn await_records(source: &dyn Source, timeout: Duration) {
     let (mut least, mut since) = (u64::MAX, Instant::now());
     while source.flush().is_ok() {
         let missing = source.unannounced() + recording::outstanding();
@@ -192,7 +196,7 @@ fn await_records(source: &dyn Source, trail: Duration) {
             (least, since) = (missing, Instant::now());
             ARRIVALS.fetch_add(1, SeqCst);
         }
-        if missing == 0 && recording::is_complete() || since.elapsed() >= trail {
+        if missing == 0 && recording::is_complete() || since.elapsed() >= timeout {
             return;
         }
         source.release_held_records();
@@ -201,16 +205,16 @@ fn await_records(source: &dyn Source, trail: Duration) {
 }
 
 fn is_recording() -> bool {
-    WRITER_OF.load(SeqCst) == process::id()
+    WRITER_PROCESS.load(SeqCst) == process::id()
 }
 
 /// Makes system calls only. It gives up in the end, since the caller may hold a lock that the source needs.
-fn end(trail: Duration) -> bool {
+fn end(timeout: Duration) -> bool {
     if is_recording() {
-        ENDING.store(trail.as_millis() as u32, SeqCst);
-        let patience = 10 * trail.max(LONGEST_TRAIL_AT_EXIT);
+        END_TIMEOUT_MS.store(timeout.as_millis() as u32, SeqCst);
+        let longest_wait = 10 * timeout.max(RECORD_TIMEOUT_AT_EXIT);
         let (mut arrivals, mut since) = (ARRIVALS.load(SeqCst), Instant::now());
-        while is_recording() && since.elapsed() < patience {
+        while is_recording() && since.elapsed() < longest_wait {
             thread::sleep(POLL);
             if mem::replace(&mut arrivals, ARRIVALS.load(SeqCst)) != arrivals {
                 since = Instant::now();
@@ -221,8 +225,8 @@ fn end(trail: Duration) -> bool {
 }
 
 /// For every way in which a process can leave in good order.
-pub extern "C" fn leave() {
-    end(LONGEST_TRAIL_AT_EXIT);
+pub extern "C" fn end_on_exit() {
+    end(RECORD_TIMEOUT_AT_EXIT);
 }
 
 /// For a source that has shut down, after which no record can trail.
@@ -232,26 +236,26 @@ pub fn finish() {
 
 /// The SDK's own handler runs later. Some releases wait there for running work, and others abandon it.
 extern "C" fn at_exit() {
-    match PROFILED.get() {
+    match PROFILE_SOURCE.get() {
         Some(&source) if source.ends_recording_at_exit() => {
             if is_recording() {
-                await_records(source, LONGEST_TRAIL_AT_EXIT);
+                await_records(source, RECORD_TIMEOUT_AT_EXIT);
             }
         }
-        _ => leave(),
+        _ => end_on_exit(),
     }
 }
 
 /// Registered after the runtime has started, so that it runs before the runtime is torn down.
-fn end_at_exit() {
+fn register_exit_handlers() {
     unsafe extern "C" {
         fn at_quick_exit(handler: extern "C" fn()) -> libc::c_int;
     }
     // SAFETY: this library is never unloaded.
-    unsafe { (libc::atexit(at_exit), at_quick_exit(leave)) };
+    unsafe { (libc::atexit(at_exit), at_quick_exit(end_on_exit)) };
 }
 
-fn follow_forks() {
+fn register_fork_handlers() {
     static ONCE: Once = Once::new();
     extern "C" fn before() {
         recording::before_fork();
@@ -262,7 +266,7 @@ fn follow_forks() {
     extern "C" fn in_child() {
         recording::after_fork(true);
         CURRENT.store(0, SeqCst);
-        ARMED.store(PROFILED.get().is_some(), SeqCst);
+        OPEN_AT_NEXT_CALL.store(PROFILE_SOURCE.get().is_some(), SeqCst);
     }
     ONCE.call_once(|| {
         // SAFETY: this library is never unloaded.
@@ -275,19 +279,19 @@ pub fn start(source: &'static dyn Source, spool: &Path, rank: u32, world_size: u
     if CURRENT.load(SeqCst) != 0 || is_profiled() {
         return Err("tracing has started already".into());
     }
-    follow_forks();
+    register_fork_handlers();
     open(source, spool.into(), Some(rank), Some(world_size))
         .map_err(|error| format!("cannot write {}: {error}", spool.display()))?;
     source.start().inspect_err(|_| {
-        end(LONGEST_TRAIL_AT_EXIT);
+        end(RECORD_TIMEOUT_AT_EXIT);
         let _ = fs::remove_file(spool);
     })
 }
 
 /// Ends it. The program must have waited for its GPU work.
 pub fn stop() -> Result<()> {
-    if !end(LONGEST_TRAIL) {
+    if !end(RECORD_TIMEOUT) {
         return Err("the source of the trace did not stop".into());
     }
-    recording::lock(&FAULT).take().map_or(Ok(()), Err)
+    recording::lock(&STOP_ERROR).take().map_or(Ok(()), Err)
 }

@@ -69,7 +69,7 @@ impl Signature {
         let kind = GpuKind::issued_by(name);
         let captures = [("BeginCapture", Capture::Begins), ("EndCapture", Capture::Ends)];
         Self {
-            name: recording::lasting_name(name),
+            name: recording::permanent_name(name),
             makes_work: kind.is_some() || name.contains("GraphLaunch"),
             kind,
             destroys_streams: name.contains("StreamDestroy") || name.contains("DeviceReset"),

@@ -4,7 +4,7 @@ use foldhash::{HashMap, HashSet};
 
 use crate::{
     ArrowEnd, ArrowKind, Call, Row, Trace,
-    links::{Issuer, Links, Stream},
+    links::{CallStream, Links, Stream},
 };
 
 /// A launch's first arrow has its correlation id, as in Kineto. All others count up from here.
@@ -16,7 +16,7 @@ type Anchor = (Row, i64);
 type Key = (Stream, u32);
 
 #[derive(Default)]
-struct Queue {
+struct StreamState {
     last: Option<Anchor>,
     /// What its next work was told to wait for.
     awaited: Vec<Anchor>,
@@ -24,8 +24,8 @@ struct Queue {
 
 /// Follows records and waits through a trace that may come in parts.
 #[derive(Default)]
-pub struct Archer {
-    streams: HashMap<Key, Queue>,
+pub struct ArrowBuilder {
+    streams: HashMap<Key, StreamState>,
     events: HashMap<u64, Anchor>,
     /// Streams and events inside a capture, with the stream that began it. They order no eager work.
     capturing: HashMap<Key, Key>,
@@ -33,7 +33,7 @@ pub struct Archer {
     spare_ids: u64,
 }
 
-impl Archer {
+impl ArrowBuilder {
     pub fn draw(&mut self, trace: &mut Trace, links: &Links) {
         let work = links.work_of_calls(trace);
         for &index in &links.order {
@@ -50,7 +50,7 @@ impl Archer {
                     head,
                 ));
             }
-            let Some(Issuer { stream, .. }) = links.issuers[index] else {
+            let Some(CallStream { stream, .. }) = links.call_streams[index] else {
                 // The handle may come back as another event.
                 let destroyed = call.event.filter(|_| call.name.contains("EventDestroy"));
                 destroyed.inspect(|event| _ = self.events.remove(event));
@@ -63,15 +63,15 @@ impl Archer {
                 .map(|&event| &trace.gpu[event])
                 .max_by_key(|event| event.span.end);
             if let (Some(head), Some(latest)) = (heads.clone().next(), latest) {
-                let queue = self.streams.entry(key).or_default();
-                queue.last = Some((latest.row, latest.span.last()));
+                let state = self.streams.entry(key).or_default();
+                state.last = Some((latest.row, latest.span.last()));
                 for tail in
-                    std::mem::take(&mut queue.awaited).into_iter().filter(|tail| tail.0 != head.0)
+                    std::mem::take(&mut state.awaited).into_iter().filter(|tail| tail.0 != head.0)
                 {
                     trace.arrows.extend(ends(ArrowKind::Wait, self.spare_id(), tail, head));
                 }
             }
-            self.follow_call(call, key);
+            self.track_event_call(call, key);
         }
     }
 
@@ -80,7 +80,7 @@ impl Archer {
         FIRST_SPARE_ID + self.spare_ids
     }
 
-    fn follow_call(&mut self, call: &Call, key: Key) {
+    fn track_event_call(&mut self, call: &Call, key: Key) {
         match call.event {
             Some(event) if call.name.contains("StreamWaitEvent") => {
                 if let Some(&origin) = self.captured.get(&event) {
@@ -97,7 +97,7 @@ impl Archer {
                 self.captured.remove(&event);
                 if let Some(&origin) = self.capturing.get(&key) {
                     self.captured.insert(event, origin);
-                } else if let Some(last) = self.streams.get(&key).and_then(|queue| queue.last) {
+                } else if let Some(last) = self.streams.get(&key).and_then(|state| state.last) {
                     self.events.insert(event, last);
                 }
             }
@@ -123,19 +123,19 @@ fn ends(kind: ArrowKind, id: u64, tail: Anchor, head: Anchor) -> [ArrowEnd; 2] {
 }
 
 /// Moves arrow ends along with the GPU events, which were on the rows `before`.
-pub fn follow(trace: &mut Trace, before: &[Row]) {
+pub fn move_with_events(trace: &mut Trace, before: &[Row]) {
     let mut moves: HashMap<(bool, Anchor), Vec<Row>> = HashMap::default();
     for (event, &row) in trace.gpu.iter().zip(before).rev() {
         for (is_head, at) in [(true, event.span.start), (false, event.span.last())] {
             moves.entry((is_head, (row, at))).or_default().push(event.row);
         }
     }
-    let mut served = HashSet::default();
+    let mut used_anchors = HashSet::default();
     for end in &mut trace.arrows {
         let key = (end.is_head, (end.row, end.at));
         let Some(rows) = moves.get_mut(&key) else { continue };
         // Events that start together on one row take their launch arrows in turn.
-        if end.kind == ArrowKind::Launch && !served.insert(key) && rows.len() > 1 {
+        if end.kind == ArrowKind::Launch && !used_anchors.insert(key) && rows.len() > 1 {
             rows.pop();
         }
         end.row = rows[rows.len() - 1];

@@ -46,18 +46,18 @@ impl Attribution {
 
     /// Renumbers the rows of `trace`. Arrows follow their work, and nothing else changes but the label.
     pub fn apply(self, trace: &mut Trace) {
-        let (links, mut placer) = (Links::of(trace), Placer::new(self));
+        let (links, mut assigner) = (Links::of(trace), RowAssigner::new(self));
         let before: Vec<_> = trace.gpu.iter().map(|event| event.row).collect();
-        placer.learn(trace, &links);
-        placer.place(trace, &links);
-        arrows::follow(trace, &before);
+        assigner.note_queues(trace, &links);
+        assigner.assign(trace, &links);
+        arrows::move_with_events(trace, &before);
         trace.attribution = self.name().into();
     }
 }
 
 /// Whose row it is, on one device.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-enum Owner {
+enum RowOwner {
     Stream(Stream),
     /// No call with a stream was seen. Such work never hides on a stream's row.
     Unknown {
@@ -66,42 +66,45 @@ enum Owner {
 }
 
 /// One of an owner's rows, and the last work on it that might have a neighbour.
-struct Lane {
+struct RowState {
     number: i64,
     last: Option<Span>,
 }
 
 /// Applies a rule to a trace that may come in parts. It remembers streams, never events.
-pub(crate) struct Placer {
+pub(crate) struct RowAssigner {
     rule: Attribution,
     /// Each stream's queue, or `None` if it has used several.
     queues: HashMap<(Label, Stream), Option<u64>>,
-    lanes: HashMap<(Label, Owner), Vec<Lane>>,
+    rows: HashMap<(Label, RowOwner), Vec<RowState>>,
     rows_made: HashMap<Label, i64>,
 }
 
-impl Placer {
+impl RowAssigner {
     pub fn new(rule: Attribution) -> Self {
         Self {
             rule,
             queues: HashMap::default(),
-            lanes: HashMap::default(),
+            rows: HashMap::default(),
             rows_made: HashMap::default(),
         }
     }
 
     /// Backfill must have learnt from every part before it places any.
-    pub fn learn(&mut self, trace: &Trace, links: &Links) {
+    pub fn note_queues(&mut self, trace: &Trace, links: &Links) {
         for (index, event) in trace.gpu.iter().enumerate() {
-            if let (Some(queue @ 1..), Some(issuer)) = (event.queue, links.issuer(index)) {
-                let known =
-                    self.queues.entry((event.row.device, issuer.stream)).or_insert(Some(queue));
+            if let (Some(queue @ 1..), Some(call_stream)) = (event.queue, links.call_stream(index))
+            {
+                let known = self
+                    .queues
+                    .entry((event.row.device, call_stream.stream))
+                    .or_insert(Some(queue));
                 *known = known.filter(|&known| known == queue);
             }
         }
     }
 
-    pub fn place(&mut self, trace: &mut Trace, links: &Links) {
+    pub fn assign(&mut self, trace: &mut Trace, links: &Links) {
         // By launch, not by record: records arrive in an order that varies between runs and ranks.
         let mut order: Vec<usize> = (0..trace.gpu.len()).collect();
         order.sort_by_cached_key(|&index| {
@@ -110,12 +113,12 @@ impl Placer {
         });
         for index in order {
             let (event, stream) =
-                (&trace.gpu[index], links.issuer(index).map(|issuer| issuer.stream));
+                (&trace.gpu[index], links.call_stream(index).map(|call| call.stream));
             let number = match self.rule {
                 Attribution::ByStream => {
                     let in_graph =
                         links.call(trace, index).is_some_and(|call| call.launches_graph());
-                    self.lane(event, stream, in_graph || stream.is_none())
+                    self.stream_row(event, stream, in_graph || stream.is_none())
                 }
                 Attribution::ByQueue => event.queue.unwrap_or(0) as i64,
                 Attribution::Backfill => self.backfill(event, stream) as i64,
@@ -127,26 +130,26 @@ impl Placer {
 
     fn backfill(&self, event: &GpuEvent, stream: Option<Stream>) -> u64 {
         let is_htod = event.kind == GpuKind::Copy && event.plain_name() == "HtoD";
-        let borrowed = || *self.queues.get(&(event.row.device, stream.filter(|_| is_htod)?))?;
-        event.queue.filter(|&queue| queue != 0).or_else(borrowed).unwrap_or(0)
+        let stream_queue = || *self.queues.get(&(event.row.device, stream.filter(|_| is_htod)?))?;
+        event.queue.filter(|&queue| queue != 0).or_else(stream_queue).unwrap_or(0)
     }
 
     /// Eager work always takes its stream's first row, so that an overlap there stays in sight.
-    fn lane(&mut self, event: &GpuEvent, stream: Option<Stream>, may_branch: bool) -> i64 {
-        let owner = stream.map_or(Owner::Unknown { queue: event.queue }, Owner::Stream);
-        let lanes = self.lanes.entry((event.row.device, owner)).or_default();
-        let is_free = |lane: &Lane| {
-            !may_branch || lane.last.is_none_or(|last| !side_by_side(last, event.span))
+    fn stream_row(&mut self, event: &GpuEvent, stream: Option<Stream>, may_branch: bool) -> i64 {
+        let owner = stream.map_or(RowOwner::Unknown { queue: event.queue }, RowOwner::Stream);
+        let rows = self.rows.entry((event.row.device, owner)).or_default();
+        let is_free = |row: &RowState| {
+            !may_branch || row.last.is_none_or(|last| !side_by_side(last, event.span))
         };
-        let index = lanes.iter().position(is_free).unwrap_or_else(|| {
+        let index = rows.iter().position(is_free).unwrap_or_else(|| {
             let made = self.rows_made.entry(event.row.device).or_default();
-            let is_zero = lanes.is_empty() && stream == Some(Stream::Default);
+            let is_zero = rows.is_empty() && stream == Some(Stream::Default);
             *made += i64::from(!is_zero);
-            lanes.push(Lane { number: if is_zero { 0 } else { *made }, last: None });
-            lanes.len() - 1
+            rows.push(RowState { number: if is_zero { 0 } else { *made }, last: None });
+            rows.len() - 1
         });
-        lanes[index].last = may_branch.then_some(event.span);
-        lanes[index].number
+        rows[index].last = may_branch.then_some(event.span);
+        rows[index].number
     }
 }
 

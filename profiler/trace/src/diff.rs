@@ -68,15 +68,15 @@ pub fn diff(a: &Trace, b: &Trace) -> Vec<Difference> {
                 .push(event);
         }
     }
-    let partners = pair_rows([a, b], &work);
+    let row_pairs = pair_rows([a, b], &work);
 
     let mut changes: BTreeMap<(Change, _, _), Vec<&GpuEvent>> = BTreeMap::new();
     for [mut old, mut new] in work.into_values() {
         for (row, events) in &mut old {
-            if let Some(twins) = partners.get(row).and_then(|partner| new.get_mut(partner)) {
-                let same = events.len().min(twins.len());
+            if let Some(matching) = row_pairs.get(row).and_then(|paired| new.get_mut(paired)) {
+                let same = events.len().min(matching.len());
                 events.truncate(events.len() - same);
-                twins.truncate(twins.len() - same);
+                matching.truncate(matching.len() - same);
             }
         }
         let [mut old, mut new] = [old, new].map(|side| side.into_values().flatten());
@@ -91,10 +91,10 @@ pub fn diff(a: &Trace, b: &Trace) -> Vec<Difference> {
         }
     }
     let mut differences: Vec<_> =
-        changes.into_iter().map(|(change, events)| describe(change, &events, &partners)).collect();
+        changes.into_iter().map(|(change, events)| describe(change, &events, &row_pairs)).collect();
     if differences.is_empty() {
         // Work that has moved takes its arrows along, which is no further news.
-        differences = arrow_differences([a, b], &partners);
+        differences = arrow_differences([a, b], &row_pairs);
     }
     differences
 }
@@ -102,27 +102,27 @@ pub fn diff(a: &Trace, b: &Trace) -> Vec<Difference> {
 /// For rows of the first trace, their partners in the second. Equal rows pair first, then those with
 /// most in common; among equals, the order of first work decides.
 fn pair_rows(traces: [&Trace; 2], work: &BTreeMap<Key<'_>, Sides<'_>>) -> HashMap<Row, Row> {
-    let firsts = traces.map(|trace| {
-        let mut firsts: HashMap<Row, u64> = HashMap::default();
+    let first_ids = traces.map(|trace| {
+        let mut first_ids: HashMap<Row, u64> = HashMap::default();
         for event in &trace.gpu {
-            let first = firsts.entry(event.row).or_insert(event.correlation);
+            let first = first_ids.entry(event.row).or_insert(event.correlation);
             *first = event.correlation.min(*first);
         }
-        firsts
+        first_ids
     });
     let in_order = |side: usize, mut rows: Vec<Row>| {
-        rows.sort_by_key(|row| (firsts[side][row], *row));
+        rows.sort_by_key(|row| (first_ids[side][row], *row));
         rows
     };
-    let mut partners: HashMap<Row, Row> = equal_rows(work)
+    let mut row_pairs: HashMap<Row, Row> = equal_rows(work)
         .flat_map(|[old, new]| in_order(0, old).into_iter().zip(in_order(1, new)))
         .collect();
-    let mut taken: HashSet<Row> = partners.values().copied().collect();
+    let mut taken: HashSet<Row> = row_pairs.values().copied().collect();
 
     let mut common: HashMap<(Row, Row), usize> = HashMap::default();
     for [old, new] in work.values() {
         let rows =
-            in_order(0, old.keys().copied().filter(|row| !partners.contains_key(row)).collect());
+            in_order(0, old.keys().copied().filter(|row| !row_pairs.contains_key(row)).collect());
         let others = in_order(1, new.keys().copied().filter(|row| !taken.contains(row)).collect());
         for (place, row) in rows.iter().enumerate() {
             for other in
@@ -134,14 +134,14 @@ fn pair_rows(traces: [&Trace; 2], work: &BTreeMap<Key<'_>, Sides<'_>>) -> HashMa
     }
     let mut pairs: Vec<_> = common.into_iter().collect();
     pairs.sort_by_cached_key(|&((old, new), count)| {
-        (Reverse(count), firsts[0][&old], firsts[1][&new], old, new)
+        (Reverse(count), first_ids[0][&old], first_ids[1][&new], old, new)
     });
     for ((old, new), _) in pairs {
-        if !partners.contains_key(&old) && taken.insert(new) {
-            partners.insert(old, new);
+        if !row_pairs.contains_key(&old) && taken.insert(new) {
+            row_pairs.insert(old, new);
         }
     }
-    partners
+    row_pairs
 }
 
 /// The rows of each trace, in sets that hold the same amounts of the same work.
@@ -164,13 +164,13 @@ fn equal_rows(work: &BTreeMap<Key<'_>, Sides<'_>>) -> impl Iterator<Item = [Vec<
 fn describe(
     (change, old, new): (Change, Option<Row>, Option<Row>),
     events: &[&GpuEvent],
-    partners: &HashMap<Row, Row>,
+    row_pairs: &HashMap<Row, Row>,
 ) -> Difference {
     let what = match (old, new) {
         (Some(old), Some(new)) => {
             let rest =
-                partners.get(&old).map_or("which has no row of its own in B".into(), |partner| {
-                    format!("which is B's {partner}")
+                row_pairs.get(&old).map_or("which has no row of its own in B".into(), |paired| {
+                    format!("which is B's {paired}")
                 });
             format!("moved from A's {old}, {rest}, to B's {new}")
         }
@@ -219,11 +219,12 @@ fn arrows<'a>(trace: &'a Trace, rename: impl Fn(Row) -> Row) -> Vec<(Arrow<'a>, 
 }
 
 /// Only between files of one format, since formats differ in which arrows they can hold.
-fn arrow_differences([a, b]: [&Trace; 2], partners: &HashMap<Row, Row>) -> Vec<Difference> {
+fn arrow_differences([a, b]: [&Trace; 2], row_pairs: &HashMap<Row, Row>) -> Vec<Difference> {
     if a.format != b.format {
         return Vec::new();
     }
-    let sides = [arrows(a, |row| partners.get(&row).copied().unwrap_or(row)), arrows(b, |row| row)];
+    let sides =
+        [arrows(a, |row| row_pairs.get(&row).copied().unwrap_or(row)), arrows(b, |row| row)];
     let mut surplus: BTreeMap<Arrow<'_>, (isize, &GpuEvent)> = BTreeMap::new();
     for (side, step) in sides.into_iter().zip([-1, 1]) {
         side.into_iter()

@@ -36,7 +36,7 @@ pub struct Lifetimes {
 
 /// What one call says of its stream.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Issuer {
+pub struct CallStream {
     pub process: Label,
     /// How many destroys that name no handle came before. After one, any handle may be a new
     /// stream, and roctracer renumbers its rows; so only work of one epoch can be compared.
@@ -45,7 +45,7 @@ pub struct Issuer {
 }
 
 impl Lifetimes {
-    fn issuer(&mut self, call: &Call) -> Option<Issuer> {
+    fn call_stream(&mut self, call: &Call) -> Option<CallStream> {
         let (process, destroys) = (call.thread.device, call.name.contains("StreamDestroy"));
         let epoch = self.epochs.entry(process).or_default();
         *epoch += u32::from(destroys && call.stream.is_none());
@@ -58,7 +58,7 @@ impl Lifetimes {
                 Stream::Created(handle, *generation - u32::from(destroys))
             }
         };
-        Some(Issuer { process, epoch: *epoch, stream })
+        Some(CallStream { process, epoch: *epoch, stream })
     }
 }
 
@@ -66,7 +66,7 @@ pub struct Links {
     /// The calls' indices in time order.
     pub order: Vec<usize>,
     /// For each call.
-    pub issuers: Vec<Option<Issuer>>,
+    pub call_streams: Vec<Option<CallStream>>,
     /// For each GPU event, the index of its call.
     pub launches: Vec<Option<usize>>,
     /// Events whose correlation id several processes used, with no rank to tell them apart.
@@ -82,11 +82,11 @@ impl Links {
         let calls = &trace.calls;
         let mut order: Vec<usize> = (0..calls.len()).collect();
         order.sort_by_key(|&index| (calls[index].span.start, calls[index].correlation));
-        let mut issuers = vec![None; calls.len()];
+        let mut call_streams = vec![None; calls.len()];
         let mut by_id: HashMap<_, Option<usize>> = HashMap::default();
         for &index in &order {
             let call = &calls[index];
-            issuers[index] = lifetimes.issuer(call);
+            call_streams[index] = lifetimes.call_stream(call);
             let known = by_id.entry((call.rank, call.correlation)).or_insert(Some(index));
             // Nested calls share an id. The outermost that names a stream speaks for them.
             *known = known.filter(|&first| calls[first].thread.device == call.thread.device).map(
@@ -106,7 +106,7 @@ impl Links {
             ambiguous: found.clone().filter(|call| *call == Some(&None)).count(),
             launches: found.map(|call| call.copied().flatten()).collect(),
             order,
-            issuers,
+            call_streams,
         }
     }
 
@@ -114,8 +114,8 @@ impl Links {
         self.launches[event].map(|call| &trace.calls[call])
     }
 
-    pub fn issuer(&self, event: usize) -> Option<Issuer> {
-        self.issuers[self.launches[event]?]
+    pub fn call_stream(&self, event: usize) -> Option<CallStream> {
+        self.call_streams[self.launches[event]?]
     }
 
     /// For each call, its GPU events in time order.

@@ -14,7 +14,7 @@ use crate::{
     Attribution, Format, Keep, Label, ReadError, Row, Trace, arrows,
     check::launch_streams,
     links::{Links, Stream},
-    read::{self, Input, Places},
+    read::{self, Input, ValueRanges},
     write::ATTRIBUTED,
 };
 
@@ -47,11 +47,11 @@ pub struct Repair {
 impl Repair {
     /// Works out the edits. It reads the file, and writes nothing.
     pub fn plan(path: &Path, rule: Attribution) -> Result<Self, RepairError> {
-        let mut places = Places::default();
+        let mut ranges = ValueRanges::default();
         let before =
-            read::read(Input::open(path)?, Some(path), &Keep::default(), Some(&mut places))?;
+            read::read(Input::open(path)?, Some(path), &Keep::default(), Some(&mut ranges))?;
         let mut after = before.clone();
-        let unproved = place(&mut after, rule).map_err(RepairError::NoEvidence)?;
+        let unproved = assign_rows(&mut after, rule).map_err(RepairError::NoEvidence)?;
         let mut repair = Self {
             path: path.into(),
             edits: Vec::new(),
@@ -61,15 +61,15 @@ impl Repair {
             unproved,
         };
 
-        for ((old, new), place) in before.gpu.iter().zip(&after.gpu).zip(places.gpu) {
+        for ((old, new), event_ranges) in before.gpu.iter().zip(&after.gpu).zip(ranges.gpu) {
             if (old.row, old.labelled) == (new.row, new.labelled) {
                 continue;
             }
             let number = new.row.number;
             repair.moved += 1;
-            repair.edits.push(place.tid.renumbered(number));
-            if let Some(stream) = place.stream {
-                let mark = if new.is_attributed() && !place.is_marked {
+            repair.edits.push(event_ranges.tid.renumbered(number));
+            if let Some(stream) = event_ranges.stream {
+                let mark = if new.is_attributed() && !event_ranges.is_marked {
                     format!(", {ATTRIBUTED}")
                 } else {
                     String::new()
@@ -78,13 +78,13 @@ impl Repair {
                 repair.edits.push((stream, format!("{number}{mark}")));
             }
         }
-        for ((old, new), tid) in before.arrows.iter().zip(&after.arrows).zip(places.arrows) {
+        for ((old, new), tid) in before.arrows.iter().zip(&after.arrows).zip(ranges.arrows) {
             repair.edits.extend((old.row != new.row).then(|| tid.renumbered(new.row.number)));
         }
         repair
             .edits
-            .extend(places.attribution.map(|label| (label, format!("\"{}\"", rule.name()))));
-        repair.edits.sort_by_key(|(place, _)| place.start);
+            .extend(ranges.attribution.map(|label| (label, format!("\"{}\"", rule.name()))));
+        repair.edits.sort_by_key(|(range, _)| range.start);
         Ok(repair)
     }
 
@@ -99,15 +99,15 @@ impl Repair {
         }
         let mut input = BufReader::new(input.decoded());
         let (mut out, mut done) = (BufWriter::with_capacity(1 << 16, out), 0);
-        for (place, text) in &self.edits {
-            let kept = io::copy(&mut input.by_ref().take(place.start - done), &mut out)?;
+        for (range, text) in &self.edits {
+            let kept = io::copy(&mut input.by_ref().take(range.start - done), &mut out)?;
             let replaced =
-                io::copy(&mut input.by_ref().take(place.end - place.start), &mut io::sink())?;
-            if done + kept + replaced != place.end {
+                io::copy(&mut input.by_ref().take(range.end - range.start), &mut io::sink())?;
+            if done + kept + replaced != range.end {
                 return Err(io::Error::other("the input changed while it was repaired"));
             }
             out.write_all(text.as_bytes())?;
-            done = place.end;
+            done = range.end;
         }
         io::copy(&mut input, &mut out)?;
         out.flush()
@@ -115,7 +115,7 @@ impl Repair {
 }
 
 /// Returns how many events had no evidence.
-fn place(trace: &mut Trace, rule: Attribution) -> Result<usize, &'static str> {
+fn assign_rows(trace: &mut Trace, rule: Attribution) -> Result<usize, &'static str> {
     if !matches!(trace.format, Format::Streamgate | Format::Kineto) {
         return Err(
             "rocprofv3's files hold only the profiler's own view of streams, so there is nothing to repair them from",
@@ -125,7 +125,7 @@ fn place(trace: &mut Trace, rule: Attribution) -> Result<usize, &'static str> {
         return Err("the trace has no GPU events");
     }
     let links = Links::of(trace);
-    let unproved = (0..trace.gpu.len()).filter(|&event| links.issuer(event).is_none()).count();
+    let unproved = (0..trace.gpu.len()).filter(|&event| links.call_stream(event).is_none()).count();
     let (has_streams, has_queues) =
         (unproved < trace.gpu.len(), trace.gpu.iter().any(|event| event.queue.is_some()));
     match rule {
@@ -161,17 +161,17 @@ fn place(trace: &mut Trace, rule: Attribution) -> Result<usize, &'static str> {
 fn regroup(trace: &mut Trace, links: &Links) {
     let before: Vec<Row> = trace.gpu.iter().map(|event| event.row).collect();
     let mut groups = launch_streams::groups(trace, links);
-    groups.sort_by_key(|group| Reverse(group.rows[&group.home].len()));
+    groups.sort_by_key(|group| Reverse(group.rows[&group.main_row].len()));
     let mut used: HashSet<Row> = before.iter().copied().collect();
     let (mut claimed, mut given) = (HashSet::default(), HashMap::<(Label, Stream), Row>::default());
     for group in groups {
-        let (home, stream) = (group.home, group.issuer.stream);
-        let row = if claimed.insert((home, group.issuer.epoch)) {
-            home
+        let (main_row, stream) = (group.main_row, group.call_stream.stream);
+        let row = if claimed.insert((main_row, group.call_stream.epoch)) {
+            main_row
         } else {
-            *given.entry((home.device, stream)).or_insert_with(|| {
-                let mut rows =
-                    (i64::from(stream != Stream::Default)..).map(|number| home.with_number(number));
+            *given.entry((main_row.device, stream)).or_insert_with(|| {
+                let mut rows = (i64::from(stream != Stream::Default)..)
+                    .map(|number| main_row.with_number(number));
                 rows.find(|&row| used.insert(row)).expect("some number is free")
             })
         };
@@ -183,5 +183,5 @@ fn regroup(trace: &mut Trace, links: &Links) {
             }
         }
     }
-    arrows::follow(trace, &before);
+    arrows::move_with_events(trace, &before);
 }

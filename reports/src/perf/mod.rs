@@ -33,7 +33,7 @@ impl Import {
 }
 
 /// One name for `all_reduce_perf` in a log and `AllReduce` in JSON.
-fn plain(test: &str) -> String {
+fn canonical_test_name(test: &str) -> String {
     test.trim_end_matches("_perf").replace('_', "").to_lowercase()
 }
 
@@ -41,12 +41,17 @@ fn plain(test: &str) -> String {
 /// repeat are samples.
 pub fn compare(sides: [&[Row]; 2], budget_percent: f64) -> (Latency, usize) {
     let is_unnamed = sides.iter().any(|rows| rows.iter().all(|row| row.test == "unknown"));
-    let has_one_test =
-        sides.iter().all(|rows| rows.iter().all(|row| plain(&row.test) == plain(&rows[0].test)));
+    let has_one_test = sides.iter().all(|rows| {
+        rows.iter().all(|row| canonical_test_name(&row.test) == canonical_test_name(&rows[0].test))
+    });
     let mut times: BTreeMap<_, [Vec<f64>; 2]> = BTreeMap::new();
     for (side, rows) in sides.into_iter().enumerate() {
         for row in rows.iter().filter(|row| row.valid && row.time_us > 0.0) {
-            let test = if is_unnamed && has_one_test { String::new() } else { plain(&row.test) };
+            let test = if is_unnamed && has_one_test {
+                String::new()
+            } else {
+                canonical_test_name(&row.test)
+            };
             let words: [&str; 5] = [
                 &test,
                 &row.dtype,

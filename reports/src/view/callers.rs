@@ -38,12 +38,12 @@ pub fn orderings(results: &Results) -> Option<Table> {
     };
     let row = |stack: String| {
         let all = || seen().filter(|(other, ..)| *other == stack);
-        let (.., sharpest) = all().min_by_key(|(.., ordering)| ordering.resembles.len())?;
-        let is_left =
+        let (.., narrowest) = all().min_by_key(|(.., ordering)| ordering.resembles.len())?;
+        let fits_every_cell =
             |variant: &&String| all().all(|(.., ordering)| ordering.resembles.contains(variant));
         let ordering = Ordering {
-            resembles: sharpest.resembles.iter().filter(is_left).cloned().collect(),
-            because: sharpest.because.clone(),
+            resembles: narrowest.resembles.iter().filter(fits_every_cell).cloned().collect(),
+            because: narrowest.because.clone(),
         };
         let sum = |count: fn(&Caller) -> u64| {
             all().map(|(_, caller, _)| count(caller)).sum::<u64>().to_string().into()

@@ -10,7 +10,7 @@ use crate::{
 };
 
 /// Failures, among the runs that have a verdict.
-fn tally(cells: &[&Cell]) -> (u64, u64) {
+fn failure_count(cells: &[&Cell]) -> (u64, u64) {
     let count = |outcome| cells.iter().filter(|cell| cell.outcome == outcome).count() as u64;
     (count(Outcome::Fail), count(Outcome::Fail) + count(Outcome::Pass))
 }
@@ -37,7 +37,7 @@ pub fn repeats(results: &Results) -> Option<Table> {
         let (cells, mut first) = (results.subjects().filter(|cell| cell.case == *case), None);
         for stack in distinct(cells.clone().map(Cell::stack)) {
             let runs: Vec<_> = cells.clone().filter(|cell| cell.stack() == stack).collect();
-            let (k, n) = tally(&runs);
+            let (k, n) = failure_count(&runs);
             if n > 0 {
                 let [low, high] = rate_interval(k, n).map(|rate| rate * 100.0);
                 let against =

@@ -18,7 +18,7 @@ fn versions(cell: &Cell) -> [Option<&str>; 2] {
     ["runtime", "collectives"].map(|role| cell.version(role))
 }
 
-fn age(cell: &Cell) -> [Option<Vec<u64>>; 2] {
+fn version_order(cell: &Cell) -> [Option<Vec<u64>>; 2] {
     versions(cell).map(|version| version.map(version_key))
 }
 
@@ -47,14 +47,15 @@ pub fn first_bad(results: &Results) -> Option<Table> {
     };
     let row = |key| {
         let mut cells: Vec<&Cell> = judged().filter(|cell| series(cell) == key).collect();
-        cells.sort_by_key(|cell| age(cell));
+        cells.sort_by_key(|cell| version_order(cell));
         let failed = |cell: &&&Cell| cell.outcome == Outcome::Fail;
-        let bad_versions = distinct(cells.iter().filter(failed).map(|cell| age(cell)));
+        let bad_versions = distinct(cells.iter().filter(failed).map(|cell| version_order(cell)));
         // A repeat that crashed early may have reported no version, so stacks are compared too.
         let bad_stacks = distinct(cells.iter().filter(failed).map(|cell| cell.stack()));
         cells.retain(|cell| {
             failed(&cell)
-                || !bad_versions.contains(&age(cell)) && !bad_stacks.contains(&cell.stack())
+                || !bad_versions.contains(&version_order(cell))
+                    && !bad_stacks.contains(&cell.stack())
         });
         let first = cells.iter().position(|cell| failed(&cell))?;
         let (before, after) = (

@@ -173,7 +173,7 @@ fn only_a_pass_is_drawn_in_green() {
 }
 
 #[test]
-fn builds_of_one_version_make_no_claim_about_history() {
+fn builds_of_one_version_give_no_first_bad_version() {
     let build = |(name, version, outcome): (&str, &str, Outcome)| {
         let library = Library {
             role: "collectives".into(),

@@ -19,7 +19,7 @@ use crate::{
     progress,
 };
 
-struct Session<'a> {
+struct Checker<'a> {
     arguments: &'a Checking,
     records: BTreeMap<u32, LaunchRecord>,
     outcomes: Vec<Outcome>,
@@ -28,47 +28,47 @@ struct Session<'a> {
     /// The indices of the outcomes that speak for a run with GPU work.
     runs: Vec<usize>,
     /// The indices of the arguments that led to GPU work.
-    fruitful: BTreeSet<usize>,
+    arguments_with_work: BTreeSet<usize>,
     /// A file that tells of a process with no trace.
-    complaint: Option<String>,
+    problem_file: Option<String>,
     named_ranks: BTreeSet<u32>,
     unnamed_ranks: usize,
 }
 
 pub fn check(arguments: &Checking) -> Result<ExitCode> {
-    let mut session = Session {
+    let mut checker = Checker {
         arguments,
         records: inputs::launch_records(&arguments.launches)?,
         outcomes: Vec::new(),
         unreadable: Vec::new(),
         runs: Vec::new(),
-        fruitful: BTreeSet::new(),
-        complaint: None,
+        arguments_with_work: BTreeSet::new(),
+        problem_file: None,
         named_ranks: BTreeSet::new(),
         unnamed_ranks: 0,
     };
     let keep = Keep::Annotations(
-        session.records.values().flat_map(LaunchRecord::annotations).map(Into::into).collect(),
+        checker.records.values().flat_map(LaunchRecord::annotations).map(Into::into).collect(),
     );
-    inputs::runs(&arguments.paths)?.iter().for_each(|run| session.run(run, &keep));
-    session.ranks();
-    let (verdict, summary) = session.verdict();
+    inputs::runs(&arguments.paths)?.iter().for_each(|run| checker.run(run, &keep));
+    checker.ranks();
+    let (verdict, summary) = checker.verdict();
 
     if arguments.json {
-        let unreadable: Vec<_> = session
+        let unreadable: Vec<_> = checker
             .unreadable
             .iter()
             .map(|(path, cause)| json!({ "path": path, "cause": cause }))
             .collect();
         progress::print(&format!(
             "{:#}\n",
-            json!({ "schema": 1, "traces": session.outcomes, "unreadable": unreadable })
+            json!({ "schema": 1, "traces": checker.outcomes, "unreadable": unreadable })
         ));
     } else {
-        progress::print(&session.outcomes.iter().map(Outcome::text).collect::<String>());
+        progress::print(&checker.outcomes.iter().map(Outcome::text).collect::<String>());
     }
-    if !session.unreadable.is_empty() {
-        let causes: Vec<_> = session
+    if !checker.unreadable.is_empty() {
+        let causes: Vec<_> = checker
             .unreadable
             .iter()
             .map(|(path, cause)| format!("cannot read {path}: {cause}"))
@@ -83,18 +83,18 @@ pub fn check(arguments: &Checking) -> Result<ExitCode> {
     Ok(exit_code(verdict))
 }
 
-impl Session<'_> {
+impl Checker<'_> {
     /// Each file is listed by itself, but a run's tables are judged together.
     fn run(&mut self, inputs: &[Input], keep: &Keep) {
-        let (first, mut whole) = (self.outcomes.len(), None::<Trace>);
+        let (first, mut merged) = (self.outcomes.len(), None::<Trace>);
         for input in inputs {
-            if input.is_complaint() {
-                self.complaint = Some(input.path.display().to_string());
+            if input.is_problem_file() {
+                self.problem_file = Some(input.path.display().to_string());
                 continue;
             }
             let mut trace = match Trace::open(&input.path, keep) {
                 Ok(trace) => trace,
-                Err(error) if input.is_bystander(&error) => continue,
+                Err(error) if input.is_unrelated_file(&error) => continue,
                 Err(error) => {
                     return self
                         .unreadable
@@ -103,12 +103,12 @@ impl Session<'_> {
             };
             trace.rank = trace.rank.or(input.rank_in_name());
             self.outcomes.push(Outcome::new(&input.path, &trace));
-            match &mut whole {
-                None => whole = Some(trace),
-                Some(whole) => whole.append(trace),
+            match &mut merged {
+                None => merged = Some(trace),
+                Some(merged) => merged.append(trace),
             }
         }
-        let Some(trace) = whole else { return };
+        let Some(trace) = merged else { return };
         let ranks: BTreeSet<u32> =
             trace.ranks().into_iter().chain(trace.rank.filter(|_| trace.gpu.is_empty())).collect();
         let is_its_record = |record: &&LaunchRecord| {
@@ -123,13 +123,13 @@ impl Session<'_> {
                 tolerance: self.arguments.tolerance.unwrap_or(OVERLAP_TOLERANCE),
             },
         );
-        let speaker = (first..self.outcomes.len())
+        let main_file = (first..self.outcomes.len())
             .max_by_key(|&index| self.outcomes[index].gpu_events)
             .unwrap_or(first);
-        self.outcomes[speaker].judged(report);
+        self.outcomes[main_file].judged(report);
         if !trace.gpu.is_empty() {
-            self.runs.push(speaker);
-            self.fruitful.extend(inputs.iter().flat_map(|input| &input.arguments));
+            self.runs.push(main_file);
+            self.arguments_with_work.extend(inputs.iter().flat_map(|input| &input.arguments));
             self.unnamed_ranks += usize::from(ranks.is_empty());
             self.named_ranks.extend(ranks);
         }
@@ -167,12 +167,12 @@ impl Session<'_> {
         let plural = |count: usize, noun: &str| {
             format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
         };
-        let barren = self
+        let argument_without_work = self
             .arguments
             .paths
             .iter()
             .enumerate()
-            .find(|(index, _)| !self.fruitful.contains(index));
+            .find(|(index, _)| !self.arguments_with_work.contains(index));
         let unmet = self
             .arguments
             .require
@@ -182,9 +182,9 @@ impl Session<'_> {
         let unmatched = !self.records.is_empty() && lacking(Check::MissingWork).len() == count;
         if errors > 0 {
             (Verdict::Defect, format!("FAIL: {}.", plural(errors, "error")))
-        } else if let Some((_, path)) = barren {
+        } else if let Some((_, path)) = argument_without_work {
             (Verdict::Unproven, format!("NO VERDICT: {} holds no GPU events.", path.display()))
-        } else if let Some(path) = &self.complaint {
+        } else if let Some(path) = &self.problem_file {
             (Verdict::Unproven, format!("NO VERDICT: a process was not traced, as {path} tells."))
         } else if let Some((check, outcome)) = unmet {
             (

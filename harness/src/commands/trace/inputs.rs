@@ -24,25 +24,25 @@ pub struct Input {
     /// The indices of the arguments that it is, or that it was found in.
     pub arguments: Vec<usize>,
     /// However it was spelt.
-    identity: PathBuf,
-    pub was_found: bool,
+    canonical_path: PathBuf,
+    pub is_from_folder: bool,
 }
 
 impl Input {
     /// Whether the error only says that a file in a folder is some other thing.
-    pub fn is_bystander(&self, error: &ReadError) -> bool {
+    pub fn is_unrelated_file(&self, error: &ReadError) -> bool {
         let ending = self.path.extension().unwrap_or_default().to_string_lossy().to_lowercase();
         let name = self.path.to_string_lossy();
-        let claims_to_be_one = ["json", "db"].contains(&&*ending)
+        let is_named_like_a_trace = ["json", "db"].contains(&&*ending)
             || name.ends_with(".json.gz")
             || self.run().is_some();
-        self.was_found
+        self.is_from_folder
             && (matches!(error, ReadError::Other(_))
-                || matches!(error, ReadError::Unknown(_)) && !claims_to_be_one)
+                || matches!(error, ReadError::Unknown(_)) && !is_named_like_a_trace)
     }
 
     /// Whether it is what `profile` leaves for a process that it could not trace.
-    pub fn is_complaint(&self) -> bool {
+    pub fn is_problem_file(&self) -> bool {
         let stem = self.path.file_stem().unwrap_or_default().to_string_lossy();
         self.path.extension().is_some_and(|ending| ending == "problem")
             && stem.parse::<u32>().is_ok()
@@ -82,15 +82,16 @@ fn files_in(folder: &Path) -> Result<Vec<PathBuf>> {
 pub fn runs(paths: &[PathBuf]) -> Result<Vec<Vec<Input>>> {
     let (mut runs, mut known) = (Vec::<Vec<Input>>::new(), BTreeMap::new());
     for (argument, path) in paths.iter().enumerate() {
-        let was_found = path.is_dir();
-        for path in if was_found { files_in(path)? } else { vec![path.clone()] } {
-            let identity = path.canonicalize().unwrap_or_else(|_| path.clone());
-            let input = Input { path, arguments: vec![argument], identity, was_found };
+        let is_from_folder = path.is_dir();
+        for path in if is_from_folder { files_in(path)? } else { vec![path.clone()] } {
+            let canonical_path = path.canonicalize().unwrap_or_else(|_| path.clone());
+            let input = Input { path, arguments: vec![argument], canonical_path, is_from_folder };
             let index = *known
-                .entry(input.run().ok_or_else(|| input.identity.clone()))
+                .entry(input.run().ok_or_else(|| input.canonical_path.clone()))
                 .or_insert(runs.len());
             runs.resize_with(runs.len().max(index + 1), Vec::new);
-            match runs[index].iter_mut().find(|other| other.identity == input.identity) {
+            match runs[index].iter_mut().find(|other| other.canonical_path == input.canonical_path)
+            {
                 Some(same) => same.arguments.push(argument),
                 None => runs[index].push(input),
             }
@@ -114,10 +115,10 @@ pub fn launch_records(paths: &[PathBuf]) -> Result<BTreeMap<u32, LaunchRecord>> 
         for file in files {
             let subject = format!("cannot read launch record {}", file.display());
             for record in read_records(&file).or_usage(&subject)? {
-                if let Some(twin) = records.insert(record.rank, record) {
+                if let Some(duplicate) = records.insert(record.rank, record) {
                     return Err(Error::Usage(format!(
                         "{subject}: there is another of rank {}",
-                        twin.rank
+                        duplicate.rank
                     )));
                 }
             }

@@ -57,7 +57,7 @@ pub unsafe extern "C" fn on_call(
     }
 }
 
-pub unsafe extern "C" fn lend_buffer(
+pub unsafe extern "C" fn allocate_buffer(
     buffer: *mut *mut u8,
     size: *mut usize,
     most_records: *mut usize,
@@ -72,7 +72,7 @@ pub unsafe extern "C" fn lend_buffer(
 
 pub unsafe extern "C" fn on_records(_: CUcontext, _: u32, buffer: *mut u8, _: usize, used: usize) {
     let mut record = ptr::null_mut();
-    // SAFETY: the buffer is one that `lend_buffer` gave out, and CUPTI is done with it.
+    // SAFETY: the buffer is one that `allocate_buffer` gave out, and CUPTI is done with it.
     unsafe {
         while let Some(session) = session::get()
             && call!(session.table, cuptiActivityGetNextRecord(buffer, used, &mut record)).is_ok()

@@ -60,7 +60,7 @@ impl Session {
 
     /// The runtime asks the driver several things for each launch, and every callback costs time.
     /// They must be left out from the start: switching one off during a call loses later callbacks.
-    fn follow_all_but_queries(&self) -> Result<()> {
+    fn enable_all_but_queries(&self) -> Result<()> {
         const DOMAIN: CUpti_CallbackDomain = CUPTI_CB_DOMAIN_DRIVER_API;
         (1..MOST_OPERATIONS as u32).try_for_each(|operation| {
             let mut name = ptr::null();
@@ -109,7 +109,7 @@ impl Source for Session {
         }
         // Only a program that counts its calls wants the queries.
         if crate::session::is_profiled() {
-            self.follow_all_but_queries()
+            self.enable_all_but_queries()
         } else {
             self.set_callbacks(true)
         }

@@ -41,7 +41,7 @@ fn subscribe() -> Result<Session> {
         call!(
             table,
             cuptiActivityRegisterCallbacks(
-                Some(callbacks::lend_buffer),
+                Some(callbacks::allocate_buffer),
                 Some(callbacks::on_records)
             )
         )?;

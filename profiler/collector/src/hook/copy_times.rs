@@ -64,8 +64,8 @@ impl CopyTimes {
             } else {
                 return times;
             };
-        static TOLD: Once = Once::new();
-        TOLD.call_once(|| {
+        static WARNED: Once = Once::new();
+        WARNED.call_once(|| {
             eprintln!("streamgate: HIP reported an impossible time for a copy or a memset; the trace gives such work no duration");
         });
         [reliable as u64; 2]

@@ -57,7 +57,7 @@ type Callback = unsafe extern "C" fn(u32, u32, *mut c_void) -> c_int;
 struct CallData {
     correlation: u64,
     phase_and_arguments: [u8; API_DATA_BYTES as usize - size_of::<u64>()],
-    tools_own: [u64; 2],
+    tool_data: [u64; 2],
     enter: Phase,
     exit: Phase,
 }

@@ -129,9 +129,9 @@ pub unsafe extern "C" fn on_records(
                 (
                     ROCPROFILER_BUFFER_CATEGORY_TRACING,
                     ROCPROFILER_BUFFER_TRACING_KERNEL_DISPATCH,
-                ) => whole(record).and_then(|record| dispatch(tool, &names, record)),
+                ) => complete_record(record).and_then(|record| dispatch(tool, &names, record)),
                 (ROCPROFILER_BUFFER_CATEGORY_TRACING, ROCPROFILER_BUFFER_TRACING_MEMORY_COPY) => {
-                    whole(record).and_then(|record| copy(tool, record))
+                    complete_record(record).and_then(|record| copy(tool, record))
                 }
                 _ => continue,
             };
@@ -142,7 +142,7 @@ pub unsafe extern "C" fn on_records(
 }
 
 /// The record, unless its size field says that it is shorter than the layout known here.
-unsafe fn whole<'a, T>(record: *const c_void) -> Option<&'a T> {
+unsafe fn complete_record<'a, T>(record: *const c_void) -> Option<&'a T> {
     // SAFETY: every record starts with its size.
     unsafe { (field::<u64>(record, 0) >= size_of::<T>() as u64).then(|| &*record.cast()) }
 }

@@ -15,7 +15,7 @@ type StartContext = unsafe extern "C" fn(rocprofiler_context_id_t) -> rocprofile
 extern "C" fn collector_rocprofiler_start_context(
     context: rocprofiler_context_id_t,
 ) -> rocprofiler_status_t {
-    static SAID: Once = Once::new();
+    static WARNED: Once = Once::new();
     // SAFETY: the function has this type in every SDK, and takes no pointer.
     let status = unsafe {
         register::of_loaded_sdk::<StartContext>(c"rocprofiler_start_context")
@@ -29,7 +29,7 @@ extern "C" fn collector_rocprofiler_start_context(
     } else {
         return status;
     };
-    SAID.call_once(|| {
+    WARNED.call_once(|| {
         eprintln!(
             "streamgate: the program's own profiler will record no GPU work in process {}: {cause}.",
             process::id()

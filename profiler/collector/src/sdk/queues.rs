@@ -16,7 +16,7 @@ use super::{
     bindings::*,
     forks,
     hsa::{CoreTable, Entry, Queue},
-    writers::{Ring, Shape, Writers},
+    writers::{DispatchSize, PacketWriters, Ring},
 };
 use crate::{
     calls,
@@ -44,7 +44,7 @@ unsafe impl Send for LiveQueue {}
 #[derive(Default)]
 struct Watched {
     /// By HSA's id, which the SDK's records carry too.
-    queues: HashMap<u64, (LiveQueue, Writers)>,
+    queues: HashMap<u64, (LiveQueue, PacketWriters)>,
     /// By dispatch id: the correlation id of each kernel whose record has not come.
     launches: HashMap<u64, u64>,
 }
@@ -65,14 +65,14 @@ impl Ring for LiveQueue {
 
     /// A packet's header is cleared once it has been read, but its body stays. Where a dispatch has
     /// its workgroup size, every kind of barrier has zeros.
-    fn shape(&self, slot: u64) -> Option<Shape> {
+    fn dispatch_size(&self, slot: u64) -> Option<DispatchSize> {
         // SAFETY: the queue is live, and the packet is inside its ring.
         let (workgroup, grid) = unsafe {
             let ring = field::<*const c_void>(self.0, QUEUE_PACKETS);
             let packet = ring.byte_add((slot % self.size()) as usize * PACKET_BYTES as usize);
             (field::<[u16; 3]>(packet, PACKET_WORKGROUP), field(packet, PACKET_GRID))
         };
-        (workgroup[0] != 0).then(|| Shape { workgroup: workgroup.map(u32::from), grid })
+        (workgroup[0] != 0).then(|| DispatchSize { workgroup: workgroup.map(u32::from), grid })
     }
 }
 
@@ -96,8 +96,10 @@ unsafe extern "C" fn reserve<const ORDER: usize>(queue: Queue, count: u64) -> u6
     // SAFETY: the caller is using the queue, and `watch` saved the function.
     let (id, read_index) = unsafe { (field(queue, QUEUE_ID), READ_INDEX.original()(queue)) };
     with_watched(|watched| {
-        let (_, writers) =
-            watched.queues.entry(id).or_insert_with(|| (LiveQueue(queue), Writers::default()));
+        let (_, writers) = watched
+            .queues
+            .entry(id)
+            .or_insert_with(|| (LiveQueue(queue), PacketWriters::default()));
         writers.reserve(first..first + count, calls::innermost().unwrap_or(0), read_index);
     });
     first
@@ -129,7 +131,8 @@ pub fn announce(dispatch: &rocprofiler_kernel_dispatch_info_t) {
         [dispatch.workgroup_size, dispatch.grid_size].map(|it| [it.x, it.y, it.z]);
     let launch = with_watched(|watched| {
         let (queue, writers) = watched.queues.get_mut(&dispatch.queue_id.handle)?;
-        let launch = writers.announce(queue, Shape { workgroup, grid }).filter(|&id| id != 0)?;
+        let launch =
+            writers.announce(queue, DispatchSize { workgroup, grid }).filter(|&id| id != 0)?;
         watched.launches.insert(dispatch.dispatch_id, launch);
         Some(launch)
     });

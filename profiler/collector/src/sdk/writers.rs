@@ -7,7 +7,7 @@ use std::{collections::BTreeMap, ops::Range};
 
 /// A dispatch's workgroup and grid sizes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Shape {
+pub struct DispatchSize {
     pub workgroup: [u32; 3],
     pub grid: [u32; 3],
 }
@@ -18,18 +18,18 @@ pub trait Ring {
     /// From the read index to the write index. Slots before it may have been written over.
     fn unread(&self) -> Range<u64>;
     /// `None` for a packet that is no kernel dispatch.
-    fn shape(&self, slot: u64) -> Option<Shape>;
+    fn dispatch_size(&self, slot: u64) -> Option<DispatchSize>;
 }
 
 #[derive(Default)]
-pub struct Writers {
+pub struct PacketWriters {
     /// By the slot that follows each reservation: its first slot, and its call's correlation id.
     reservations: BTreeMap<u64, (u64, u64)>,
     /// Every dispatch before this slot has been announced, and none from it on. `None` when that is not known.
     next: Option<u64>,
 }
 
-impl Writers {
+impl PacketWriters {
     /// A call has reserved `slots`, and has not yet written them.
     pub fn reserve(&mut self, slots: Range<u64>, correlation: u64, read_index: u64) {
         while let Some(read) = self.reservations.first_entry().filter(|it| *it.key() <= read_index)
@@ -47,11 +47,11 @@ impl Writers {
 
     /// The correlation id of the call that wrote the dispatch that the SDK now announces. After a
     /// dispatch that is not the next packet, there is none until the queue has been empty.
-    pub fn announce(&mut self, ring: &impl Ring, shape: Shape) -> Option<u64> {
+    pub fn announce(&mut self, ring: &impl Ring, dispatch_size: DispatchSize) -> Option<u64> {
         let unread = ring.unread();
         let (slot, _) = (self.next.take()?.max(unread.start)..unread.end)
-            .find_map(|slot| Some((slot, ring.shape(slot)?)))
-            .filter(|&(_, found)| found == shape)?;
+            .find_map(|slot| Some((slot, ring.dispatch_size(slot)?)))
+            .filter(|&(_, found)| found == dispatch_size)?;
         self.next = Some(slot + 1);
         let (_, &(first, correlation)) = self.reservations.range(slot + 1..).next()?;
         (first <= slot).then_some(correlation)
@@ -64,7 +64,7 @@ impl Writers {
         let oldest_kept = unread.start.min(unread.end.saturating_sub(ring.size()));
         let first = self.next.map_or(unread.start, |next| next.max(oldest_kept));
         let slots = first..unread.end.min(oldest_kept + ring.size());
-        slots.filter(|&slot| ring.shape(slot).is_some()).count() as u64
+        slots.filter(|&slot| ring.dispatch_size(slot).is_some()).count() as u64
     }
 }
 
@@ -74,8 +74,8 @@ mod tests {
 
     const BARRIER: u32 = 0;
 
-    fn shape(grid: u32) -> Shape {
-        Shape { workgroup: [1; 3], grid: [grid, 1, 1] }
+    fn dispatch_size(grid: u32) -> DispatchSize {
+        DispatchSize { workgroup: [1; 3], grid: [grid, 1, 1] }
     }
 
     /// Each packet is its grid size.
@@ -94,14 +94,14 @@ mod tests {
             self.read..self.written.len() as u64
         }
 
-        fn shape(&self, slot: u64) -> Option<Shape> {
+        fn dispatch_size(&self, slot: u64) -> Option<DispatchSize> {
             let mut same_place = self.written[slot as usize..].iter().step_by(8);
-            same_place.next_back().filter(|&&grid| grid != BARRIER).map(|&grid| shape(grid))
+            same_place.next_back().filter(|&&grid| grid != BARRIER).map(|&grid| dispatch_size(grid))
         }
     }
 
     impl Packets {
-        fn write(&mut self, writers: &mut Writers, correlation: u64, grids: &[u32]) {
+        fn write(&mut self, writers: &mut PacketWriters, correlation: u64, grids: &[u32]) {
             let first = self.written.len() as u64;
             writers.reserve(first..first + grids.len() as u64, correlation, self.read);
             self.written.extend(grids);
@@ -110,7 +110,7 @@ mod tests {
 
     #[test]
     fn dispatches_go_to_the_calls_that_wrote_them_past_barriers_and_around_the_ring() {
-        let (mut ring, mut writers) = (Packets::default(), Writers::default());
+        let (mut ring, mut writers) = (Packets::default(), PacketWriters::default());
         for _ in 0..3 {
             ring.write(&mut writers, 1, &[BARRIER; 7]);
             ring.read += 7;
@@ -118,7 +118,10 @@ mod tests {
             ring.write(&mut writers, 13, &[BARRIER]);
             ring.write(&mut writers, 11, &[BARRIER, 5, 5]);
             assert_eq!(writers.unannounced(&ring), 3);
-            assert_eq!([5; 3].map(|it| writers.announce(&ring, shape(it))), [12, 11, 11].map(Some));
+            assert_eq!(
+                [5; 3].map(|it| writers.announce(&ring, dispatch_size(it))),
+                [12, 11, 11].map(Some)
+            );
             assert_eq!(writers.unannounced(&ring), 0);
             ring.read += 5;
         }
@@ -127,28 +130,31 @@ mod tests {
 
     #[test]
     fn a_dispatch_that_is_not_the_next_packet_leaves_none_matched_until_the_queue_is_empty() {
-        let (mut ring, mut writers) = (Packets::default(), Writers::default());
+        let (mut ring, mut writers) = (Packets::default(), PacketWriters::default());
         ring.write(&mut writers, 1, &[5, 6]);
-        assert_eq!(writers.announce(&ring, shape(6)), None);
+        assert_eq!(writers.announce(&ring, dispatch_size(6)), None);
         ring.write(&mut writers, 2, &[5]);
-        assert_eq!(writers.announce(&ring, shape(5)), None);
+        assert_eq!(writers.announce(&ring, dispatch_size(5)), None);
         ring.read = 3;
         ring.write(&mut writers, 3, &[5]);
-        assert_eq!(writers.announce(&ring, shape(5)), Some(3));
+        assert_eq!(writers.announce(&ring, dispatch_size(5)), Some(3));
     }
 
     #[test]
     fn a_packet_whose_reservation_was_not_seen_has_no_call() {
-        let (mut ring, mut writers) = (Packets::default(), Writers::default());
+        let (mut ring, mut writers) = (Packets::default(), PacketWriters::default());
         ring.write(&mut writers, 1, &[5]);
         ring.written.push(5);
         ring.write(&mut writers, 2, &[5]);
-        assert_eq!([5; 3].map(|it| writers.announce(&ring, shape(it))), [Some(1), None, Some(2)]);
+        assert_eq!(
+            [5; 3].map(|it| writers.announce(&ring, dispatch_size(it))),
+            [Some(1), None, Some(2)]
+        );
     }
 
     #[test]
-    fn dispatches_that_were_read_in_silence_are_counted() {
-        let (mut ring, mut writers) = (Packets::default(), Writers::default());
+    fn dispatches_that_were_read_without_being_announced_are_counted() {
+        let (mut ring, mut writers) = (Packets::default(), PacketWriters::default());
         ring.write(&mut writers, 1, &[5, BARRIER, 5]);
         ring.read = 3;
         assert_eq!(writers.unannounced(&ring), 2);

@@ -23,7 +23,7 @@ pub fn check(trace: &Trace, tolerance: i64, report: &mut Report) {
 
     let mut ends: Vec<&ArrowEnd> = trace.arrows.iter().collect();
     ends.sort_by_key(|end| (end.kind, end.id, end.is_head, end.at));
-    let [mut backward, mut doubled, mut adrift, mut unpaired]: [Vec<&ArrowEnd>; 4] =
+    let [mut backward, mut doubled, mut off_row, mut unpaired]: [Vec<&ArrowEnd>; 4] =
         Default::default();
     for arrow in ends.chunk_by(|a, b| (a.kind, a.id) == (b.kind, b.id)) {
         let (tails, heads) = arrow.split_at(arrow.partition_point(|end| !end.is_head));
@@ -33,7 +33,7 @@ pub fn check(trace: &Trace, tolerance: i64, report: &mut Report) {
                 .extend(heads.iter().filter(|head| tail.at.saturating_sub(head.at) > tolerance)),
             _ => doubled.push(heads[0]),
         }
-        adrift.extend(heads.iter().filter(|head| {
+        off_row.extend(heads.iter().filter(|head| {
             !work_at(head).is_empty()
                 && !tails.is_empty()
                 && work_at(head).iter().all(|event| event.row != head.row)
@@ -42,7 +42,7 @@ pub fn check(trace: &Trace, tolerance: i64, report: &mut Report) {
     for (severity, what, ends) in [
         (Severity::Error, "arrows point back in time", backward),
         (Severity::Warning, "arrows have several tails, which can stall a viewer", doubled),
-        (Severity::Warning, "arrows end on another row than their work", adrift),
+        (Severity::Warning, "arrows end on another row than their work", off_row),
         (Severity::Note, "arrow ends have no partner, as in most healthy traces", unpaired),
     ] {
         if let Some(first) = ends.first() {

@@ -8,40 +8,42 @@ use super::{
 };
 use crate::{
     GpuEvent, GpuKind, Label, Row, Trace,
-    links::{Issuer, Links, Stream},
+    links::{CallStream, Links, Stream},
 };
 
 /// The work of one stream.
 pub struct Group {
-    pub issuer: Issuer,
+    pub call_stream: CallStream,
     /// The row with most of its kernels. Copies only break ties, since they are what strays.
-    pub home: Row,
+    pub main_row: Row,
     /// The indices of its events, by row.
     pub rows: BTreeMap<Row, Vec<usize>>,
 }
 
 /// A graph's work is left out: a runtime may run it on streams of its own.
 pub fn groups(trace: &Trace, links: &Links) -> Vec<Group> {
-    let mut groups: BTreeMap<(Issuer, Option<Label>), BTreeMap<Row, Vec<usize>>> = BTreeMap::new();
+    let mut groups: BTreeMap<(CallStream, Option<Label>), BTreeMap<Row, Vec<usize>>> =
+        BTreeMap::new();
     for (index, event) in trace.gpu.iter().enumerate() {
         let is_eager = links.call(trace, index).is_some_and(|call| !call.launches_graph());
-        let Some(issuer) = links.issuer(index).filter(|_| is_eager) else { continue };
+        let Some(call_stream) = links.call_stream(index).filter(|_| is_eager) else { continue };
         // Each device has special streams of its own.
-        let device = (!matches!(issuer.stream, Stream::Created(..))).then_some(event.row.device);
-        groups.entry((issuer, device)).or_default().entry(event.row).or_default().push(index);
+        let device =
+            (!matches!(call_stream.stream, Stream::Created(..))).then_some(event.row.device);
+        groups.entry((call_stream, device)).or_default().entry(event.row).or_default().push(index);
     }
-    let group = |((issuer, _), mut rows): ((Issuer, _), BTreeMap<Row, Vec<usize>>)| {
+    let group = |((call_stream, _), mut rows): ((CallStream, _), BTreeMap<Row, Vec<usize>>)| {
         let kernels = |events: &[usize]| {
             events.iter().filter(|&&event| trace.gpu[event].kind == GpuKind::Kernel).count()
         };
-        let (&home, _) = rows
+        let (&main_row, _) = rows
             .iter()
             .max_by_key(|&(row, events)| (kernels(events), events.len(), Reverse(row)))?;
         // A copy between two GPUs may be shown on either.
-        for (_, events) in rows.iter_mut().filter(|(row, _)| row.device != home.device) {
+        for (_, events) in rows.iter_mut().filter(|(row, _)| row.device != main_row.device) {
             events.retain(|&event| !matches!(trace.gpu[event].plain_name(), "DtoD" | "PtoP"));
         }
-        Some(Group { issuer, home, rows })
+        Some(Group { call_stream, main_row, rows })
     };
     groups.into_iter().filter_map(group).collect()
 }
@@ -49,46 +51,46 @@ pub fn groups(trace: &Trace, links: &Links) -> Vec<Group> {
 pub fn check(trace: &Trace, links: &Links, report: &mut Report) {
     let groups = groups(trace, links);
     coverage(trace, links, &groups, report);
-    let mut tenants: BTreeMap<(Row, u32), Vec<&Group>> = BTreeMap::new();
+    let mut streams_by_row: BTreeMap<(Row, u32), Vec<&Group>> = BTreeMap::new();
     for group in &groups {
-        let Group { issuer: Issuer { stream, epoch, .. }, home, rows } = group;
-        tenants.entry((*home, *epoch)).or_default().push(group);
-        for (row, events) in rows.iter().filter(|&(row, _)| row != home) {
+        let Group { call_stream: CallStream { stream, epoch, .. }, main_row, rows } = group;
+        streams_by_row.entry((*main_row, *epoch)).or_default().push(group);
+        for (row, events) in rows.iter().filter(|&(row, _)| row != main_row) {
             let (kernels, others): (Vec<_>, Vec<_>) = events
                 .iter()
                 .map(|&event| &trace.gpu[event])
                 .partition(|event| event.kind == GpuKind::Kernel);
-            for (check, what, strays) in [
+            for (check, what, misplaced) in [
                 (Check::SplitStream, "kernels", kernels),
                 (Check::MisplacedCopy, "copies or memsets", others),
             ] {
-                if !strays.is_empty() {
+                if !misplaced.is_empty() {
                     let message = format!(
-                        "{} {what} launched on {stream} are on {row}, but the stream is on {home}",
-                        strays.len()
+                        "{} {what} launched on {stream} are on {row}, but the stream is on {main_row}",
+                        misplaced.len()
                     );
-                    report.error(check, message, strays);
+                    report.error(check, message, misplaced);
                 }
             }
         }
     }
-    for ((row, _), mut sharers) in tenants.into_iter().filter(|(_, sharers)| sharers.len() > 1) {
+    for ((row, _), mut on_row) in streams_by_row.into_iter().filter(|(_, on_row)| on_row.len() > 1)
+    {
         // The smallest is the likeliest intruder, so it is the one to show.
-        sharers.sort_by_key(|group| group.rows[&row].len());
-        let names =
-            listed(sharers.iter().map(|group| {
-                format!("{} ({} events)", group.issuer.stream, group.rows[&row].len())
-            }));
+        on_row.sort_by_key(|group| group.rows[&row].len());
+        let names = listed(on_row.iter().map(|group| {
+            format!("{} ({} events)", group.call_stream.stream, group.rows[&row].len())
+        }));
         report.error(
             Check::SharedRow,
             format!("{names} share {row}"),
-            sharers.iter().map(|group| &trace.gpu[group.rows[&row][0]]),
+            on_row.iter().map(|group| &trace.gpu[group.rows[&row][0]]),
         );
     }
 }
 
 /// The kernels of each HIP call that launches one kernel, and yet has several with its correlation id.
-fn of_overfull_launches<'a>(trace: &'a Trace, links: &Links) -> Vec<&'a GpuEvent> {
+fn kernels_sharing_a_launch<'a>(trace: &'a Trace, links: &Links) -> Vec<&'a GpuEvent> {
     let mut by_call: BTreeMap<usize, Vec<&GpuEvent>> = BTreeMap::new();
     for (event, call) in trace.gpu.iter().zip(&links.launches) {
         // HIP can run a kernel of its own in a launch, as when it sets up the device's heap.
@@ -113,14 +115,14 @@ fn coverage(trace: &Trace, links: &Links, groups: &[Group], report: &mut Report)
     if report.proved.contains(&Check::SharedRow) {
         return;
     }
-    let doubtful = of_overfull_launches(trace, links);
-    if !doubtful.is_empty() {
+    let sharing = kernels_sharing_a_launch(trace, links);
+    if !sharing.is_empty() {
         let message = format!(
             "the rows were not proved: {} kernels share their launch with another, so the correlation ids are wrong. \
              rocprofiler-sdk mixes them up when threads share a hardware queue",
-            doubtful.len()
+            sharing.len()
         );
-        return report.add(Severity::Warning, Check::SharedRow, message, doubtful);
+        return report.add(Severity::Warning, Check::SharedRow, message, sharing);
     }
     let (judged, all) = (
         groups.iter().flat_map(|group| group.rows.values()).map(Vec::len).sum::<usize>(),
@@ -131,22 +133,22 @@ fn coverage(trace: &Trace, links: &Links, groups: &[Group], report: &mut Report)
     } else {
         "no launch names their stream, and there is no launch record"
     };
-    let is_unvouched = |index: usize| match links.call(trace, index) {
-        Some(call) => !call.launches_graph() && links.issuer(index).is_none(),
+    let has_no_known_stream = |index: usize| match links.call(trace, index) {
+        Some(call) => !call.launches_graph() && links.call_stream(index).is_none(),
         None => true,
     };
-    let mut tenants = BTreeMap::new();
-    let handed_over = groups.iter().find(|group| {
-        let first: Issuer = *tenants.entry(group.home).or_insert(group.issuer);
-        first.stream != group.issuer.stream && first.epoch != group.issuer.epoch
+    let mut streams_by_row = BTreeMap::new();
+    let on_reused_row = groups.iter().find(|group| {
+        let first: CallStream = *streams_by_row.entry(group.main_row).or_insert(group.call_stream);
+        first.stream != group.call_stream.stream && first.epoch != group.call_stream.epoch
     });
-    if let Some(group) = handed_over {
+    if let Some(group) = on_reused_row {
         let message = format!(
             "the rows were not proved: {} has several streams, but a destroy that names no handle may have freed it in between",
-            group.home
+            group.main_row
         );
         report.add(Severity::Note, Check::SharedRow, message, []);
-    } else if judged > 0 && !(0..all).any(is_unvouched) {
+    } else if judged > 0 && !(0..all).any(has_no_known_stream) {
         report.proved.extend(Check::GROUPING);
     }
     let message = match judged {

@@ -2,12 +2,12 @@
 
 mod arrows;
 mod finding;
+mod issued;
 pub(crate) mod launch_streams;
 mod ranks;
 mod record;
 mod report;
 mod times;
-mod units;
 
 use std::collections::BTreeMap;
 
@@ -91,17 +91,17 @@ fn labels(trace: &Trace, report: &mut Report) {
     report.proved.insert(Check::RowLabel);
     let (mut by_row, mut by_label) = (BTreeMap::new(), BTreeMap::new());
     let label_of = |event: &GpuEvent| event.labelled.map_or(event.row.number, Label::Number);
-    let mut disputed: BTreeMap<Row, [&GpuEvent; 2]> = BTreeMap::new();
+    let mut conflicts: BTreeMap<Row, [&GpuEvent; 2]> = BTreeMap::new();
     for event in &trace.gpu {
-        let neighbour = *by_row.entry(event.row).or_insert(event);
-        let namesake = *by_label.entry((event.row.device, label_of(event))).or_insert(event);
-        for other in [neighbour, namesake] {
+        let same_row = *by_row.entry(event.row).or_insert(event);
+        let same_label = *by_label.entry((event.row.device, label_of(event))).or_insert(event);
+        for other in [same_row, same_label] {
             if (other.row, label_of(other)) != (event.row, label_of(event)) {
-                disputed.entry(event.row).or_insert([event, other]);
+                conflicts.entry(event.row).or_insert([event, other]);
             }
         }
     }
-    for (row, [event, other]) in disputed {
+    for (row, [event, other]) in conflicts {
         let message = format!(
             "an event on {row} is labelled stream {}, and one on {} stream {}, so a viewer and an analysis tool group them differently",
             label_of(event),

@@ -6,20 +6,20 @@ use std::{cmp::Reverse, collections::BTreeMap};
 
 use super::{
     finding::{Check, listed, shortened},
+    issued::{self, Key, Unmatched},
     report::{Placement, Report},
-    units::{self, Key, Pool},
 };
 use crate::{
     Format, GpuEvent, Issued, LaunchRecord, Row, StreamRecord, Trace, WorkKind, links::Links,
 };
 
 /// One line of the record, and the events that were found for it.
-struct Claim<'a> {
+struct ExpectedWork<'a> {
     stream: &'a StreamRecord,
     work: &'a Issued,
-    home: Option<Row>,
+    main_row: Option<Row>,
     found: BTreeMap<Row, Vec<&'a GpuEvent>>,
-    left: u64,
+    missing: u64,
 }
 
 fn key<'a>(stream: &'a StreamRecord, work: &'a Issued) -> Key<'a> {
@@ -27,14 +27,14 @@ fn key<'a>(stream: &'a StreamRecord, work: &'a Issued) -> Key<'a> {
     (work.kind, &work.name, tag.unwrap_or_default())
 }
 
-impl<'a> Claim<'a> {
+impl<'a> ExpectedWork<'a> {
     /// Takes what it still lacks from the rows that are `wanted`.
-    fn take(&mut self, pool: &mut Pool<'a>, wanted: impl Fn(Row) -> bool) {
-        let Some(rows) = pool.get_mut(&key(self.stream, self.work)) else { return };
+    fn take(&mut self, unmatched: &mut Unmatched<'a>, wanted: impl Fn(Row) -> bool) {
+        let Some(rows) = unmatched.get_mut(&key(self.stream, self.work)) else { return };
         for (&row, events) in rows.iter_mut().filter(|(row, _)| wanted(**row)) {
-            let count = events.len().min(self.left.try_into().unwrap_or(usize::MAX));
+            let count = events.len().min(self.missing.try_into().unwrap_or(usize::MAX));
             if count > 0 {
-                self.left -= count as u64;
+                self.missing -= count as u64;
                 self.found.entry(row).or_default().extend(events.drain(events.len() - count..));
             }
         }
@@ -48,19 +48,21 @@ impl<'a> Claim<'a> {
             shortened(name),
             shortened(&self.stream.name)
         );
-        for (&row, strays) in &self.found {
-            if let Some(home) = self.home.filter(|&home| home != row) {
+        for (&row, misplaced) in &self.found {
+            if let Some(main_row) = self.main_row.filter(|&main_row| main_row != row) {
                 let check =
                     if *kind < WorkKind::Copy { Check::SplitStream } else { Check::MisplacedCopy };
-                let message =
-                    format!("{} {what} are on {row}, but the stream is on {home}", strays.len());
-                report.error(check, message, strays.iter().copied());
+                let message = format!(
+                    "{} {what} are on {row}, but the stream is on {main_row}",
+                    misplaced.len()
+                );
+                report.error(check, message, misplaced.iter().copied());
             }
         }
-        if self.left > 0 {
+        if self.missing > 0 {
             report.error(
                 Check::MissingWork,
-                format!("{} {what} are not in the trace", self.left),
+                format!("{} {what} are not in the trace", self.missing),
                 [],
             );
         }
@@ -68,12 +70,12 @@ impl<'a> Claim<'a> {
 }
 
 pub fn check(trace: &Trace, links: &Links, record: &LaunchRecord, report: &mut Report) {
-    let mut pool = units::observe(trace, links, record, report);
-    let issued = |stream: &StreamRecord| {
+    let mut unmatched = issued::group_by_issued_work(trace, links, record, report);
+    let total = |stream: &StreamRecord| {
         stream.work.iter().fold(0u64, |sum, work| sum.saturating_add(work.count))
     };
     let mut streams: Vec<_> =
-        record.streams.iter().enumerate().filter(|(_, stream)| issued(stream) > 0).collect();
+        record.streams.iter().enumerate().filter(|(_, stream)| total(stream) > 0).collect();
     if streams.is_empty() {
         return report.error(
             Check::MissingWork,
@@ -84,29 +86,40 @@ pub fn check(trace: &Trace, links: &Links, record: &LaunchRecord, report: &mut R
     report.proved.extend(Check::GROUPING.into_iter().chain([Check::MissingWork, Check::ExtraWork]));
 
     // The busiest stream chooses first, so that a smaller one with the same kernels gets what is left.
-    streams.sort_by_key(|(_, stream)| Reverse(issued(stream)));
-    let mut tenants: BTreeMap<Row, Vec<(&StreamRecord, Option<&GpuEvent>)>> = BTreeMap::new();
-    let mut claims = Vec::new();
+    streams.sort_by_key(|(_, stream)| Reverse(total(stream)));
+    let mut streams_by_row: BTreeMap<Row, Vec<(&StreamRecord, Option<&GpuEvent>)>> =
+        BTreeMap::new();
+    let mut all_expected = Vec::new();
     for (position, stream) in streams {
-        let (home, first) =
-            (home_row(stream, &pool, |row| !tenants.contains_key(&row)), claims.len());
+        let (main_row, first) = (
+            choose_main_row(stream, &unmatched, |row| !streams_by_row.contains_key(&row)),
+            all_expected.len(),
+        );
         for work in &stream.work {
-            let mut claim = Claim { stream, work, home, found: BTreeMap::new(), left: work.count };
-            claim.take(&mut pool, |row| Some(row) == home);
-            claims.push((position, claim));
+            let mut expected = ExpectedWork {
+                stream,
+                work,
+                main_row,
+                found: BTreeMap::new(),
+                missing: work.count,
+            };
+            expected.take(&mut unmatched, |row| Some(row) == main_row);
+            all_expected.push((position, expected));
         }
-        let example = claims[first..]
+        let example = all_expected[first..]
             .iter()
-            .find_map(|(_, claim)| claim.found.values().next().map(|events| events[0]));
-        home.inspect(|&home| tenants.entry(home).or_default().push((stream, example)));
+            .find_map(|(_, expected)| expected.found.values().next().map(|events| events[0]));
+        main_row.inspect(|&main_row| {
+            streams_by_row.entry(main_row).or_default().push((stream, example))
+        });
     }
-    claims.iter_mut().for_each(|(_, claim)| claim.take(&mut pool, |_| true));
-    claims.sort_by_key(|&(position, _)| position);
-    for of_stream in claims.chunk_by(|a, b| a.0 == b.0) {
-        of_stream.iter().for_each(|(_, claim)| claim.judge(report));
-        report.placements.extend(placements(of_stream.iter().map(|(_, claim)| claim)));
+    all_expected.iter_mut().for_each(|(_, expected)| expected.take(&mut unmatched, |_| true));
+    all_expected.sort_by_key(|&(position, _)| position);
+    for of_stream in all_expected.chunk_by(|a, b| a.0 == b.0) {
+        of_stream.iter().for_each(|(_, expected)| expected.judge(report));
+        report.placements.extend(placements(of_stream.iter().map(|(_, expected)| expected)));
     }
-    for ((kind, name, _), rows) in pool {
+    for ((kind, name, _), rows) in unmatched {
         for (row, events) in rows {
             let message = format!(
                 "{row} holds {} {} {kind} events that were not issued",
@@ -116,26 +129,26 @@ pub fn check(trace: &Trace, links: &Links, record: &LaunchRecord, report: &mut R
             report.error(Check::ExtraWork, message, events);
         }
     }
-    for (row, sharers) in tenants.iter().filter(|(_, sharers)| sharers.len() > 1) {
+    for (row, on_row) in streams_by_row.iter().filter(|(_, on_row)| on_row.len() > 1) {
         let names =
-            listed(sharers.iter().map(|(stream, _)| format!("`{}`", shortened(&stream.name))));
+            listed(on_row.iter().map(|(stream, _)| format!("`{}`", shortened(&stream.name))));
         report.error(
             Check::SharedRow,
             format!("streams {names} share {row}"),
-            sharers.iter().rev().filter_map(|&(_, event)| event),
+            on_row.iter().rev().filter_map(|&(_, event)| event),
         );
     }
     if trace.format == Format::Streamgate {
-        let homes = tenants
+        let main_rows = streams_by_row
             .iter()
-            .flat_map(|(&row, sharers)| sharers.iter().map(move |&(stream, _)| (stream, row)));
-        numbering(trace, homes, report);
+            .flat_map(|(&row, on_row)| on_row.iter().map(move |&(stream, _)| (stream, row)));
+        numbering(trace, main_rows, report);
     }
 }
 
-fn placements<'a>(claims: impl Iterator<Item = &'a Claim<'a>>) -> Vec<Placement> {
+fn placements<'a>(all_expected: impl Iterator<Item = &'a ExpectedWork<'a>>) -> Vec<Placement> {
     let mut all: Vec<Placement> = Vec::new();
-    for Claim { stream, work, found, .. } in claims {
+    for ExpectedWork { stream, work, found, .. } in all_expected {
         let index = all.iter().position(|placed| placed.kind == work.kind).unwrap_or_else(|| {
             all.push(Placement {
                 stream: stream.name.clone(),
@@ -154,10 +167,14 @@ fn placements<'a>(claims: impl Iterator<Item = &'a Claim<'a>>) -> Vec<Placement>
 }
 
 /// The row with most of the stream's kernels. Copies only break ties, since they are what strays.
-fn home_row(stream: &StreamRecord, pool: &Pool<'_>, is_free: impl Fn(Row) -> bool) -> Option<Row> {
+fn choose_main_row(
+    stream: &StreamRecord,
+    unmatched: &Unmatched<'_>,
+    is_free: impl Fn(Row) -> bool,
+) -> Option<Row> {
     let mut scores: BTreeMap<Row, [u64; 2]> = BTreeMap::new();
     for work in stream.work.iter().filter(|work| work.count > 0) {
-        for (&row, events) in pool.get(&key(stream, work)).into_iter().flatten() {
+        for (&row, events) in unmatched.get(&key(stream, work)).into_iter().flatten() {
             scores.entry(row).or_default()[usize::from(work.kind >= WorkKind::Copy)] +=
                 work.count.min(events.len() as u64);
         }
@@ -170,12 +187,12 @@ fn home_row(stream: &StreamRecord, pool: &Pool<'_>, is_free: impl Fn(Row) -> boo
 
 fn numbering<'a>(
     trace: &Trace,
-    homes: impl Iterator<Item = (&'a StreamRecord, Row)>,
+    main_rows: impl Iterator<Item = (&'a StreamRecord, Row)>,
     report: &mut Report,
 ) {
     report.proved.insert(Check::RowNumber);
     for (stream, row) in
-        homes.filter(|(stream, row)| stream.default != (row.number.number() == Some(0)))
+        main_rows.filter(|(stream, row)| stream.default != (row.number.number() == Some(0)))
     {
         let role = if stream.default { "the default stream" } else { "not the default stream" };
         report.error(

@@ -23,9 +23,9 @@ type Source = Box<dyn Read + Send>;
 pub struct Input {
     head: Cursor<Vec<u8>>,
     /// What stopped the head short. It is reported where a reader gets to it.
-    fault: Option<io::Error>,
+    head_error: Option<io::Error>,
     rest: Source,
-    given: u64,
+    bytes_read: u64,
     /// Whether offsets in the content differ from those in the file.
     pub is_decoded: bool,
 }
@@ -43,8 +43,8 @@ impl Input {
     /// Decompresses `file`, if it is gzip data.
     pub fn new(file: impl Read + Send + 'static) -> Result<Self, ReadError> {
         let mut input = Self::peek(Box::new(file), false);
-        if let Some(fault) = input.fault.take() {
-            return Err(fault.into());
+        if let Some(error) = input.head_error.take() {
+            return Err(error.into());
         }
         if input.head().starts_with(&[0x1f, 0x8b]) {
             input = Self::peek(Box::new(Inflated::start(input)?), true);
@@ -63,8 +63,8 @@ impl Input {
 
     fn peek(mut rest: Source, is_decoded: bool) -> Self {
         let mut head = Vec::new();
-        let fault = rest.by_ref().take(HEAD_BYTES).read_to_end(&mut head).err();
-        Self { head: Cursor::new(head), fault, rest, given: 0, is_decoded }
+        let head_error = rest.by_ref().take(HEAD_BYTES).read_to_end(&mut head).err();
+        Self { head: Cursor::new(head), head_error, rest, bytes_read: 0, is_decoded }
     }
 
     pub fn head(&self) -> &[u8] {
@@ -73,12 +73,12 @@ impl Input {
 
     /// Whether the head is all that there is.
     pub fn is_whole(&self) -> bool {
-        self.fault.is_none() && (self.head().len() as u64) < HEAD_BYTES
+        self.head_error.is_none() && (self.head().len() as u64) < HEAD_BYTES
     }
 
     /// Why the head is short, if the file is damaged that early.
-    pub fn fault(&self) -> Option<&io::Error> {
-        self.fault.as_ref()
+    pub fn head_error(&self) -> Option<&io::Error> {
+        self.head_error.as_ref()
     }
 }
 
@@ -89,11 +89,11 @@ fn too_large() -> io::Error {
 impl Read for Input {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let length = match self.head.read(buffer)? {
-            0 => self.fault.take().map_or_else(|| self.rest.read(buffer), Err)?,
+            0 => self.head_error.take().map_or_else(|| self.rest.read(buffer), Err)?,
             length => length,
         };
-        self.given += length as u64;
-        if self.given > limit::BYTES { Err(too_large()) } else { Ok(length) }
+        self.bytes_read += length as u64;
+        if self.bytes_read > limit::BYTES { Err(too_large()) } else { Ok(length) }
     }
 }
 
@@ -107,17 +107,17 @@ impl Inflated {
     fn start(compressed: Input) -> io::Result<Self> {
         let (sender, chunks) = mpsc::sync_channel(CHUNKS_AHEAD);
         let inflate = move || {
-            let (mut decoder, mut made) = (MultiGzDecoder::new(compressed), 0);
+            let (mut decoder, mut produced) = (MultiGzDecoder::new(compressed), 0);
             loop {
                 let mut chunk = Vec::with_capacity(CHUNK_BYTES as usize);
                 let outcome = decoder.by_ref().take(CHUNK_BYTES).read_to_end(&mut chunk);
-                made += chunk.len() as u64;
-                let taken = decoder.get_ref().given;
-                let fault = match outcome {
+                produced += chunk.len() as u64;
+                let consumed = decoder.get_ref().bytes_read;
+                let problem = match outcome {
                     Ok(0) => return,
                     Ok(_)
-                        if made > limit::EXPANSION_JUDGED_AFTER
-                            && made / taken > limit::EXPANSION =>
+                        if produced > limit::EXPANSION_JUDGED_AFTER
+                            && produced / consumed > limit::EXPANSION =>
                     {
                         Some(format!(
                             "the gzip data expands more than the limit of {} times",
@@ -126,15 +126,15 @@ impl Inflated {
                     }
                     Ok(_) => None,
                     Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => {
-                        Some(format!("the gzip data is cut off after {taken} bytes"))
+                        Some(format!("the gzip data is cut off after {consumed} bytes"))
                     }
                     Err(error) => Some(format!("the gzip data is damaged ({error})")),
                 };
                 let delivered = sender.send(Ok(chunk)).is_ok();
-                if let Some(fault) = &fault {
-                    let _ = sender.send(Err(io::Error::other(fault.clone())));
+                if let Some(problem) = &problem {
+                    let _ = sender.send(Err(io::Error::other(problem.clone())));
                 }
-                if !delivered || fault.is_some() {
+                if !delivered || problem.is_some() {
                     return;
                 }
             }

@@ -30,17 +30,17 @@ pub struct Scalar {
     bytes: Vec<u8>,
     pub is_string: bool,
     /// Where it stands in the file, with its quotes. Empty if there was no such value.
-    pub place: Range<u64>,
+    pub range: Range<u64>,
 }
 
 impl Scalar {
     pub fn clear(&mut self) {
         self.bytes.clear();
-        self.place = 0..0;
+        self.range = 0..0;
     }
 
     pub fn is_present(&self) -> bool {
-        !self.place.is_empty() && (self.is_string || self.bytes != b"null")
+        !self.range.is_empty() && (self.is_string || self.bytes != b"null")
     }
 
     /// As written, without quotes.
@@ -284,7 +284,7 @@ impl Scanner {
             _ => self.word()?,
         };
         out.bytes.extend_from_slice(&self.window[content]);
-        (out.is_string, out.place) = (first == b'"', start..self.offset());
+        (out.is_string, out.range) = (first == b'"', start..self.offset());
         Ok(())
     }
 

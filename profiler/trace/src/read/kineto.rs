@@ -15,16 +15,16 @@ use crate::{
 
 /// Where in the file the values stand that a repair rewrites.
 #[derive(Default)]
-pub struct Places {
+pub struct ValueRanges {
     /// For each of the trace's GPU events.
-    pub gpu: Vec<GpuPlace>,
+    pub gpu: Vec<GpuEventRanges>,
     /// The `tid` of each of its arrow ends.
     pub arrows: Vec<Tid>,
     pub attribution: Option<Range<u64>>,
 }
 
 pub struct Tid {
-    place: Range<u64>,
+    range: Range<u64>,
     /// What stands around the number, which was once `"stream 7"`.
     quotes: [&'static str; 2],
 }
@@ -36,16 +36,16 @@ impl Tid {
             true => ["\""; 2],
             false => [""; 2],
         };
-        Self { place: tid.place.clone(), quotes }
+        Self { range: tid.range.clone(), quotes }
     }
 
     /// The edit that gives it another number, in the same spelling.
     pub fn renumbered(self, number: Label) -> (Range<u64>, String) {
-        (self.place, format!("{}{number}{}", self.quotes[0], self.quotes[1]))
+        (self.range, format!("{}{number}{}", self.quotes[0], self.quotes[1]))
     }
 }
 
-pub struct GpuPlace {
+pub struct GpuEventRanges {
     pub tid: Tid,
     pub stream: Option<Range<u64>>,
     pub is_marked: bool,
@@ -171,7 +171,7 @@ impl Fields {
             let name = crate::check::shortened(&self[Field::Name].text());
             match value.is_present() {
                 true => malformed(
-                    value.place.start,
+                    value.range.start,
                     format!(
                         "the `{key}` of `{name}` is `{}`, which is no usable number",
                         crate::check::shortened(&value.text())
@@ -226,7 +226,7 @@ impl Fields {
 
 pub struct Reader<'a> {
     keep: &'a Keep,
-    places: Option<&'a mut Places>,
+    ranges: Option<&'a mut ValueRanges>,
     trace: Trace,
     names: Names,
     has_events: bool,
@@ -235,9 +235,9 @@ pub struct Reader<'a> {
 }
 
 impl<'a> Reader<'a> {
-    pub fn new(keep: &'a Keep, places: Option<&'a mut Places>) -> Self {
+    pub fn new(keep: &'a Keep, ranges: Option<&'a mut ValueRanges>) -> Self {
         let trace = Trace { format: Format::Kineto, ..Trace::default() };
-        Self { keep, places, trace, names: Names::default(), has_events: false, left_out: None }
+        Self { keep, ranges, trace, names: Names::default(), has_events: false, left_out: None }
     }
 
     pub fn finish(self) -> Option<Trace> {
@@ -271,18 +271,18 @@ impl<'a> Reader<'a> {
                     "the trace has schema {}, and this release reads schema {SCHEMA}",
                     value.text()
                 );
-                return Err(malformed(value.place.start, cause));
+                return Err(malformed(value.range.start, cause));
             }
             b"source" => self.trace.source = value.text().into(),
             b"attribution" => {
                 self.trace.attribution = value.text().into();
-                self.places
+                self.ranges
                     .iter_mut()
-                    .for_each(|places| places.attribution = Some(value.place.clone()));
+                    .for_each(|ranges| ranges.attribution = Some(value.range.clone()));
             }
             b"dropped_records" => {
                 self.trace.dropped = value.integer().ok_or_else(|| {
-                    malformed(value.place.start, "`dropped_records` is not a count")
+                    malformed(value.range.start, "`dropped_records` is not a count")
                 })?;
             }
             b"cut_short" => self.trace.cut_short = value.bytes() == b"true",
@@ -338,11 +338,11 @@ impl<'a> Reader<'a> {
             span: fields.span()?,
             bytes: fields[Field::Bytes].integer(),
         });
-        if let Some(places) = &mut self.places {
+        if let Some(ranges) = &mut self.ranges {
             let stream = &fields[Field::Stream];
-            places.gpu.push(GpuPlace {
+            ranges.gpu.push(GpuEventRanges {
                 tid: Tid::of(&fields[Field::Tid]),
-                stream: stream.is_present().then(|| stream.place.clone()),
+                stream: stream.is_present().then(|| stream.range.clone()),
                 is_marked: fields[Field::Placement].is_present(),
             });
         }
@@ -399,7 +399,7 @@ impl<'a> Reader<'a> {
             )
         })?;
         self.trace.arrows.push(ArrowEnd { kind, id, is_head, row, at: fields.start()? });
-        self.places.iter_mut().for_each(|places| places.arrows.push(Tid::of(&fields[Field::Tid])));
+        self.ranges.iter_mut().for_each(|ranges| ranges.arrows.push(Tid::of(&fields[Field::Tid])));
         Ok(())
     }
 }

@@ -16,7 +16,7 @@ use std::{io::Read, path::Path};
 pub use error::ReadError;
 pub(crate) use input::Input;
 pub use keep::Keep;
-pub(crate) use kineto::Places;
+pub(crate) use kineto::ValueRanges;
 
 use self::{error::Result, json::Scanner};
 use crate::{Trace, spool};
@@ -40,14 +40,14 @@ pub(crate) fn read(
     input: Input,
     path: Option<&Path>,
     keep: &Keep,
-    places: Option<&mut Places>,
+    ranges: Option<&mut ValueRanges>,
 ) -> std::result::Result<Trace, ReadError> {
     let input = input.decoded();
     let (is_decoded, text) = (input.is_decoded, input.head().trim_ascii_start());
     let after_bracket = text.get(1..).unwrap_or_default().trim_ascii_start();
     let result = match (text.first(), after_bracket.first()) {
         (Some(b'{'), _) | (Some(b'['), Some(b'{' | b']' | b'[') | None) => {
-            read_json(Scanner::new(input), keep, places)
+            read_json(Scanner::new(input), keep, ranges)
         }
         _ if text.starts_with(&spool::MAGIC[..7]) => Err(ReadError::Spool.into()),
         _ if text.starts_with(rocpd::MAGIC) => {
@@ -56,7 +56,7 @@ pub(crate) fn read(
             rocpd::read(input, plain, keep)
         }
         (None, _) if input.is_whole() => Err(ReadError::Unknown("the file is empty").into()),
-        (None, _) => read_json(Scanner::new(input), keep, places),
+        (None, _) => read_json(Scanner::new(input), keep, ranges),
         _ => rocprof_csv::read(input, keep),
     };
     result.map_err(|error| match *error {
@@ -67,8 +67,8 @@ pub(crate) fn read(
     })
 }
 
-fn read_json(mut json: Scanner, keep: &Keep, places: Option<&mut Places>) -> Result<Trace> {
-    let (mut kineto, mut rocprof) = (kineto::Reader::new(keep, places), None);
+fn read_json(mut json: Scanner, keep: &Keep, ranges: Option<&mut ValueRanges>) -> Result<Trace> {
+    let (mut kineto, mut rocprof) = (kineto::Reader::new(keep, ranges), None);
     if json.peek()? == b'[' {
         kineto.events(&mut json)?;
     } else {

@@ -18,7 +18,7 @@ const DELIMITERS: &[u8] = b",;\t|";
 const SPREADSHEET_DIGITS: usize = 15;
 
 /// A column's name, whatever its case, spaces and quotes.
-fn normal(name: &[u8]) -> String {
+fn normalised(name: &[u8]) -> String {
     name.iter()
         .filter(|byte| byte.is_ascii_alphanumeric())
         .map(|byte| char::from(byte.to_ascii_lowercase()))
@@ -26,20 +26,20 @@ fn normal(name: &[u8]) -> String {
 }
 
 /// Ends a table that has a line past the limit, before that line fills the memory.
-struct Bounded {
+struct LineLimiter {
     input: Input,
-    unused: usize,
+    line_bytes: usize,
 }
 
-impl Read for Bounded {
+impl Read for LineLimiter {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        if self.unused > limit::TOKEN_BYTES {
+        if self.line_bytes > limit::TOKEN_BYTES {
             return Err(io::Error::other(format!(
                 "a line is longer than the limit of {} MiB",
                 limit::TOKEN_BYTES >> 20
             )));
         }
-        self.input.read(buffer).inspect(|length| self.unused += length)
+        self.input.read(buffer).inspect(|length| self.line_bytes += length)
     }
 }
 
@@ -48,7 +48,7 @@ fn find_header(head: &[u8]) -> Option<(usize, u8)> {
     let mut offset = 0;
     for line in head.split_inclusive(|byte| matches!(byte, b'\n' | b'\r')) {
         let has_times = |delimiter: &&u8| {
-            line.split(|byte| byte == *delimiter).any(|name| normal(name) == "starttimestamp")
+            line.split(|byte| byte == *delimiter).any(|name| normalised(name) == "starttimestamp")
         };
         if let Some(&delimiter) = DELIMITERS.iter().find(has_times) {
             return Some((offset, delimiter));
@@ -60,8 +60,8 @@ fn find_header(head: &[u8]) -> Option<(usize, u8)> {
 
 pub fn read(mut input: Input, keep: &Keep) -> Result<Trace> {
     let Some((skipped, delimiter)) = find_header(input.head()) else {
-        return Err(match (input.fault(), input.head()) {
-            (Some(fault), head) => malformed(head.len() as u64, fault.to_string()),
+        return Err(match (input.head_error(), input.head()) {
+            (Some(error), head) => malformed(head.len() as u64, error.to_string()),
             (_, head) if head.contains(&0) => {
                 ReadError::Unknown("the file is binary data of some other kind").into()
             }
@@ -78,13 +78,13 @@ pub fn read(mut input: Input, keep: &Keep) -> Result<Trace> {
         .delimiter(delimiter)
         .has_headers(false)
         .flexible(true)
-        .from_reader(Bounded { input, unused: 0 });
+        .from_reader(LineLimiter { input, line_bytes: 0 });
     let mut line = Line::default();
     let mut builder = Builder::new(Format::Rocprofv3Csv, keep);
     loop {
         (line.offset, line.number) =
             (skipped as u64 + csv.position().byte(), lines_skipped + csv.position().line());
-        csv.get_mut().unused = 0;
+        csv.get_mut().line_bytes = 0;
         if !csv
             .read_byte_record(&mut line.cells)
             .map_err(|error| malformed(line.offset, error.to_string()))?
@@ -92,7 +92,11 @@ pub fn read(mut input: Input, keep: &Keep) -> Result<Trace> {
             return Ok(builder.finish());
         }
         let is_header = || {
-            line.cells.iter().map(normal).take(line.header.len()).eq(line.header.iter().cloned())
+            line.cells
+                .iter()
+                .map(normalised)
+                .take(line.header.len())
+                .eq(line.header.iter().cloned())
         };
         if line.header.is_empty() {
             line.take_header()?;
@@ -118,7 +122,7 @@ impl Line {
     }
 
     fn take_header(&mut self) -> Result<()> {
-        self.header = self.cells.iter().take(self.width()).map(normal).collect();
+        self.header = self.cells.iter().take(self.width()).map(normalised).collect();
         let has = |column: &str| self.column(column).is_some();
         if has("Counter_Name") || !["Kernel_Name", "Direction", "Function"].into_iter().any(has) {
             return Err(ReadError::Other(
@@ -130,7 +134,7 @@ impl Line {
             !name.is_empty() && self.header[..index].contains(name)
         };
         match self.header.iter().enumerate().find(repeated) {
-            Some((index, _)) => Err(self.fault(&format!(
+            Some((index, _)) => Err(self.error(&format!(
                 "the column {} appears twice",
                 String::from_utf8_lossy(&self.cells[index])
             ))),
@@ -138,7 +142,7 @@ impl Line {
         }
     }
 
-    fn fault(&self, cause: &str) -> Box<ReadError> {
+    fn error(&self, cause: &str) -> Box<ReadError> {
         malformed(self.offset, format!("line {}: {cause}", self.number))
     }
 
@@ -160,13 +164,13 @@ impl Line {
         let Some(text) = self.text(column) else { return Ok(None) };
         let number = whole_number(&text).and_then(|number| number.try_into().ok());
         number.map(Some).ok_or_else(|| {
-            self.fault(&format!("{column} is `{}`, which is not a whole number", shortened(&text)))
+            self.error(&format!("{column} is `{}`, which is not a whole number", shortened(&text)))
         })
     }
 
     fn required<T: TryFrom<i128>>(&self, column: &str) -> Result<T> {
         self.optional(column)?
-            .ok_or_else(|| self.fault(&format!("the table has no {column} column")))
+            .ok_or_else(|| self.error(&format!("the table has no {column} column")))
     }
 
     fn span(&self, trace: &mut Trace) -> Result<Span> {
@@ -176,7 +180,7 @@ impl Line {
             && span.end > 0
             && span.end <= span.start / 5
         {
-            return Err(self.fault("the line is cut off inside its End_Timestamp"));
+            return Err(self.error("the line is cut off inside its End_Timestamp"));
         }
         let is_rounded = |column| {
             let text = self.text(column).unwrap_or_default();
@@ -194,7 +198,7 @@ impl Line {
             } else {
                 "has too many cells"
             };
-            return Err(self.fault(&format!(
+            return Err(self.error(&format!(
                 "the line {how}: it has {}, and the header {}",
                 self.cells.len(),
                 self.header.len()

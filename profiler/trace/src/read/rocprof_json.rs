@@ -50,7 +50,7 @@ pub fn read(json: &mut Scanner, keep: &Keep) -> Result<Trace> {
 }
 
 /// Reads one member of an object, and skips the rest.
-fn only(
+fn read_member(
     json: &mut Scanner,
     wanted: &[u8],
     mut read: impl FnMut(&mut Scanner) -> Result<()>,
@@ -64,7 +64,7 @@ fn id(json: &mut Scanner) -> Result<Option<u64>> {
         let value = json.value()?;
         let number = value.integer().ok_or_else(|| {
             malformed(
-                value.place.start,
+                value.range.start,
                 format!("expected a whole number, but found `{}`", value.text()),
             )
         });
@@ -134,13 +134,13 @@ impl Process {
     fn read(json: &mut Scanner) -> Result<Self> {
         let mut process = Self::default();
         json.object(|json, key| match key {
-            b"metadata" => only(json, b"pid", |json| {
+            b"metadata" => read_member(json, b"pid", |json| {
                 json.value().map(|id| process.id = id.integer().unwrap_or(0))
             }),
             b"agents" => Record::read_all(json, &mut process.agents),
             b"kernel_symbols" => json.array(|json| process.kernel_symbol(json)),
             b"strings" => {
-                only(json, b"buffer_records", |json| json.array(|json| process.kind(json)))
+                read_member(json, b"buffer_records", |json| json.array(|json| process.kind(json)))
             }
             b"buffer_records" => json.object(|json, key| match key {
                 b"kernel_dispatch" => Record::read_all(json, &mut process.kernels),
@@ -173,7 +173,7 @@ impl Process {
 
     fn kind(&mut self, json: &mut Scanner) -> Result<()> {
         let mut names = Vec::new();
-        only(json, b"operations", |json| {
+        read_member(json, b"operations", |json| {
             json.array(|json| json.value().map(|name| names.push(name.text().into())))
         })?;
         self.operations.push(names);

@@ -14,8 +14,8 @@ use super::{
 };
 use crate::{
     Annotation, Attribution, Call, GpuEvent, GpuKind, Name, Row, Trace,
-    arrows::Archer,
-    attribution::Placer,
+    arrows::ArrowBuilder,
+    attribution::RowAssigner,
     links::{Lifetimes, Links},
     write::Writer,
 };
@@ -47,16 +47,16 @@ struct Spool<R> {
 /// Writes the trace of `spool` to `out`. A last record that was cut short is left out, and a
 /// damaged one counts as dropped.
 pub fn convert(spool: impl Read + Seek, rule: Attribution, out: impl Write) -> io::Result<Summary> {
-    let mut spool = Spool::survey(spool)?;
-    let (mut placer, mut archer) = (Placer::new(rule), Archer::default());
+    let mut spool = Spool::scan(spool)?;
+    let (mut assigner, mut arrows) = (RowAssigner::new(rule), ArrowBuilder::default());
     let mut devices = StreamDevices::default();
     // The other sources name the stream's GPU themselves.
     let has_peer_copies =
         spool.has_device_copies && spool.summary.source.starts_with("rocprofiler-sdk");
     if rule == Attribution::Backfill || has_peer_copies {
         spool.for_each_part(|part, links| {
-            placer.learn(part, links);
-            devices.learn(part, links);
+            assigner.note_queues(part, links);
+            devices.note_devices(part, links);
             Ok(())
         })?;
     }
@@ -74,10 +74,10 @@ pub fn convert(spool: impl Read + Seek, rule: Attribution, out: impl Write) -> i
     let mut writer = Writer::begin(out, &head, spool.unproved)?;
     spool.for_each_part(|part, links| {
         if has_peer_copies {
-            devices.place(part, links);
+            devices.assign(part, links);
         }
-        placer.place(part, links);
-        archer.draw(part, links);
+        assigner.assign(part, links);
+        arrows.draw(part, links);
         writer.events(part)
     })?;
     writer.end().map(|()| spool.summary)
@@ -85,11 +85,11 @@ pub fn convert(spool: impl Read + Seek, rule: Attribution, out: impl Write) -> i
 
 /// How much of a spool's work the collector could not match to a call. Its rows are not proved.
 pub fn count_unproved(spool: impl Read + Seek) -> io::Result<u64> {
-    Spool::survey(spool).map(|spool| spool.unproved)
+    Spool::scan(spool).map(|spool| spool.unproved)
 }
 
 impl<R: Read + Seek> Spool<R> {
-    fn survey(mut file: R) -> io::Result<Self> {
+    fn scan(mut file: R) -> io::Result<Self> {
         let mut bytes = [0; RECORD_BYTES];
         file.rewind()?;
         let header = file.read_exact(&mut bytes).ok().and_then(|()| Header::decode(&bytes));
@@ -133,7 +133,7 @@ impl<R: Read + Seek> Spool<R> {
             spool.blocks.push((lowest.unwrap_or(0), index));
         }
         spool.blocks.sort_unstable();
-        spool.names = texts.into_iter().map(|(id, text)| (id, readable(&text))).collect();
+        spool.names = texts.into_iter().map(|(id, text)| (id, demangled(&text))).collect();
         spool.summary.source = spool.name(header.source).to_string();
         Ok(spool)
     }
@@ -174,7 +174,7 @@ impl<R: Read + Seek> Spool<R> {
     fn part(&self, records: &[Record]) -> Trace {
         let on = |thread: u32| Row::new(self.summary.header.process.into(), thread.into());
         let some = |value: u64| (value != 0).then_some(value);
-        let (mut part, mut asked) = (Trace::default(), HashMap::default());
+        let (mut part, mut requested) = (Trace::default(), HashMap::default());
         for &record in records {
             match record {
                 Record::Call {
@@ -192,7 +192,7 @@ impl<R: Read + Seek> Spool<R> {
                     if let Some(kind @ (GpuKind::Copy | GpuKind::Memset)) =
                         GpuKind::issued_by(&name)
                     {
-                        asked.insert(correlation, (kind, direction, bytes));
+                        requested.insert(correlation, (kind, direction, bytes));
                     }
                     part.calls.push(Call {
                         name,
@@ -223,7 +223,7 @@ impl<R: Read + Seek> Spool<R> {
             };
             // HIP does small copies and all memsets with kernels, and the tracer hook tells no
             // direction. The call that asked knows better.
-            let (kind, direction, bytes) = match asked.get(&correlation) {
+            let (kind, direction, bytes) = match requested.get(&correlation) {
                 Some(&(kind, way, size)) if direction == Direction::Unknown => {
                     (kind, way, some(bytes).unwrap_or(size))
                 }
@@ -252,7 +252,7 @@ impl<R: Read + Seek> Spool<R> {
 }
 
 /// Demangled, as in Kineto's traces.
-fn readable(symbol: &[u8]) -> Name {
+fn demangled(symbol: &[u8]) -> Name {
     let parsed =
         symbol.starts_with(b"_Z").then(|| cpp_demangle::Symbol::new(symbol).ok()).flatten();
     let demangled = parsed.and_then(|parsed| parsed.demangle().ok());

@@ -19,16 +19,18 @@ pub struct StreamDevices {
 
 impl StreamDevices {
     /// Must have learnt from every part of a trace before it places any.
-    pub fn learn(&mut self, trace: &Trace, links: &Links) {
-        let settled = trace.gpu.iter().enumerate().filter(|(_, event)| !event.may_be_peer_copy());
-        for (index, GpuEvent { kind, row, queue, .. }) in settled {
-            let Some((call, issuer)) = links.call(trace, index).zip(links.issuer(index)) else {
+    pub fn note_devices(&mut self, trace: &Trace, links: &Links) {
+        let on_known_device =
+            trace.gpu.iter().enumerate().filter(|(_, event)| !event.may_be_peer_copy());
+        for (index, GpuEvent { kind, row, queue, .. }) in on_known_device {
+            let Some((call, call_stream)) = links.call(trace, index).zip(links.call_stream(index))
+            else {
                 continue;
             };
-            let is_created = matches!(issuer.stream, Stream::Created(..));
+            let is_created = matches!(call_stream.stream, Stream::Created(..));
             if is_created {
                 // A copy to or from the host can use another GPU's memory, so work on a queue overrules it.
-                let known = self.of_created.entry(issuer.stream).or_insert(row.device);
+                let known = self.of_created.entry(call_stream.stream).or_insert(row.device);
                 *known = queue.map_or(*known, |_| row.device);
             }
             if *kind == GpuKind::Kernel || !is_created && queue.is_some() {
@@ -38,11 +40,12 @@ impl StreamDevices {
         }
     }
 
-    pub fn place(&self, trace: &mut Trace, links: &Links) {
+    pub fn assign(&self, trace: &mut Trace, links: &Links) {
         for index in 0..trace.gpu.len() {
             if trace.gpu[index].may_be_peer_copy()
-                && let Some((call, issuer)) = links.call(trace, index).zip(links.issuer(index))
-                && let Some(device) = self.device(issuer.stream, call.context)
+                && let Some((call, call_stream)) =
+                    links.call(trace, index).zip(links.call_stream(index))
+                && let Some(device) = self.device(call_stream.stream, call.context)
             {
                 trace.gpu[index].row.device = device;
             }

@@ -60,7 +60,7 @@ fn without_stream_arguments_the_rows_are_said_to_be_unproved() {
 }
 
 #[test]
-fn rows_may_change_hands_after_a_destroy_that_names_no_handle() {
+fn a_row_may_pass_to_another_stream_after_a_destroy_that_names_no_handle() {
     for (between, expected) in
         [("hipStreamDestroy", vec![]), ("hipStreamQuery", vec![SharedRow, SplitStream])]
     {
@@ -83,7 +83,7 @@ fn one_launch_with_no_stream_leaves_the_rows_unproved() {
 
 #[test]
 fn a_launch_with_several_kernels_leaves_the_rows_unproved_unless_it_may_have_them() {
-    let is_doubted = |call: &str, kernel: &str| {
+    let is_unproved = |call: &str, kernel: &str| {
         let report = after(|trace| {
             trace.calls[2].name = call.into();
             (trace.gpu[3].correlation, trace.gpu[3].name) = (3, kernel.into());
@@ -92,10 +92,10 @@ fn a_launch_with_several_kernels_leaves_the_rows_unproved_unless_it_may_have_the
         assert_eq!((found(&report, Error), report.proved.contains(&SharedRow)), (vec![], !is_said));
         is_said
     };
-    assert!(is_doubted("hipLaunchKernel", "matmul"));
-    assert!(!is_doubted("hipLaunchKernel", "__amd_rocclr_initHeap"));
-    assert!(!is_doubted("hipExtLaunchMultiKernelMultiDevice", "matmul"));
-    assert!(!is_doubted("hipGraphLaunch", "matmul"));
+    assert!(is_unproved("hipLaunchKernel", "matmul"));
+    assert!(!is_unproved("hipLaunchKernel", "__amd_rocclr_initHeap"));
+    assert!(!is_unproved("hipExtLaunchMultiKernelMultiDevice", "matmul"));
+    assert!(!is_unproved("hipGraphLaunch", "matmul"));
 }
 
 #[test]

@@ -29,7 +29,7 @@ fn repaired(text: &str, rule: Attribution) -> Result<(String, usize), RepairErro
 }
 
 /// As Kineto would have written it.
-fn foreign(trace: &Trace) -> String {
+fn as_kineto(trace: &Trace) -> String {
     written(trace)
         .lines()
         .filter(|line| !line.starts_with("\"streamgate"))
@@ -76,7 +76,7 @@ fn within_one_recording_diff_notices_identical_kernels_trading_rows() {
 #[test]
 fn a_right_trace_is_repaired_to_the_same_bytes() {
     let trace = Run::ddp(2).trace;
-    for text in [written(&trace), format!("\u{feff}{}", foreign(&trace))] {
+    for text in [written(&trace), format!("\u{feff}{}", as_kineto(&trace))] {
         assert_eq!(repaired(&text, ByStream).unwrap(), (text, 0));
     }
 }
@@ -98,7 +98,7 @@ fn every_rule_can_be_undone_with_its_arrows() {
         let mut wrong = right.clone();
         rule.apply(&mut wrong);
         assert_ne!(errors(&wrong), []);
-        for text in [written(&wrong), foreign(&wrong)] {
+        for text in [written(&wrong), as_kineto(&wrong)] {
             let fixed = read(repaired(&text, ByStream).unwrap().0).unwrap();
             assert_eq!(diff(&right, &fixed), []);
             assert!(
@@ -117,7 +117,7 @@ fn a_repair_without_evidence_is_refused() {
     trace.calls.iter_mut().for_each(|call| call.stream = None);
     trace.gpu.iter_mut().for_each(|event| event.queue = None);
     for rule in [ByStream, ByQueue, Backfill] {
-        assert!(matches!(repaired(&foreign(&trace), rule), Err(RepairError::NoEvidence(_))));
+        assert!(matches!(repaired(&as_kineto(&trace), rule), Err(RepairError::NoEvidence(_))));
     }
     assert!(matches!(
         repaired(include_str!("../fixtures/rocprofv3.json"), ByStream),
@@ -142,7 +142,7 @@ fn diff_pairs_thousands_of_rows_that_hold_the_same_kernel() {
 fn a_repair_spells_an_arrows_row_as_the_file_did() {
     let mut wrong = Run::ddp(2).trace;
     ByQueue.apply(&mut wrong);
-    let old_style = (0..9).fold(foreign(&wrong), |text, row| {
+    let old_style = (0..9).fold(as_kineto(&wrong), |text, row| {
         text.replace(&format!(r#""tid": {row},"#), &format!(r#""tid": "stream {row}","#))
     });
     let (fixed, moved) = repaired(&old_style, ByStream).unwrap();

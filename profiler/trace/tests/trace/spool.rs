@@ -7,13 +7,13 @@ use streamgate_trace::{spool::*, *};
 use crate::support::{errors, number, read};
 
 #[derive(Default)]
-struct Tape {
+struct SpoolBuilder {
     records: Vec<Record>,
     names: Vec<&'static str>,
     calls: u64,
 }
 
-impl Tape {
+impl SpoolBuilder {
     fn name(&mut self, text: &'static str) -> u32 {
         self.names.iter().position(|&known| known == text).unwrap_or_else(|| {
             self.records.extend(Record::naming(self.names.len() as u32, text.as_bytes()));
@@ -93,12 +93,12 @@ fn converted(spool: Vec<u8>) -> Trace {
 
 #[test]
 fn a_blit_is_the_copy_that_asked_for_it_and_every_piece_has_an_arrow() {
-    let mut tape = Tape::default();
-    tape.launch(0);
-    tape.call("hipMemcpyHtoDAsync", 0xa0, 0);
-    (0..2).for_each(|_| tape.work("__amd_rocclr_copyBuffer"));
-    tape.records.reverse();
-    let trace = tape.trace();
+    let mut spool = SpoolBuilder::default();
+    spool.launch(0);
+    spool.call("hipMemcpyHtoDAsync", 0xa0, 0);
+    (0..2).for_each(|_| spool.work("__amd_rocclr_copyBuffer"));
+    spool.records.reverse();
+    let trace = spool.trace();
     let work: Vec<_> =
         trace.gpu.iter().map(|event| (&*event.name, number(event), event.bytes)).collect();
     assert_eq!(
@@ -117,13 +117,13 @@ fn a_blit_is_the_copy_that_asked_for_it_and_every_piece_has_an_arrow() {
 #[test]
 fn a_wait_draws_an_arrow_from_the_recorded_work_to_the_waiters_next() {
     let waits = |before_wait: &[(&'static str, u64, u64)]| {
-        let mut tape = Tape::default();
-        tape.launch(0xa0);
-        before_wait.iter().for_each(|&(name, stream, event)| tape.call(name, stream, event));
-        tape.call("hipStreamWaitEvent", 0xb0, 5);
-        tape.call("hipStreamEndCapture", 0xa0, 0);
-        (0..2).for_each(|_| tape.launch(0xb0));
-        tape.waits()
+        let mut spool = SpoolBuilder::default();
+        spool.launch(0xa0);
+        before_wait.iter().for_each(|&(name, stream, event)| spool.call(name, stream, event));
+        spool.call("hipStreamWaitEvent", 0xb0, 5);
+        spool.call("hipStreamEndCapture", 0xa0, 0);
+        (0..2).for_each(|_| spool.launch(0xb0));
+        spool.waits()
     };
     assert_eq!(waits(&[("hipEventRecord", 0xa0, 5)]), [1, 2]);
     assert_eq!(waits(&[("hipEventRecord", 0xa0, 6)]), [0; 0]);
@@ -133,27 +133,27 @@ fn a_wait_draws_an_arrow_from_the_recorded_work_to_the_waiters_next() {
 
 #[test]
 fn a_stop_event_stands_for_its_kernel() {
-    let mut tape = Tape::default();
-    tape.call("hipExtModuleLaunchKernel", 0xa0, 5);
-    tape.work("k");
-    tape.call("hipStreamWaitEvent", 0, 5);
-    tape.launch(0);
-    assert_eq!(tape.waits(), [1, 0]);
+    let mut spool = SpoolBuilder::default();
+    spool.call("hipExtModuleLaunchKernel", 0xa0, 5);
+    spool.work("k");
+    spool.call("hipStreamWaitEvent", 0, 5);
+    spool.launch(0);
+    assert_eq!(spool.waits(), [1, 0]);
 }
 
 #[test]
 fn a_long_spool_keeps_its_joins_however_late_a_record_comes() {
-    let mut tape = Tape::default();
+    let mut spool = SpoolBuilder::default();
     for launch in 0..40_000 {
-        tape.launch(0xa0);
+        spool.launch(0xa0);
         if launch % 10_000 == 9_999 {
-            tape.call("hipStreamDestroy", 0xa0, 0);
+            spool.call("hipStreamDestroy", 0xa0, 0);
         }
     }
     let first_work =
-        tape.records.iter().position(|record| matches!(record, Record::Work { .. })).unwrap();
-    tape.records[first_work..].rotate_left(1);
-    let trace = tape.trace();
+        spool.records.iter().position(|record| matches!(record, Record::Work { .. })).unwrap();
+    spool.records[first_work..].rotate_left(1);
+    let trace = spool.trace();
     assert_eq!(
         trace.rows().into_iter().collect::<Vec<_>>(),
         [1, 2, 3, 4].map(|row| (Row::new(0, row), 10_000))
@@ -163,9 +163,9 @@ fn a_long_spool_keeps_its_joins_however_late_a_record_comes() {
 
 #[test]
 fn what_a_crash_leaves_is_read_and_damage_fails_the_check() {
-    let mut tape = Tape::default();
-    (0..3).for_each(|_| tape.launch(0));
-    let mut bytes = tape.bytes(false);
+    let mut spool = SpoolBuilder::default();
+    (0..3).for_each(|_| spool.launch(0));
+    let mut bytes = spool.bytes(false);
     bytes.truncate(bytes.len() - 5);
     let trace = converted(bytes.clone());
     assert_eq!((trace.gpu.len(), trace.cut_short, errors(&trace)), (2, true, vec![]));

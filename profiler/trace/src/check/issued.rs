@@ -13,17 +13,17 @@ use crate::{GpuEvent, GpuKind, LaunchRecord, Row, Trace, WorkKind, links::Links}
 /// What was issued: its kind, its name, and the tag of its stream or nothing.
 pub type Key<'a> = (WorkKind, &'a str, &'a str);
 /// For each key and row, one event of each unit.
-pub type Pool<'a> = BTreeMap<Key<'a>, BTreeMap<Row, Vec<&'a GpuEvent>>>;
+pub type Unmatched<'a> = BTreeMap<Key<'a>, BTreeMap<Row, Vec<&'a GpuEvent>>>;
 
-pub fn observe<'a>(
+pub fn group_by_issued_work<'a>(
     trace: &'a Trace,
     links: &Links,
     record: &'a LaunchRecord,
     report: &mut Report,
-) -> Pool<'a> {
+) -> Unmatched<'a> {
     let names: HashSet<&str> = record.annotations().collect();
     let all_work = record.streams.iter().flat_map(|stream| &stream.work);
-    let wholes: HashMap<&str, WorkKind> = all_work
+    let annotated_kinds: HashMap<&str, WorkKind> = all_work
         .filter(|work| work.kind.is_annotated())
         .map(|work| (work.name.as_str(), work.kind))
         .collect();
@@ -31,18 +31,18 @@ pub fn observe<'a>(
     let is_ours = |rank: Option<u32>| rank.is_none_or(|rank| rank == record.rank);
     let rows = graph_rows(trace, links);
 
-    let (mut pool, mut pieces) = (Pool::new(), HashSet::default());
+    let (mut unmatched, mut pieces) = (Unmatched::new(), HashSet::default());
     let mut ranges: BTreeMap<usize, Vec<(Row, &GpuEvent)>> = BTreeMap::new();
     for (index, event) in trace.gpu.iter().enumerate().filter(|(_, event)| is_ours(event.rank)) {
         let (call, row) = (links.call(trace, index), rows[index]);
         let annotation = links.launches[index].and_then(|call| annotations[call]);
         let tag = annotation.map_or("", |annotation| &trace.annotations[annotation].name);
-        if let Some(annotation) = annotation.filter(|_| wholes.contains_key(tag)) {
+        if let Some(annotation) = annotation.filter(|_| annotated_kinds.contains_key(tag)) {
             ranges.entry(annotation).or_default().push((row, event));
             continue;
         }
-        let asked = call.and_then(|call| GpuKind::issued_by(&call.name));
-        let key = match (event.kind, asked) {
+        let requested = call.and_then(|call| GpuKind::issued_by(&call.name));
+        let key = match (event.kind, requested) {
             // Some profilers show a memset as the kernel that does it.
             (GpuKind::Memset, _) | (_, Some(GpuKind::Memset)) => (WorkKind::Memset, "", tag),
             (GpuKind::Copy, _) => (WorkKind::Copy, event.plain_name(), tag),
@@ -53,16 +53,16 @@ pub fn observe<'a>(
             && event.correlation != 0
             && !call.is_some_and(|call| call.launches_graph());
         if !is_piece || pieces.insert((event.correlation, key, row)) {
-            pool.entry(key).or_default().entry(row).or_default().push(event);
+            unmatched.entry(key).or_default().entry(row).or_default().push(event);
         }
     }
 
-    let mut strays: BTreeMap<(&str, Check, Row, Row), Vec<&GpuEvent>> = BTreeMap::new();
+    let mut misplaced: BTreeMap<(&str, Check, Row, Row), Vec<&GpuEvent>> = BTreeMap::new();
     for (annotation, mut events) in ranges {
         let name = &*trace.annotations[annotation].name;
         let is_kernel = |(_, event): &(Row, &GpuEvent)| event.kind == GpuKind::Kernel;
         // A collective library may stage data on streams of its own. Its kernels say where the call ran.
-        if wholes[name] == WorkKind::Collective && events.iter().any(is_kernel) {
+        if annotated_kinds[name] == WorkKind::Collective && events.iter().any(is_kernel) {
             events.retain(is_kernel);
         }
         let mut scores: BTreeMap<Row, ((usize, usize), &GpuEvent)> = BTreeMap::new();
@@ -70,18 +70,24 @@ pub fn observe<'a>(
             let ((kernels, all), _) = scores.entry(row).or_insert(((0, 0), event));
             (*kernels, *all) = (*kernels + usize::from(is_kernel(placed)), *all + 1);
         }
-        let Some((&home, &(_, first))) = scores.iter().max_by_key(|(_, (score, _))| *score) else {
+        let Some((&main_row, &(_, first))) = scores.iter().max_by_key(|(_, (score, _))| *score)
+        else {
             continue;
         };
-        pool.entry((wholes[name], name, "")).or_default().entry(home).or_default().push(first);
-        for placed @ &(row, event) in events.iter().filter(|(row, _)| *row != home) {
+        unmatched
+            .entry((annotated_kinds[name], name, ""))
+            .or_default()
+            .entry(main_row)
+            .or_default()
+            .push(first);
+        for placed @ &(row, event) in events.iter().filter(|(row, _)| *row != main_row) {
             let check = if is_kernel(placed) { Check::SplitStream } else { Check::MisplacedCopy };
-            strays.entry((name, check, row, home)).or_default().push(event);
+            misplaced.entry((name, check, row, main_row)).or_default().push(event);
         }
     }
-    for ((name, check, row, home), events) in strays {
+    for ((name, check, row, main_row), events) in misplaced {
         let message = format!(
-            "{} events issued inside `{}` are on {row}, but its other work is on {home}",
+            "{} events issued inside `{}` are on {row}, but its other work is on {main_row}",
             events.len(),
             shortened(name)
         );
@@ -90,7 +96,7 @@ pub fn observe<'a>(
 
     // A range states no counts, but each kernel launch in it must have left a kernel.
     let launched: HashSet<usize> = links.launches.iter().flatten().copied().collect();
-    let answered: HashSet<_> = launched
+    let with_work: HashSet<_> = launched
         .iter()
         .map(|&call| (trace.calls[call].rank, trace.calls[call].correlation))
         .collect();
@@ -99,9 +105,9 @@ pub fn observe<'a>(
         trace.calls.iter().zip(&annotations).filter(|(call, _)| is_ours(call.rank))
     {
         let name = annotation.map_or("", |annotation| &trace.annotations[annotation].name);
-        if wholes.get(name) == Some(&WorkKind::Range)
+        if annotated_kinds.get(name) == Some(&WorkKind::Range)
             && GpuKind::issued_by(&call.name) == Some(GpuKind::Kernel)
-            && !answered.contains(&(call.rank, call.correlation))
+            && !with_work.contains(&(call.rank, call.correlation))
         {
             lost.entry(name).or_default().insert(call.correlation);
         }
@@ -115,22 +121,26 @@ pub fn observe<'a>(
         );
         report.error(Check::MissingWork, message, []);
     }
-    pool
+    unmatched
 }
 
 /// Each event's row, but with a graph's side branches counted where its launch began. A row is a
 /// side branch's only if no eager work and no graph's first event is on it.
 fn graph_rows(trace: &Trace, links: &Links) -> Vec<Row> {
-    let mut trunks: Vec<Option<Row>> = vec![None; trace.gpu.len()];
+    let mut launch_rows: Vec<Option<Row>> = vec![None; trace.gpu.len()];
     for (call, events) in trace.calls.iter().zip(links.work_of_calls(trace)) {
         if let (true, [first, rest @ ..]) = (call.launches_graph(), events.as_slice()) {
-            rest.iter().for_each(|&event| trunks[event] = Some(trace.gpu[*first].row));
+            rest.iter().for_each(|&event| launch_rows[event] = Some(trace.gpu[*first].row));
         }
     }
-    let events = || trace.gpu.iter().zip(&trunks);
-    let streams: HashSet<Row> =
-        events().filter(|(_, trunk)| trunk.is_none()).map(|(event, _)| event.row).collect();
+    let events = || trace.gpu.iter().zip(&launch_rows);
+    let streams: HashSet<Row> = events()
+        .filter(|(_, launch_row)| launch_row.is_none())
+        .map(|(event, _)| event.row)
+        .collect();
     events()
-        .map(|(event, trunk)| trunk.filter(|_| !streams.contains(&event.row)).unwrap_or(event.row))
+        .map(|(event, launch_row)| {
+            launch_row.filter(|_| !streams.contains(&event.row)).unwrap_or(event.row)
+        })
         .collect()
 }

@@ -15,12 +15,12 @@ use nix::{
 use crate::{processes::eventually, support::Sandbox};
 
 /// A process, and all below it.
-fn family(pid: &str) -> Vec<String> {
+fn process_tree(pid: &str) -> Vec<String> {
     let threads = fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten();
     let lists =
         threads.filter_map(|thread| fs::read_to_string(thread.path().join("children")).ok());
     let children: String = lists.collect();
-    [pid.into()].into_iter().chain(children.split_whitespace().flat_map(family)).collect()
+    [pid.into()].into_iter().chain(children.split_whitespace().flat_map(process_tree)).collect()
 }
 
 /// Stops the processes whose command line holds `word`, for longer than the deadline.
@@ -30,7 +30,7 @@ fn passes_when_stopped(word: &str, fault: &str, said: &str) {
         sandbox.on_sim(&format!("run dangling --rccl faulty.so --env FAULT={fault} --timeout 4"));
     let child = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
     eventually("a rank waits", || sandbox.path("waiting").exists());
-    let mut stopped = family(&child.id().to_string());
+    let mut stopped = process_tree(&child.id().to_string());
     stopped.retain(|pid| {
         fs::read_to_string(format!("/proc/{pid}/cmdline")).is_ok_and(|line| line.contains(word))
     });
@@ -50,7 +50,7 @@ fn a_job_that_is_stopped_whole_and_continued_passes() {
 }
 
 #[test]
-fn so_does_one_whose_ranks_alone_were_stopped() {
+fn a_job_whose_ranks_alone_are_stopped_and_continued_passes() {
     passes_when_stopped("__rank", "wait", "did not count against its deadline");
 }
 
@@ -60,7 +60,7 @@ fn a_job_whose_library_timed_out_across_a_suspension_is_run_again() {
 }
 
 #[test]
-fn a_job_that_neighbours_keep_from_the_cpu_is_no_hang() {
+fn a_job_that_other_processes_keep_from_the_cpu_is_no_hang() {
     let sandbox = Sandbox::with_faulty_library();
     let status = fs::read_to_string("/proc/self/status").unwrap();
     let cpus = status.split_once("Cpus_allowed_list:").unwrap().1.trim_start();
@@ -72,14 +72,14 @@ fn a_job_that_neighbours_keep_from_the_cpu_is_no_hang() {
             .spawn()
             .unwrap()
     };
-    let neighbours: Vec<_> = (0..6).map(|_| busy()).collect();
+    let busy_loops: Vec<_> = (0..6).map(|_| busy()).collect();
     let line = "streamgate run dangling --target sim --out out --rccl faulty.so --env FAULT=compute --timeout 3";
     let output = sandbox.shell(&format!("taskset -c {cpu}"), line).output().unwrap();
-    for mut neighbour in neighbours {
-        kill(Pid::from_raw(neighbour.id() as i32), Signal::SIGTERM).unwrap();
-        neighbour.wait().unwrap();
+    for mut busy_loop in busy_loops {
+        kill(Pid::from_raw(busy_loop.id() as i32), Signal::SIGTERM).unwrap();
+        busy_loop.wait().unwrap();
     }
     let ran = sandbox.finished(output);
     let seconds = ran.expect(0, &[]).subjects().next().unwrap()["seconds"].as_f64().unwrap();
-    assert!(seconds > 3.0, "the neighbours did not hold the job up");
+    assert!(seconds > 3.0, "the busy loops did not hold the job up");
 }

@@ -58,7 +58,7 @@ fn assert_parses(sandbox: &Sandbox, command: &str) {
     assert!(output.status.success(), "{command}: {}", String::from_utf8_lossy(&output.stderr));
 }
 
-fn follow(page: &str) {
+fn run_commands_of(page: &str) {
     let sandbox = Sandbox::with_perf_program();
     profile::build(&sandbox, &sandbox.unpacked("sim-7").join("libamdhip64.so.7"));
     std::os::unix::fs::symlink(Path::new(ROOT).join("ci"), sandbox.path("ci")).unwrap();
@@ -80,7 +80,7 @@ fn follow(page: &str) {
 macro_rules! pages {
     ($($test:ident: $page:literal,)*) => {
         const PAGES: &[&str] = &[$($page),*];
-        $(#[test] fn $test() { follow($page) })*
+        $(#[test] fn $test() { run_commands_of($page) })*
     };
 }
 
@@ -96,7 +96,7 @@ pages! {
 }
 
 #[test]
-fn every_page_that_shows_a_command_is_followed() {
+fn every_page_that_shows_a_command_is_tested() {
     for file in fs::read_dir(Path::new(ROOT).join("docs")).unwrap().flatten() {
         let page = format!("docs/{}", file.file_name().display());
         let has_commands =
@@ -110,16 +110,19 @@ fn the_readme_shows_what_its_example_prints() {
     let block = blocks("README.md", "console").remove(0);
     let (command, shown) = block.strip_prefix("$ ").unwrap().split_once('\n').unwrap();
     // A handle differs each time, a date with the day, and the reason for the target with the machine.
-    let lasting = |text: &str| -> Vec<String> {
+    let stable_lines = |text: &str| -> Vec<String> {
         let lines = text.lines().filter(|line| !line.starts_with("The target is"));
         let lines = lines.filter(|line| !line.trim_start().starts_with("expires = "));
         lines.map(|line| line.split("0x").next().unwrap().into()).collect()
     };
-    assert_eq!(lasting(&run(&Sandbox::new(), command).expect(1, &[]).stdout), lasting(shown));
+    assert_eq!(
+        stable_lines(&run(&Sandbox::new(), command).expect(1, &[]).stdout),
+        stable_lines(shown)
+    );
 }
 
 #[test]
-fn the_readmes_table_and_every_example_in_the_help_parse() {
+fn the_readmes_table_and_every_self_testple_in_the_help_parse() {
     let sandbox = Sandbox::new();
     let readme = fs::read_to_string(Path::new(ROOT).join("README.md")).unwrap();
     let rows = readme.lines().filter(|line| line.starts_with('|'));

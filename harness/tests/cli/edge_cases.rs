@@ -3,11 +3,11 @@
 use crate::support::{Ran, Sandbox};
 
 fn with_program() -> Sandbox {
-    Sandbox::with_client("awkward.c", "awkward")
+    Sandbox::with_client("edge_cases.c", "edge_cases")
 }
 
 fn under(sandbox: &Sandbox, tool: &str, mode: &str) -> Ran {
-    sandbox.run_exactly(&format!("{tool} --target sim -- ./awkward {mode}"))
+    sandbox.run_exactly(&format!("{tool} --target sim -- ./edge_cases {mode}"))
 }
 
 #[test]
@@ -58,7 +58,8 @@ fn a_programs_signal_handlers_are_reached_and_may_exit() {
 #[test]
 fn a_child_that_outlives_the_program_is_waited_for() {
     let sandbox = with_program();
-    sandbox.write("job.sh", "./awkward $1 & until [ -e started ]; do sleep 0.01; done; rm started");
+    sandbox
+        .write("job.sh", "./edge_cases $1 & until [ -e started ]; do sleep 0.01; done; rm started");
     sandbox
         .run_exactly("sanitize --target sim -- sh job.sh late,stale")
         .expect(1, &["use-after-destroy"]);

@@ -50,8 +50,8 @@ fn a_second_run_cannot_take_the_folder_of_the_first_and_does_not_disturb_it() {
         assert!(String::from_utf8_lossy(&refused.stderr).contains("another run is using it"));
     }
     assert!(second("--out other").status.success());
-    let litter = fs::read_to_string(sandbox.path("litter")).unwrap();
-    assert!(litter.lines().all(|path| fs::exists(path).unwrap()) && sandbox.leftovers() == 1);
+    let resources = fs::read_to_string(sandbox.path("resources")).unwrap();
+    assert!(resources.lines().all(|path| fs::exists(path).unwrap()) && sandbox.leftovers() == 1);
     kill(Pid::from_raw(first.id() as i32), Signal::SIGTERM).unwrap();
     sandbox.finished(first.wait_with_output().unwrap()).expect(125, &["1 passed, 0 failed"]);
 }
