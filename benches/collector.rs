@@ -1,7 +1,7 @@
-//! The collector's own work for one launch: entry, exit, the GPU's record, and spooling both.
+//! Times the collector's own work for one launch: entry, exit, the GPU's record, and spooling both.
 //!
-//! This program plays a HIP that does nothing but report through the tracer hook. The other two
-//! sources differ only in how they unpack their arguments.
+//! This program stands in for a HIP that does nothing but report through the tracer hook.
+//! rocprofiler-sdk and CUPTI differ only in how their arguments are unpacked.
 #![allow(missing_docs, non_snake_case)]
 
 use std::{
@@ -79,7 +79,8 @@ fn main() {
     let callback = callback();
     criterion.bench_function("collector/launch", |bencher| {
         bencher.iter_custom(|launches| {
-            // The spool is written at its old offsets, so this only gives the disk back.
+            // The collector keeps writing at its own offsets, so truncating the spool only frees
+            // disk space.
             File::options().write(true).open(&spool).unwrap().set_len(0).unwrap();
             let start = Instant::now();
             (0..launches).for_each(|_| launch(callback, &mut call));

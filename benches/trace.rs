@@ -1,4 +1,4 @@
-//! How attribution and the row checks scale with the length of a trace.
+//! Measures how attribution and the row checks scale with the length of a trace.
 #![allow(missing_docs)]
 
 #[path = "../profiler/trace/tests/trace/support.rs"]

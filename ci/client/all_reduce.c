@@ -76,7 +76,7 @@ static struct rank prepare(int device, ncclComm_t comm) {
   return rank;
 }
 
-/* One all-reduce by ranks `first` to `last`, which are this process's. */
+/* Runs and checks one all-reduce on ranks `first` to `last`, which belong to this process. */
 static void all_reduce(struct rank *ranks, int first, int last, ncclDataType_t type, ncclRedOp_t op) {
   size_t bytes = COUNT * widths[type];
   OK(ncclGroupStart());
@@ -147,7 +147,8 @@ static void misuse(void) {
 }
 
 int main(void) {
-  /* First, since a process that has started its GPU runtime cannot fork. */
+  /* The test with several processes runs first, since a process that has started its GPU runtime cannot fork.
+   * */
   across_processes();
   across_devices();
   misuse();

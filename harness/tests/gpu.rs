@@ -1,4 +1,4 @@
-//! Every built-in case on every runtime, as a test of its own.
+//! Runs every built-in case on every runtime, each as a test of its own.
 //!
 //! What this machine cannot run is listed as ignored: nextest would show a skip at run time as a pass.
 
@@ -6,7 +6,7 @@ use std::process::{Command, ExitCode};
 
 use libtest_mimic::{Arguments, Failed, Trial};
 
-/// The name in a test, the target, and the tree if one must be named.
+/// Each runtime's prefix in test names, its `--target`, and its `--rocm` if it needs one.
 const RUNTIMES: [(&str, &str, Option<&str>); 4] = [
     ("sim6", "sim", Some("sim:6")),
     ("sim7", "sim", Some("sim:7")),
@@ -31,7 +31,8 @@ fn run(case: &str, target: &str, tree: Option<&str>) -> Result<(), Failed> {
     Err(format!("{}\n{progress}{summary}kept in {}", output.status, out.keep().display()).into())
 }
 
-/// Finds the package, and does not import it: listing the tests must be quick.
+/// Whether PyTorch is installed. The package is not imported, since listing the tests must be
+/// quick.
 fn has_pytorch() -> bool {
     let script = "import importlib.util as u, sys; sys.exit(not u.find_spec('torch'))";
     Command::new("python3").args(["-c", script]).status().is_ok_and(|status| status.success())
@@ -39,7 +40,8 @@ fn has_pytorch() -> bool {
 
 fn main() -> ExitCode {
     let mut arguments = Arguments::from_args();
-    // Cases on one real GPU would wait for each other's holds.
+    // On a real GPU the cases run one at a time, since one case's spinning kernel would delay
+    // another's.
     if ["rocm", "cuda"].into_iter().any(streamgate::has_target) {
         arguments.test_threads.get_or_insert(1);
     }

@@ -1,4 +1,5 @@
-//! The page's pictures, as shapes that its template draws. Text in them is escaped like any other.
+//! The charts of `report.html`, as lists of SVG shapes. The template draws them and escapes their
+//! text.
 
 use std::{fs, io, path::Path};
 
@@ -18,7 +19,7 @@ const LINE: f64 = 22.0;
 const COLOURS: usize = 10;
 const TIMELINE: &str = "timeline.json";
 
-/// The first rank's GPU events, as a cell's folder keeps them for the page.
+/// Rank 0's GPU events. A cell's folder keeps them, so that `report.html` can draw a timeline.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Timeline {
     /// The streams' names.
@@ -28,13 +29,13 @@ pub struct Timeline {
 }
 
 impl Timeline {
-    /// Writes it into a cell's folder.
+    /// Writes the timeline into a cell's folder.
     pub fn save(&self, folder: &Path) -> io::Result<()> {
         fs::write(folder.join(TIMELINE), serde_json::to_vec(self)?)
     }
 }
 
-/// Lengths are in the picture's own units.
+/// One SVG element. Lengths are in the units of the chart's `viewBox`.
 pub enum Shape {
     Bar { x: f64, y: f64, width: f64, height: f64, class: String, tooltip: String },
     Line { from: [f64; 2], to: [f64; 2], class: String },
@@ -42,6 +43,7 @@ pub enum Shape {
     Label { at: [f64; 2], anchor: &'static str, words: String },
 }
 
+/// One SVG picture.
 pub struct Chart {
     pub title: String,
     pub width: f64,
@@ -49,7 +51,7 @@ pub struct Chart {
     pub shapes: Vec<Shape>,
 }
 
-/// Charts that stand side by side, and what their colours mean.
+/// Charts that are shown side by side, with a legend of CSS classes and what they stand for.
 pub struct Figure {
     pub title: String,
     pub charts: Vec<Chart>,
@@ -64,7 +66,7 @@ fn round_to_tenth(length: f64) -> f64 {
     (length * 10.0).round() / 10.0
 }
 
-/// Maps `range` onto the plot's width.
+/// Returns a function that maps values from `low` to `high` onto the plot's width.
 fn x_scale([low, high]: [f64; 2]) -> impl Fn(f64) -> f64 + Copy {
     move |value| {
         round_to_tenth(
@@ -73,6 +75,7 @@ fn x_scale([low, high]: [f64; 2]) -> impl Fn(f64) -> f64 + Copy {
     }
 }
 
+/// The lowest and the highest of `values`.
 fn extent(values: impl Iterator<Item = f64>) -> [f64; 2] {
     values.fold([f64::INFINITY, f64::NEG_INFINITY], |[low, high], value| {
         [low.min(value), high.max(value)]
@@ -80,7 +83,8 @@ fn extent(values: impl Iterator<Item = f64>) -> [f64; 2] {
 }
 
 impl Chart {
-    /// One line for each label, over an axis with its two ends marked.
+    /// Makes an empty chart with one horizontal line for each label. `ends` label the two ends of
+    /// its axis.
     fn with_lines(title: String, labels: impl Iterator<Item = String>, ends: [String; 2]) -> Self {
         let mut shapes = Vec::new();
         let mut bottom = 0.0;
@@ -101,6 +105,7 @@ impl Chart {
     }
 }
 
+/// Draws each GPU event as a bar on its row, in the colour of its true stream.
 fn timeline(title: String, timeline: &Timeline) -> Chart {
     let mut rows = distinct(timeline.events.iter().map(|&(row, ..)| row));
     rows.sort_unstable();
@@ -126,7 +131,7 @@ fn timeline(title: String, timeline: &Timeline) -> Chart {
     chart
 }
 
-/// For each case, its first cell's rows beside its control's.
+/// Draws, for each case, the timeline of its first cell beside that of the cell's control.
 pub fn timelines(results: &Results, folder: &Path) -> Vec<Figure> {
     let load = |cell: &Cell| {
         let file = fs::read(cell.folder_in(folder)?.join(TIMELINE)).ok()?;
@@ -162,6 +167,7 @@ pub fn timelines(results: &Results, folder: &Path) -> Vec<Figure> {
         .collect()
 }
 
+/// Draws a comparison's samples, and the change at each size against the budget.
 pub fn latency(latency: &Latency) -> Figure {
     let (sizes, budget) = (&latency.sizes, latency.budget_percent);
     let labels = || sizes.iter().map(|size| format!("{} B", size.size_bytes));
@@ -241,7 +247,8 @@ pub fn latency(latency: &Latency) -> Figure {
     }
 }
 
-/// A line for each series, over runs in the order of their start.
+/// Draws one line for each named series that `values` returns. `runs` must be in the order of their
+/// start.
 fn trend_figure(
     title: &str,
     runs: &[&Results],
@@ -315,7 +322,7 @@ fn trend_figure(
     })
 }
 
-/// `runs` are in the order of their start.
+/// Draws how outcomes and times changed over `runs`, which must be in the order of their start.
 pub fn trend(runs: &[&Results]) -> Vec<Figure> {
     const OUTCOMES: [(Outcome, Tone); 3] = [
         (Outcome::Pass, Tone::Good),
@@ -331,7 +338,7 @@ pub fn trend(runs: &[&Results]) -> Vec<Figure> {
         };
         OUTCOMES.map(|(outcome, _)| count(outcome)).into()
     };
-    // Times of different kinds of evidence are different series.
+    // A series is named after its evidence too, so that simulated and hardware times never join.
     let times = |results: &Results| {
         let mut series = Vec::new();
         for cell in results.subjects() {

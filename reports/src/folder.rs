@@ -1,4 +1,5 @@
-//! A result folder's top-level files.
+//! Reads and writes the top-level files of a result folder: `results.json` and the reports made
+//! from it.
 
 use std::{
     fs,
@@ -13,18 +14,18 @@ use crate::{Results, html, junit, markdown, spreadsheet, write_atomically};
 
 const RESULTS: &str = "results.json";
 
-/// All that a report can be made from.
+/// Everything that a report can be made from.
 struct Sources<'a> {
     results: &'a Results,
     folder: &'a Path,
-    /// Earlier runs, in any order.
+    /// The results of earlier runs, in any order.
     history: &'a [Results],
 }
 
-/// A report with nothing to say is empty, and is not written.
+/// Renders one report. An empty report is not written.
 type Render = fn(&Sources<'_>) -> io::Result<String>;
 
-/// To add a format, add its line here.
+/// Each report's file name and renderer. A new format needs one line here.
 const FORMATS: [(&str, Render); 5] = [
     ("junit.xml", |sources| junit::render(sources.results)),
     ("summary.md", |sources| markdown::render(sources.results)),
@@ -45,7 +46,8 @@ pub enum Error {
     Schema { path: PathBuf, found: u32 },
 }
 
-/// Replaces the file whole or not at all. With `durable`, that holds across a power cut too.
+/// Writes one file atomically, unless `contents` is empty. With `durable`, the data is synced to
+/// the disk first.
 fn replace(
     folder: &Path,
     name: &str,
@@ -65,7 +67,7 @@ fn replace(
     contents.and_then(write).map_err(|cause| Error::Io { action: "write", path, cause })
 }
 
-/// Writes `results.json`, from which all else can be made again.
+/// Writes `results.json`, from which every report can be made again.
 pub fn save_results(results: &Results, folder: &Path) -> Result<(), Error> {
     replace(
         folder,
@@ -75,14 +77,15 @@ pub fn save_results(results: &Results, folder: &Path) -> Result<(), Error> {
     )
 }
 
-/// Writes every other report. Given earlier runs, the page shows the trend.
+/// Writes every report except `results.json`. With earlier runs in `history`, `report.html` shows a
+/// trend.
 pub fn save_reports(results: &Results, folder: &Path, history: &[Results]) -> Result<(), Error> {
     FORMATS.iter().try_for_each(|(name, render)| {
         replace(folder, name, render(&Sources { results, folder, history }), false)
     })
 }
 
-/// Both.
+/// Writes `results.json` and all the reports.
 pub fn save(results: &Results, folder: &Path) -> Result<(), Error> {
     save_results(results, folder).and_then(|()| save_reports(results, folder, &[]))
 }

@@ -15,8 +15,9 @@ use crate::{
     view::{self, Table, Text},
 };
 
-/// Of each log, and of how many ranks, the page holds the end.
+/// The page shows this many bytes from the end of each log.
 const LOG_BYTES: i64 = 4 << 10;
+/// The page shows at most this many logs of each cell.
 const MOST_LOGS: usize = 4;
 
 #[derive(Template)]
@@ -26,10 +27,11 @@ struct Page<'a> {
     headline: Text,
     caveats: Vec<String>,
     parts: Vec<Part>,
-    /// Each cell, with the name and the end of each log.
+    /// Each cell, with the file name and the last lines of each of its logs.
     cells: Vec<(&'a Cell, Vec<(String, String)>)>,
 }
 
+/// One section of the page.
 enum Part {
     Table(Table),
     Figure(Figure),
@@ -37,6 +39,7 @@ enum Part {
     Listing(String, String),
 }
 
+/// Reads the name and the last lines of each of a cell's first few logs.
 fn logs(cell: &Cell, folder: &Path) -> Vec<(String, String)> {
     let entries = cell
         .folder_in(folder)
@@ -52,7 +55,7 @@ fn logs(cell: &Cell, folder: &Path) -> Vec<(String, String)> {
     paths.sort();
     let end = |path: PathBuf| {
         let (mut file, mut bytes) = (File::open(&path).ok()?, Vec::new());
-        // On a shorter file the seek fails, and all of it is read.
+        // The seek fails on a file that is shorter than this, and then the whole file is read.
         let _ = file.seek(SeekFrom::End(-LOG_BYTES));
         file.take(LOG_BYTES as u64).read_to_end(&mut bytes).ok()?;
         let text =
@@ -62,6 +65,7 @@ fn logs(cell: &Cell, folder: &Path) -> Vec<(String, String)> {
     paths.into_iter().take(MOST_LOGS).filter_map(end).collect()
 }
 
+/// A table of the start time and the verdict of each run.
 fn history(runs: &[&Results]) -> Table {
     let row = |run: &&Results| vec![run.started.as_str().into(), view::headline(run)];
     Table {

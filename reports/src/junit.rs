@@ -1,4 +1,5 @@
-//! `junit.xml`: a suite for each stack. It is red exactly when the run's exit code is not 0.
+//! `junit.xml`, with a test suite for each stack. The report has a failure or an error exactly when
+//! the run's exit code is not 0.
 
 use std::{io, time::Duration};
 
@@ -18,6 +19,8 @@ fn skipped(message: &str) -> TestCaseStatus {
     status
 }
 
+/// A cell's JUnit status. Failures that do not count towards the run's `verdict` are shown as
+/// skipped.
 fn status(cell: &Cell, verdict: Verdict) -> TestCaseStatus {
     match cell.outcome {
         _ if !cell.needs_attention() => TestCaseStatus::success(),
@@ -83,7 +86,8 @@ pub fn render(results: &Results) -> io::Result<String> {
         }
         suites.push(suite);
     }
-    // A run that was stopped, or that skipped everything, has no red cell to show it.
+    // A run that was stopped, or that skipped everything, has no cell with an error, so it gets a
+    // test case of its own.
     if verdict == Verdict::Unproven && suites.iter().all(|suite| suite.errors == 0) {
         let mut run = TestSuite::new("streamgate");
         run.add_test_case(TestCase::new(

@@ -1,4 +1,5 @@
-//! An A/B comparison of latency: every sample, and the verdict that follows from them.
+//! Compares the latency of a baseline, A, with that of a candidate, B: the samples, and the verdict
+//! that follows from them.
 
 use std::fmt;
 
@@ -6,21 +7,23 @@ use serde::{Deserialize, Serialize};
 
 use crate::statistics::{Shift, median, paired_shift, unpaired_shift};
 
-/// The chance that any interval of one comparison misses. It is shared among the sizes.
+/// The chance that any confidence interval of one comparison misses the true value. It is divided
+/// among the sizes.
 const ALPHA: f64 = 0.05;
 
 /// What a comparison shows, from the best news to the worst.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Standing {
-    /// B is surely no slower than the budget allows.
+    /// The whole confidence interval lies within the budget for how much slower B may be.
     Equivalent,
-    /// B is surely faster, and by more than the budget as far as can be told.
+    /// The whole confidence interval says that B is faster, and the estimated gain exceeds the
+    /// budget.
     Improvement,
-    /// The interval reaches past the budget, or there is none.
+    /// The confidence interval reaches past the budget, or there are too few samples for one.
     #[default]
     Inconclusive,
-    /// B is surely slower than the budget allows.
+    /// The whole confidence interval says that B is slower than the budget allows.
     Regression,
 }
 
@@ -30,54 +33,56 @@ impl fmt::Display for Standing {
     }
 }
 
-/// Microseconds for one size, a value from each round.
+/// The times measured for one message size, in microseconds, with one value from each round.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Samples {
     /// The baseline's time for one operation.
     pub a: Vec<f64>,
-    /// The candidate's.
+    /// The candidate's time for one operation.
     pub b: Vec<f64>,
-    /// The baseline's again, as an arm of its own. Empty for imported results.
+    /// A second measurement of the baseline, which shows the noise. Empty for imported results.
     pub a_again: Vec<f64>,
     /// The baseline's host time to enqueue one launch, if it was measured.
     pub a_enqueue: Vec<f64>,
-    /// The candidate's.
+    /// The candidate's host time to enqueue one launch, if it was measured.
     pub b_enqueue: Vec<f64>,
 }
 
-/// One size. Percentages are of the baseline.
+/// The comparison at one message size. Percentages are of the baseline's time.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 #[allow(missing_docs)]
 pub struct Size {
-    /// For imported results: which test and placement.
+    /// The test and the placement that an imported result belongs to.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub test: String,
     pub size_bytes: u64,
-    /// Medians.
+    /// The baseline's median time.
     pub a_us: f64,
+    /// The candidate's median time.
     pub b_us: f64,
-    /// The estimate that the interval belongs to.
+    /// The estimate of how much slower the candidate is.
     pub change_percent: f64,
+    /// The confidence interval of that estimate, if there are enough samples.
     pub interval_percent: Option<[f64; 2]>,
-    /// The furthest from zero that the same interval reaches for A against A.
+    /// How far from zero the confidence interval reaches when the baseline is compared with itself.
     pub noise_percent: Option<f64>,
     pub verdict: Standing,
     pub samples: Samples,
 }
 
-/// Two arms over several sizes.
+/// A comparison of a baseline and a candidate over several message sizes.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Latency {
     /// The baseline's name.
     pub a: String,
-    /// The candidate's.
+    /// The candidate's name.
     pub b: String,
-    /// Launches in one operation of one process: `all_reduce_perf -g`.
+    /// The GPUs that one process launches on in each operation, as with `all_reduce_perf -g`.
     pub gpus: u32,
-    /// Whether a GPU made the times. If not, they decide nothing.
+    /// Whether the times were measured on a GPU. Other times do not count towards the verdict.
     pub gpu_times: bool,
     /// How much slower the candidate may be.
     pub budget_percent: f64,
@@ -85,9 +90,9 @@ pub struct Latency {
     pub calls: Option<[f64; 2]>,
     /// How many more calls the candidate may make, if calls count.
     pub call_budget: Option<f64>,
-    /// In the order in which they ran.
+    /// The sizes, in the order in which they ran.
     pub sizes: Vec<Size>,
-    /// The worst of all that counts.
+    /// The worst of the verdicts that count: those of the sizes, and that of the counted calls.
     pub verdict: Standing,
 }
 
@@ -105,7 +110,8 @@ fn standing(shift: Shift, budget: f64) -> Standing {
 }
 
 impl Size {
-    /// Samples of one round are paired, which takes out drift. Ratios are compared, as logarithms.
+    /// Computes the figures and the verdict of this size. Samples of one round are paired, which
+    /// cancels drift. Ratios are compared as logarithms.
     fn judge(&mut self, budget: f64, alpha: f64) {
         let Samples { a, b, a_again, .. } = &self.samples;
         let logs = |times: &[f64]| {
@@ -127,17 +133,18 @@ impl Size {
         self.interval_percent = shift.interval.map(|ends| ends.map(percent));
         let noise = noise.map(|ends| ends.map(percent));
         self.noise_percent = noise.map(|[low, high]| low.abs().max(high.abs()));
-        // If A surely differs from itself by more than the budget, the machine has spoken, not the library.
+        // If A differs from itself by more than the budget, the machine is too noisy to judge the
+        // library.
         let is_biased = noise.is_some_and(|[low, high]| low > budget || high < -budget);
         self.verdict = if is_biased { Standing::Inconclusive } else { standing(shift, budget) };
     }
 }
 
 impl Latency {
-    /// The usual number of samples of each arm.
+    /// The default number of samples of the baseline and of the candidate.
     pub const ROUNDS: u32 = 21;
 
-    /// Works out every figure and verdict from the samples, of which each size must have some.
+    /// Computes every figure and verdict from the samples. Each size must have some.
     pub fn judged(mut self) -> Self {
         let alpha = ALPHA / self.sizes.len().max(1) as f64;
         self.sizes.iter_mut().for_each(|size| size.judge(self.budget_percent, alpha));
@@ -146,7 +153,7 @@ impl Latency {
         self
     }
 
-    /// What the counted calls say, if they have a budget.
+    /// The verdict from the counted runtime calls, if they have a budget.
     pub fn by_calls(&self) -> Option<Standing> {
         // A library's own housekeeping can add a fraction of a call.
         const SLACK: f64 = 0.25;

@@ -1,4 +1,5 @@
-//! The results of a run, and every way to show them. Each report is a view of one list of cells.
+//! The results of a run, and every report that shows them. Each report is a view of one list of
+//! cells. A cell is one case run on one set of libraries.
 #![forbid(unsafe_code)]
 
 mod atomic;

@@ -8,7 +8,7 @@ use crate::{
     view::{self, Table, Text, Tone},
 };
 
-/// Names come from users, logs and traces, and must stay text.
+/// Escapes Markdown's special characters, since names come from users, logs and traces.
 fn escape(text: &str) -> String {
     let special = |letter: char| "\\`*_[]<>|&~#$!@".contains(letter);
     one_line(text)
@@ -22,6 +22,7 @@ fn styled(text: &Text) -> String {
     if matches!(text.tone, Tone::Bad | Tone::Unsure) { format!("**{words}**") } else { words }
 }
 
+/// Formats one line as an indented code block.
 fn command(line: &str) -> String {
     format!("    {}", one_line(line))
 }

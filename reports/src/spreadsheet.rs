@@ -1,16 +1,16 @@
-//! `cells.csv` and `samples.csv`.
+//! `cells.csv`, with a line for each cell, and `samples.csv`, with a line for each latency sample.
 
 use std::io;
 
 use crate::{Results, text::one_line};
 
-/// A spreadsheet would run text that starts like a formula.
+/// Puts a quote before text that starts like a formula, which a spreadsheet would otherwise run.
 fn text(words: &str) -> String {
     let words = one_line(words);
     if words.trim_start().starts_with(['=', '+', '-', '@']) { format!("'{words}") } else { words }
 }
 
-/// Empty if there are no rows.
+/// Formats a CSV table. The text is empty if there are no rows.
 fn table<const N: usize>(
     header: [&str; N],
     rows: impl Iterator<Item = [String; N]>,

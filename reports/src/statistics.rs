@@ -27,7 +27,7 @@ fn sorted(values: impl Iterator<Item = f64>) -> Vec<f64> {
     values
 }
 
-/// NaN if there is no value.
+/// The median of `values`, or NaN if there are none.
 pub fn median(values: &[f64]) -> f64 {
     let values = sorted(values.iter().copied());
     values
@@ -35,7 +35,7 @@ pub fn median(values: &[f64]) -> f64 {
         .map_or(f64::NAN, |upper| (values[(values.len() - 1) / 2] + upper) / 2.0)
 }
 
-/// How many of a statistic's lowest values have a chance of `tail` at most, all together.
+/// Counts how many of a statistic's lowest values have a total probability of at most `tail`.
 fn within_tail(chances: &[f64], tail: f64) -> usize {
     let sums = chances.iter().scan(0.0, |sum, chance| {
         *sum += chance;
@@ -44,6 +44,8 @@ fn within_tail(chances: &[f64], tail: f64) -> usize {
     sums.take_while(|&sum| sum <= tail).count()
 }
 
+/// The median of the sorted `values`, and the interval between the `rank`-th lowest and the
+/// `rank`-th highest.
 fn shift(values: Vec<f64>, rank: usize) -> Shift {
     Shift {
         estimate: median(&values),
@@ -76,7 +78,8 @@ pub fn unpaired_shift(a: &[f64], b: &[f64], alpha: f64) -> Shift {
         let deviation = (pairs as f64 * (few + many + 1) as f64 / 12.0).sqrt();
         (pairs as f64 / 2.0 + Normal::standard().inverse_cdf(alpha / 2.0) * deviation) as usize
     } else {
-        // The coefficients of the Gaussian binomial, one factor at a time.
+        // The rank sum's distribution is the coefficients of the Gaussian binomial, built here one
+        // factor at a time.
         let mut ways = vec![0i128; pairs + 1];
         ways[0] = 1;
         for step in 1..=few {
@@ -98,7 +101,7 @@ pub fn rate_interval(k: u64, n: u64) -> [f64; 2] {
     ]
 }
 
-/// Fisher's two-sided p for two arms, each as `(k, n)`.
+/// Fisher's two-sided p-value for two groups, each given as `k` events in `n` trials.
 pub fn fisher(a: (u64, u64), b: (u64, u64)) -> f64 {
     fishers_exact(&[a.0, a.1 - a.0, b.0, b.1 - b.0], Alternative::TwoSided).unwrap_or(1.0)
 }

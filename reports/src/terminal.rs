@@ -1,4 +1,4 @@
-//! The summary that ends a run, and the line that reports each cell on the way.
+//! Terminal output: the summary at the end of a run, and the progress line for each cell.
 
 use crate::{
     Cell, Results,
@@ -19,7 +19,7 @@ fn paint(text: &Text, colour: bool) -> String {
     format!("\x1b[{code}m{words}\x1b[0m")
 }
 
-/// One line on a cell that has just ended.
+/// The progress line for a cell that has just ended.
 pub fn cell_line(cell: &Cell, colour: bool) -> String {
     format!(
         "{}: {} ({:.1} s)",
@@ -29,17 +29,17 @@ pub fn cell_line(cell: &Cell, colour: bool) -> String {
     )
 }
 
-/// The sanitizer's counts for one program.
+/// The table of the calls that the sanitizer counted in one program.
 pub fn callers(libraries: &[crate::sanitized::Caller]) -> String {
     draw(&view::callers(libraries), false)
 }
 
-/// One comparison of latency.
+/// The table of one latency comparison.
 pub fn comparison(latency: &crate::latency::Latency) -> String {
     draw(&view::comparison(latency), false)
 }
 
-/// The tables, then whatever needs attention, then the verdict.
+/// The summary of a run: the tables, then each cell that needs attention, then the verdict.
 pub fn terminal(results: &Results, colour: bool) -> String {
     let mut blocks: Vec<String> =
         view::summary_tables(results).iter().map(|table| draw(table, colour)).collect();
@@ -58,6 +58,7 @@ pub fn terminal(results: &Results, colour: bool) -> String {
     blocks.join("\n\n") + "\n"
 }
 
+/// Lays out a table in aligned columns.
 fn draw(table: &Table, colour: bool) -> String {
     let header: Vec<Text> = table.header.iter().map(Into::into).collect();
     let lines = || [&header].into_iter().chain(&table.rows);

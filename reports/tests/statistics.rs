@@ -1,4 +1,4 @@
-//! The statistics against SciPy's answers, and the verdict against simulated noise.
+//! Checks the statistics against SciPy's answers, and the latency verdict against simulated noise.
 
 use rand::{RngExt, SeedableRng, rngs::ChaCha8Rng};
 use serde_json::{Value, from_value};
@@ -42,8 +42,8 @@ fn every_stored_case_agrees_with_scipy() {
     }
 }
 
-/// Four sizes at a 5% budget. The noise is exponential with a deviation of 3%, one sample in fifty
-/// is half as slow again, and the machine slows by 20% over the run.
+/// Simulates a comparison of four sizes at a 5% budget. The noise is exponential with a deviation
+/// of 3%, one sample in fifty is 50% slower, and the machine slows by 20% over the run.
 fn comparison(seed: u64, shifts: [f64; 4]) -> Latency {
     let mut random = ChaCha8Rng::seed_from_u64(seed);
     let size = |shift: f64| {

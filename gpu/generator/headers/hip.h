@@ -1,8 +1,8 @@
 #define __HIP_PLATFORM_AMD__
 #include <hip/hip_runtime_api.h>
 
-/* hip_ext.h is not in the pinned headers, so ci/check-tree compares this with it. These two are that one function:
- * older runtimes export only the mangled name. */
+/* hip_ext.h is not in the pinned headers, so hipExtModuleLaunchKernel is declared here, and ci/check-tree
+ * compares the two. The function has two names, because older runtimes export only the mangled one. */
 #define EXT_LAUNCH(name)                                                                          \
   hipError_t name(hipFunction_t f, uint32_t globalX, uint32_t globalY, uint32_t globalZ,          \
                   uint32_t localX, uint32_t localY, uint32_t localZ, size_t sharedMemBytes,       \

@@ -1,4 +1,4 @@
-/* Everything that the sanitizer and the guard may stand in front of. */
+/* Declares every function that the sanitizer and the guard may interpose on. */
 
 /* This makes cuda.h declare every version of each call, and its per-thread form. */
 #define __CUDA_API_VERSION_INTERNAL
@@ -19,7 +19,7 @@ ncclResult_t ncclAllToAllv(const void *, const size_t *, const size_t *, void *,
 ncclResult_t ncclAllReduceWithBias(const void *, void *, size_t, ncclDataType_t, ncclRedOp_t, ncclComm_t comm,
                                    cudaStream_t stream, const void *);
 
-/* What sanitizer/preload/src/arguments.rs knows of a launch's attributes. */
+/* The layout of a launch's attributes, as sanitizer/preload/src/arguments.rs assumes it. */
 _Static_assert(offsetof(CUlaunchConfig, attrs) == 40 && offsetof(CUlaunchConfig, numAttrs) == 48, "");
 _Static_assert(sizeof(CUlaunchAttribute) == 72 && offsetof(CUlaunchAttribute, value.launchCompletionEvent.event) == 8, "");
 _Static_assert(offsetof(CUlaunchAttribute, value.programmaticEvent.event) == 8, "");

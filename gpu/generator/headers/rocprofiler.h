@@ -7,14 +7,14 @@
 #include <rocprofiler-sdk/registration.h>
 #include <stddef.h>
 
-/* The packaged copies of these two are abridged, and have lost their C linkage. */
+/* The packaged copies of these two headers are abridged, and have lost their C linkage. */
 extern "C" {
 #include <rocprofiler-sdk/buffer_tracing.h>
 #include <rocprofiler-sdk/callback_tracing.h>
 }
 
-/* What the packaged headers lack, as ROCm 6.2 to 7.0 have it. 7.0 appends two addresses to the
- * copy record. */
+/* Declarations that the packaged headers lack, as ROCm 6.2 to 7.0 have them. ROCm 7.0 appends two addresses
+ * to the copy record. */
 extern "C" {
 typedef struct rocprofiler_buffer_tracing_memory_copy_record_t {
   uint64_t size;

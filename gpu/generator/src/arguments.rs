@@ -8,6 +8,7 @@ use anyhow::{Context, Result, ensure};
 
 use crate::layouts::{Field, Layouts};
 
+/// One generated table of arguments, and the header that it is made from.
 pub struct Table {
     pub header: &'static str,
     pub output: &'static str,
@@ -38,7 +39,8 @@ pub const TABLES: &[Table] = &[
 ];
 
 impl Layouts {
-    /// What the collector needs of one call, as its `Argument` values.
+    /// Lists the arguments of one call that the collector reads, as the source text of its
+    /// `Argument` values.
     fn arguments(&self, call: &str, record: &str, start: u32) -> Vec<String> {
         let is_stream = |field: &&Field| {
             matches!(

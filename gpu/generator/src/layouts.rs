@@ -8,7 +8,7 @@ use syn::{Fields, FnArg, ForeignItem, Item, Pat, ReturnType, Type};
 /// A struct's member, or a function's parameter.
 pub struct Field {
     pub name: String,
-    /// The name of its type, or of the type that it points to.
+    /// The name of the field's type, or of the type that it points to.
     pub base: String,
     pub is_pointer: bool,
     pub offset: u32,
@@ -38,7 +38,8 @@ fn base_of(of: &Type) -> (String, bool) {
     }
 }
 
-/// The numbers in the layout tests whose messages start with `label`.
+/// Extracts sizes or offsets from bindgen's layout assertions: those whose messages start with
+/// `label`.
 fn tested(source: &str, label: &str) -> BTreeMap<String, u32> {
     let number = |test: &str| {
         let (subject, rest) = test.split_once('"')?;

@@ -1,4 +1,4 @@
-//! `streamgate perf`: the output of rccl-tests and nccl-tests.
+//! `streamgate perf`: imports and compares the output of rccl-tests and nccl-tests.
 
 use std::{
     fs, io,
@@ -28,12 +28,12 @@ pub fn dispatch(command: Perf) -> Result<ExitCode> {
     }
 }
 
-/// A log's words must not drive the terminal.
+/// Removes control characters, so that text from a log cannot send escape codes to the terminal.
 fn printable(text: &str) -> String {
     text.replace(char::is_control, " ")
 }
 
-/// Says on standard error which tests are no result.
+/// Reads one file, and lists on standard error the tests that gave no valid result.
 fn read(path: &Path) -> Result<Import> {
     let subject = format!("cannot read {}", path.display());
     let mut bytes = Vec::new();
@@ -77,7 +77,7 @@ fn import(path: &Path, as_json: bool) -> Result<ExitCode> {
     Ok(exit_code(if failures.is_empty() { Verdict::Pass } else { Verdict::Defect }))
 }
 
-/// A file, or all that a folder holds, as one.
+/// Reads one side of a comparison: a file, or all the files in a folder.
 fn read_side(path: &Path) -> Result<Import> {
     let mut files: Vec<PathBuf> = match fs::read_dir(path) {
         Ok(entries) => entries

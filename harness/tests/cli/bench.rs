@@ -1,4 +1,4 @@
-//! `bench`.
+//! Tests `streamgate bench`, which compares the latency of two stacks.
 
 use serde_json::json;
 

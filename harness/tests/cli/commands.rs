@@ -1,4 +1,4 @@
-//! What each command gives when all is well.
+//! Tests what each command prints and writes when nothing goes wrong.
 
 use std::{collections::HashSet, fs};
 

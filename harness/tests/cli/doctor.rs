@@ -1,4 +1,5 @@
-//! `doctor` and `validate`, on a healthy runtime and on ones that each break a promise of a GPU's.
+//! Tests `doctor` and `validate` on a healthy runtime, and on runtimes that each break one
+//! guarantee of a GPU.
 
 use std::{fs, path::Path};
 
@@ -7,7 +8,7 @@ use crate::support::{FIXTURES, Ran, Sandbox};
 pub const SELF_TESTS: [&str; 6] =
     ["arguments", "spinning", "host memory", "queues", "peer memory", "tracing"];
 
-/// The subjects of the lines of one level.
+/// The topics of doctor's output lines at one level, such as `ok` or `PROBLEM`.
 pub fn topics<'a>(ran: &'a Ran, level: &str) -> Vec<&'a str> {
     ran.stdout
         .lines()

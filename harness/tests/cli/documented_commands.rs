@@ -11,7 +11,8 @@ use crate::{
 
 const ROOT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/..");
 
-/// The reader's ROCm is the simulator, their librccl is `safe`, and their training is a C program on eight ranks.
+/// A script that makes stand-ins for the reader's files: the simulator as ROCm, the `safe` variant
+/// as librccl, and a C program on eight ranks as the training script.
 const STAND_INS: &str = r#"
     mkdir -p rocm/lib build path/to
     cp libs/sim-7/lib/* libs/ref-safe/lib/* rocm/lib
@@ -35,7 +36,7 @@ fn blocks(page: &str, language: &str) -> Vec<String> {
 fn run(sandbox: &Sandbox, command: &str) -> Ran {
     let mut command =
         command.replace("/opt/", "./").replace("TREE", "rocm").replace("python ", "bash ");
-    // On a machine with a GPU, the default target would be that.
+    // The target is made explicit, since on a machine with a GPU the default would be that GPU.
     let words = ["run", "sweep", "bench", "doctor", "explore", "profile", "sanitize", "guard"];
     let has_target = command.contains("--target");
     if let Some(word) =

@@ -1,4 +1,5 @@
-//! `sanitize`, `guard` and `profile` on programs that make it hard to keep the evidence, or to do no harm.
+//! Tests `sanitize`, `guard` and `profile` on programs that exit abruptly, run out of files, fork
+//! or handle signals.
 
 use crate::support::{Ran, Sandbox};
 

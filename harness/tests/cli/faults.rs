@@ -1,4 +1,4 @@
-//! A library that misbehaves gets the right outcome and signature, judged from outside.
+//! Tests that a misbehaving collective library gets the right outcome and signature.
 
 use std::path::Path;
 

@@ -1,4 +1,4 @@
-//! `gate`.
+//! Tests `streamgate gate`, which runs the cases that a policy requires and applies its rules.
 
 use std::fs;
 

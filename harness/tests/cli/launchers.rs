@@ -1,4 +1,5 @@
-//! Ranks under the real mpirun and srun. `ci/check-launchers` sets those up and runs these.
+//! Runs ranks under the real mpirun and srun. `ci/check-launchers` sets up both and runs these
+//! tests.
 
 use std::{fs, os::unix::fs::PermissionsExt};
 
@@ -38,7 +39,7 @@ fn real_launcher_mpirun() {
 #[ignore = "needs Open MPI"]
 fn real_launcher_mpirun_spreads_ranks_over_nodes_unless_the_user_places_them() {
     let sandbox = Sandbox::with_faulty_library();
-    // Two loopback addresses stand for two nodes, and this script for ssh.
+    // Two loopback addresses stand in for two nodes, and this script stands in for ssh.
     sandbox.write(
         "agent",
         "#!/bin/sh\nexport TMPDIR=$PWD/$1; mkdir -p $1; shift; exec sh -c \"$*\"\n",

@@ -1,4 +1,4 @@
-//! Repeats, a user's command, resuming, the health check and replay.
+//! Tests repeats, a user's command as a case, resuming, the health check and replay.
 
 use std::{fs, process::Stdio, thread, time::Duration};
 

@@ -1,4 +1,5 @@
-//! The binary, used as people use it. The `real_` modules need ROCm trees, and the rest do not.
+//! Tests that run the binary as a user would. The `real_` modules need ROCm trees, and the rest do
+//! not.
 
 mod bad_input;
 mod bench;

@@ -1,4 +1,5 @@
-//! Disks that are full, read-only or noexec, made in a mount namespace that ends with each test.
+//! Tests on disks that are full, read-only or noexec. Each test mounts them in a namespace of its
+//! own.
 
 use crate::{
     profile,

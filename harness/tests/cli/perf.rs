@@ -1,4 +1,4 @@
-//! `perf import` and `perf compare`.
+//! Tests `perf import` and `perf compare`, which read the output of rccl-tests.
 
 use serde_json::Value;
 

@@ -16,7 +16,8 @@ use nix::{
 
 use crate::{profile, support::Sandbox};
 
-/// Each of two ranks that hang with resources reports itself, a child, a daemon and a segment.
+/// How many resources `hang-with-resources` logs. Each of two ranks logs itself, a child, a daemon
+/// and a shared memory segment.
 const RESOURCES: usize = 8;
 
 #[track_caller]
@@ -48,7 +49,7 @@ fn assert_cleaned(sandbox: &Sandbox, count: usize) {
     }
 }
 
-/// A sweep whose first cell has passed and whose second is hanging.
+/// Starts a sweep, and returns once its first cell has passed and its second is hanging.
 pub fn hanging_sweep(sandbox: &Sandbox) -> Child {
     let mut command = sandbox.on_sim(
         "sweep dangling --rccl ref:safe --rccl faulty.so --rccl ref:tag --env FAULT=hang-with-resources",

@@ -1,4 +1,4 @@
-//! `profile`, on a C program that knows nothing of it.
+//! Tests `profile` on an unmodified C program.
 
 use std::{
     fs,
@@ -15,10 +15,10 @@ use serde_json::Value;
 
 use crate::support::{FIXTURES, Ran, Sandbox};
 
-/// The events on each row that the fixture's work must give.
+/// The `row:events` counts that a trace of the fixture must have.
 pub const ROWS: &str = "0:1 1:2 2:1 3:1 4:1";
 
-/// Builds `./hip` against the HIP in `folder`.
+/// Builds `./hip` against the given HIP library.
 pub fn build(sandbox: &Sandbox, library: &Path) {
     sandbox.cc(
         &Path::new(FIXTURES).join("hip_program.c"),
@@ -39,7 +39,7 @@ fn profile(sandbox: &Sandbox, line: &str) -> Ran {
     sandbox.run_exactly(&format!("profile --target sim --out out {line}"))
 }
 
-/// For each trace in `out`.
+/// The `row:events` counts of each trace in `out`.
 pub fn rows(sandbox: &Sandbox) -> Vec<String> {
     let checked: Value =
         serde_json::from_str(&sandbox.run_exactly("trace check out --json").stdout).unwrap();

@@ -1,5 +1,5 @@
-//! Copies, memsets and allocators of real HIP on the virtual device, with their data checked.
-//! Like `real_rocm`, these need trees from `ci/fetch-rocm`.
+//! Checks the data that real HIP's copies, memsets and allocators move on the virtual device. These
+//! tests need trees from `ci/fetch-rocm`.
 
 use std::{fs, path::Path};
 

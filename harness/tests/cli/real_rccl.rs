@@ -1,4 +1,4 @@
-//! AMD's real RCCL 2.27.7 on the virtual device. `ci/check-real-rocm` runs these.
+//! Tests AMD's real RCCL 2.27.7 on the virtual device. `ci/check-real-rocm` runs these tests.
 
 use std::{env, path::Path};
 
@@ -31,7 +31,7 @@ fn real_rccl_passes_the_default_run_with_the_shipped_known_failures_and_not_with
     assert!(ddp["case"] == "ddp" && ddp["outcome"] == "pass" && ddp["data_unchecked"] == true);
     assert!(Path::new(ddp["rccl"].as_str().unwrap()).starts_with(tree()));
 
-    // The cells take minutes, and the known failures change none of them.
+    // The run is resumed, since the cells take minutes and the known failures change none of them.
     let lost = ["null-to-named", "group-after-single", "per-thread-stream", "switch-after-group"];
     assert_eq!(
         failures(run(&sandbox, "--resume").expect(1, &[r#"version = "2.27.7""#])),

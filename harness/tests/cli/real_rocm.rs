@@ -1,5 +1,5 @@
-//! AMD's real libraries on the virtual device. These need trees from `ci/fetch-rocm`, so they are
-//! ignored by default. `.ci/run` and `ci/check-real-rocm` run them.
+//! Tests AMD's real libraries on the virtual device. These tests need trees from `ci/fetch-rocm`,
+//! so they are ignored by default. `.ci/run` and `ci/check-real-rocm` run them.
 
 use std::env;
 

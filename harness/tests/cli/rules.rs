@@ -1,4 +1,4 @@
-//! Known failures, levels, and the rule that a library must have run a collective.
+//! Tests known failures, levels, and the rule that a library must have run a collective.
 
 use std::{fs, path::Path};
 
@@ -25,7 +25,7 @@ fn report(sandbox: &Sandbox, name: &str) -> String {
     fs::read_to_string(sandbox.path("out").join(name)).unwrap()
 }
 
-/// The tables that a run has printed for its failures.
+/// The `[[known-failure]]` tables that a run has printed for its failures.
 fn printed_entries(ran: &Ran) -> String {
     let lines = ran.stdout.lines().filter(|line| line.starts_with("    "));
     lines.map(|line| format!("{line}\n")).collect()
@@ -79,7 +79,7 @@ fn the_printed_entry_accepts_that_failure_and_no_other_stacks() {
 fn the_shipped_known_failures_accept_rccl_2_27_7_alone() {
     let sandbox = Sandbox::new();
     sandbox.write_shipped_known_failures();
-    // This variant orders its launches as that release does.
+    // This variant orders its launches as RCCL 2.27.7 does.
     let variant = sandbox.unpacked("ref-null-exempt").join("librccl.so.1");
     for (version, code) in [(22707, 0), (22803, 1)] {
         let flags = format!("-shared -DVERSION={version}");

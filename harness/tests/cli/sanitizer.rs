@@ -1,4 +1,4 @@
-//! `sanitize`, `guard` and `explore`.
+//! Tests `sanitize`, `guard` and `explore`.
 
 use std::fs;
 
@@ -13,7 +13,8 @@ fn with_program() -> Sandbox {
     Sandbox::with_client("misuse.c", "misuse")
 }
 
-/// The exit code, and each finding as `severity kind call library`.
+/// Runs the fixture under the sanitizer. Returns the exit code, and each finding as `severity kind
+/// call library`.
 fn findings(sandbox: &Sandbox, options: &str, mode: &str) -> (i32, Vec<String>) {
     let ran =
         sandbox.run_exactly(&format!("sanitize --target sim --json {options} -- ./misuse {mode}"));
@@ -217,7 +218,8 @@ fn under_the_sanitizer_safe_is_clean_and_each_variant_is_known_by_its_calls() {
             ran.stdout
         );
     }
-    // Kept alive, a stream is not recycled, so the false edge shows as the use after destroy that it is.
+    // The sanitizer keeps a destroyed stream's handle from being reused, so a false edge shows as a
+    // use after destroy.
     let expected: Vec<_> = crate::variants::defects()
         .iter()
         .map(|line| line.replace("false-edge", "stale-stream"))

@@ -1,4 +1,4 @@
-//! Users' own scenario files.
+//! Tests scenario files that users write.
 
 use std::{fs, path::Path};
 

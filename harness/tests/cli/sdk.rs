@@ -1,4 +1,5 @@
-//! `profile` where rocprofiler-sdk is awkward: shared queues, exits, peer copies, other tools and forks.
+//! Tests `profile` on the hard cases of rocprofiler-sdk: shared queues, exits, peer copies, other
+//! tools and forks.
 
 use std::{collections::BTreeMap, env, fs, path::Path};
 
@@ -31,7 +32,7 @@ fn profile(sandbox: &Sandbox, options: &str, mode: &str) -> Ran {
 
 /// What one trace in `out` holds.
 struct Recorded {
-    /// By device, row and name: the number of GPU events.
+    /// The number of GPU events, by device, row and name.
     work: BTreeMap<(u64, u64, String), u64>,
     dropped: u64,
     unproved: u64,

@@ -1,4 +1,5 @@
-//! What is on the machine before a run: other results, other runs, other users and other preloads.
+//! Tests runs on a machine that has other results, other runs, other users and other preloaded
+//! libraries.
 
 use std::{
     fs::{self, Permissions},

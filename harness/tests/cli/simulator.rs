@@ -1,4 +1,4 @@
-//! The simulator answers a C program as real HIP was measured to.
+//! Tests that the simulator answers a C program as real HIP was measured to answer it.
 
 use std::{os::unix::process::ExitStatusExt, path::Path, process::Command};
 

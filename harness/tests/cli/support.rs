@@ -13,8 +13,10 @@ pub const FIXTURES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures"
 
 const STREAMGATE: &str = env!("CARGO_BIN_EXE_streamgate");
 
+/// A temporary folder in which one test runs its commands.
 pub struct Sandbox(TempDir);
 
+/// The exit code, the output and the `out/results.json` of a command that has ended.
 pub struct Ran {
     pub code: i32,
     pub stdout: String,
@@ -46,14 +48,16 @@ impl Sandbox {
         );
     }
 
-    /// The words of `line` are split at spaces, and a `+` stands for a space inside one.
+    /// A `streamgate` command. `line` is split into words at spaces, and a `+` stands for a space
+    /// inside a word.
     pub fn command(&self, line: &str) -> Command {
         let mut command = self.program(STREAMGATE);
         command.args(line.split_whitespace().map(|word| word.replace('+', " ")));
         command
     }
 
-    /// A script that finds `streamgate` on its path, and that `through` starts.
+    /// A bash script that has `streamgate` on its path. `through` is a command that starts bash,
+    /// such as `taskset -c 0`, or is empty.
     pub fn shell(&self, through: &str, script: &str) -> Command {
         let folder = Path::new(STREAMGATE).parent().unwrap().display();
         let mut command = self.program("env");
@@ -78,18 +82,22 @@ impl Sandbox {
         self.command(&format!("{line} --target sim --out out"))
     }
 
+    /// Runs `line` on the simulator, with its results in a fresh `out`.
     pub fn run(&self, line: &str) -> Ran {
         self.finished(self.on_sim(line).output().unwrap())
     }
 
+    /// Runs `line` with no arguments added.
     pub fn run_exactly(&self, line: &str) -> Ran {
         self.finished(self.command(line).output().unwrap())
     }
 
+    /// Counts the entries in the sandbox's temporary folder.
     pub fn leftovers(&self) -> usize {
         fs::read_dir(self.path("tmp")).unwrap().count()
     }
 
+    /// Collects a command's output, and asserts that it left no temporary file.
     pub fn finished(&self, output: Output) -> Ran {
         assert_eq!(self.leftovers(), 0, "temporary files were left");
         let [stdout, stderr] =
@@ -124,14 +132,15 @@ impl Sandbox {
         assert!(cc.arg("-ldl").current_dir(self.0.path()).status().unwrap().success());
     }
 
-    /// Builds a fixture that uses this HIP, and RCCL.
+    /// Builds a C fixture that is linked to `hip` and to the `safe` reference variant.
     pub fn build_client(&self, source: &str, hip: &Path, output: &str) {
         let rccl = self.unpacked("ref-safe").join("librccl.so.1");
         let flags = format!("-g -Wl,--allow-shlib-undefined {}", rccl.display());
         self.cc(&Path::new(FIXTURES).join(source), &flags, Some(hip), output);
     }
 
-    /// The same against the simulator, in a new sandbox.
+    /// Makes a sandbox with a C fixture that is linked to the simulator and to the `safe` reference
+    /// variant.
     pub fn with_client(source: &str, output: &str) -> Self {
         let sandbox = Self::new();
         sandbox.build_client(source, &sandbox.unpacked("sim-7").join("libamdhip64.so.7"), output);
@@ -162,7 +171,8 @@ impl Ran {
         self.results["cells"].as_array().unwrap_or_else(|| panic!("no results: {}", self.stderr))
     }
 
-    /// The cells that were asked for, but for PyTorch's, which `ddp` also matches and which need a GPU.
+    /// The cells that are not controls. PyTorch's are left out, since the pattern `ddp` also
+    /// matches them and they need a GPU.
     pub fn subjects(&self) -> impl Iterator<Item = &Value> {
         self.cells().iter().filter(|cell| {
             cell["control"] == false && !cell["case"].as_str().unwrap().starts_with("torch-")

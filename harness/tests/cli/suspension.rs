@@ -1,4 +1,4 @@
-//! Time in which a job was suspended or starved is no hang.
+//! Tests that time in which a job was suspended or starved of CPU does not count as a hang.
 
 use std::{
     fs,
@@ -14,7 +14,7 @@ use nix::{
 
 use crate::{processes::eventually, support::Sandbox};
 
-/// A process, and all below it.
+/// The ids of a process and of all its descendants.
 fn process_tree(pid: &str) -> Vec<String> {
     let threads = fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten();
     let lists =

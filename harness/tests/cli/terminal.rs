@@ -1,4 +1,4 @@
-//! What a person at a shell gets: completions, examples and colour.
+//! Tests what a person at a shell gets: completions and colour.
 
 use std::{fs::File, io::Read};
 
@@ -19,7 +19,7 @@ fn bash_completes_commands_and_values_and_other_shells_have_scripts() {
     }
 }
 
-/// The progress bar moves the cursor with escapes too, but those do not end in `m`.
+/// Whether `text` has a colour escape. The progress bar's cursor escapes do not end in `m`.
 fn has_colour(text: &str) -> bool {
     text.split('\x1b')
         .skip(1)
@@ -37,7 +37,7 @@ fn only_a_terminal_gets_colour_and_no_color_turns_it_off() {
         let mut child = command.spawn().unwrap();
         drop(command);
         let mut shown = Vec::new();
-        // A terminal ends with an error, once its other side is closed.
+        // Reading a terminal ends with an error once its other side is closed.
         let _ = File::from(terminal.master).read_to_end(&mut shown);
         child.wait().unwrap();
         String::from_utf8(shown).unwrap()

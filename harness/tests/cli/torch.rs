@@ -1,4 +1,5 @@
-//! The PyTorch cases under a swap, with a stand-in for a wheel that bundles its own HIP.
+//! Tests the PyTorch cases with swapped libraries, using a stand-in for a wheel that bundles its
+//! own HIP.
 //!
 //! The wheel and the trees hold copies of the simulator, so that no ROCm is needed.
 
@@ -8,7 +9,8 @@ use serde_json::Value;
 
 use crate::support::{FIXTURES, Ran, Sandbox};
 
-/// A wheel in `site`, a tree in `trees/rocm`, and `rccl.so`, which is linked to that tree's HIP.
+/// Makes a sandbox with a wheel in `site`, a tree in `trees/rocm`, and `rccl.so`, which is linked
+/// to that tree's HIP.
 fn with_wheel() -> Sandbox {
     let (sandbox, fixture) = (Sandbox::with_faulty_library(), Path::new(FIXTURES).join("torch"));
     let hip = sandbox.unpacked("sim-7").join("libamdhip64.so.7");

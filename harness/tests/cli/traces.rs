@@ -1,4 +1,4 @@
-//! `trace check`, `diff` and `repair`, on the traces of a run and of its control.
+//! Tests `trace check`, `trace diff` and `trace repair` on the traces of a run and of its control.
 
 use std::fs;
 
@@ -6,7 +6,8 @@ use serde_json::Value;
 
 use crate::support::Sandbox;
 
-/// `good` and `bad` are the folders of a two-rank `ddp` and of its control.
+/// Makes a sandbox in which `good` and `bad` are the folders of a two-rank `ddp` and of its
+/// control.
 fn with_traces() -> Sandbox {
     let sandbox = Sandbox::new();
     sandbox.run("run ddp --ranks 2").expect(0, &[]);

@@ -1,10 +1,11 @@
-//! Sweeps over whole trees: finding them, ordering them and naming the first bad one.
+//! Tests sweeps over ROCm trees: finding them, ordering them and naming the first bad one.
 
 use std::{fs, path::Path};
 
 use crate::support::Sandbox;
 
-/// Trees of the simulator, each with a librccl that claims a version and is really a variant.
+/// Makes a sandbox with trees of the simulator. Each has a librccl that claims a version and is
+/// really a reference variant.
 fn with_trees(trees: &[(&str, u32, &str, u32)]) -> Sandbox {
     let sandbox = Sandbox::new();
     for &(name, major, variant, version) in trees {

@@ -1,4 +1,4 @@
-//! The virtual device by itself, preloaded into programs that use no ROCm library.
+//! Tests the virtual device by itself, preloaded into programs that use no ROCm library.
 
 use std::path::Path;
 

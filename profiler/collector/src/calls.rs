@@ -1,4 +1,4 @@
-//! The calls and annotations that are open on each thread.
+//! Tracks the runtime calls and the annotations that each thread has entered and not yet left.
 
 use std::cell::{Cell, RefCell};
 
@@ -21,11 +21,14 @@ struct OpenCall {
     expects_work: bool,
 }
 
-/// It has no destructor, since a thread that is ending can still call the runtime.
+/// One thread's stack of open calls. The struct has no destructor, since a thread that is ending
+/// can still call the runtime.
 struct Thread {
     id: Cell<u32>,
+    /// The device, or on CUDA the context, that is current.
     context: Cell<u32>,
-    /// The recording that `depth` counts for. A call that outlasts one gets no exit callback.
+    /// The number of the recording that `depth` belongs to. A call that outlasts a recording gets
+    /// no exit callback.
     recording: Cell<u32>,
     depth: Cell<usize>,
     open: [Cell<Option<OpenCall>>; MAX_DEPTH],
@@ -45,18 +48,20 @@ thread_local! {
 }
 
 fn thread_id() -> u32 {
-    // SAFETY: no arguments.
+    // SAFETY: `gettid` has no arguments and cannot fail.
     unsafe { libc::gettid() as u32 }
 }
 
-/// The stream is taken here, since a GPU record can arrive before the call returns.
+/// Notes that this thread has entered a call. The stream is saved here, since a GPU record can
+/// arrive before the call returns.
 #[inline]
 pub fn enter(signature: &'static Signature, mut values: Values, correlation: u64, now: i64) {
     let Some(recording) = session::current() else { return };
     THREAD.with(|thread| {
         if thread.recording.replace(recording) != recording {
             thread.depth.set(0);
-            // A forked child records anew, and has another id.
+            // The thread id is read again, since a forked child starts a new recording and has
+            // another id.
             thread.id.set(thread_id());
         }
         values.device.inspect(|&device| thread.context.set(device));
@@ -82,7 +87,8 @@ pub fn innermost() -> Option<u64> {
     THREAD.with(|thread| Some(thread.innermost()?.get()?.correlation))
 }
 
-/// The call that this thread is in has queued work. If it is a launch, a copy or a memset, a record is due.
+/// Notes that this thread's current call has queued work. For a launch, a copy or a memset, a GPU
+/// record is then expected.
 ///
 /// Returns the call's stream and device, once for each call that asks for work.
 #[inline]
@@ -98,12 +104,14 @@ pub fn expect_work() -> Option<(u64, u32)> {
     })
 }
 
+/// Notes that this thread's innermost call has returned, and records the call.
 #[inline]
 pub fn exit(now: i64) {
     THREAD.with(|thread| {
         let Some(depth) = thread.depth.get().checked_sub(1) else { return };
         thread.depth.set(depth);
-        // A call inside another is the runtime's own business, unless work takes its correlation id.
+        // A nested call is internal to the runtime, and is recorded only if GPU work can have its
+        // correlation id.
         let open = thread
             .open
             .get(depth)

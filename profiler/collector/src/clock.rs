@@ -1,4 +1,4 @@
-//! The source's clock, read through the CPU's cycle counter, which takes a fraction of the time.
+//! Estimates the source's clock from the CPU's cycle counter, which is much faster to read.
 //!
 //! Each thread asks the source again after a few tens of microseconds, or when the counter jumps.
 //! So neither a drifting rate nor a move to another core can put a reading far out.
@@ -8,7 +8,7 @@ use std::{arch::x86_64::_rdtsc, cell::Cell};
 use crate::source::Source;
 
 const STALE_AFTER_CYCLES: u64 = 1 << 16;
-/// Over this many, a reading that was interrupted does not spoil the rate.
+/// The rate is measured over this many cycles, so that one interrupted reading does not spoil it.
 const RATE_CYCLES: u64 = 1 << 24;
 const FRACTION_BITS: u32 = 24;
 
@@ -19,7 +19,9 @@ struct Reading {
 }
 
 struct Clock {
+    /// The reading at which the current measurement of the rate began.
     base: Cell<Option<Reading>>,
+    /// The latest reading of the source's clock.
     anchor: Cell<Reading>,
     /// Nanoseconds in a cycle, as a fixed-point number. Zero until it is known.
     rate: Cell<u64>,
@@ -63,7 +65,7 @@ impl Clock {
             self.rate.set(if rate < 10 << FRACTION_BITS { rate as u64 } else { 0 });
         }
         self.base.set(Some(if cycles >= RATE_CYCLES { now } else { base }));
-        // Order on one thread is kept, unless the clock itself was set back.
+        // Time on one thread never goes backwards, unless the source's clock was itself set back.
         Some(self.latest.get())
             .filter(|latest| (0..STALE_AFTER_CYCLES as i64).contains(&(latest - now.time)))
             .unwrap_or(now.time)

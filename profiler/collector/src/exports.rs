@@ -1,4 +1,5 @@
-//! How tracing is switched on: by the program itself, or by the runtime that loads us as a tool.
+//! The C functions that switch tracing on. The program calls them itself, or the runtime does when
+//! it loads the collector as a tool.
 //!
 //! Functions that can fail return null, or a message that lives as long as the process.
 
@@ -22,7 +23,7 @@ use crate::{
 };
 
 static SOURCE: OnceLock<Result<&'static dyn Source>> = OnceLock::new();
-/// Where the trace that the program asked for will go.
+/// The path of the trace that the program asked for.
 static TRACE: Mutex<Option<PathBuf>> = Mutex::new(None);
 
 fn choose_source() -> Result<&'static dyn Source> {
@@ -92,7 +93,8 @@ extern "C" fn streamgate_trace_pop() {
     }
 }
 
-/// The CUDA driver calls this of the library in `CUDA_INJECTION64_PATH`, inside `cuInit`.
+/// The entry point that the CUDA driver calls inside `cuInit`, if `CUDA_INJECTION64_PATH` names
+/// this library.
 #[unsafe(no_mangle)]
 #[allow(non_snake_case)]
 extern "C" fn InitializeInjection() -> c_int {
@@ -100,8 +102,8 @@ extern "C" fn InitializeInjection() -> c_int {
     1
 }
 
-/// The HSA runtime calls this of each library in `HSA_TOOLS_LIB`, inside HIP's first call, unless
-/// rocprofiler-sdk has attached. Its arguments are not needed.
+/// The entry point that the HSA runtime calls inside HIP's first call, if `HSA_TOOLS_LIB` names
+/// this library and rocprofiler-sdk has not attached. The arguments are not needed.
 #[unsafe(no_mangle)]
 #[allow(non_snake_case)]
 extern "C" fn OnLoad() -> bool {
@@ -113,17 +115,17 @@ extern "C" fn OnLoad() -> bool {
     true
 }
 
-/// Takes the place of `_exit`, by which Python's forked workers leave, with no exit handlers.
+/// Interposes on `_exit`, which Python's forked workers use and which runs no exit handlers.
 #[unsafe(no_mangle)]
 extern "C" fn collector__exit(status: c_int) -> ! {
     session::end_on_exit();
     loop {
-        // SAFETY: it ends the process.
+        // SAFETY: the system call takes no pointers, and ends the process.
         unsafe { libc::syscall(libc::SYS_exit_group, status) };
     }
 }
 
-/// Takes the place of C's name for the same.
+/// Interposes on `_Exit`, which is standard C's name for `_exit`.
 #[unsafe(no_mangle)]
 #[allow(non_snake_case)]
 extern "C" fn collector__Exit(status: c_int) -> ! {

@@ -20,12 +20,14 @@ use streamgate_trace::{
     spool::{Direction, Header, RECORD_BYTES, Record},
 };
 
-/// In records. At the first the writing thread is woken, and at the second the caller writes.
+/// When the buffer holds this many records, the writing thread is woken.
 const WAKE_AT: usize = 4 << 10;
+/// When the buffer holds this many records, the calling thread writes them itself.
 const FULL_AT: usize = 64 << 10;
-/// A program can make up names without end. Further ones are written each time that they are used.
+/// The most bytes of names that are remembered. Further names are written to the spool each time
+/// that they are used.
 const MOST_NAME_BYTES: usize = 32 << 20;
-/// How many of the last launches are watched for their records.
+/// How many of the latest launches are checked for having a GPU record.
 const RECENT_LAUNCHES: usize = 1024;
 
 type Records = Vec<[u8; RECORD_BYTES]>;
@@ -46,22 +48,24 @@ struct Buffer {
     names: HashMap<Box<[u8]>, u32>,
     name_bytes: usize,
     names_made: u32,
-    /// By correlation id, modulo their number: the last launch, and the last that has a record.
+    /// Indexed by correlation id modulo the length: the id of the latest launch, and the id of the
+    /// latest GPU record.
     launches: Vec<[u64; 2]>,
-    /// By correlation id: how many records the source has promised, and not delivered.
+    /// How many records the source has announced and not yet delivered, by correlation id.
     expected: HashMap<u64, u64>,
+    /// How many graph captures are under way. A captured launch makes no GPU record.
     captures: u32,
 }
 
 struct Spool {
-    /// It is opened for each write, since a program may close or reuse any descriptor.
+    /// The file is opened again for each write, since a program may close or reuse any descriptor.
     path: PathBuf,
     header: Header,
     length: u64,
     spare: Records,
 }
 
-/// Taken before `BUFFER` where both are.
+/// The open spool. A thread that needs both locks takes this one before `BUFFER`.
 static SPOOL: Mutex<Option<Spool>> = Mutex::new(None);
 static BUFFER: LazyLock<Mutex<Buffer>> = LazyLock::new(Mutex::default);
 
@@ -117,7 +121,7 @@ fn add(make: impl FnOnce(&mut Buffer) -> Record) {
     }
 }
 
-/// An id for `text` that holds in every recording of this process.
+/// Returns an id for `text` that is valid in every recording of this process.
 pub fn permanent_name(text: &str) -> u32 {
     lock(&BUFFER).name(text.as_bytes(), true)
 }
@@ -146,10 +150,10 @@ pub fn add_named(name: &[u8], record: impl FnOnce(u32) -> Record) {
 #[derive(Clone, Copy, Default)]
 pub struct Work<'a> {
     pub kind: GpuKind,
-    /// A kernel's.
+    /// The kernel's name, which is empty for other work.
     pub name: &'a [u8],
     pub device: u32,
-    /// Zero means none, here and for `bytes`.
+    /// The hardware queue. Zero means none, as it does for `bytes`.
     pub queue: u64,
     pub correlation: u64,
     pub times: [u64; 2],
@@ -168,7 +172,8 @@ pub fn add_work(work: Work<'_>) {
     });
 }
 
-/// Work has been queued, and its record counts as lost unless it comes before the recording ends.
+/// Notes that work has been queued. Its record counts as lost unless it comes before the recording
+/// ends.
 #[inline]
 pub fn expect_work(correlation: u64) {
     let mut buffer = lock(&BUFFER);
@@ -186,7 +191,7 @@ pub fn add_dropped(count: u64) {
     lock(&BUFFER).dropped += count;
 }
 
-/// Whether each of the last launches has a record.
+/// Whether each of the latest launches has a GPU record.
 pub fn is_complete() -> bool {
     lock(&BUFFER).launches.iter().all(|[launched, recorded]| launched <= recorded)
 }
@@ -244,12 +249,13 @@ thread_local! {
         const { RefCell::new(None) };
 }
 
-/// Keeps every other thread out, so that the child gets a buffer that is whole.
+/// Takes both locks before a fork, so that the child gets a consistent buffer.
 pub fn before_fork() {
     let _ = FORKING.try_with(|held| held.replace(Some((lock(&SPOOL), lock(&BUFFER)))));
 }
 
-/// The child must not write its parent's records a second time.
+/// Releases the locks after a fork. The child closes its buffer, so that it does not write its
+/// parent's records again.
 pub fn after_fork(in_child: bool) {
     if let (Ok(Some((mut spool, mut buffer))), true) = (FORKING.try_with(RefCell::take), in_child) {
         (*spool, buffer.is_open, buffer.writer) = (None, false, None);

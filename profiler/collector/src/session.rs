@@ -1,4 +1,5 @@
-//! When a recording begins and ends: on request, or under `streamgate profile` with the process.
+//! Starts and ends recordings: when the program asks, or for the whole process under `streamgate
+//! profile`.
 
 use std::{
     env, fs, io, mem,
@@ -19,13 +20,15 @@ use crate::{
     source::{Result, Source},
 };
 
-/// The folder that `streamgate profile` collects spools from.
+/// The variable that names the folder from which `streamgate profile` collects spools.
 const FOLDER_VARIABLE: &str = "STREAMGATE_PROFILE";
-/// A crash loses the records of this long at most, and those that the source still holds.
+/// How often the source is flushed. A crash loses at most this much, and the records that the
+/// source still holds.
 const FLUSH_EVERY: Duration = Duration::from_millis(100);
-/// Completion is reported on another thread, so records can trail the work that a program waited
-/// for. This is the longest wait for the next one. At exit it is short, since a launch that failed has none.
+/// The longest wait for the next record at the end. Completion is reported on another thread, so a
+/// record can arrive after the program has seen its work finish.
 const RECORD_TIMEOUT: Duration = Duration::from_secs(3);
+/// The wait at exit is shorter, since a launch that failed never gets a record.
 const RECORD_TIMEOUT_AT_EXIT: Duration = Duration::from_millis(500);
 const POLL: Duration = Duration::from_millis(2);
 
@@ -33,14 +36,16 @@ const POLL: Duration = Duration::from_millis(2);
 static CURRENT: AtomicU32 = AtomicU32::new(0);
 /// The process whose writing thread runs, or 0. A child of `vfork` shares this memory.
 static WRITER_PROCESS: AtomicU32 = AtomicU32::new(0);
-/// How many milliseconds the writing thread is to wait for trailing records before it ends, or 0.
+/// How many milliseconds the writing thread is to wait for late records before it ends, or 0 to
+/// keep it running.
 static END_TIMEOUT_MS: AtomicU32 = AtomicU32::new(0);
-/// Counts the times that a wait for trailing records has seen some arrive.
+/// Counts each time that a late record arrives, so that [`end`] can tell progress from a stall.
 static ARRIVALS: AtomicU32 = AtomicU32::new(0);
-/// Under `profile`: the process's next call opens a spool.
+/// Whether the process's next runtime call opens a spool. Only `profile` sets this.
 static OPEN_AT_NEXT_CALL: AtomicBool = AtomicBool::new(false);
 static PROFILE_SOURCE: OnceLock<&'static dyn Source> = OnceLock::new();
 
+/// The number of the recording under way. Under `profile`, the first call starts one.
 #[inline]
 pub fn current() -> Option<u32> {
     match CURRENT.load(SeqCst) {
@@ -88,11 +93,13 @@ fn report_problem(problem: &str) {
     }
 }
 
-/// A process that never calls the runtime leaves no file, and gets no thread.
+/// Opens the spool at the process's first runtime call. A process that never calls the runtime
+/// leaves no file, and gets no thread.
 #[cold]
 fn open_at_first_call() -> Option<u32> {
     static OPENING: AtomicU32 = AtomicU32::new(0);
-    // Not a lock: one that a parent held at a fork would stay held.
+    // `OPENING` is used in place of a lock, since a lock that the parent held at a fork would stay
+    // held.
     if OPENING.swap(process::id(), SeqCst) == process::id() {
         while OPEN_AT_NEXT_CALL.load(SeqCst) && CURRENT.load(SeqCst) == 0 {
             thread::yield_now();
@@ -104,7 +111,8 @@ fn open_at_first_call() -> Option<u32> {
             |names: [&str; 4]| names.into_iter().find_map(|name| env::var(name).ok()?.parse().ok());
         let rank = number(["RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "SLURM_PROCID"]);
         let size = number(["WORLD_SIZE", "OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_NTASKS"]);
-        // A process keeps its id across an exec, and hosts share ids.
+        // The name has a counter, since a process keeps its id across an exec, and ids repeat
+        // between hosts.
         let paths =
             (1..).map(|copy| Path::new(&folder).join(format!("{}-{copy}.spool", process::id())));
         let mut attempts = paths.map(|path| open(source, path, rank, size));
@@ -147,7 +155,8 @@ fn open(
     Ok(())
 }
 
-/// So that a thread made in `work` takes none of the program's signals.
+/// Runs `work` with all signals blocked, so that a thread that it starts receives none of the
+/// program's signals.
 fn without_signals<T>(work: impl FnOnce() -> T) -> T {
     // SAFETY: both sets are valid, and the thread's own mask is put back.
     unsafe {
@@ -163,7 +172,8 @@ fn without_signals<T>(work: impl FnOnce() -> T) -> T {
 /// Why the source could not be flushed or stopped at the end.
 static STOP_ERROR: Mutex<Option<String>> = Mutex::new(None);
 
-/// The writing thread. It also ends the recording, so that asking for that is safe in a signal handler.
+/// The body of the writing thread. This thread also ends the recording, so that a signal handler
+/// can safely ask for the end.
 fn write(source: &'static dyn Source) {
     let mut flushed = Instant::now();
     while END_TIMEOUT_MS.load(SeqCst) == 0 {
@@ -187,7 +197,7 @@ fn write(source: &'static dyn Source) {
     WRITER_PROCESS.store(0, SeqCst);
 }
 
-/// Waits until all work has its record, or until `timeout` has passed and no less work lacks one.
+/// Waits until all work has its record, or until no record has arrived for `timeout`.
 fn await_records(source: &dyn Source, timeout: Duration) {
     let (mut least, mut since) = (u64::MAX, Instant::now());
     while source.flush().is_ok() {
@@ -208,7 +218,9 @@ fn is_recording() -> bool {
     WRITER_PROCESS.load(SeqCst) == process::id()
 }
 
-/// Makes system calls only. It gives up in the end, since the caller may hold a lock that the source needs.
+/// Asks the writing thread to end the recording, and returns whether it did. This function makes
+/// only system calls, so it is safe in a signal handler. It gives up eventually, since the caller
+/// may hold a lock that the source needs.
 fn end(timeout: Duration) -> bool {
     if is_recording() {
         END_TIMEOUT_MS.store(timeout.as_millis() as u32, SeqCst);
@@ -224,17 +236,20 @@ fn end(timeout: Duration) -> bool {
     !is_recording()
 }
 
-/// For every way in which a process can leave in good order.
+/// Ends the recording when the process exits through `exit`, `quick_exit` or `_exit`.
 pub extern "C" fn end_on_exit() {
     end(RECORD_TIMEOUT_AT_EXIT);
 }
 
-/// For a source that has shut down, after which no record can trail.
+/// Ends the recording without waiting, for a source that has shut down and can deliver no more
+/// records.
 pub fn finish() {
     end(POLL);
 }
 
-/// The SDK's own handler runs later. Some releases wait there for running work, and others abandon it.
+/// The exit handler. With rocprofiler-sdk it only waits for late records, since the SDK's own
+/// handler runs later and ends the recording. Some SDK releases wait there for running work, and
+/// others abandon it.
 extern "C" fn at_exit() {
     match PROFILE_SOURCE.get() {
         Some(&source) if source.ends_recording_at_exit() => {
@@ -246,7 +261,8 @@ extern "C" fn at_exit() {
     }
 }
 
-/// Registered after the runtime has started, so that it runs before the runtime is torn down.
+/// Registers the exit handlers. This happens after the runtime has started, so that they run before
+/// the runtime is torn down.
 fn register_exit_handlers() {
     unsafe extern "C" {
         fn at_quick_exit(handler: extern "C" fn()) -> libc::c_int;
@@ -288,7 +304,7 @@ pub fn start(source: &'static dyn Source, spool: &Path, rank: u32, world_size: u
     })
 }
 
-/// Ends it. The program must have waited for its GPU work.
+/// Ends the recording that the program asked for. The program must have waited for its GPU work.
 pub fn stop() -> Result<()> {
     if !end(RECORD_TIMEOUT) {
         return Err("the source of the trace did not stop".into());

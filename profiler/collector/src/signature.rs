@@ -1,4 +1,5 @@
-//! What to take from the arguments of each call. It is worked out once, when the call is first seen.
+//! Reads the stream, the event and other values from a call's arguments. Where they are is worked
+//! out once, when the call is first seen.
 
 use std::{ffi::c_void, sync::OnceLock};
 
@@ -11,7 +12,7 @@ use crate::{
 };
 
 const PER_THREAD_STREAM: u64 = 2;
-/// Operation ids are dense. No interface has a quarter as many.
+/// An upper bound on operation ids. Ids are dense, and no interface has a quarter as many.
 pub const MOST_OPERATIONS: usize = 4096;
 
 /// An argument that matters, and its offset in what the source passes.
@@ -27,22 +28,27 @@ pub enum Argument {
     Device(u32),
 }
 
-/// A generated table, sorted by name.
+/// A generated table of the arguments of each call, sorted by the call's name.
 pub type Table = &'static [(&'static str, &'static [Argument])];
 
+/// What the collector knows of one runtime function.
 pub struct Signature {
+    /// The id of the function's name in the spool.
     pub name: u32,
     /// Whether a GPU record should follow.
     pub makes_work: bool,
-    /// The one piece of work that it asks for. A graph launch has none.
+    /// The kind of work that the call asks for. `None` for a graph launch, which can hold any kind.
     pub kind: Option<GpuKind>,
-    /// Whether it destroys the stream that it names, or with none named any stream.
+    /// Whether the call destroys the stream that it names or, if it names none, may destroy any
+    /// stream.
     pub destroys_streams: bool,
     pub capture: Option<Capture>,
     arguments: &'static [Argument],
-    /// A copy or memset that takes no stream runs on the null stream.
+    /// Whether the call runs on the null stream although it takes no stream, as a synchronous copy
+    /// or memset does.
     implies_null: bool,
-    /// In this form of the call, null means the thread's own stream. So does 1, on HIP.
+    /// For the per-thread form of a call, the highest handle that means the thread's own stream: 0
+    /// on CUDA, and 1 on HIP.
     per_thread_up_to: Option<u64>,
     direction: Direction,
 }
@@ -95,8 +101,8 @@ impl Signature {
             ..Values::default()
         };
         for &argument in self.arguments {
-            // SAFETY: the caller's promise; the offsets are from the source's header, and a
-            // program's pointer to a launch configuration is null or valid.
+            // SAFETY: the caller promises the layout, the offsets are from the source's header, and
+            // a program's pointer to a launch configuration is null or valid.
             unsafe {
                 match argument {
                     Argument::Stream(at) => values.stream = Some(field(payload, at)),
@@ -152,7 +158,7 @@ impl Signatures {
     }
 }
 
-/// Where a call's stream is. For assertions that stop the build.
+/// The offset of a call's stream argument, for compile-time assertions.
 pub const fn stream_offset(table: Table, call: &str) -> u32 {
     match table {
         [(name, arguments), ..] if name.len() == call.len() && name.eq_ignore_ascii_case(call) => {

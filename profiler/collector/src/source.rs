@@ -15,9 +15,9 @@ pub trait Source: Sync {
     fn flush(&self) -> Result<()>;
     /// Asks the runtime for the records of finished work that it has not given to the source yet.
     fn release_held_records(&self) {}
-    /// Delivers what is left, and then no more.
+    /// Delivers the remaining records, and then stops tracing.
     fn stop(&self) -> Result<()>;
-    /// How much work is queued that [`crate::recording::expect_work`] has not been told of.
+    /// Counts the queued work that [`crate::recording::expect_work`] has not been told of.
     fn unannounced(&self) -> u64 {
         0
     }
@@ -27,7 +27,7 @@ pub trait Source: Sync {
     }
 }
 
-/// Whether the user allows this one of ROCm's two sources.
+/// Whether `STREAMGATE_TRACE_SOURCE` allows the ROCm source with this name: `sdk` or `hook`.
 pub fn is_allowed(source: &str) -> bool {
     env::var_os("STREAMGATE_TRACE_SOURCE").is_none_or(|chosen| chosen == source)
 }

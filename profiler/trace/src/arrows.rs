@@ -1,4 +1,5 @@
-//! Draws the arrows from launches to their work, and between streams that wait for each other.
+//! Adds arrows (flow events, in Chrome's trace format) from each launch to its work, and between
+//! streams that wait for each other.
 
 use foldhash::{HashMap, HashSet};
 
@@ -7,28 +8,33 @@ use crate::{
     links::{CallStream, Links, Stream},
 };
 
-/// A launch's first arrow has its correlation id, as in Kineto. All others count up from here.
+/// A launch's first arrow has the launch's correlation id, as in Kineto. All other arrows get ids
+/// from here up.
 const FIRST_SPARE_ID: u64 = 1 << 40;
 
-/// A place inside a slice.
+/// Where an arrow ends: a row, and a time inside an event on that row.
 type Anchor = (Row, i64);
-/// A stream, and for a special one the device that was current.
+/// A stream, and the device that was current if it is the default or a per-thread stream.
 type Key = (Stream, u32);
 
 #[derive(Default)]
 struct StreamState {
+    /// The end of the stream's latest work.
     last: Option<Anchor>,
-    /// What its next work was told to wait for.
+    /// The work that the stream's next work was told to wait for.
     awaited: Vec<Anchor>,
 }
 
-/// Follows records and waits through a trace that may come in parts.
+/// Tracks event records and waits through a trace that may come in parts, and draws the arrows.
 #[derive(Default)]
 pub struct ArrowBuilder {
     streams: HashMap<Key, StreamState>,
+    /// For each event handle, the work that it was last recorded after.
     events: HashMap<u64, Anchor>,
-    /// Streams and events inside a capture, with the stream that began it. They order no eager work.
+    /// Each stream that is in a graph capture, with the stream that began the capture. Captured
+    /// calls order no work outside the graph.
     capturing: HashMap<Key, Key>,
+    /// Each event that was recorded in a capture, with the stream that began the capture.
     captured: HashMap<u64, Key>,
     spare_ids: u64,
 }
@@ -51,7 +57,7 @@ impl ArrowBuilder {
                 ));
             }
             let Some(CallStream { stream, .. }) = links.call_streams[index] else {
-                // The handle may come back as another event.
+                // A destroyed event is forgotten, since its handle may be reused.
                 let destroyed = call.event.filter(|_| call.name.contains("EventDestroy"));
                 destroyed.inspect(|event| _ = self.events.remove(event));
                 continue;
@@ -80,6 +86,8 @@ impl ArrowBuilder {
         FIRST_SPARE_ID + self.spare_ids
     }
 
+    /// Updates the state for a call that records or waits for an event, captures, or destroys a
+    /// stream.
     fn track_event_call(&mut self, call: &Call, key: Key) {
         match call.event {
             Some(event) if call.name.contains("StreamWaitEvent") => {
@@ -87,7 +95,7 @@ impl ArrowBuilder {
                     self.capturing.insert(key, origin);
                 } else if let Some(&tail) = self.events.get(&event) {
                     let awaited = &mut self.streams.entry(key).or_default().awaited;
-                    // Later work on a row stands for the earlier.
+                    // A wait for later work on a row replaces a wait for earlier work there.
                     awaited.retain(|earlier| earlier.0 != tail.0);
                     awaited.push(tail);
                 }

@@ -19,13 +19,13 @@ pub enum Attribution {
     /// Kineto's pull request 1398: as [`Self::ByQueue`], but an HtoD copy with no queue joins its
     /// stream's queue if that stream has exactly one.
     Backfill,
-    /// The defect made up for a source that tells no queues: kernels are folded onto row 1 and
-    /// copies onto row 0.
+    /// An imitation of Kineto's defect for a source that reports no queues: all kernels go on row 1
+    /// and all copies on row 0.
     Folded,
 }
 
 impl Attribution {
-    /// The label that a trace carries.
+    /// The rule's name, as a trace file records it.
     pub fn name(self) -> &'static str {
         match self {
             Self::ByStream => "by stream",
@@ -35,7 +35,7 @@ impl Attribution {
         }
     }
 
-    /// The known-bad rule that suits this trace's source.
+    /// The known-bad rule that a control uses for this trace's source.
     pub fn control_for(trace: &Trace) -> Self {
         if trace.gpu.iter().any(|event| event.queue.is_some()) {
             Self::ByQueue
@@ -55,23 +55,25 @@ impl Attribution {
     }
 }
 
-/// Whose row it is, on one device.
+/// What a row of one device belongs to.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum RowOwner {
     Stream(Stream),
-    /// No call with a stream was seen. Such work never hides on a stream's row.
+    /// Work whose call is unknown or names no stream. Such work is kept off every stream's row.
     Unknown {
         queue: Option<u64>,
     },
 }
 
-/// One of an owner's rows, and the last work on it that might have a neighbour.
+/// One row of a stream.
 struct RowState {
     number: i64,
+    /// The time of the row's latest work, if later work may run beside it and so need another row.
     last: Option<Span>,
 }
 
-/// Applies a rule to a trace that may come in parts. It remembers streams, never events.
+/// Gives rows to the events of a trace that may come in parts. Its memory grows with the streams,
+/// not with the events.
 pub(crate) struct RowAssigner {
     rule: Attribution,
     /// Each stream's queue, or `None` if it has used several.
@@ -90,7 +92,8 @@ impl RowAssigner {
         }
     }
 
-    /// Backfill must have learnt from every part before it places any.
+    /// Notes which queues each stream uses. For the backfill rule, every part must be noted before
+    /// any is assigned.
     pub fn note_queues(&mut self, trace: &Trace, links: &Links) {
         for (index, event) in trace.gpu.iter().enumerate() {
             if let (Some(queue @ 1..), Some(call_stream)) = (event.queue, links.call_stream(index))
@@ -105,7 +108,8 @@ impl RowAssigner {
     }
 
     pub fn assign(&mut self, trace: &mut Trace, links: &Links) {
-        // By launch, not by record: records arrive in an order that varies between runs and ranks.
+        // Events are taken in launch order, since records arrive in an order that varies between
+        // runs and ranks.
         let mut order: Vec<usize> = (0..trace.gpu.len()).collect();
         order.sort_by_cached_key(|&index| {
             let launch = links.call(trace, index).map(|call| (call.span.start, call.correlation));
@@ -128,13 +132,16 @@ impl RowAssigner {
         }
     }
 
+    /// The event's own queue, or for an HtoD copy with none, the only queue of its stream.
     fn backfill(&self, event: &GpuEvent, stream: Option<Stream>) -> u64 {
         let is_htod = event.kind == GpuKind::Copy && event.plain_name() == "HtoD";
         let stream_queue = || *self.queues.get(&(event.row.device, stream.filter(|_| is_htod)?))?;
         event.queue.filter(|&queue| queue != 0).or_else(stream_queue).unwrap_or(0)
     }
 
-    /// Eager work always takes its stream's first row, so that an overlap there stays in sight.
+    /// Chooses a row of the event's stream. Only work that `may_branch`, such as a graph's, moves
+    /// to a further row when it overlaps. Other work stays on the first row, where the checks see
+    /// the overlap.
     fn stream_row(&mut self, event: &GpuEvent, stream: Option<Stream>, may_branch: bool) -> i64 {
         let owner = stream.map_or(RowOwner::Unknown { queue: event.queue }, RowOwner::Stream);
         let rows = self.rows.entry((event.row.device, owner)).or_default();
@@ -153,7 +160,7 @@ impl RowAssigner {
     }
 }
 
-/// More overlap than the clocks' jitter gives to neighbours on one stream.
+/// Whether two events overlap by more than clock jitter can explain.
 fn side_by_side(first: Span, second: Span) -> bool {
     let shorter = [first, second].map(|span| span.end.saturating_sub(span.start).max(0));
     first.end.saturating_sub(second.start) > OVERLAP_TOLERANCE.min(shorter[0].min(shorter[1]) / 2)

@@ -10,8 +10,8 @@ use serde::Serialize;
 
 use crate::{ArrowKind, Example, GpuEvent, GpuKind, Label, Row, Trace, check::shortened};
 
-/// How far apart in the order of first work two unequal rows may be, and still pair. A program can make
-/// a stream in every step, and crossing all of those would take gigabytes.
+/// Two unequal rows are paired only if they are at most this far apart in the order of their first
+/// work. A program can make a stream in every step, and comparing all pairs would take gigabytes.
 const NEAREST_ROWS: usize = 64;
 
 /// The ways in which the second trace can differ from the first.
@@ -54,7 +54,8 @@ fn key(event: &GpuEvent, exact: bool) -> Key<'_> {
     )
 }
 
-/// How `b` differs from `a`. Empty means the same work in the same groups, with the same arrows.
+/// Lists how `b` differs from `a`. An empty list means the same work in the same groups, with the
+/// same arrows.
 pub fn diff(a: &Trace, b: &Trace) -> Vec<Difference> {
     let in_a: HashSet<Key<'_>> = a.gpu.iter().map(|event| key(event, true)).collect();
     let shared = b.gpu.iter().filter(|event| in_a.contains(&key(event, true))).count();
@@ -93,14 +94,14 @@ pub fn diff(a: &Trace, b: &Trace) -> Vec<Difference> {
     let mut differences: Vec<_> =
         changes.into_iter().map(|(change, events)| describe(change, &events, &row_pairs)).collect();
     if differences.is_empty() {
-        // Work that has moved takes its arrows along, which is no further news.
+        // Arrows are compared only if the work is the same, since moved work moves its arrows too.
         differences = arrow_differences([a, b], &row_pairs);
     }
     differences
 }
 
-/// For rows of the first trace, their partners in the second. Equal rows pair first, then those with
-/// most in common; among equals, the order of first work decides.
+/// Pairs rows of the first trace with rows of the second. Equal rows pair first, then those with
+/// most work in common. The order of first work breaks ties.
 fn pair_rows(traces: [&Trace; 2], work: &BTreeMap<Key<'_>, Sides<'_>>) -> HashMap<Row, Row> {
     let first_ids = traces.map(|trace| {
         let mut first_ids: HashMap<Row, u64> = HashMap::default();
@@ -186,7 +187,8 @@ fn describe(
     }
 }
 
-/// An arrow by the work at its head and, for a wait, at its tail; rows are in the second trace's terms.
+/// Identifies an arrow by its kind, the work at its tail if it is a wait, and the work at its head.
+/// Rows have the second trace's numbers.
 type Arrow<'a> = (ArrowKind, Option<(Row, &'a str)>, (Row, &'a str));
 
 fn arrows<'a>(trace: &'a Trace, rename: impl Fn(Row) -> Row) -> Vec<(Arrow<'a>, &'a GpuEvent)> {
@@ -218,7 +220,8 @@ fn arrows<'a>(trace: &'a Trace, rename: impl Fn(Row) -> Row) -> Vec<(Arrow<'a>, 
     trace.arrows.iter().filter(|end| end.is_head).filter_map(whole).collect()
 }
 
-/// Only between files of one format, since formats differ in which arrows they can hold.
+/// Compares the arrows of two files of one format. Different formats hold different arrows, and are
+/// not compared.
 fn arrow_differences([a, b]: [&Trace; 2], row_pairs: &HashMap<Row, Row>) -> Vec<Difference> {
     if a.format != b.format {
         return Vec::new();

@@ -1,20 +1,20 @@
-//! The launch record: a workload's own account of what it issued, and on which stream.
+//! The launch record: a workload's own list of what it issued, and on which stream.
 
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-/// What one rank issued. It is the ground truth for that rank's trace.
+/// What one rank issued, which is the ground truth for that rank's trace.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct LaunchRecord {
     /// The format's version.
     pub schema: u32,
-    /// The rank that wrote it.
+    /// The rank that wrote the record.
     pub rank: u32,
     /// The number of ranks.
     pub world_size: u32,
-    /// Its streams, in the order of their first work.
+    /// The rank's streams, in the order of their first work.
     pub streams: Vec<StreamRecord>,
 }
 
@@ -24,29 +24,30 @@ pub struct LaunchRecord {
 pub struct StreamRecord {
     /// The workload's name for the stream.
     pub name: String,
-    /// Whether it is the null stream.
+    /// Whether this is the null stream.
     pub default: bool,
-    /// The annotation around each of its launches. It tells apart streams that run the same kernels.
+    /// The name of the annotation around each launch on this stream, which tells apart streams that
+    /// run the same kernels.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub tag: Option<String>,
-    /// Its work, counted by kind and name.
+    /// The stream's work, counted by kind and name.
     pub work: Vec<Issued>,
 }
 
-/// How often one sort of work was issued.
+/// How often work of one kind and name was issued.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Issued {
-    /// The sort of work.
+    /// The kind of work.
     pub kind: WorkKind,
     /// A kernel's symbol, a copy's direction such as `HtoD`, or the name of the annotation that the
     /// workload put around a collective call or a range. Empty for a memset.
     pub name: String,
-    /// How many times.
+    /// How many times the work was issued.
     pub count: u64,
 }
 
-/// The sorts of work that a workload issues.
+/// The kinds of work that a workload issues.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 #[allow(missing_docs)]

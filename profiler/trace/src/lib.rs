@@ -1,4 +1,5 @@
-//! GPU traces: their model and files, the rules that give work a row, and the checks on rows.
+//! GPU traces: their model and file formats, the rules that give work a row, and the checks on
+//! rows. A row is one line of a trace viewer's timeline, and should hold the work of one stream.
 //!
 //! Nothing here calls a GPU library.
 #![forbid(unsafe_code)]

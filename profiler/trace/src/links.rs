@@ -1,4 +1,4 @@
-//! Joins GPU work to the call that issued it, and that call to the stream that it meant.
+//! Links each GPU event to the call that issued it, and each call to its stream.
 
 use std::fmt;
 
@@ -6,12 +6,13 @@ use foldhash::HashMap;
 
 use crate::{Call, Label, Trace};
 
-/// A stream, which a handle alone does not identify.
+/// Identifies a stream. A handle alone does not, since handles are reused.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Stream {
     Default,
     PerThread(Label),
-    /// A handle, and how many streams that had it have been destroyed.
+    /// A created stream's handle, and how many earlier streams with that handle have been
+    /// destroyed.
     Created(u64, u32),
 }
 
@@ -26,25 +27,28 @@ impl fmt::Display for Stream {
     }
 }
 
-/// What destroys have done to each process's handles so far. It carries over between the parts of
-/// a trace that is too long to hold at once.
+/// Counts the stream destroys of each process. The counts carry over between the parts of a trace
+/// that is too long to hold at once.
 #[derive(Default)]
 pub struct Lifetimes {
     generations: HashMap<(Label, u64), u32>,
     epochs: HashMap<Label, u32>,
 }
 
-/// What one call says of its stream.
+/// The stream that one call was given.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct CallStream {
     pub process: Label,
-    /// How many destroys that name no handle came before. After one, any handle may be a new
-    /// stream, and roctracer renumbers its rows; so only work of one epoch can be compared.
+    /// How many earlier destroys have no handle in the trace. After such a destroy any handle may
+    /// be a new stream, and roctracer renumbers its rows, so only work of one epoch can be
+    /// compared.
     pub epoch: u32,
     pub stream: Stream,
 }
 
 impl Lifetimes {
+    /// Identifies the stream of `call`, and counts the call if it is a destroy. Handles 0, 1 and 2
+    /// are HIP's null, legacy and per-thread streams.
     fn call_stream(&mut self, call: &Call) -> Option<CallStream> {
         let (process, destroys) = (call.thread.device, call.name.contains("StreamDestroy"));
         let epoch = self.epochs.entry(process).or_default();
@@ -62,14 +66,16 @@ impl Lifetimes {
     }
 }
 
+/// The links between one trace's calls, streams and GPU events.
 pub struct Links {
     /// The calls' indices in time order.
     pub order: Vec<usize>,
-    /// For each call.
+    /// The stream of each call, if the call names one.
     pub call_streams: Vec<Option<CallStream>>,
     /// For each GPU event, the index of its call.
     pub launches: Vec<Option<usize>>,
-    /// Events whose correlation id several processes used, with no rank to tell them apart.
+    /// How many events have a correlation id that several processes used, and no rank to tell them
+    /// apart.
     pub ambiguous: usize,
 }
 
@@ -78,6 +84,7 @@ impl Links {
         Self::continuing(trace, &mut Lifetimes::default())
     }
 
+    /// Links one part of a trace, given the destroys of the parts before it.
     pub fn continuing(trace: &Trace, lifetimes: &mut Lifetimes) -> Self {
         let calls = &trace.calls;
         let mut order: Vec<usize> = (0..calls.len()).collect();
@@ -88,7 +95,8 @@ impl Links {
             let call = &calls[index];
             call_streams[index] = lifetimes.call_stream(call);
             let known = by_id.entry((call.rank, call.correlation)).or_insert(Some(index));
-            // Nested calls share an id. The outermost that names a stream speaks for them.
+            // Nested calls share an id. The outermost call that names a stream is the one that is
+            // linked.
             *known = known.filter(|&first| calls[first].thread.device == call.thread.device).map(
                 |first| {
                     if calls[first].stream.is_none() && call.stream.is_some() {

@@ -1,4 +1,4 @@
-//! A trace, whatever produced it.
+//! The in-memory model of a trace, which is the same for every file format.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -9,28 +9,29 @@ use std::{
 /// A name that many events share.
 pub type Name = Arc<str>;
 
-/// What one process, or several ranks fused into one file, did on their GPUs.
+/// What one process, or several ranks merged into one file, did on their GPUs.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Trace {
-    /// What wrote it.
+    /// The format of the file that the trace was read from.
     pub format: Format,
     /// The interface that our collector's records came from, such as `rocprofiler-sdk 1.1.0`.
     pub source: String,
     /// How our collector chose the rows; see [`crate::Attribution::name`].
     pub attribution: String,
-    /// The process's rank. In a fused file each event has its own.
+    /// The process's rank. In a file that merges several ranks, each event has its own.
     pub rank: Option<u32>,
     /// The number of ranks in the job.
     pub world_size: Option<u32>,
     /// Records that were lost before they reached the trace.
     pub dropped: u64,
-    /// The process ended without closing its recording, so its last work may be absent.
+    /// Whether the process ended without closing its recording, so that its last work may be
+    /// absent.
     pub cut_short: bool,
-    /// The file names no streams, so its rows are hardware queues.
+    /// Whether the file names no streams, so that its rows are hardware queues.
     pub rows_are_queues: bool,
-    /// A spreadsheet has rounded the times, so they prove nothing.
+    /// Whether a spreadsheet has rounded the times, so that they prove nothing.
     pub times_rounded: bool,
-    /// The GPU behind each row's `device`. Fusing ranks makes the two differ.
+    /// The GPU behind each row's `device`. The two differ in a file that merges several ranks.
     pub gpus: BTreeMap<Label, i64>,
     /// Kernels, copies and memsets.
     pub gpu: Vec<GpuEvent>,
@@ -38,16 +39,17 @@ pub struct Trace {
     pub calls: Vec<Call>,
     /// Ranges that the program named.
     pub annotations: Vec<Annotation>,
-    /// Both ends of every arrow.
+    /// Both ends of every arrow, which Chrome's trace format calls a flow event.
     pub arrows: Vec<ArrowEnd>,
 }
 
-/// The kinds of file.
+/// The trace file formats.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize)]
 #[serde(rename_all = "kebab-case")]
 #[allow(missing_docs)]
 pub enum Format {
-    /// Kineto's dialect, from our collector. Only here are row numbers a promise.
+    /// Kineto's format as streamgate's collector writes it. Only in this format are row numbers
+    /// checked.
     #[default]
     Streamgate,
     Kineto,
@@ -71,7 +73,7 @@ pub struct Span {
 }
 
 impl Span {
-    /// The last instant inside it.
+    /// The last nanosecond inside the span.
     pub(crate) fn last(self) -> i64 {
         self.end.saturating_sub(1).max(self.start)
     }
@@ -96,7 +98,8 @@ pub enum Label {
 }
 
 impl Label {
-    /// Each distinct text is kept for good, so that rows can be copied. A trace has a handful.
+    /// Interns `text` for the life of the process, so that labels are `Copy`. A trace has only a
+    /// few such texts.
     pub fn text(text: &str) -> Self {
         static TEXTS: Mutex<BTreeSet<&str>> = Mutex::new(BTreeSet::new());
         let mut texts = TEXTS.lock().unwrap_or_else(PoisonError::into_inner);
@@ -105,7 +108,7 @@ impl Label {
         Self::Text(kept)
     }
 
-    /// The number, if it is one.
+    /// The label's number, if it is not text.
     pub fn number(self) -> Option<i64> {
         if let Self::Number(number) = self { Some(number) } else { None }
     }
@@ -152,7 +155,7 @@ impl fmt::Display for Row {
     }
 }
 
-/// The sorts of GPU work.
+/// The kinds of GPU work.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[allow(missing_docs)]
 pub enum GpuKind {
@@ -163,7 +166,8 @@ pub enum GpuKind {
 }
 
 impl GpuKind {
-    /// The work that a HIP or CUDA call of this name asks for. A graph launch can be anything.
+    /// The kind of work that a HIP or CUDA call of this name asks for. `None` for a graph launch,
+    /// which can hold any kind.
     pub fn issued_by(call: &str) -> Option<Self> {
         match call {
             _ if call.contains("Graph") => None,
@@ -177,33 +181,35 @@ impl GpuKind {
 /// One piece of work that ran on a GPU.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct GpuEvent {
-    /// What sort of work it is.
+    /// The kind of work.
     pub kind: GpuKind,
     /// A kernel's name, or Kineto's name for other work, such as `Memcpy HtoD`.
     pub name: Name,
-    /// Where the trace shows it.
+    /// The row on which the trace shows the event.
     pub row: Row,
-    /// The stream that its arguments state, if that is not its row's number.
+    /// The `stream` in the event's arguments, if that differs from its row's number.
     pub labelled: Option<i64>,
-    /// Its rank, in a fused file.
+    /// The event's rank, in a file that merges several ranks.
     pub rank: Option<u32>,
-    /// The hardware queue that ran it. A copy engine has none, and CUPTI tells none.
+    /// The hardware queue that ran the work. A copy engine has none, and CUPTI reports none.
     pub queue: Option<u64>,
-    /// Shared with the call that issued it. Zero means none.
+    /// The id that the event shares with the call that issued it. Zero means none.
     pub correlation: u64,
-    /// When it ran.
+    /// When the work ran.
     pub span: Span,
     /// How much a copy or memset moved.
     pub bytes: Option<u64>,
 }
 
 impl GpuEvent {
-    /// Whether its row was inferred. Nothing shows that such a copy ran on any queue.
+    /// Whether the event's row was inferred. That is so for a copy with no queue, since nothing
+    /// shows where it ran.
     pub fn is_attributed(&self) -> bool {
         self.kind == GpuKind::Copy && self.queue.is_none()
     }
 
-    /// Whether it can have two GPUs for ends. rocprofiler-sdk calls every such copy device-to-device.
+    /// Whether this may be a copy between two GPUs. rocprofiler-sdk calls every such copy
+    /// device-to-device.
     pub(crate) fn may_be_peer_copy(&self) -> bool {
         self.is_attributed() && self.plain_name() == "DtoD"
     }
@@ -221,21 +227,21 @@ impl GpuEvent {
 /// One call into the runtime.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Call {
-    /// The C function.
+    /// The name of the C function.
     pub name: Name,
     /// The calling process and thread.
     pub thread: Row,
-    /// Its rank, in a fused file.
+    /// The call's rank, in a file that merges several ranks.
     pub rank: Option<u32>,
-    /// Shared with the work that the call issued.
+    /// The id that the call shares with the work that it issued.
     pub correlation: u64,
-    /// When it ran.
+    /// When the call ran.
     pub span: Span,
-    /// The stream handle that it was given.
+    /// The stream handle that the call was given.
     pub stream: Option<u64>,
-    /// The event that it recorded, waited on, or bound to its kernel.
+    /// The event that the call recorded, waited on, or bound to its kernel.
     pub event: Option<u64>,
-    /// Tells apart the devices that were current, each of which has a null stream of its own.
+    /// Identifies the device that was current. Each device has its own null stream.
     pub context: u32,
 }
 
@@ -257,9 +263,9 @@ pub struct Annotation {
 /// What an arrow means.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum ArrowKind {
-    /// From a call to its work.
+    /// An arrow from a call to its work.
     Launch,
-    /// From work to the first work of another stream that was told to wait for it.
+    /// An arrow from work to the first work of another stream that was told to wait for it.
     Wait,
 }
 

@@ -34,18 +34,18 @@ pub enum RepairError {
 pub struct Repair {
     path: PathBuf,
     edits: Vec<(Range<u64>, String)>,
-    /// How many GPU events there are.
+    /// How many GPU events the trace has.
     pub events: usize,
-    /// How many of them change their row.
+    /// How many GPU events change their row.
     pub moved: usize,
-    /// How many of those are copies that have no queue, and are marked as attributed.
+    /// How many of the moved events are copies that have no queue, and are marked as attributed.
     pub attributed: usize,
-    /// How many stay where they are because nothing says where they belong.
+    /// How many events stay where they are, because nothing says where they belong.
     pub unproved: usize,
 }
 
 impl Repair {
-    /// Works out the edits. It reads the file, and writes nothing.
+    /// Reads the file and works out the edits. Nothing is written yet.
     pub fn plan(path: &Path, rule: Attribution) -> Result<Self, RepairError> {
         let mut ranges = ValueRanges::default();
         let before =
@@ -114,7 +114,8 @@ impl Repair {
     }
 }
 
-/// Returns how many events had no evidence.
+/// Gives the events the rows that `rule` chooses. Returns how many events had no evidence, or why
+/// the rule cannot be used.
 fn assign_rows(trace: &mut Trace, rule: Attribution) -> Result<usize, &'static str> {
     if !matches!(trace.format, Format::Streamgate | Format::Kineto) {
         return Err(
@@ -156,8 +157,8 @@ fn assign_rows(trace: &mut Trace, rule: Attribution) -> Result<usize, &'static s
     Ok(if rule == Attribution::ByQueue { 0 } else { unproved })
 }
 
-/// Another profiler's numbers mean nothing, so as few events move as can: each row stays with its
-/// busiest stream, and a stream that loses its row gets an unused one.
+/// Gives each stream of a Kineto trace its own row, and moves as few events as possible. Each row
+/// stays with its busiest stream, and a stream that loses its row gets an unused one.
 fn regroup(trace: &mut Trace, links: &Links) {
     let before: Vec<Row> = trace.gpu.iter().map(|event| event.row).collect();
     let mut groups = launch_streams::groups(trace, links);
@@ -175,7 +176,7 @@ fn regroup(trace: &mut Trace, links: &Links) {
                 rows.find(|&row| used.insert(row)).expect("some number is free")
             })
         };
-        // An event on another device's row has lost more than its row, and is left to be seen.
+        // An event on the wrong device is not moved, so that the checks still report it.
         for event in group.rows.into_values().flatten() {
             let event = &mut trace.gpu[event];
             if event.row.device == row.device && row.number.number().is_some() {

@@ -16,6 +16,7 @@ pub const WAIT_CATEGORY: &str = "stream_wait";
 /// The argument that marks a copy whose row was inferred.
 pub const ATTRIBUTED: &str = r#""placement": "attributed""#;
 
+/// Formats text as a JSON string.
 struct Quoted<'a>(&'a str);
 
 impl fmt::Display for Quoted<'_> {
@@ -24,6 +25,7 @@ impl fmt::Display for Quoted<'_> {
     }
 }
 
+/// Formats a label as a JSON number or string.
 struct Json(Label);
 
 impl fmt::Display for Json {
@@ -43,7 +45,8 @@ pub struct Writer<W: Write> {
 }
 
 impl<W: Write> Writer<W> {
-    /// Writes what `trace` says of itself, and none of its events. `unproved` counts [`Trace::unproved`] in all parts.
+    /// Writes the trace's metadata and opens its event list. `unproved` counts [`Trace::unproved`]
+    /// in all parts.
     pub fn begin(out: W, trace: &Trace, unproved: u64) -> io::Result<Self> {
         let mut out = BufWriter::with_capacity(1 << 16, out);
         writeln!(out, "{{\n\"schemaVersion\": 1,")?;
@@ -64,7 +67,7 @@ impl<W: Write> Writer<W> {
         Ok(Self { out, named: HashSet::default(), separator: "\n" })
     }
 
-    /// Opens an event, and leaves it open.
+    /// Writes the start of an event's JSON object. The caller closes it.
     fn event(&mut self, phase: char, name: &str, row: Row, at: i64) -> io::Result<()> {
         let separator = std::mem::replace(&mut self.separator, ",\n");
         let (name, pid, tid, at) = (Quoted(name), Json(row.device), Json(row.number), Micros(at));
@@ -74,7 +77,8 @@ impl<W: Write> Writer<W> {
         )
     }
 
-    /// Opens a slice and its arguments.
+    /// Writes the start of an event that has a duration, up to its `args`. The caller closes both
+    /// objects.
     fn slice(&mut self, category: &str, name: &str, row: Row, span: Span) -> io::Result<()> {
         self.event('X', name, row, span.start)?;
         let duration = Micros(span.end.saturating_sub(span.start));
@@ -98,7 +102,7 @@ impl<W: Write> Writer<W> {
             write!(self.out, "}}}}")?;
         }
         for call in &trace.calls {
-            // Kineto files HIP calls under this name too.
+            // Kineto uses this category for HIP calls too.
             self.slice("cuda_runtime", &call.name, call.thread, call.span)?;
             write!(self.out, r#""correlation": {}"#, call.correlation)?;
             for (key, handle) in [("stream", call.stream), ("event", call.event)] {

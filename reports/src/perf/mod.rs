@@ -1,4 +1,5 @@
-//! The output of rccl-tests and nccl-tests, of every vintage.
+//! Reads and compares the output of rccl-tests and nccl-tests, in the formats of all their
+//! releases.
 
 mod records;
 mod rows;
@@ -12,7 +13,8 @@ pub use rows::{Import, Row};
 use crate::latency::{Latency, Samples, Size};
 
 impl Import {
-    /// Tells the format by content. The error says what is wrong, and on which line.
+    /// Parses a log, JSON or CSV, telling the format by the content. An error says what is wrong,
+    /// and on which line.
     pub fn parse(bytes: &[u8]) -> Result<Self, String> {
         let text = UTF_8.decode(bytes).0.replace("\r\n", "\n").replace('\r', "\n");
         let start = text.trim_start();
@@ -32,13 +34,13 @@ impl Import {
     }
 }
 
-/// One name for `all_reduce_perf` in a log and `AllReduce` in JSON.
+/// Gives `all_reduce_perf` in a log and `AllReduce` in JSON the same name.
 fn canonical_test_name(test: &str) -> String {
     test.trim_end_matches("_perf").replace('_', "").to_lowercase()
 }
 
-/// Compares the valid lines that both sides have, and counts those that only the first has. Lines that
-/// repeat are samples.
+/// Compares the valid rows that both sides have, and counts those that only the first side has.
+/// Rows that repeat a test and a size are further samples.
 pub fn compare(sides: [&[Row]; 2], budget_percent: f64) -> (Latency, usize) {
     let is_unnamed = sides.iter().any(|rows| rows.iter().all(|row| row.test == "unknown"));
     let has_one_test = sides.iter().all(|rows| {

@@ -1,5 +1,5 @@
-//! The tests' JSON, JSON lines and CSV. These have no footer, so a run that died between two
-//! lines cannot be told from a shorter one.
+//! Reads the JSON, JSON lines and CSV of rccl-tests. These formats have no footer, so a run that
+//! died between two lines cannot be told from a shorter run.
 
 use std::collections::BTreeMap;
 
@@ -7,7 +7,8 @@ use serde_json::Value;
 
 use super::rows::{IN_PLACE, Import, OUT_OF_PLACE, Row};
 
-/// One record, with keys in lower case and letters only, and values as trimmed text.
+/// One JSON object or CSV line. Keys are reduced to lower-case letters, and values are trimmed
+/// text.
 struct Record(BTreeMap<String, String>);
 
 fn key(name: &str) -> String {
@@ -33,7 +34,8 @@ impl Record {
         names.iter().find_map(|name| self.0.get(*name)).map(String::as_str)
     }
 
-    /// `None` for what says that there is no value.
+    /// The number under the first of `names` that is present. `None` if the value is absent, `N/A`
+    /// or null.
     fn number(&self, names: &[&str]) -> Result<Option<f64>, String> {
         let text = self.get(names).filter(|text| !["N/A", "#N/A", "null"].contains(text));
         text.map(|text| {
@@ -74,6 +76,7 @@ impl Record {
     }
 }
 
+/// Groups consecutive rows of one test, so that a wrong value invalidates that whole test.
 fn by_test(rows: Vec<Row>) -> Import {
     let mut import = Import::default();
     rows.chunk_by(|a, b| a.test == b.test)
@@ -81,7 +84,8 @@ fn by_test(rows: Vec<Row>) -> Import {
     import
 }
 
-/// The report of newer releases. Its copy of the environment is not read.
+/// Reads the JSON report that newer releases write. The report's copy of the environment is
+/// ignored.
 fn report(report: &Value, import: &mut Import) -> Result<(), String> {
     let mut rows = Vec::new();
     for (index, result) in report["results"].as_array().into_iter().flatten().enumerate() {
@@ -178,7 +182,7 @@ pub fn json(text: &str) -> Result<Import, String> {
     Ok(import)
 }
 
-/// `None` if the text is no such table.
+/// Reads a CSV table. Returns `None` if the text has no header line of such a table.
 pub fn csv(text: &str) -> Option<Result<Import, String>> {
     let is_header = |line: &str, delimiter: char| {
         ["size", "time", "inplace"]

@@ -2,11 +2,11 @@
 
 use serde::Serialize;
 
-/// One table line and placement.
+/// One measurement: the in-place or the out-of-place half of one line of a test's table.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
 #[allow(missing_docs)]
 pub struct Row {
-    /// As the file names it, or `unknown`.
+    /// The test's name in the file, or `unknown`.
     pub test: String,
     pub size_bytes: u64,
     #[serde(rename = "type")]
@@ -15,7 +15,7 @@ pub struct Row {
     /// `out-of-place` or `in-place`.
     pub placement: &'static str,
     pub time_us: f64,
-    /// The time is the host's, as with `-C 1`.
+    /// Whether the time is the host's, as with `-C 1`.
     pub cpu_time: bool,
     pub algbw_gbps: Option<f64>,
     pub busbw_gbps: Option<f64>,
@@ -28,17 +28,18 @@ pub struct Row {
 pub const OUT_OF_PLACE: &str = "out-of-place";
 pub const IN_PLACE: &str = "in-place";
 
-/// All that one file holds.
+/// The measurements and the failures in one file.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
 pub struct Import {
-    /// In file order.
+    /// The measurements, in the order of the file.
     pub rows: Vec<Row>,
-    /// Why a test is no result, one line for each.
+    /// One line for each test that gave no valid result, with the reason.
     pub failures: Vec<String>,
 }
 
 impl Import {
-    /// Adds one test's lines. `fault` is why it is no result, apart from its own wrong values.
+    /// Adds one test's rows. They are invalid if the reader found a `fault`, or if they hold wrong
+    /// values or impossible times.
     pub(super) fn add_test(&mut self, name: &str, mut rows: Vec<Row>, fault: Option<String>) {
         let wrong = rows.iter().find(|row| row.wrong.is_some_and(|wrong| wrong != 0.0));
         let wrong = wrong.map(|row| {

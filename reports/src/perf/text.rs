@@ -1,23 +1,24 @@
-//! The table that the tests print. Its header says which columns this vintage has.
+//! Reads the table that rccl-tests prints. The header says which columns this release has.
 
 use super::rows::{IN_PLACE, Import, OUT_OF_PLACE, Row};
 
+/// The test whose output is being read.
 #[derive(Default)]
 struct Test {
     name: Option<String>,
     has_banner: bool,
-    /// The header's words.
+    /// The column names from the header.
     columns: Vec<String>,
-    /// The only placement, if the line above the header names just in-place.
+    /// Whether the line above the header names only in-place columns.
     is_in_place: bool,
-    /// The words so far of a line that a library's message has split.
+    /// The words read so far of a table line that a library's message has split in two.
     partial: Vec<String>,
     rows: Vec<Row>,
     fault: Option<String>,
     has_ended: bool,
 }
 
-/// Without what `mpirun --tag-output` and `srun --label` put in front.
+/// Removes the prefix that `mpirun --tag-output` or `srun --label` puts on a line.
 fn untagged(line: &str) -> &str {
     let line = line
         .split_once("<stdout>:")
@@ -36,19 +37,20 @@ impl Test {
         self.fault.get_or_insert_with(|| format!("line {number}: {}", why.trim()));
     }
 
-    /// The columns at which each placement's time stands.
+    /// The index of each placement's time column.
     fn times(&self) -> Vec<usize> {
         (0..self.columns.len())
             .filter(|&column| matches!(&*self.columns[column], "time" | "cputime"))
             .collect()
     }
 
+    /// Reads a line that may hold a table line or a part of one.
     fn table_line(&mut self, number: usize, line: &str) {
         let (words, times) = (line.split_whitespace().collect::<Vec<_>>(), self.times());
         let Some(&last) = times.last() else { return };
         let is_whole = |word: &str| word.parse::<u64>().is_ok();
         let is_start = |at: &usize| matches!(words[*at..], [size, count, dtype, ..] if is_whole(size) && is_whole(count) && ["int", "uint", "half", "float", "double", "bf", "f8", "fp8"].iter().any(|known| dtype.starts_with(known)));
-        // A notice with no line break can stand in front, and a library's message behind.
+        // A library's message can share the line, before the table's values or after them.
         let rest = match (0..words.len()).find(is_start) {
             Some(start) => {
                 if !std::mem::take(&mut self.partial).is_empty() {
@@ -103,6 +105,7 @@ impl Test {
         }
     }
 
+    /// Adds the finished test to `import`, as a failure if its output is incomplete.
     fn close(self, import: &mut Import) {
         let has_begun = self.name.is_some() || self.has_banner || !self.columns.is_empty();
         let fault = match () {

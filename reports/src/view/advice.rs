@@ -15,7 +15,7 @@ pub struct Advice {
 }
 
 impl Advice {
-    /// As plain text, with the table indented.
+    /// The advice as lines of plain text, with the TOML table indented.
     pub fn lines(&self) -> Vec<String> {
         let mut lines = vec![self.meaning.clone()];
         if let Some((introduction, table)) = &self.entry {
@@ -26,7 +26,8 @@ impl Advice {
     }
 }
 
-/// `None` unless the cell is a failure of a case that has a level.
+/// The advice for a failed cell. `None` for other outcomes, for controls, and for a case that has
+/// no level.
 pub fn advice(results: &Results, cell: &Cell) -> Option<Advice> {
     let signature =
         cell.signature.as_deref().filter(|_| !cell.control && cell.outcome == Outcome::Fail)?;
@@ -46,7 +47,8 @@ pub fn advice(results: &Results, cell: &Cell) -> Option<Advice> {
     Some(Advice { meaning, entry: entry.map(|entry| (introduction, entry)) })
 }
 
-/// The table is as narrow as the cell allows, so that it accepts no failure of another library.
+/// Writes the `[[known-failure]]` table for a cell. The table is as narrow as possible, so that it
+/// accepts no failure of another library.
 fn entry(results: &Results, cell: &Cell, signature: &str) -> Option<String> {
     let stack = cell.stack();
     let has_other_stacks =
@@ -66,7 +68,7 @@ fn entry(results: &Results, cell: &Cell, signature: &str) -> Option<String> {
     Some(format!("{table}expires = {}", expires.split_once('T')?.0))
 }
 
-/// JSON's escapes are also TOML's.
+/// Quotes `text` as a TOML string. JSON's escapes are also valid in TOML.
 fn toml_string(text: &str) -> String {
     serde_json::Value::from(text).to_string()
 }

@@ -1,4 +1,5 @@
-//! Who called the runtime, and how each collective library orders its launches.
+//! The sanitizer's tables: which files called the runtime, and how each collective library orders
+//! its launches.
 
 use super::table::{Table, Text, distinct};
 use crate::{
@@ -27,7 +28,8 @@ pub fn callers(libraries: &[Caller]) -> Table {
     }
 }
 
-/// Each cell rules some variants out, so a stack resembles those that all its cells leave.
+/// A table of the ordering variants that each stack resembles. Each cell rules some variants out,
+/// so only those that fit all the stack's cells are listed.
 pub fn orderings(results: &Results) -> Option<Table> {
     let seen = || {
         results.subjects().flat_map(|cell| {

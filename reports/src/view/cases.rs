@@ -1,4 +1,5 @@
-//! The tables that the terminal, Markdown and HTML reports share.
+//! The tables about the cases: outcomes by stack, stream rows, runtime behaviour, launch cost and
+//! libraries.
 
 use std::collections::BTreeMap;
 
@@ -12,7 +13,8 @@ fn header<const N: usize>(names: [&str; N]) -> Vec<String> {
     names.map(Into::into).into()
 }
 
-/// A short name for each stack, without what all stacks share, and the legend for any numbers.
+/// Pairs each stack with a short heading, which leaves out what all stacks share. Also returns the
+/// legend for headings that became numbers.
 fn stack_names(results: &Results) -> (Vec<(String, String)>, Option<String>) {
     let shared = |part: fn(&Cell) -> String| distinct(results.subjects().map(part)).len() == 1;
     let library_only = shared(|cell| cell.runtime.clone())
@@ -34,7 +36,8 @@ fn stack_names(results: &Results) -> (Vec<(String, String)>, Option<String>) {
     (named.collect(), (!legend.is_empty()).then(|| legend.join("\n")))
 }
 
-/// Cases down, stacks across, and last what each case's control did.
+/// The main table, with a row for each case, a column for each stack, and a last column for the
+/// case's control.
 pub fn matrix(results: &Results) -> Option<Table> {
     let (stacks, footnote) = stack_names(results);
     let row = |case: &String| {
@@ -73,7 +76,8 @@ pub fn matrix(results: &Results) -> Option<Table> {
     })
 }
 
-/// Where each stream's work was before the fix, and where it is now. Cells that agree share a table.
+/// Tables of the trace rows that each stream's work is on, in a cell and in its control. Cells that
+/// agree share a table.
 pub fn rows(results: &Results) -> Vec<Table> {
     let mut tables: Vec<Table> = Vec::new();
     for cell in results.subjects().filter(|cell| !cell.rows.is_empty()) {
@@ -133,6 +137,7 @@ fn counts<'a>(
     cell.rows.iter().filter(move |count| count.stream == stream && count.kind == kind)
 }
 
+/// Says in words which trace rows hold one stream's work of one kind.
 fn placed(cell: &Cell, stream: &str, kind: &str) -> String {
     let mut rows: BTreeMap<u64, u64> = BTreeMap::new();
     for share in counts(cell, stream, kind).flat_map(|count| &count.found) {
@@ -142,7 +147,7 @@ fn placed(cell: &Cell, stream: &str, kind: &str) -> String {
     if parts.is_empty() { "not in the trace".into() } else { parts.join(", ") }
 }
 
-/// What each runtime was seen to do.
+/// A table of what each runtime was seen to do in the conformance cases.
 pub fn observations(results: &Results) -> Option<Table> {
     let all = || {
         results
@@ -171,7 +176,7 @@ pub fn observations(results: &Results) -> Option<Table> {
     })
 }
 
-/// What one launch costs on each stack.
+/// A table of what one launch costs on each stack.
 pub fn cost(results: &Results) -> Option<Table> {
     let (stacks, _) = stack_names(results);
     let measured: Vec<(&Cell, &Cost)> = results
@@ -214,11 +219,12 @@ pub fn cost(results: &Results) -> Option<Table> {
     })
 }
 
+/// Rounds to two decimals. Adding zero turns a negative zero into zero.
 fn round(count: f64) -> f64 {
     (count * 100.0).round() / 100.0 + 0.0
 }
 
-/// Every file that a rank's calls were bound to.
+/// A table of every library file that a rank's calls were bound to.
 pub fn libraries(results: &Results) -> Option<Table> {
     let used = results.cells.iter().flat_map(|cell| {
         cell.libraries.iter().map(move |library| {

@@ -6,7 +6,8 @@ use super::table::{Text, Tone};
 use crate::{Cell, Outcome};
 
 impl Cell {
-    /// `None` if its id would lead out of the result folder, as one in a stranger's file could.
+    /// The cell's folder inside the result folder. `None` if its id would lead outside, as an id in
+    /// an untrusted file could.
     pub fn folder_in(&self, results: &Path) -> Option<PathBuf> {
         matches!(Path::new(&self.id).components().collect::<Vec<_>>()[..], [Component::Normal(_)])
             .then(|| results.join(&self.id))
@@ -16,29 +17,30 @@ impl Cell {
         self.env.iter().map(|(name, value)| format!(" {name}={value}")).collect()
     }
 
+    /// The runtime and the `--env` variables, without the collective library.
     pub(super) fn platform(&self) -> String {
         format!("{}{}", self.runtime, self.variables())
     }
 
-    /// The version that its `runtime` or its `collectives` library reported.
+    /// The version that the cell's `runtime` or `collectives` library reported.
     pub fn version(&self, role: &str) -> Option<&str> {
         self.libraries.iter().find(|library| library.role == role)?.version.as_deref()
     }
 
-    /// Whether it passed while the guard kept a destroyed stream alive.
+    /// Whether the cell passed while the guard kept a destroyed stream alive.
     pub(crate) fn passed_under_guard(&self) -> bool {
         self.outcome == Outcome::Pass
             && self.sanitizer.as_ref().is_some_and(|sanitized| sanitized.kept_alive > 0)
     }
 
-    /// The name that reports give its stack.
+    /// The name that reports give the cell's stack.
     pub fn stack(&self) -> String {
         self.stack_name
             .clone()
             .unwrap_or_else(|| format!("{} + {}{}", self.runtime, self.rccl, self.variables()))
     }
 
-    /// The outcome in a word or three.
+    /// The cell's outcome in a few words, such as `FAIL lost-edge`.
     pub(crate) fn status(&self) -> Text {
         let signature = self.signature.as_deref().unwrap_or("?");
         let (words, tone) = match (self.control, self.outcome) {
@@ -65,7 +67,7 @@ impl Cell {
         format!("{} on {}{}", self.case, self.stack(), self.role())
     }
 
-    /// What tells it from other cells of its case and stack.
+    /// The suffix that tells a control or a repeat from the other cells of its case and stack.
     pub(crate) fn role(&self) -> String {
         match (self.control, self.repeat) {
             (true, _) => " (control)".into(),
@@ -74,12 +76,14 @@ impl Cell {
         }
     }
 
+    /// Whether reports explain this cell: a control that was not caught, or any other cell that did
+    /// not pass.
     pub(crate) fn needs_attention(&self) -> bool {
         if self.control { self.as_expected != Some(true) } else { self.outcome != Outcome::Pass }
     }
 }
 
-/// What a table adds to any text that stands for a pass of one of these cells.
+/// The remark that follows a pass, if the guard kept a stream alive in any of `cells`.
 pub fn guard_remark<'a>(cells: impl IntoIterator<Item = &'a Cell>) -> &'static str {
     if cells.into_iter().any(Cell::passed_under_guard) { ", under the guard" } else { "" }
 }

@@ -1,4 +1,5 @@
-//! What the reports for people say, apart from how each format draws it.
+//! The content of the terminal, Markdown and HTML reports. Each format only draws what this module
+//! gives it.
 
 mod advice;
 mod callers;
@@ -22,13 +23,13 @@ pub use versions::version_key;
 
 use crate::{Cell, Evidence, Outcome, Results, Verdict};
 
-/// The tables that every report for people has, as far as the run gives them content.
+/// All the tables of the terminal and Markdown reports. A table with no content is left out.
 pub fn summary_tables(results: &Results) -> Vec<Table> {
     let latencies = results.subjects().filter_map(|cell| cell.latency.as_ref()).map(comparison);
     verdict_tables(results).into_iter().chain(latencies).chain(detail_tables(results)).collect()
 }
 
-/// Those that the verdict can be read from.
+/// The tables that explain the verdict.
 pub fn verdict_tables(results: &Results) -> Vec<Table> {
     [rulings, matrix, repeats::repeats, first_bad]
         .iter()
@@ -36,6 +37,7 @@ pub fn verdict_tables(results: &Results) -> Vec<Table> {
         .collect()
 }
 
+/// The tables of measurements and observations.
 pub fn detail_tables(results: &Results) -> Vec<Table> {
     callers::orderings(results)
         .into_iter()
@@ -116,7 +118,7 @@ fn evidence_levels(results: &Results) -> BTreeSet<Evidence> {
     results.cells.iter().filter_map(|cell| cell.evidence).collect()
 }
 
-/// What the evidence is worth, and then the run's own notes.
+/// Sentences on the limits of the run's evidence, followed by the run's own notes.
 pub fn caveats(results: &Results) -> Vec<String> {
     let mut caveats: Vec<String> = (evidence_levels(results).into_iter())
         .map(|evidence| match evidence {

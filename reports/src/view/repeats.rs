@@ -9,13 +9,14 @@ use crate::{
     statistics::{fisher, rate_interval},
 };
 
-/// Failures, among the runs that have a verdict.
+/// Counts the runs that failed, and the runs that either passed or failed.
 fn failure_count(cells: &[&Cell]) -> (u64, u64) {
     let count = |outcome| cells.iter().filter(|cell| cell.outcome == outcome).count() as u64;
     (count(Outcome::Fail), count(Outcome::Fail) + count(Outcome::Pass))
 }
 
-/// The worst run speaks for all: a later pass never outweighs it.
+/// The status of a case's repeats on one stack, which is that of the worst run. A later pass never
+/// outweighs a failure.
 pub fn status(cells: &[&Cell]) -> Option<Text> {
     let order = [Outcome::Fail, Outcome::NoVerdict, Outcome::Skip, Outcome::Pass];
     let worst = cells.iter().min_by_key(|cell| {
@@ -31,6 +32,7 @@ pub fn status(cells: &[&Cell]) -> Option<Text> {
     })
 }
 
+/// A table of each stack's failure rate, for the cases that were repeated.
 pub fn repeats(results: &Results) -> Option<Table> {
     let mut rows = Vec::new();
     for case in distinct(results.subjects().filter(|cell| cell.repeat > 0).map(|cell| &cell.case)) {

@@ -1,6 +1,7 @@
 //! Tables of styled text, which the terminal, Markdown and HTML reports each draw in their own way.
 
-/// How a piece of text should strike the reader.
+/// Whether a piece of text is good news, bad news or neither. Each format maps this to a colour or
+/// a font.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Tone {
     #[default]
@@ -46,7 +47,7 @@ pub struct Table {
     pub footnote: Option<String>,
 }
 
-/// The items in the order of their first appearance.
+/// Removes duplicates, and keeps the items in the order of their first appearance.
 pub fn distinct<T: PartialEq>(items: impl IntoIterator<Item = T>) -> Vec<T> {
     items.into_iter().fold(Vec::new(), |mut seen, item| {
         if !seen.contains(&item) {

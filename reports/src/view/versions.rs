@@ -1,4 +1,4 @@
-//! Where in a row of versions each case first fails.
+//! Finds the oldest library version on which each case fails.
 
 use super::{
     cell::guard_remark,
@@ -32,9 +32,9 @@ fn describe(cell: &Cell) -> Text {
     Text { words, ..cell.status() }
 }
 
-/// For each case that fails on some versions and passes on others: the oldest that fails, and its
-/// neighbours that pass. A version passes only if no build or repeat of it fails. A library with no
-/// version is compared with itself alone.
+/// A table of the cases that fail on some versions and pass on others: the oldest failing version,
+/// and the passing versions before and after it. A version passes only if no build or repeat of it
+/// fails. A library with no version is compared only with itself.
 pub fn first_bad(results: &Results) -> Option<Table> {
     let judged =
         || results.subjects().filter(|cell| matches!(cell.outcome, Outcome::Pass | Outcome::Fail));

@@ -1,4 +1,4 @@
-//! The verdict's precedence, and that every format tells the same story in safe text.
+//! Tests of the verdict's precedence, and that every format agrees with it and escapes its text.
 
 use std::{fs, path::Path};
 

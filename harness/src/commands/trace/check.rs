@@ -1,4 +1,4 @@
-//! `streamgate trace check`.
+//! `streamgate trace check`: checks each trace, then the set of ranks, and gives one verdict.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -19,19 +19,24 @@ use crate::{
     progress,
 };
 
+/// The state of one `trace check` command. A run is one trace file, or the CSV tables that
+/// rocprofv3 wrote for one process.
 struct Checker<'a> {
     arguments: &'a Checking,
+    /// The launch records, by rank.
     records: BTreeMap<u32, LaunchRecord>,
+    /// One outcome for each file that was read.
     outcomes: Vec<Outcome>,
-    /// Each with its cause.
+    /// The path of each file that could not be read, and the cause.
     unreadable: Vec<(String, String)>,
-    /// The indices of the outcomes that speak for a run with GPU work.
+    /// For each run with GPU work, the index of the outcome that holds its findings.
     runs: Vec<usize>,
-    /// The indices of the arguments that led to GPU work.
+    /// The indices of the command-line paths in which GPU work was found.
     arguments_with_work: BTreeSet<usize>,
-    /// A file that tells of a process with no trace.
+    /// A `.problem` file, which `profile` leaves for a process that it could not trace.
     problem_file: Option<String>,
     named_ranks: BTreeSet<u32>,
+    /// How many runs have GPU work but state no rank.
     unnamed_ranks: usize,
 }
 
@@ -84,7 +89,7 @@ pub fn check(arguments: &Checking) -> Result<ExitCode> {
 }
 
 impl Checker<'_> {
-    /// Each file is listed by itself, but a run's tables are judged together.
+    /// Checks one run. Each of its files gets an outcome, but their events are checked together.
     fn run(&mut self, inputs: &[Input], keep: &Keep) {
         let (first, mut merged) = (self.outcomes.len(), None::<Trace>);
         for input in inputs {
@@ -135,7 +140,8 @@ impl Checker<'_> {
         }
     }
 
-    /// A record asks for its own rank. With a folder, it asks for its whole job.
+    /// Reports missing ranks. Each launch record requires its own rank, and if a folder was named,
+    /// every rank of its job.
     fn ranks(&mut self) {
         let has_folder =
             self.arguments.paths.iter().chain(&self.arguments.launches).any(|path| path.is_dir());
@@ -178,7 +184,7 @@ impl Checker<'_> {
             .require
             .iter()
             .find_map(|&check| Some((check, *lacking(check).first()?)));
-        // Records that fit no trace must not pass for evidence.
+        // Launch records that match no trace prove nothing, so they must not lead to a pass.
         let unmatched = !self.records.is_empty() && lacking(Check::MissingWork).len() == count;
         if errors > 0 {
             (Verdict::Defect, format!("FAIL: {}.", plural(errors, "error")))

@@ -16,20 +16,22 @@ use crate::{
 };
 
 const LARGEST_RECORD: u64 = 256 << 20;
-/// How the tables of one rocprofv3 run end.
+/// The endings of the names of the CSV tables that one rocprofv3 run writes.
 const TABLES: [&str; 3] = ["kernel_trace.csv", "memory_copy_trace.csv", "hip_api_trace.csv"];
 
+/// One file that may be a trace.
 pub struct Input {
     pub path: PathBuf,
-    /// The indices of the arguments that it is, or that it was found in.
+    /// The indices of the command-line paths that name this file or a folder around it.
     pub arguments: Vec<usize>,
-    /// However it was spelt.
+    /// The canonical path, which tells whether two arguments name the same file.
     canonical_path: PathBuf,
     pub is_from_folder: bool,
 }
 
 impl Input {
-    /// Whether the error only says that a file in a folder is some other thing.
+    /// Whether `error` only means that a file found in a folder is not a trace. Such a file is
+    /// skipped.
     pub fn is_unrelated_file(&self, error: &ReadError) -> bool {
         let ending = self.path.extension().unwrap_or_default().to_string_lossy().to_lowercase();
         let name = self.path.to_string_lossy();
@@ -41,14 +43,16 @@ impl Input {
                 || matches!(error, ReadError::Unknown(_)) && !is_named_like_a_trace)
     }
 
-    /// Whether it is what `profile` leaves for a process that it could not trace.
+    /// Whether this is the `PID.problem` file that `profile` leaves for a process that it could not
+    /// trace.
     pub fn is_problem_file(&self) -> bool {
         let stem = self.path.file_stem().unwrap_or_default().to_string_lossy();
         self.path.extension().is_some_and(|ending| ending == "problem")
             && stem.parse::<u32>().is_ok()
     }
 
-    /// What the tables of its rocprofv3 run have in common.
+    /// The path prefix that all tables of this file's rocprofv3 run share. `None` for any other
+    /// file.
     fn run(&self) -> Option<String> {
         let name = self.path.file_name()?.to_string_lossy();
         let stem =
@@ -57,7 +61,7 @@ impl Input {
         Some(folder.join(stem).to_string_lossy().into())
     }
 
-    /// The 3 of `rank3.json` or `rank-3.json`.
+    /// The rank in the file's name, such as 3 for `rank3.json` or `rank-3.json`.
     pub fn rank_in_name(&self) -> Option<u32> {
         let name = self.path.file_name()?.to_string_lossy().to_lowercase();
         let digits = name.rsplit_once("rank")?.1.trim_start_matches(['-', '_']);
@@ -65,6 +69,7 @@ impl Input {
     }
 }
 
+/// Lists the files under `folder` in name order, without hidden ones.
 fn files_in(folder: &Path) -> Result<Vec<PathBuf>> {
     let is_shown = |entry: &walkdir::DirEntry| {
         entry.depth() == 0 || !entry.file_name().to_string_lossy().starts_with('.')
@@ -78,7 +83,8 @@ fn files_in(folder: &Path) -> Result<Vec<PathBuf>> {
         .collect())
 }
 
-/// One list for each run: a single file, or the tables that rocprofv3 wrote side by side.
+/// Groups the files under `paths` by run. A run is a single file, or the tables that rocprofv3
+/// wrote side by side.
 pub fn runs(paths: &[PathBuf]) -> Result<Vec<Vec<Input>>> {
     let (mut runs, mut known) = (Vec::<Vec<Input>>::new(), BTreeMap::new());
     for (argument, path) in paths.iter().enumerate() {
@@ -100,7 +106,7 @@ pub fn runs(paths: &[PathBuf]) -> Result<Vec<Vec<Input>>> {
     Ok(runs)
 }
 
-/// By rank.
+/// Reads the launch records in the given files and folders, and returns them by rank.
 pub fn launch_records(paths: &[PathBuf]) -> Result<BTreeMap<u32, LaunchRecord>> {
     let mut records = BTreeMap::new();
     for path in paths {
@@ -127,7 +133,7 @@ pub fn launch_records(paths: &[PathBuf]) -> Result<BTreeMap<u32, LaunchRecord>> 
     Ok(records)
 }
 
-/// A file holds one record, or an array of them.
+/// Reads a file that holds one launch record or an array of them.
 fn read_records(path: &Path) -> std::result::Result<Vec<LaunchRecord>, Box<dyn std::error::Error>> {
     if fs::metadata(path)?.len() > LARGEST_RECORD {
         return Err(format!("it is larger than the limit of {} MiB", LARGEST_RECORD >> 20).into());

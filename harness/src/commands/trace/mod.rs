@@ -1,4 +1,4 @@
-//! `streamgate trace`.
+//! `streamgate trace`: dispatches its subcommands, and implements `diff` and `repair`.
 
 mod check;
 mod inputs;

@@ -9,7 +9,7 @@ use std::{
 use serde::Serialize;
 use streamgate_trace::{Check, Finding, Format, Report, Severity, Trace};
 
-/// In text, lines of one kind past this many are only counted.
+/// The text output shows this many lines of one kind, and only counts the rest.
 const MOST_LINES: usize = 8;
 
 #[derive(Serialize)]
@@ -31,14 +31,15 @@ pub struct RowSummary {
     device: String,
     row: String,
     events: u64,
-    /// Where a viewer draws it.
+    /// The process id under which a trace viewer draws the row.
     pid: String,
 }
 
 impl Outcome {
-    /// What is in the file. [`Outcome::judged`] adds the rest.
+    /// Summarises the file's content. [`Outcome::judged`] adds the findings.
     pub fn new(path: &Path, trace: &Trace) -> Self {
-        // In a fused file several ranks may each have a GPU 0, and only their pids tell them apart.
+        // In a file that merges several ranks, each may have a GPU 0, and only their pids tell them
+        // apart.
         let are_distinct = trace.gpus.values().collect::<BTreeSet<_>>().len() == trace.gpus.len();
         let summary = |(row, events): (streamgate_trace::Row, u64)| {
             let (pid, gpu) =
@@ -94,7 +95,7 @@ impl Outcome {
     }
 }
 
-/// Joins lines, each given with its kind.
+/// Joins `(kind, line)` pairs into text, with at most [`MOST_LINES`] of each kind.
 pub fn abridged(lines: impl Iterator<Item = (String, String)>, indent: &str) -> String {
     let (mut text, mut counts) = (String::new(), BTreeMap::<String, usize>::new());
     for (kind, line) in lines {

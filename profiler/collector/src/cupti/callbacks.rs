@@ -1,4 +1,4 @@
-//! What CUPTI calls: API entries and exits, and buffers of finished work.
+//! The callbacks that CUPTI calls: on API entries and exits, and with buffers of finished work.
 
 use std::{
     ffi::{CStr, c_void},
@@ -19,7 +19,7 @@ use crate::{
 
 const BUFFER_BYTES: usize = 1 << 20;
 
-// CUDA 12's records are read, as a prefix of CUDA 13's.
+// The collector reads CUDA 12's record layouts, which must be a prefix of CUDA 13's.
 const _: () = {
     assert!(
         offset_of!(CUpti_ActivityKernel9, correlationId)
@@ -32,8 +32,8 @@ const _: () = {
     );
 };
 
-/// Only the driver is followed. A call of the runtime ends in one of the driver's, which has the
-/// same correlation id and the real stream.
+/// Handles the entry and exit of a driver call. Runtime calls are not traced: each ends in a driver
+/// call, which has the same correlation id and the real stream.
 pub unsafe extern "C" fn on_call(
     _: *mut c_void,
     domain: CUpti_CallbackDomain,
@@ -72,7 +72,7 @@ pub unsafe extern "C" fn allocate_buffer(
 
 pub unsafe extern "C" fn on_records(_: CUcontext, _: u32, buffer: *mut u8, _: usize, used: usize) {
     let mut record = ptr::null_mut();
-    // SAFETY: the buffer is one that `allocate_buffer` gave out, and CUPTI is done with it.
+    // SAFETY: the buffer came from `allocate_buffer`, and CUPTI is done with it.
     unsafe {
         while let Some(session) = session::get()
             && call!(session.table, cuptiActivityGetNextRecord(buffer, used, &mut record)).is_ok()

@@ -1,8 +1,8 @@
 //! Hands CUPTI over to a profiler in the program, such as torch.profiler.
 //!
 //! CUPTI has one subscriber, one pair of buffer callbacks and one clock for each process. The
-//! collector takes the place of the functions that claim these. At the program's first such call,
-//! it ends its own recording and says so, and the program's profile stays whole.
+//! collector interposes on the functions that claim these. At the program's first such call, the
+//! collector ends its own recording and says so, and the program's profile stays complete.
 
 use std::{ffi::c_void, sync::Once};
 

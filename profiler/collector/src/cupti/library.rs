@@ -28,7 +28,7 @@ fn load() -> Result<()> {
     });
     let paths =
         folders.flat_map(|folder| SONAMES.map(|soname| folder.join(soname).into_os_string()));
-    // The copy that the program has brought comes first.
+    // A copy that the program has already loaded comes first.
     let names = SONAMES.into_iter().filter(is_mapped).chain(SONAMES).map(OsString::from);
     let found = loader::bound_file(KEY_SYMBOL).is_some()
         || names.chain(paths).any(|candidate| loader::load(candidate).is_ok());
@@ -37,7 +37,8 @@ fn load() -> Result<()> {
     })
 }
 
-/// A handle whose look-ups find CUPTI's own functions, and not the collector's of the same names.
+/// Opens libcupti. Look-ups in the handle find CUPTI's own functions, and not the collector's of
+/// the same names.
 pub fn open() -> Result<Library> {
     load()?;
     let file = loader::bound_file(KEY_SYMBOL).ok_or(format!("libcupti lacks {KEY_SYMBOL}"))?;

@@ -1,4 +1,4 @@
-//! The CUPTI source.
+//! Traces CUDA programs through CUPTI.
 
 #[allow(dead_code, missing_docs, non_camel_case_types, non_snake_case, non_upper_case_globals)]
 #[allow(unsafe_op_in_unsafe_fn, clippy::all, clippy::undocumented_unsafe_blocks)]

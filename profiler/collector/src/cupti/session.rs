@@ -1,4 +1,4 @@
-//! Subscribes to CUPTI, and switches it on and off.
+//! The collector's subscription to CUPTI, and how it starts, flushes and stops tracing.
 
 use std::{
     ptr,
@@ -41,7 +41,7 @@ pub fn get() -> Option<&'static Session> {
 }
 
 impl Session {
-    /// Leaves CUPTI as it was before [`Self::new`]. The recording must have ended.
+    /// Leaves CUPTI as it was before the collector subscribed. The recording must have ended.
     pub fn unsubscribe(&self) -> Result<()> {
         self.stop()?;
         // SAFETY: the handle is CUPTI's own, and it answers a stale one with an error.
@@ -58,8 +58,9 @@ impl Session {
         }
     }
 
-    /// The runtime asks the driver several things for each launch, and every callback costs time.
-    /// They must be left out from the start: switching one off during a call loses later callbacks.
+    /// Enables the callback of every driver call except queries. The runtime makes several queries
+    /// for each launch, and every callback costs time. Queries must be left out from the start,
+    /// since switching a callback off during a call loses later callbacks.
     fn enable_all_but_queries(&self) -> Result<()> {
         const DOMAIN: CUpti_CallbackDomain = CUPTI_CB_DOMAIN_DRIVER_API;
         (1..MOST_OPERATIONS as u32).try_for_each(|operation| {
@@ -104,7 +105,7 @@ impl Source for Session {
     fn start(&self) -> Result<()> {
         self.is_ending.store(false, Ordering::Relaxed);
         for kind in ACTIVITIES {
-            // SAFETY: no pointers.
+            // SAFETY: the call takes no pointers.
             unsafe { call!(self.table, cuptiActivityEnable(kind)) }?;
         }
         // Only a program that counts its calls wants the queries.
@@ -121,10 +122,11 @@ impl Source for Session {
 
     fn stop(&self) -> Result<()> {
         self.set_callbacks(false)?;
-        // Unforced, one kernel that still runs would hold back its whole buffer.
+        // The flush is forced, since one kernel that still runs would otherwise hold back its whole
+        // buffer.
         self.is_ending.store(true, Ordering::Relaxed);
         self.deliver(CUPTI_ACTIVITY_FLAG_FLUSH_FORCED)?;
-        // SAFETY: no pointers.
+        // SAFETY: the call takes no pointers.
         ACTIVITIES
             .into_iter()
             .try_for_each(|kind| unsafe { call!(self.table, cuptiActivityDisable(kind)) })

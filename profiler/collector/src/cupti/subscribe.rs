@@ -14,7 +14,8 @@ use crate::{
     source::{Result, Source},
 };
 
-/// CUPTI 12.0. The fields that are read have kept their places from there to the pinned headers.
+/// The API version of CUPTI 12.0. The fields that the collector reads have the same offsets from
+/// there to the pinned headers.
 const OLDEST_VERSION: u32 = 18;
 pub fn source() -> Result<&'static dyn Source> {
     SESSION.get_or_init(subscribe).as_ref().map(|session| session as _).map_err(String::clone)

@@ -1,7 +1,8 @@
 //! Corrects the wrong times that HIP is known to report for copies and memsets.
 //!
 //! HIP takes a command's times from the signals of its packets, and can take one from the wrong
-//! signal. The true time is then not in the record, so the work gets no duration, at its other time.
+//! signal. The true time is then lost, so the work is recorded with zero duration at its other
+//! time.
 
 use std::{
     ffi::c_int,
@@ -12,8 +13,8 @@ use std::{
     },
 };
 
-/// These HIP versions keep the end of the signal that they read last. After a synchronize, that can be
-/// the signal of a barrier which came before the copy.
+/// These HIP versions report the end time of the signal that they read last. After a synchronize,
+/// that can be the signal of a barrier which came before the copy.
 const KEEPS_LAST_END: Range<c_int> = 70_200_000..70_300_000;
 /// OpenCL's commands that read, write and copy a rectangle. The HSA runtime refuses one that starts
 /// at an unaligned address. HIP then uses a kernel, and still reads the refused copy's unused signal.
@@ -50,7 +51,8 @@ impl CopyTimes {
         Some(start.load(Ordering::Acquire)).filter(|_| id.load(Ordering::Relaxed) == correlation)
     }
 
-    /// The start and the end to record. Times that are wrong in any other way are left to the checks.
+    /// Returns the start and the end to record. Times that are wrong in any other way are left for
+    /// the trace checks to find.
     pub fn corrected(&self, command: u32, correlation: u64, times: [u64; 2]) -> [u64; 2] {
         let [start, end] = times.map(|time| time as i64);
         let spans_its_call =

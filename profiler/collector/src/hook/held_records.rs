@@ -19,7 +19,7 @@ pub struct HeldRecords {
     set_device: unsafe extern "C" fn(c_int) -> u32,
     query: StreamCall,
     synchronize: StreamCall,
-    /// The process in which HIP started. A forked child must not call it, or take the lock.
+    /// The process in which HIP started. A forked child must not call HIP, or take the lock.
     process: u32,
     /// Each live stream that has had work, and the device that was current then.
     streams: Mutex<BTreeSet<(u64, u32)>>,
@@ -47,7 +47,8 @@ impl HeldRecords {
         }
     }
 
-    /// HIP has queued work on `stream`. No other thread can name a thread's own stream, which HIP waits for when the thread ends.
+    /// Notes that HIP has queued work on `stream`. A per-thread stream is left out: no other thread
+    /// can name it, and HIP waits for it when its thread ends.
     #[inline]
     pub fn note_work(&self, stream: u64, device: u32) {
         if stream != PER_THREAD_STREAM {
@@ -55,14 +56,16 @@ impl HeldRecords {
         }
     }
 
-    /// `stream` is about to be destroyed. `None` stands for a reset, which can destroy any.
+    /// Forgets a stream that is about to be destroyed. `None` stands for a device reset, which can
+    /// destroy any stream.
     pub fn forget(&self, stream: Option<u64>) {
         if self.process == process::id() {
             lock(&self.streams).retain(|&(live, _)| stream.is_some_and(|stream| stream != live));
         }
     }
 
-    /// Uses a thread of its own, so that HIP's state for that thread is gone before HIP is torn down.
+    /// Makes HIP deliver its held records. The waits run on a new thread, so that HIP's state for
+    /// that thread is gone before HIP is torn down.
     pub fn release(&'static self) {
         if self.process == process::id() {
             let _ =
@@ -70,7 +73,8 @@ impl HeldRecords {
         }
     }
 
-    /// A wait for the null stream waits for others too, so one busy stream puts off every wait.
+    /// Waits for all streams, but only if all are idle, since a wait for the null stream waits for
+    /// others too.
     fn wait_if_idle(&self) {
         IS_RELEASING.set(true);
         let mut streams = lock(&self.streams);

@@ -1,4 +1,5 @@
-//! HIP's own tracer hook, which is what roctracer reads. It serves where HIP never loads the SDK.
+//! Traces through HIP's own tracer hook, which is what roctracer reads. The hook is used where HIP
+//! never loads rocprofiler-sdk.
 
 #[allow(dead_code, non_camel_case_types, non_upper_case_globals)]
 #[rustfmt::skip]
@@ -52,7 +53,7 @@ const NOT_TRACING: c_int = -1;
 type Phase = unsafe extern "C" fn(u32, *mut CallData);
 type Callback = unsafe extern "C" fn(u32, u32, *mut c_void) -> c_int;
 
-/// `hip_api_trace_data_t`. HIP hands it over uninitialised.
+/// HIP's `hip_api_trace_data_t`, which it passes to the callback uninitialised.
 #[repr(C)]
 struct CallData {
     correlation: u64,
@@ -62,7 +63,7 @@ struct CallData {
     exit: Phase,
 }
 
-/// `activity_record_t`.
+/// HIP's `activity_record_t`: one piece of finished GPU work.
 #[repr(C)]
 struct Record {
     domain_kind_and_operation: [u32; 3],
@@ -70,14 +71,15 @@ struct Record {
     start: u64,
     end: u64,
     node: u32,
-    /// A number for each stream, which shifts when one is destroyed. It is no hardware queue.
+    /// HIP's number for the stream, which shifts when a stream is destroyed. This is not a hardware
+    /// queue.
     stream_index: u64,
     bytes_or_name: u64,
 }
 
 impl Record {
-    /// HIP times a launch that has a stop event even when nobody traces, and can report it long
-    /// after it has ended. Such a record has no correlation id.
+    /// Whether this is work from before tracing `started`. HIP times a launch that has a stop event
+    /// even when nobody traces, and can report it much later with no correlation id.
     fn predates(&self, started: u64) -> bool {
         self.correlation == 0 && self.start < started
     }
@@ -88,7 +90,8 @@ struct Hook {
     call_name: unsafe extern "C" fn(u32) -> *const c_char,
     version: unsafe extern "C" fn(*mut c_int) -> u32,
     signatures: Signatures,
-    /// Only under `profile`. A program that asks for its trace has waited for its streams.
+    /// Set only under `profile`. A program that asks for its own trace has already waited for its
+    /// streams.
     held: Option<HeldRecords>,
     /// For each of the driver's topology nodes, its index among the GPUs.
     gpus: [OnceLock<u32>; MOST_NODES],
@@ -100,7 +103,7 @@ static IS_KNOWN: AtomicBool = AtomicBool::new(false);
 static COPY_TIMES: CopyTimes = CopyTimes::new();
 
 impl Hook {
-    /// Under Python, HIP is loaded but is not in the global scope.
+    /// Looks up the hook's functions. Under Python, HIP is loaded but is not in the global scope.
     fn find() -> Result<Self> {
         let local = || {
             SONAMES.into_iter().find_map(|name| {
@@ -131,7 +134,8 @@ impl Hook {
         HOOK.get_or_init(Self::find).as_ref().map_err(String::clone)
     }
 
-    /// Records name the driver's topology node, of which the first are CPUs.
+    /// Converts the driver's topology node, which records name, to an index among the GPUs. The
+    /// first nodes are CPUs.
     fn gpu_index(&self, node: u32) -> u32 {
         let is_cpu = |node: &u32| {
             let id = fs::read_to_string(format!("/sys/class/kfd/kfd/topology/nodes/{node}/gpu_id"));
@@ -143,7 +147,7 @@ impl Hook {
     }
 }
 
-/// HIP must have started.
+/// Returns the hook as a source, if this HIP's version is known. HIP must have started.
 pub fn source() -> Result<&'static dyn Source> {
     let (hook, mut version) = (Hook::get()?, 0);
     // SAFETY: the pointer is valid.
@@ -158,7 +162,8 @@ pub fn source() -> Result<&'static dyn Source> {
     Ok(hook)
 }
 
-/// For use while HIP starts, when it cannot yet be asked its version. That waits for its first report.
+/// Registers a callback while HIP starts. HIP cannot be asked its version yet, so that check waits
+/// for the first callback.
 pub fn attach() {
     match Hook::get() {
         // SAFETY: the callback has the hook's type, and this library is never unloaded.
@@ -176,7 +181,7 @@ unsafe extern "C" fn on_first_event(domain: u32, operation: u32, data: *mut c_vo
     ONCE.get_or_init(|| session::attach(source()));
     IS_ASKING.set(false);
     if IS_KNOWN.load(Ordering::Acquire) {
-        // SAFETY: HIP's own arguments, in a layout that is now known.
+        // SAFETY: the arguments are HIP's own, and their layout is now known.
         unsafe { on_event(domain, operation, data) }
     } else {
         NOT_TRACING
@@ -203,7 +208,7 @@ impl Source for Hook {
         Ok(())
     }
 
-    /// Records are not buffered.
+    /// The hook does not buffer records, so there is nothing to flush.
     fn flush(&self) -> Result<()> {
         Ok(())
     }
@@ -229,7 +234,8 @@ unsafe extern "C" fn on_event(domain: u32, operation: u32, data: *mut c_void) ->
                 (*call).correlation = CORRELATIONS.fetch_add(1, Ordering::Relaxed);
                 ((*call).enter, (*call).exit) = (on_enter, on_exit);
             }
-            // Null asks whether to trace work that is being queued, and 1 announces that a record will follow.
+            // Null data asks whether to trace work that is being queued, and the value 1 announces
+            // that a record will follow.
             (DOMAIN_OPERATIONS, DISPATCH | COPY) if data as usize <= 1 => {
                 if let (Some((stream, device)), Some(Ok(Hook { held: Some(held), .. }))) =
                     (calls::expect_work(), HOOK.get())

@@ -1,4 +1,5 @@
-//! What the SDK calls: API entries and exits, kernel names, work that is queued, and buffers of finished work.
+//! The callbacks that rocprofiler-sdk calls: on API entries and exits, kernel names, queued work,
+//! and buffers of finished work.
 
 use std::{
     collections::BTreeMap,
@@ -47,7 +48,7 @@ pub unsafe extern "C" fn on_callback_v1(
     _: *mut rocprofiler_user_data_t,
     _: *mut c_void,
 ) {
-    // SAFETY: as above.
+    // SAFETY: the SDK gives the payload that goes with the kind and operation.
     unsafe {
         on_callback(
             record.kind,
@@ -77,7 +78,7 @@ unsafe fn on_callback(
         }
     } else if kind == ROCPROFILER_CALLBACK_TRACING_KERNEL_DISPATCH {
         if entering && operation == ROCPROFILER_KERNEL_DISPATCH_ENQUEUE as i32 {
-            // SAFETY: this is the payload of the kind.
+            // SAFETY: a kernel dispatch callback has this payload.
             queues::announce(unsafe { &(*payload.cast::<DispatchPayload>()).dispatch_info });
         }
     } else if kind == ROCPROFILER_CALLBACK_TRACING_MEMORY_COPY {
@@ -141,7 +142,7 @@ pub unsafe extern "C" fn on_records(
     }
 }
 
-/// The record, unless its size field says that it is shorter than the layout known here.
+/// Returns the record, unless its size field says that it is shorter than the layout known here.
 unsafe fn complete_record<'a, T>(record: *const c_void) -> Option<&'a T> {
     // SAFETY: every record starts with its size.
     unsafe { (field::<u64>(record, 0) >= size_of::<T>() as u64).then(|| &*record.cast()) }
@@ -164,7 +165,8 @@ fn dispatch<'a>(
 }
 
 fn copy(tool: &Tool, record: &MemoryCopy) -> Option<Work<'static>> {
-    // A copy's device is its GPU end. One with two is moved to its stream's GPU when the trace is made.
+    // A copy's device is its GPU end. A copy between two GPUs is moved to its stream's GPU when the
+    // trace is made.
     let gpu = [record.src_agent_id, record.dst_agent_id]
         .iter()
         .find_map(|agent| tool.gpus.get(&agent.handle));

@@ -30,6 +30,7 @@ use crate::{
 
 const BUFFER_BYTES: usize = 4 << 20;
 
+/// The entry point by which the SDK finds a tool. Returning null declines to trace.
 #[unsafe(no_mangle)]
 unsafe extern "C" fn rocprofiler_configure(
     version: u32,
@@ -62,7 +63,8 @@ unsafe extern "C" fn rocprofiler_configure(
     }))
 }
 
-/// Services can be configured only in here.
+/// The SDK calls this once to initialise the tool. Services can be configured only during this
+/// call.
 unsafe extern "C" fn initialise(
     end_early: rocprofiler_client_finalize_t,
     version: *mut c_void,
@@ -99,7 +101,8 @@ extern "C" fn finalise(_: *mut c_void) {
     session::finish();
 }
 
-/// The library that holds `address`. An SDK that came with Kineto is not in the global scope.
+/// Opens the loaded library that holds `address`. An SDK that came with Kineto is not in the global
+/// scope.
 fn library_of(address: *const c_void) -> Result<Library> {
     // SAFETY: dladdr fills in a file name when it returns non-zero, and nothing new is loaded.
     unsafe {

@@ -1,4 +1,5 @@
-//! Keeps a child that was forked after HSA started away from what it inherited.
+//! Stops a child that was forked after HSA started from using the HSA and SDK state that it
+//! inherited.
 //!
 //! Such a child cannot use the GPU, and the SDK's buffer in it holds its parent's records. The SDK's
 //! exit handler runs in it too, and waits on HSA signals that only the parent has: the child would
@@ -25,7 +26,7 @@ pub fn hsa_is_inherited() -> bool {
     IS_INHERITED.load(Ordering::Relaxed)
 }
 
-/// For when HSA has started.
+/// Registers the fork handler. Call this once HSA has started.
 pub fn watch() {
     static ONCE: Once = Once::new();
     extern "C" fn in_child() {
@@ -35,7 +36,8 @@ pub fn watch() {
     ONCE.call_once(|| _ = unsafe { libc::pthread_atfork(None, None, Some(in_child)) });
 }
 
-/// Must come before the SDK gets the table, since the SDK calls HSA through a copy of it.
+/// Wraps HSA's signal functions. This must happen before the SDK gets the table, since the SDK
+/// calls HSA through a copy of it.
 pub fn guard_signals(table: CoreTable) {
     DESTROY_SIGNAL.wrap(table, destroy_signal);
     WAIT_RELAXED.wrap(table, wait::<false>);
@@ -43,7 +45,7 @@ pub fn guard_signals(table: CoreTable) {
 }
 
 unsafe extern "C" fn destroy_signal(signal: u64) -> u32 {
-    // SAFETY: the caller's own argument, for the function that this one wraps.
+    // SAFETY: the caller's argument is passed unchanged to the wrapped function.
     if hsa_is_inherited() { 0 } else { unsafe { DESTROY_SIGNAL.original()(signal) } }
 }
 
@@ -59,6 +61,6 @@ unsafe extern "C" fn wait<const ACQUIRES: bool>(
         return 0;
     }
     let entry = if ACQUIRES { &WAIT_ACQUIRE } else { &WAIT_RELAXED };
-    // SAFETY: the caller's own arguments, for the function that this one wraps.
+    // SAFETY: the caller's arguments are passed unchanged to the wrapped function.
     unsafe { entry.original()(signal, condition, value, timeout, state) }
 }

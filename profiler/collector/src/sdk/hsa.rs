@@ -11,24 +11,24 @@ use std::{
 
 use crate::ffi::field;
 
-/// Where `HsaApiTable` points to the core table.
+/// The offset in `HsaApiTable` of the pointer to the core table.
 const CORE_TABLE: u32 = 16;
 /// The core table's major version in ROCm 6 and 7.
 const KNOWN_VERSION: u32 = 2;
 
-/// `hsa_queue_t *`.
+/// HSA's `hsa_queue_t *`.
 pub type Queue = *const c_void;
 
 #[derive(Clone, Copy)]
 pub struct CoreTable(*mut c_void);
 
 impl CoreTable {
-    /// Returns `None` if the layout is not known.
+    /// Finds the core table. Returns `None` if its layout is not known.
     ///
     /// # Safety
     /// `api_table` must be HSA's `HsaApiTable`, and no other thread may be calling HSA yet.
     pub unsafe fn of(api_table: *const c_void) -> Option<Self> {
-        // SAFETY: the caller's promise. Every table starts with its major version.
+        // SAFETY: the caller passes HSA's table, and every table starts with its major version.
         unsafe {
             let core = field::<*mut c_void>(api_table, CORE_TABLE);
             (field::<u32>(core, 0) == KNOWN_VERSION).then_some(Self(core))
@@ -61,7 +61,8 @@ impl<F: Copy> Entry<F> {
 
     /// Puts `wrapper` in the table. The SDK can announce one table twice, so a wrapper that is there stays.
     pub fn wrap(&self, table: CoreTable, wrapper: F) {
-        // SAFETY: as in `save`, and `F` is a function pointer.
+        // SAFETY: the offset is inside every table of the known version, and `F` is a function
+        // pointer.
         unsafe {
             let wrapper: usize = mem::transmute_copy(&wrapper);
             if *self.place(table) != wrapper {
@@ -75,7 +76,7 @@ impl<F: Copy> Entry<F> {
     /// [`Self::save`] or [`Self::wrap`] must have been called.
     #[inline]
     pub unsafe fn original(&self) -> F {
-        // SAFETY: the caller's promise means that this is the entry's function.
+        // SAFETY: the caller promises that the entry's function has been saved.
         unsafe { mem::transmute_copy(&self.original.load(Ordering::Acquire)) }
     }
 }

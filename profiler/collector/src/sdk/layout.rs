@@ -21,7 +21,8 @@ pub struct CallbackRecordV0 {
     pub payload: *mut c_void,
 }
 
-/// The agent of ROCm 6.2. Later ones only append, and the SDK refuses a size larger than its own.
+/// The size of an agent in ROCm 6.2. Later releases only append fields, and the SDK refuses a size
+/// larger than its own.
 pub const AGENT_BYTES: usize = 296;
 
 pub type CallbackRecordV1 = rocprofiler_callback_tracing_record_t;

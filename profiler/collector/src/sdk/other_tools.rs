@@ -1,7 +1,9 @@
-//! Tells the user when the program's own profiler, such as Kineto, cannot work beside this one.
+//! Warns the user when the program's own profiler, such as Kineto, cannot work beside the
+//! collector.
 //!
-//! The SDK looks for tools once, when it starts. Kineto takes a started SDK to have found it, and
-//! ignores the error when it starts a context that it never made. Its profile is then empty.
+//! The SDK looks for tools once, when it starts. Kineto assumes that a started SDK has found it,
+//! and ignores the error when it starts a context that it never made. Kineto's profile is then
+//! empty.
 
 use std::{process, sync::Once};
 
@@ -10,7 +12,8 @@ use crate::source::is_allowed;
 
 type StartContext = unsafe extern "C" fn(rocprofiler_context_id_t) -> rocprofiler_status_t;
 
-/// Takes the place of `rocprofiler_start_context` for other tools. This one calls the SDK directly.
+/// Interposes on other tools' calls of `rocprofiler_start_context`. The collector itself calls the
+/// SDK directly.
 #[unsafe(no_mangle)]
 extern "C" fn collector_rocprofiler_start_context(
     context: rocprofiler_context_id_t,

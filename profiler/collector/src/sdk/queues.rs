@@ -1,8 +1,9 @@
 //! Watches HIP write to its hardware queues, to learn which call each kernel came from.
 //!
-//! The SDK's own correlation id does not tell. It sees a packet when the queue's doorbell rings, and
-//! gives it the id of the call that rang. That is another thread's call if threads share the queue,
-//! and a later call or none if the queue was full. A slot, though, is reserved by the call that fills it.
+//! The SDK's own correlation id is not reliable. The SDK sees a packet when the queue's doorbell
+//! rings, and gives it the id of the call that rang. That is another thread's call if threads share
+//! the queue, and a later call or none if the queue was full. A packet's slot, however, is always
+//! reserved by the call that fills it.
 
 use std::{
     ffi::c_void,
@@ -43,9 +44,9 @@ unsafe impl Send for LiveQueue {}
 
 #[derive(Default)]
 struct Watched {
-    /// By HSA's id, which the SDK's records carry too.
+    /// The watched queues by HSA's queue id, which the SDK's records carry too.
     queues: HashMap<u64, (LiveQueue, PacketWriters)>,
-    /// By dispatch id: the correlation id of each kernel whose record has not come.
+    /// The correlation id of each kernel whose record has not come, by dispatch id.
     launches: HashMap<u64, u64>,
 }
 
@@ -76,7 +77,8 @@ impl Ring for LiveQueue {
     }
 }
 
-/// Must come after the SDK has put its own functions in the table, since newer ones keep the write index themselves.
+/// Wraps HSA's queue functions. This must happen after the SDK has put its own functions in the
+/// table, since newer SDKs keep the write index themselves.
 pub fn watch(table: CoreTable) {
     READ_INDEX.save(table);
     WRITE_INDEX.save(table);
@@ -91,7 +93,7 @@ fn with_watched<T: Default>(work: impl FnOnce(&mut Watched) -> T) -> T {
 }
 
 unsafe extern "C" fn reserve<const ORDER: usize>(queue: Queue, count: u64) -> u64 {
-    // SAFETY: the caller's own arguments, for the function that this one wraps.
+    // SAFETY: the caller's arguments are passed unchanged to the wrapped function.
     let first = unsafe { RESERVE[ORDER].original()(queue, count) };
     // SAFETY: the caller is using the queue, and `watch` saved the function.
     let (id, read_index) = unsafe { (field(queue, QUEUE_ID), READ_INDEX.original()(queue)) };
@@ -105,7 +107,8 @@ unsafe extern "C" fn reserve<const ORDER: usize>(queue: Queue, count: u64) -> u6
     first
 }
 
-/// Stops watching the queues that are about to go. Kernels that are left in them will have no record.
+/// Stops watching the queues that are about to be destroyed. Kernels that are left in them are
+/// counted as dropped.
 fn forget(is_going: impl Fn(Queue) -> bool) {
     recording::add_dropped(with_watched(|watched| {
         let gone = watched.queues.extract_if(|_, (queue, _)| is_going(queue.0));
@@ -115,17 +118,18 @@ fn forget(is_going: impl Fn(Queue) -> bool) {
 
 unsafe extern "C" fn destroy(queue: Queue) -> u32 {
     forget(|watched| watched == queue);
-    // SAFETY: the caller's own argument, for the function that this one wraps.
+    // SAFETY: the caller's argument is passed unchanged to the wrapped function.
     unsafe { DESTROY.original()(queue) }
 }
 
 unsafe extern "C" fn shut_down() -> u32 {
     forget(|_| true);
-    // SAFETY: the function that this one wraps.
+    // SAFETY: `watch` saved the wrapped function, which has no arguments.
     unsafe { SHUT_DOWN.original()() }
 }
 
-/// The SDK has seen a dispatch packet, and will make a record of it.
+/// Matches a dispatch packet that the SDK has seen to the call that wrote it. The SDK will make a
+/// record of the dispatch.
 pub fn announce(dispatch: &rocprofiler_kernel_dispatch_info_t) {
     let [workgroup, grid] =
         [dispatch.workgroup_size, dispatch.grid_size].map(|it| [it.x, it.y, it.z]);

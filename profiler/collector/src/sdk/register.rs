@@ -1,9 +1,10 @@
-//! Stands between rocprofiler-register and the SDK.
+//! Interposes on the call by which rocprofiler-register hands the runtime's API tables to the SDK.
 //!
 //! Once it sees a tool, rocprofiler-register aborts the program if it cannot load the SDK, and
-//! PyTorch's wheels bring the one without the other. It prefers an entry point that is already in
-//! the process. So this one loads the SDK itself, and declines if there is none, after which the
-//! HSA runtime loads us for the tracer hook.
+//! PyTorch's wheels ship rocprofiler-register without the SDK. But rocprofiler-register prefers an
+//! entry point that is already in the process. So the collector exports that entry point and loads
+//! the SDK itself. If there is no SDK it declines, and the HSA runtime then loads the collector for
+//! the tracer hook.
 
 use std::{
     env,
@@ -47,12 +48,13 @@ fn mapped_file(name_start: &str) -> Option<PathBuf> {
     loader::mapped_files(&maps).find(is_wanted).map(Into::into)
 }
 
-/// A function of the SDK that is in the process. One that came with Kineto is not in the global scope.
+/// Looks up a function of the SDK that is already loaded. An SDK that came with Kineto is not in
+/// the global scope.
 ///
 /// # Safety
 /// `F` must be the function's type.
 pub unsafe fn of_loaded_sdk<F: Copy>(name: &CStr) -> Option<F> {
-    // SAFETY: the caller's promise; nothing new is loaded, and the handle is never closed.
+    // SAFETY: the caller promises the type. Nothing new is loaded, and the handle is never closed.
     unsafe {
         let global = libc::dlsym(libc::RTLD_NEXT, name.as_ptr());
         if !global.is_null() {
@@ -64,7 +66,8 @@ pub unsafe fn of_loaded_sdk<F: Copy>(name: &CStr) -> Option<F> {
     }
 }
 
-/// The SDK that is loaded, the one that the user names, the one of the caller's own tree, or any.
+/// Finds the SDK's entry point. The candidates are, in order: an SDK that is loaded, the one that
+/// the user names, the one beside rocprofiler-register, and any on the library path.
 fn find() -> Option<SetApiTable> {
     // SAFETY: the symbol has this type in every SDK, and the library is never unloaded.
     unsafe {
@@ -83,11 +86,12 @@ fn find() -> Option<SetApiTable> {
     }
 }
 
-/// Takes the place of `rocprofiler_set_api_table`.
+/// Interposes on `rocprofiler_set_api_table`.
 ///
 /// The first table starts the SDK, which then finds only the tools that are loaded. PyTorch loads
-/// libraries with kernels before it loads Kineto, so the compiler's table waits for the next one.
-/// It does not wait if the user has named tools, since those would have started the SDK here.
+/// libraries with kernels before it loads Kineto, so the compiler's table is deferred until the
+/// next table comes. It is not deferred if the user has named tools, since those would have started
+/// the SDK here.
 #[unsafe(no_mangle)]
 unsafe extern "C" fn collector_rocprofiler_set_api_table(
     name: *const c_char,
@@ -106,14 +110,15 @@ unsafe extern "C" fn collector_rocprofiler_set_api_table(
         lock(&DEFERRED).push(Deferred { version, instance, tables });
         return ACCEPTED;
     }
-    // Loading the SDK can bring us here again, so it is not done inside the cell.
+    // Loading the SDK can call this function again, so it is not done inside the `OnceLock`.
     let sdk = SDK.get().copied().unwrap_or_else(|| {
         let found = is_allowed("sdk").then(find).flatten();
         *SDK.get_or_init(|| found)
     });
     let Some(entry) = sdk else { return DECLINED };
     let deferred = mem::take(&mut *lock(&DEFERRED));
-    // SAFETY: the callers' own arguments, for the function that they meant. HSA passes its one table as it starts.
+    // SAFETY: the callers' arguments are passed unchanged to the SDK. HSA passes exactly one table,
+    // as it starts.
     unsafe {
         for Deferred { version, instance, mut tables } in deferred {
             let (first, count) = (tables.as_mut_ptr().cast(), tables.len() as u64);

@@ -20,7 +20,8 @@ pub struct Tool {
     pub version: u32,
     pub tracing: rocprofiler_context_id_t,
     pub buffer: rocprofiler_buffer_id_t,
-    /// Ids were reordered after ROCm 6.2, so calls are known by name.
+    /// The name of each HIP operation, by id. Ids were reordered after ROCm 6.2, so calls are
+    /// identified by name.
     pub operations: Vec<String>,
     pub signatures: Signatures,
     /// Each GPU agent's index among the node's GPUs.
@@ -68,23 +69,23 @@ impl Source for Tool {
     }
 
     fn start(&self) -> Result<()> {
-        // SAFETY: no pointers.
+        // SAFETY: the call takes no pointers.
         unsafe { call!(self.table, rocprofiler_start_context(self.tracing)) }
     }
 
     fn flush(&self) -> Result<()> {
-        // The buffer is the parent's, and may have been locked at the fork.
+        // In a forked child the buffer is the parent's, and may have been locked at the fork.
         if forks::hsa_is_inherited() {
             return Ok(());
         }
-        // SAFETY: no pointers.
+        // SAFETY: the call takes no pointers.
         unsafe { call!(self.table, rocprofiler_flush_buffer(self.buffer)) }
     }
 
     fn stop(&self) -> Result<()> {
         // At exit the SDK may have stopped the context and flushed the buffer itself, and then
         // refuses both calls. Nothing is lost by that.
-        // SAFETY: no pointers.
+        // SAFETY: the call takes no pointers.
         let _ = unsafe { call!(self.table, rocprofiler_stop_context(self.tracing)) };
         let _ = self.flush();
         Ok(())

@@ -1,4 +1,4 @@
-//! Which call wrote each packet of one hardware queue.
+//! Tracks which call wrote each packet of one hardware queue.
 //!
 //! The SDK announces a queue's dispatches in the order of their packets. So the next dispatch is the
 //! next dispatch packet, and its call is the one that reserved that packet's slot.
@@ -15,22 +15,23 @@ pub struct DispatchSize {
 /// A queue's ring of packets. Slots are numbered from the queue's start, and do not wrap.
 pub trait Ring {
     fn size(&self) -> u64;
-    /// From the read index to the write index. Slots before it may have been written over.
+    /// The slots from the read index to the write index. Earlier slots may have been overwritten.
     fn unread(&self) -> Range<u64>;
-    /// `None` for a packet that is no kernel dispatch.
+    /// The sizes of the dispatch in `slot`, or `None` for a packet that is not a kernel dispatch.
     fn dispatch_size(&self, slot: u64) -> Option<DispatchSize>;
 }
 
 #[derive(Default)]
 pub struct PacketWriters {
-    /// By the slot that follows each reservation: its first slot, and its call's correlation id.
+    /// Each reservation's first slot and its call's correlation id, keyed by the slot that follows
+    /// the reservation.
     reservations: BTreeMap<u64, (u64, u64)>,
     /// Every dispatch before this slot has been announced, and none from it on. `None` when that is not known.
     next: Option<u64>,
 }
 
 impl PacketWriters {
-    /// A call has reserved `slots`, and has not yet written them.
+    /// Notes that a call has reserved `slots`, and has not yet written them.
     pub fn reserve(&mut self, slots: Range<u64>, correlation: u64, read_index: u64) {
         while let Some(read) = self.reservations.first_entry().filter(|it| *it.key() <= read_index)
         {
@@ -45,8 +46,9 @@ impl PacketWriters {
         }
     }
 
-    /// The correlation id of the call that wrote the dispatch that the SDK now announces. After a
-    /// dispatch that is not the next packet, there is none until the queue has been empty.
+    /// Returns the correlation id of the call that wrote the dispatch that the SDK now announces.
+    /// If a dispatch does not match the next packet, this returns `None` until the queue has been
+    /// empty.
     pub fn announce(&mut self, ring: &impl Ring, dispatch_size: DispatchSize) -> Option<u64> {
         let unread = ring.unread();
         let (slot, _) = (self.next.take()?.max(unread.start)..unread.end)
@@ -60,7 +62,8 @@ impl PacketWriters {
     /// How many dispatches have been written, and not announced.
     pub fn unannounced(&self, ring: &impl Ring) -> u64 {
         let unread = ring.unread();
-        // An SDK that is shutting down passes packets on in silence, so those that were read count too.
+        // An SDK that is shutting down passes packets on without announcing them, so packets that
+        // were read count too.
         let oldest_kept = unread.start.min(unread.end.saturating_sub(ring.size()));
         let first = self.next.map_or(unread.start, |next| next.max(oldest_kept));
         let slots = first..unread.end.min(oldest_kept + ring.size());
@@ -78,7 +81,7 @@ mod tests {
         DispatchSize { workgroup: [1; 3], grid: [grid, 1, 1] }
     }
 
-    /// Each packet is its grid size.
+    /// A test queue, in which each packet is represented by its grid size.
     #[derive(Default)]
     struct Packets {
         written: Vec<u32>,

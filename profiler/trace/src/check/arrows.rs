@@ -1,4 +1,4 @@
-//! Arrows that lack an end, have two tails, point back in time, or miss their work.
+//! Finds arrows that lack an end, have two tails, point back in time, or miss their work.
 
 use foldhash::HashMap;
 

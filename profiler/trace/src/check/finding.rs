@@ -58,7 +58,7 @@ impl Check {
         Self::BeforeLaunch,
         Self::BrokenArrow,
     ];
-    /// Those that need to know the true streams.
+    /// The checks that need to know which stream each event was issued on.
     pub const GROUPING: [Self; 3] = [Self::SharedRow, Self::SplitStream, Self::MisplacedCopy];
 }
 
@@ -79,7 +79,7 @@ impl FromStr for Check {
     }
 }
 
-/// Only an error makes a trace wrong.
+/// How serious a finding is. Only an error makes a trace wrong.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "kebab-case")]
 #[allow(missing_docs)]
@@ -101,13 +101,13 @@ impl fmt::Display for Severity {
 pub struct Finding {
     pub check: Check,
     pub severity: Severity,
-    /// It ends with the first of `events`.
+    /// The finding in words, ending with a description of the first of `events`.
     pub message: String,
     /// A few of the events concerned.
     pub events: Vec<Example>,
 }
 
-/// An event, by all that finds it in a viewer.
+/// An event that a finding points to. It prints with the details needed to find it in a viewer.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Example(pub GpuEvent);
 
@@ -144,7 +144,8 @@ impl fmt::Display for Example {
     }
 }
 
-/// Kernel names run to thousands of characters, and may hold anything.
+/// Shortens a name and removes control characters. Kernel names can have thousands of characters of
+/// any kind.
 pub(crate) fn shortened(name: &str) -> String {
     let visible = name.chars().map(|letter| if letter.is_control() { ' ' } else { letter });
     let more = if name.chars().nth(LONGEST_NAME).is_some() { "..." } else { "" };
@@ -152,7 +153,8 @@ pub(crate) fn shortened(name: &str) -> String {
 }
 
 impl Finding {
-    /// Whether it says that some work is not matched to the call that issued it, so the rows are not proved.
+    /// Whether this finding says that some work could not be matched to its call, so that the rows
+    /// are not proved.
     pub fn is_unproved_work(&self) -> bool {
         (self.check, self.severity) == (Check::SharedRow, Severity::Warning)
     }
@@ -171,7 +173,7 @@ impl Finding {
     }
 }
 
-/// The first few of `names`, in words.
+/// Joins the first few of `names` as `a, b and c`, and counts the rest.
 pub(super) fn listed(names: impl ExactSizeIterator<Item = String>) -> String {
     const MOST: usize = 4;
     let more = names.len().saturating_sub(MOST);

@@ -1,4 +1,5 @@
-//! Counts a trace's work in the terms of a launch record: one unit for each thing that was issued.
+//! Counts a trace's work as a launch record does: once for each thing that was issued, however many
+//! GPU events it made.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -10,11 +11,14 @@ use super::{
 };
 use crate::{GpuEvent, GpuKind, LaunchRecord, Row, Trace, WorkKind, links::Links};
 
-/// What was issued: its kind, its name, and the tag of its stream or nothing.
+/// Identifies issued work: its kind, its name, and the tag of its stream or an empty string.
 pub type Key<'a> = (WorkKind, &'a str, &'a str);
-/// For each key and row, one event of each unit.
+/// The work that no entry of the launch record has taken yet: by key and row, one event for each
+/// thing that was issued.
 pub type Unmatched<'a> = BTreeMap<Key<'a>, BTreeMap<Row, Vec<&'a GpuEvent>>>;
 
+/// Groups the events of the record's rank by what was issued. Also reports annotated work that is
+/// split over rows or has lost a kernel.
 pub fn group_by_issued_work<'a>(
     trace: &'a Trace,
     links: &Links,
@@ -124,8 +128,8 @@ pub fn group_by_issued_work<'a>(
     unmatched
 }
 
-/// Each event's row, but with a graph's side branches counted where its launch began. A row is a
-/// side branch's only if no eager work and no graph's first event is on it.
+/// The row that each event counts for. A graph's parallel branch counts for the row of the graph's
+/// first event, unless the branch's row also holds other work or another graph's first event.
 fn graph_rows(trace: &Trace, links: &Links) -> Vec<Row> {
     let mut launch_rows: Vec<Option<Row>> = vec![None; trace.gpu.len()];
     for (call, events) in trace.calls.iter().zip(links.work_of_calls(trace)) {

@@ -14,20 +14,22 @@ use crate::{
 /// The work of one stream.
 pub struct Group {
     pub call_stream: CallStream,
-    /// The row with most of its kernels. Copies only break ties, since they are what strays.
+    /// The row with most of the stream's kernels. Copies only break ties, since profilers misplace
+    /// copies most often.
     pub main_row: Row,
-    /// The indices of its events, by row.
+    /// The indices of the stream's events, by row.
     pub rows: BTreeMap<Row, Vec<usize>>,
 }
 
-/// A graph's work is left out: a runtime may run it on streams of its own.
+/// Groups the GPU events by the stream that their launch names. A graph's work is left out, since a
+/// runtime may run it on streams of its own.
 pub fn groups(trace: &Trace, links: &Links) -> Vec<Group> {
     let mut groups: BTreeMap<(CallStream, Option<Label>), BTreeMap<Row, Vec<usize>>> =
         BTreeMap::new();
     for (index, event) in trace.gpu.iter().enumerate() {
         let is_eager = links.call(trace, index).is_some_and(|call| !call.launches_graph());
         let Some(call_stream) = links.call_stream(index).filter(|_| is_eager) else { continue };
-        // Each device has special streams of its own.
+        // Each device has its own default and per-thread streams.
         let device =
             (!matches!(call_stream.stream, Stream::Created(..))).then_some(event.row.device);
         groups.entry((call_stream, device)).or_default().entry(event.row).or_default().push(index);
@@ -76,7 +78,7 @@ pub fn check(trace: &Trace, links: &Links, report: &mut Report) {
     }
     for ((row, _), mut on_row) in streams_by_row.into_iter().filter(|(_, on_row)| on_row.len() > 1)
     {
-        // The smallest is the likeliest intruder, so it is the one to show.
+        // The stream with the fewest events is most likely the misplaced one, so it is shown first.
         on_row.sort_by_key(|group| group.rows[&row].len());
         let names = listed(on_row.iter().map(|group| {
             format!("{} ({} events)", group.call_stream.stream, group.rows[&row].len())
@@ -89,7 +91,7 @@ pub fn check(trace: &Trace, links: &Links, report: &mut Report) {
     }
 }
 
-/// The kernels of each HIP call that launches one kernel, and yet has several with its correlation id.
+/// Finds kernels that share a correlation id, although their HIP call launches only one kernel.
 fn kernels_sharing_a_launch<'a>(trace: &'a Trace, links: &Links) -> Vec<&'a GpuEvent> {
     let mut by_call: BTreeMap<usize, Vec<&GpuEvent>> = BTreeMap::new();
     for (event, call) in trace.gpu.iter().zip(&links.launches) {
@@ -110,7 +112,8 @@ fn kernels_sharing_a_launch<'a>(trace: &'a Trace, links: &Links) -> Vec<&'a GpuE
     by_call.into_values().flatten().collect()
 }
 
-/// Says how much of the trace the launches vouch for, unless a launch record vouches for all.
+/// Reports how many events have a launch that names their stream, unless a launch record has proved
+/// all rows.
 fn coverage(trace: &Trace, links: &Links, groups: &[Group], report: &mut Report) {
     if report.proved.contains(&Check::SharedRow) {
         return;

@@ -1,4 +1,5 @@
-//! The checks on a trace. They judge groupings, and take no profiler's word for what a stream is.
+//! The checks on a trace. They judge how events are grouped into rows, and never trust the stream
+//! ids that a profiler assigns.
 
 mod arrows;
 mod finding;
@@ -57,7 +58,7 @@ pub fn check(trace: &Trace, options: Options<'_>) -> Report {
     report
 }
 
-/// Only our collector says what it lost.
+/// Reports lost records. Only streamgate's collector says whether it lost any.
 fn completeness(trace: &Trace, report: &mut Report) {
     if trace.format == crate::Format::Streamgate && !trace.cut_short {
         report.proved.insert(Check::DroppedRecords);
@@ -72,7 +73,8 @@ fn completeness(trace: &Trace, report: &mut Report) {
     }
 }
 
-/// Warns of work that our collector kept off the streams' rows, since it could not tell which call issued it.
+/// Warns of work that the collector could not match to a call, and so kept off the streams' rows.
+/// Returns whether there is none.
 fn all_work_is_matched(trace: &Trace, report: &mut Report) -> bool {
     let count = trace.unproved().count();
     if count > 0 {
@@ -86,7 +88,8 @@ fn all_work_is_matched(trace: &Trace, report: &mut Report) -> bool {
     count == 0
 }
 
-/// Viewers group by `tid`, and analysis tools by the `stream` argument. The groups must be the same.
+/// Checks that `tid`, by which viewers group events, and the `stream` argument, by which analysis
+/// tools do, give the same groups.
 fn labels(trace: &Trace, report: &mut Report) {
     report.proved.insert(Check::RowLabel);
     let (mut by_row, mut by_label) = (BTreeMap::new(), BTreeMap::new());

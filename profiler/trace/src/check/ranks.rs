@@ -1,11 +1,12 @@
-//! Whether every rank of a job has its GPU work among a set of traces.
+//! Checks that every rank of a job has GPU work in some trace.
 
 use std::collections::BTreeSet;
 
 use super::finding::{Check, Finding, Severity, listed};
 
-/// `named` are the ranks that have GPU work in some trace. `unnamed` counts the traces with GPU
-/// work that state no rank, each of which can stand for one.
+/// Returns a finding if an `expected` rank has no GPU work. `named` are the ranks that have some.
+/// `unnamed` counts the traces that have GPU work but state no rank, each of which can stand for
+/// one rank.
 pub fn check_ranks(
     named: &BTreeSet<u32>,
     unnamed: usize,

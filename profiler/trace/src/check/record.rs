@@ -1,6 +1,7 @@
 //! Judges a trace against a launch record.
 //!
-//! Events are matched to streams by what they are, never by the stream that the profiler gave them.
+//! Events are matched to streams by their kind and name, never by the stream that the profiler gave
+//! them.
 
 use std::{cmp::Reverse, collections::BTreeMap};
 
@@ -13,7 +14,7 @@ use crate::{
     Format, GpuEvent, Issued, LaunchRecord, Row, StreamRecord, Trace, WorkKind, links::Links,
 };
 
-/// One line of the record, and the events that were found for it.
+/// One entry of the launch record, and the events that were found for it.
 struct ExpectedWork<'a> {
     stream: &'a StreamRecord,
     work: &'a Issued,
@@ -28,7 +29,7 @@ fn key<'a>(stream: &'a StreamRecord, work: &'a Issued) -> Key<'a> {
 }
 
 impl<'a> ExpectedWork<'a> {
-    /// Takes what it still lacks from the rows that are `wanted`.
+    /// Takes the events that this entry still lacks from the rows that are `wanted`.
     fn take(&mut self, unmatched: &mut Unmatched<'a>, wanted: impl Fn(Row) -> bool) {
         let Some(rows) = unmatched.get_mut(&key(self.stream, self.work)) else { return };
         for (&row, events) in rows.iter_mut().filter(|(row, _)| wanted(**row)) {
@@ -85,7 +86,8 @@ pub fn check(trace: &Trace, links: &Links, record: &LaunchRecord, report: &mut R
     }
     report.proved.extend(Check::GROUPING.into_iter().chain([Check::MissingWork, Check::ExtraWork]));
 
-    // The busiest stream chooses first, so that a smaller one with the same kernels gets what is left.
+    // The busiest stream gets its row first, so that a smaller one with the same kernels gets what
+    // is left.
     streams.sort_by_key(|(_, stream)| Reverse(total(stream)));
     let mut streams_by_row: BTreeMap<Row, Vec<(&StreamRecord, Option<&GpuEvent>)>> =
         BTreeMap::new();
@@ -166,7 +168,8 @@ fn placements<'a>(all_expected: impl Iterator<Item = &'a ExpectedWork<'a>>) -> V
     all
 }
 
-/// The row with most of the stream's kernels. Copies only break ties, since they are what strays.
+/// The row with most of the stream's kernels. Copies only break ties, since profilers misplace
+/// copies most often.
 fn choose_main_row(
     stream: &StreamRecord,
     unmatched: &Unmatched<'_>,
@@ -185,6 +188,7 @@ fn choose_main_row(
     scores.into_iter().max_by_key(rank).map(|(row, _)| row)
 }
 
+/// Checks that the default stream is row 0, and that the other rows count up from 1 with no gap.
 fn numbering<'a>(
     trace: &Trace,
     main_rows: impl Iterator<Item = (&'a StreamRecord, Row)>,

@@ -5,10 +5,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::finding::{Check, Finding, Severity};
 use crate::{GpuEvent, Row, WorkKind};
 
-/// The verdict on one trace.
+/// The result of checking one trace.
 #[derive(Clone, Debug, Default)]
 pub struct Report {
-    /// Errors first.
+    /// The findings, with errors first.
     pub findings: Vec<Finding>,
     /// The checks that had evidence to work on.
     pub proved: BTreeSet<Check>,
@@ -23,11 +23,11 @@ pub struct Report {
 pub struct Placement {
     /// The stream's name in the launch record.
     pub stream: String,
-    /// The sort of work.
+    /// The kind of work.
     pub kind: WorkKind,
-    /// How much of it was issued.
+    /// How many pieces of that work were issued.
     pub issued: u64,
-    /// How much of it is on each row.
+    /// How many pieces are on each row.
     pub found: BTreeMap<Row, u64>,
 }
 

@@ -1,4 +1,4 @@
-//! Times that cannot be: overlap on a row, negative durations, and work before its launch.
+//! Finds impossible times: overlap on a row, negative durations, and work before its launch.
 
 use std::collections::BTreeMap;
 
@@ -8,8 +8,8 @@ use super::{
 };
 use crate::{GpuEvent, GpuKind, Row, Trace, links::Links, model::Micros};
 
-/// In nanoseconds. Neighbours on one stream overlap by up to 2.4 us in healthy ROCm traces; this
-/// is about twice that.
+/// The default tolerance for overlap, in nanoseconds. Consecutive events on one stream overlap by
+/// up to 2.4 us in healthy ROCm traces, and this is about twice that.
 pub const OVERLAP_TOLERANCE: i64 = 5_000;
 
 pub fn check(trace: &Trace, links: &Links, tolerance: i64, report: &mut Report) {

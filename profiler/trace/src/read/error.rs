@@ -4,16 +4,17 @@ use std::io;
 
 use crate::Trace;
 
-/// The limits on a file. Past one it is refused at once.
+/// The limits on a file. A file is refused as soon as it exceeds one.
 pub mod limit {
-    /// After decompression.
+    /// The most bytes in a file, after decompression.
     pub const BYTES: u64 = 256 << 30;
-    /// Of one string, number or line of CSV.
+    /// The most bytes in one string, number or line of CSV.
     pub const TOKEN_BYTES: usize = 16 << 20;
     pub const NESTING: u32 = 100;
-    /// Of those that are kept in memory.
+    /// The most events that are kept in memory.
     pub const EVENTS: usize = 50_000_000;
-    /// Deflate tops out at 1032 to 1, on one repeated byte. Traces stay below 100.
+    /// The highest compression ratio. Deflate reaches 1032 to 1 on one repeated byte, and traces
+    /// stay below 100.
     pub const EXPANSION: u64 = 900;
     pub const EXPANSION_JUDGED_AFTER: u64 = 128 << 20;
 }
@@ -24,30 +25,30 @@ pub enum ReadError {
     /// The file could not be opened.
     #[error(transparent)]
     Io(#[from] io::Error),
-    /// It is cut off, malformed or past a limit.
+    /// The file is cut off, malformed or past a limit.
     #[error("{cause}, at byte {offset}{}", if *.decoded { " of the decoded data" } else { "" })]
     Malformed {
-        /// Counted from 0.
+        /// The byte at which the problem was found, counted from 0.
         offset: u64,
         /// Whether `offset` counts bytes after decompression or decoding, and not those of the file.
         decoded: bool,
-        /// In words.
+        /// The problem, in words.
         cause: String,
     },
-    /// It is whole JSON, CSV or SQLite, but of some other thing.
+    /// The file is valid JSON, CSV or SQLite, but holds no trace.
     #[error("it is not a trace: {0}")]
     Other(String),
-    /// It is in no known format.
+    /// The file is in no known format.
     #[error("{0}, at byte 0; traces are Kineto's JSON, or rocprofv3's JSON, CSV or rocpd")]
     Unknown(&'static str),
-    /// It is the collector's spool.
+    /// The file is the collector's raw recording (a spool), which must be converted first.
     #[error(
         "it is a recording that was never made into a trace; `streamgate trace repair` does that"
     )]
     Spool,
 }
 
-/// Boxed, so that the scanner's results stay in registers.
+/// The error is boxed, so that the scanner's results stay in registers.
 pub type Result<T> = std::result::Result<T, Box<ReadError>>;
 
 pub fn malformed(offset: u64, cause: impl Into<String>) -> Box<ReadError> {

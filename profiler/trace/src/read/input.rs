@@ -13,16 +13,18 @@ use flate2::read::MultiGzDecoder;
 
 use super::error::{ReadError, limit};
 
-/// Enough to tell the format by, past any title that a spreadsheet has put on top.
+/// The size of the head. It is enough to tell the format by, even past a title that a spreadsheet
+/// has put on top.
 const HEAD_BYTES: u64 = 64 << 10;
 const CHUNK_BYTES: u64 = 256 << 10;
 const CHUNKS_AHEAD: usize = 4;
 
 type Source = Box<dyn Read + Send>;
 
+/// A stream of bytes whose first part, the head, can be inspected before it is read.
 pub struct Input {
     head: Cursor<Vec<u8>>,
-    /// What stopped the head short. It is reported where a reader gets to it.
+    /// The error that cut the head short. It is returned when a reader reaches that point.
     head_error: Option<io::Error>,
     rest: Source,
     bytes_read: u64,
@@ -71,12 +73,12 @@ impl Input {
         self.head.get_ref()
     }
 
-    /// Whether the head is all that there is.
+    /// Whether the head holds the whole content.
     pub fn is_whole(&self) -> bool {
         self.head_error.is_none() && (self.head().len() as u64) < HEAD_BYTES
     }
 
-    /// Why the head is short, if the file is damaged that early.
+    /// The error that cut the head short, if the file is damaged that early.
     pub fn head_error(&self) -> Option<&io::Error> {
         self.head_error.as_ref()
     }
@@ -97,7 +99,7 @@ impl Read for Input {
     }
 }
 
-/// Inflates on a thread of its own, beside the parsing.
+/// Decompresses gzip data on a thread of its own, while the caller parses.
 struct Inflated {
     chunks: Receiver<io::Result<Vec<u8>>>,
     current: Cursor<Vec<u8>>,

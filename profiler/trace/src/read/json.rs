@@ -1,7 +1,7 @@
 //! A JSON scanner that holds a small window of the file, and builds no values.
 //!
-//! No JSON crate both streams at this speed and takes the bare `inf` and `nan` that profilers
-//! write. What it skips, it still checks.
+//! No JSON crate both streams at this speed and accepts the bare `inf` and `nan` that profilers
+//! write. Values that the scanner skips are still checked for syntax.
 
 use std::{borrow::Cow, io::Read, ops::Range};
 
@@ -12,7 +12,7 @@ use super::{
 };
 
 const READ_BYTES: usize = 128 << 10;
-/// No key that a reader asks for is longer.
+/// Keys that are longer than this are of no interest to any reader, and are passed on as empty.
 const LONGEST_KEY: usize = 24;
 
 pub struct Scanner {
@@ -24,12 +24,13 @@ pub struct Scanner {
     depth: u32,
 }
 
-/// A string, number or literal, copied out of the window. It is interpreted only if it is needed.
+/// A string, number or literal, copied out of the window and parsed only on demand.
 #[derive(Default)]
 pub struct Scalar {
     bytes: Vec<u8>,
     pub is_string: bool,
-    /// Where it stands in the file, with its quotes. Empty if there was no such value.
+    /// The value's byte range in the file, with its quotes. The range is empty if there was no such
+    /// value.
     pub range: Range<u64>,
 }
 
@@ -43,7 +44,7 @@ impl Scalar {
         !self.range.is_empty() && (self.is_string || self.bytes != b"null")
     }
 
-    /// As written, without quotes.
+    /// The value as the file has it, without quotes.
     pub fn bytes(&self) -> &[u8] {
         &self.bytes
     }
@@ -71,7 +72,7 @@ impl Scanner {
         self.base + self.at as u64
     }
 
-    /// Drops what lies before `at` and reads more. False at the end of the file.
+    /// Drops what lies before `at` and reads more. Returns false at the end of the file.
     #[cold]
     fn refill(&mut self) -> Result<bool> {
         self.window.drain(..self.at);
@@ -108,7 +109,7 @@ impl Scanner {
         malformed(self.offset(), format!("expected {wanted}, but found `{found}`"))
     }
 
-    /// The next byte that is not white space, which is left unread.
+    /// Skips white space, and returns the next byte without consuming it.
     #[inline(always)]
     fn next(&mut self) -> Result<Option<u8>> {
         loop {
@@ -237,11 +238,12 @@ impl Scanner {
         )
     }
 
-    /// `each` gets every key, and must read or skip its value.
+    /// Reads an object. `each` gets every key, and must read or skip its value.
     #[inline]
     pub fn object(&mut self, mut each: impl FnMut(&mut Self, &[u8]) -> Result<()>) -> Result<()> {
         self.members(|json, key| {
-            // The window may move while the value is read. A copy of fixed size needs no call.
+            // The key is copied, since the window may move while the value is read. A copy of fixed
+            // size avoids a call to memcpy.
             let mut copy = [0; LONGEST_KEY];
             let length = if key.len() <= LONGEST_KEY { key.len() } else { 0 };
             match json.window[key.start..].first_chunk() {
@@ -253,7 +255,7 @@ impl Scanner {
         })
     }
 
-    /// `each` must read or skip one element.
+    /// Reads an array. `each` must read or skip one element.
     pub fn array(&mut self, each: impl FnMut(&mut Self) -> Result<()>) -> Result<()> {
         self.sequence(*b"[]", ["an array", "`,` or `]`"], each)
     }
@@ -288,7 +290,7 @@ impl Scanner {
         Ok(())
     }
 
-    /// For values that are read too seldom to be worth a buffer of their own.
+    /// Reads the next value into a new buffer, for values that are read only seldom.
     pub fn value(&mut self) -> Result<Scalar> {
         let mut value = Scalar::default();
         self.scalar(&mut value).map(|()| value)
@@ -313,7 +315,8 @@ fn plain_run(bytes: &[u8]) -> usize {
     words.len() * 8 + tail.iter().take_while(|byte| !matches!(byte, b'"' | b'\\')).count()
 }
 
-/// Rust's floats take the same spellings of infinity and NaN that C++ and Python write.
+/// Whether `word` is a JSON literal or a number. Rust parses the same spellings of infinity and NaN
+/// that C++ and Python write.
 fn is_word(word: &[u8]) -> bool {
     matches!(word, b"true" | b"false" | b"null")
         || str::from_utf8(word).is_ok_and(|word| word.parse::<f64>().is_ok())

@@ -9,9 +9,9 @@ use crate::{GpuKind, Name};
 /// What to keep besides GPU events, launches and their arrows. Memory grows with what is kept.
 #[derive(Clone, Debug)]
 pub enum Keep {
-    /// The annotations with these names.
+    /// Keep the annotations with these names.
     Annotations(BTreeSet<String>),
-    /// Every call and annotation.
+    /// Keep every call and annotation.
     Everything,
 }
 
@@ -36,7 +36,7 @@ impl Keep {
     }
 }
 
-/// Keeps each distinct name once.
+/// Interns names, so that each distinct name is stored once.
 #[derive(Default)]
 pub struct Names(HashSet<Name>);
 

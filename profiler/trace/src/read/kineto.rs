@@ -1,4 +1,4 @@
-//! Kineto's Chrome traces of every era, and our collector's.
+//! Reads the Chrome traces that any release of Kineto, or streamgate's collector, writes.
 
 use std::{hash::BuildHasher, ops::Range};
 
@@ -13,19 +13,20 @@ use crate::{
     write::{SCHEMA, WAIT_CATEGORY},
 };
 
-/// Where in the file the values stand that a repair rewrites.
+/// The byte ranges of the values that a repair rewrites.
 #[derive(Default)]
 pub struct ValueRanges {
-    /// For each of the trace's GPU events.
+    /// The ranges of each of the trace's GPU events.
     pub gpu: Vec<GpuEventRanges>,
-    /// The `tid` of each of its arrow ends.
+    /// The `tid` of each of the trace's arrow ends.
     pub arrows: Vec<Tid>,
     pub attribution: Option<Range<u64>>,
 }
 
+/// The byte range and the spelling of one `tid` value.
 pub struct Tid {
     range: Range<u64>,
-    /// What stands around the number, which was once `"stream 7"`.
+    /// The text before and after the number. Old releases of Kineto wrote `"stream 7"`.
     quotes: [&'static str; 2],
 }
 
@@ -39,7 +40,7 @@ impl Tid {
         Self { range: tid.range.clone(), quotes }
     }
 
-    /// The edit that gives it another number, in the same spelling.
+    /// The edit that gives this `tid` another number, in the same spelling.
     pub fn renumbered(self, number: Label) -> (Range<u64>, String) {
         (self.range, format!("{}{number}{}", self.quotes[0], self.quotes[1]))
     }
@@ -48,6 +49,7 @@ impl Tid {
 pub struct GpuEventRanges {
     pub tid: Tid,
     pub stream: Option<Range<u64>>,
+    /// Whether the event already has a `placement` argument.
     pub is_marked: bool,
 }
 
@@ -61,7 +63,7 @@ enum Category {
 }
 
 impl Category {
-    /// The capitalised names are from before PyTorch 1.13.
+    /// Classifies an event's `cat`. The capitalised names are from before PyTorch 1.13.
     fn named(name: &[u8]) -> Self {
         match name {
             b"kernel" | b"Kernel" => Self::Gpu(GpuKind::Kernel),
@@ -99,6 +101,7 @@ enum Field {
     Placement,
 }
 
+/// The fields of the event that is being read. The buffers are reused for each event.
 #[derive(Default)]
 struct Fields {
     values: [Scalar; Field::Placement as usize + 1],
@@ -114,7 +117,8 @@ impl std::ops::Index<Field> for Fields {
 }
 
 impl Fields {
-    /// Most events are of no interest, and past their category they are only skipped.
+    /// Reads one event. Most events are of no interest, and the rest of such an event is skipped
+    /// once its category is known.
     fn read(&mut self, json: &mut Scanner) -> Result<Category> {
         self.values.iter_mut().for_each(Scalar::clear);
         json.peek()?;
@@ -212,7 +216,8 @@ impl Fields {
         Ok(Span { start, end })
     }
 
-    /// Old ROCm traces call everything a kernel, and name copies as HIP does.
+    /// Corrects the kind and the name of an event. Old ROCm traces call everything a kernel, and
+    /// name copies as HIP does.
     fn gpu_kind(&self, kind: GpuKind) -> (GpuKind, Option<&'static str>) {
         match self[Field::Name].bytes() {
             b"CopyHostToDevice" => (GpuKind::Copy, Some("Memcpy HtoD")),
@@ -230,7 +235,8 @@ pub struct Reader<'a> {
     trace: Trace,
     names: Names,
     has_events: bool,
-    /// Kineto follows every call with an arrow head. That of a call which was left out goes too.
+    /// The process of the last call, if that call was not kept. Kineto follows every call with an
+    /// arrow head, which is then dropped too.
     left_out: Option<Label>,
 }
 
@@ -244,7 +250,7 @@ impl<'a> Reader<'a> {
         self.has_events.then_some(self.trace)
     }
 
-    /// One member of the file's outermost object.
+    /// Reads one member of the file's outermost object.
     pub fn member(&mut self, json: &mut Scanner, key: &[u8]) -> Result<()> {
         match key {
             b"traceEvents" => {
@@ -264,6 +270,7 @@ impl<'a> Reader<'a> {
         }
     }
 
+    /// Reads one member of the `streamgate` object, which says how the collector made the trace.
     fn provenance(&mut self, key: &[u8], value: &Scalar) -> Result<()> {
         match key {
             b"schema" if value.integer() != Some(SCHEMA) => {

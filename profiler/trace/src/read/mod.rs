@@ -27,7 +27,7 @@ impl Trace {
         read(Input::open(path)?, Some(path), keep, None)
     }
 
-    /// Reads a file's bytes.
+    /// Reads a trace from a stream of bytes.
     pub fn read(
         file: impl Read + Send + 'static,
         keep: &Keep,
@@ -36,6 +36,7 @@ impl Trace {
     }
 }
 
+/// Decodes `input`, tells its format from the first bytes, and runs that format's reader.
 pub(crate) fn read(
     input: Input,
     path: Option<&Path>,

@@ -1,6 +1,7 @@
-//! Decimal text to integers, exactly. An `f64` cannot hold the nanoseconds of a timestamp.
+//! Converts decimal text to integers exactly. An `f64` cannot hold the nanoseconds of a timestamp.
 
-/// The number times ten to the `scale`, rounded, and whether that needed no rounding.
+/// Parses a number and multiplies it by ten to the power `scale`. Returns the rounded result, and
+/// whether it is exact.
 fn scaled(text: &[u8], scale: i32) -> Option<(i128, bool)> {
     let (negative, text) = match text {
         [sign @ (b'-' | b'+'), rest @ ..] => (*sign == b'-', rest),
@@ -33,7 +34,7 @@ fn scaled(text: &[u8], scale: i32) -> Option<(i128, bool)> {
     Some((if negative { -size } else { size }, exact))
 }
 
-/// A whole number, also as `7.0`, `1e3` or `0x1f`.
+/// Parses a whole number, which may be written as `7.0`, `1e3` or `0x1f`.
 pub fn integer(text: &[u8]) -> Option<i128> {
     match text {
         [b'0', b'x' | b'X', digits @ ..] => {

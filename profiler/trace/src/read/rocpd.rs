@@ -1,4 +1,5 @@
-//! rocprofv3's SQLite database. It is read through its views, which outlast changes to its tables.
+//! Reads rocprofv3's SQLite database (rocpd) through its views, which stay stable when its tables
+//! change.
 
 use std::{fs, io, path::Path};
 
@@ -14,10 +15,11 @@ use crate::{Format, Span, Trace};
 
 pub const MAGIC: &[u8] = b"SQLite format 3\0";
 
-/// `stack_id` is what the other formats call the correlation id.
+/// The columns that every view has. `stack_id` is what the other formats call the correlation id.
 const COMMON: &str = r#"pid, name, stack_id, start, "end""#;
 
-/// `plain` is the file itself, if SQLite can open it as it is.
+/// Reads the database. `plain` is its path if SQLite can open the file directly. Otherwise `input`
+/// is copied to a temporary file.
 pub fn read(mut input: Input, plain: Option<&Path>, keep: &Keep) -> Result<Trace> {
     let stated = stated_size(input.head());
     let copy;
@@ -50,7 +52,8 @@ pub fn read(mut input: Input, plain: Option<&Path>, keep: &Keep) -> Result<Trace
     })
 }
 
-/// Pages times page size, from the header. A header that is itself cut off states its own size.
+/// The file size that the SQLite header states: pages times page size. For a header that is cut
+/// off, the size of a whole header.
 fn stated_size(head: &[u8]) -> u64 {
     let Some(header) = head.first_chunk::<100>() else { return 100 };
     let number = |bytes: &[u8]| bytes.iter().fold(0, |sum, &byte| sum << 8 | u64::from(byte));

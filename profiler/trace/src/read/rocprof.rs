@@ -1,4 +1,4 @@
-//! What rocprofv3's three formats have in common.
+//! Builds a trace from the records of any of rocprofv3's three formats.
 
 use std::collections::BTreeSet;
 
@@ -10,18 +10,19 @@ use crate::{Call, Format, GpuEvent, GpuKind, Label, Row, Span, Trace, spool::Dir
 /// A kernel or a copy.
 pub struct Work<'a> {
     pub process: u32,
-    /// For a copy, see [`gpu_end`].
+    /// The GPU's agent id. For a copy, [`gpu_end`] chooses it.
     pub agent: i64,
-    /// ROCm 6 tells none.
+    /// The stream id, which ROCm 6 does not report.
     pub stream: Option<i64>,
     pub queue: Option<u64>,
+    /// A kernel's name, or a copy's direction.
     pub kernel: Result<&'a str, Direction>,
     pub correlation: u64,
     pub span: Span,
     pub bytes: Option<u64>,
 }
 
-/// From a name such as `MEMORY_COPY_HOST_TO_DEVICE`.
+/// Parses a copy's direction from a name such as `MEMORY_COPY_HOST_TO_DEVICE`.
 pub fn direction(name: &str) -> Direction {
     let name = name.to_ascii_uppercase();
     let ways = [
@@ -35,7 +36,8 @@ pub fn direction(name: &str) -> Direction {
         .map_or(Direction::Unknown, |(_, way)| way)
 }
 
-/// A copy's device is its GPU end. One between GPUs is its source's, until [`Trace::place_peer_copies`] knows better.
+/// Chooses the end of a copy that is a GPU. A copy between GPUs gets its source, which
+/// [`Trace::place_peer_copies`] may change.
 pub fn gpu_end<T>(direction: Direction, source: T, destination: T) -> T {
     if matches!(direction, Direction::DtoH | Direction::DtoD) { source } else { destination }
 }
@@ -104,7 +106,8 @@ impl<'a> Builder<'a> {
         });
     }
 
-    /// Its stream id is the profiler's own, like that of the work, and so is no evidence.
+    /// Adds a call, without its stream id. That id is assigned by the profiler, like the work's,
+    /// and so is no evidence.
     pub fn call(&mut self, name: &str, process: u32, thread: i64, correlation: u64, span: Span) {
         if self.keep.call(name) {
             let (name, thread) = (self.names.get(name), Row::new(process.into(), thread));
@@ -119,7 +122,8 @@ impl<'a> Builder<'a> {
         }
     }
 
-    /// Where a file holds several processes, each is a rank, in the order of their ids, with rows of its own.
+    /// Returns the trace. If the file holds several processes, each becomes a rank with its own
+    /// rows, in the order of their ids.
     pub fn finish(mut self) -> Trace {
         self.trace.place_peer_copies();
         let processes: BTreeSet<_> = self.trace.gpu.iter().filter_map(|event| event.rank).collect();

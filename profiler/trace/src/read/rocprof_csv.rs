@@ -1,4 +1,5 @@
-//! rocprofv3's kernel, copy and API tables, also after a spreadsheet has saved them again.
+//! Reads rocprofv3's CSV tables of kernels, copies and API calls, also after a spreadsheet has
+//! saved them again.
 
 use std::io::{self, Read};
 
@@ -17,7 +18,7 @@ const DELIMITERS: &[u8] = b",;\t|";
 /// A spreadsheet keeps 15 digits of a number, unless it shows fewer and saves what it shows.
 const SPREADSHEET_DIGITS: usize = 15;
 
-/// A column's name, whatever its case, spaces and quotes.
+/// Reduces a column's name to lower-case letters and digits.
 fn normalised(name: &[u8]) -> String {
     name.iter()
         .filter(|byte| byte.is_ascii_alphanumeric())
@@ -25,7 +26,7 @@ fn normalised(name: &[u8]) -> String {
         .collect()
 }
 
-/// Ends a table that has a line past the limit, before that line fills the memory.
+/// A reader that fails once a line exceeds the limit, before that line fills the memory.
 struct LineLimiter {
     input: Input,
     line_bytes: usize,
@@ -107,6 +108,7 @@ pub fn read(mut input: Input, keep: &Keep) -> Result<Trace> {
     }
 }
 
+/// The table's header, and the line that is being read.
 #[derive(Default)]
 struct Line {
     header: Vec<String>,
@@ -116,7 +118,7 @@ struct Line {
 }
 
 impl Line {
-    /// Without empty cells at its end.
+    /// The number of cells in the line, without empty ones at its end.
     fn width(&self) -> usize {
         self.cells.iter().rposition(|cell| !cell.trim_ascii().is_empty()).map_or(0, |last| last + 1)
     }
@@ -159,7 +161,7 @@ impl Line {
         Some(cell.trim().trim_matches('"').into())
     }
 
-    /// `None` if the table has no such column.
+    /// The whole number in `column`, or `None` if the table has no such column.
     fn optional<T: TryFrom<i128>>(&self, column: &str) -> Result<Option<T>> {
         let Some(text) = self.text(column) else { return Ok(None) };
         let number = whole_number(&text).and_then(|number| number.try_into().ok());
@@ -239,9 +241,9 @@ impl Line {
     }
 }
 
-/// As rocprofv3 writes it (`Agent 4`), or as a spreadsheet may (`1,024`, `7.00`, `1,55E+15`, `'7`).
-/// Every column that is read holds whole numbers, so no spelling is ambiguous but `1.000`, and
-/// rocprofv3 writes no decimals.
+/// Parses a whole number as rocprofv3 writes it (`Agent 4`), or as a spreadsheet may (`1,024`,
+/// `7.00`, `1,55E+15`, `'7`). Only `1.000` is ambiguous, and it is read as 1000, since rocprofv3
+/// writes no decimals.
 fn whole_number(text: &str) -> Option<i128> {
     let text = text.trim_start_matches(['\'', '=']).trim_matches('"');
     let text = ["agent", "gpu", "cpu"].into_iter().fold(text, |text, word| {

@@ -1,4 +1,4 @@
-//! rocprofv3's JSON.
+//! Reads rocprofv3's JSON output.
 
 use foldhash::HashMap;
 
@@ -29,7 +29,8 @@ struct Record {
     bytes: Option<u64>,
 }
 
-/// Records refer to tables that may come after them.
+/// The records and tables of one process. They are collected first, since records refer to tables
+/// that may come after them.
 #[derive(Default)]
 struct Process {
     id: u32,
@@ -58,7 +59,7 @@ fn read_member(
     json.object(|json, key| if key == wanted { read(json) } else { json.skip() })
 }
 
-/// An id, which is a number or an object around one.
+/// Reads an id, which is a number or an object around one.
 fn id(json: &mut Scanner) -> Result<Option<u64>> {
     if json.peek()? != b'{' {
         let value = json.value()?;
@@ -181,7 +182,8 @@ impl Process {
     }
 
     fn add_to(self, builder: &mut Builder<'_>) -> Result<()> {
-        // The same numbers as in the CSV's `Agent 4`.
+        // Agents are numbered by their logical node, which gives the same numbers as the CSV's
+        // `Agent 4`.
         let nodes: HashMap<_, _> =
             self.agents.iter().filter_map(|agent| agent.agent.zip(agent.node)).collect();
         let kernels = self.kernels.iter().map(|record| {

@@ -23,7 +23,7 @@ use crate::{
 const BLOCK_RECORDS: usize = 4096;
 const PART_RECORDS: usize = 8 * BLOCK_RECORDS;
 
-/// What a spool held.
+/// Counts and provenance of a converted spool.
 #[derive(Clone, Debug, Default)]
 #[allow(missing_docs)]
 pub struct Summary {
@@ -33,13 +33,14 @@ pub struct Summary {
     pub gpu_events: u64,
 }
 
+/// An open spool file, and the index that a first pass over it has built.
 struct Spool<R> {
     file: R,
     summary: Summary,
     names: HashMap<u32, Name>,
     /// Each block's lowest correlation id and its index, in that order.
     blocks: Vec<(u64, u64)>,
-    /// See [`count_unproved`].
+    /// How many GPU events the collector could not match to a call.
     unproved: u64,
     has_device_copies: bool,
 }
@@ -83,12 +84,14 @@ pub fn convert(spool: impl Read + Seek, rule: Attribution, out: impl Write) -> i
     writer.end().map(|()| spool.summary)
 }
 
-/// How much of a spool's work the collector could not match to a call. Its rows are not proved.
+/// Counts the GPU events in a spool that the collector could not match to a call. Their rows are
+/// not proved.
 pub fn count_unproved(spool: impl Read + Seek) -> io::Result<u64> {
     Spool::scan(spool).map(|spool| spool.unproved)
 }
 
 impl<R: Read + Seek> Spool<R> {
+    /// Reads the whole spool once, to collect its names and counts and to order its blocks.
     fn scan(mut file: R) -> io::Result<Self> {
         let mut bytes = [0; RECORD_BYTES];
         file.rewind()?;
@@ -150,6 +153,8 @@ impl<R: Read + Seek> Spool<R> {
         self.names.get(&id).cloned().unwrap_or_else(|| "unnamed".into())
     }
 
+    /// Calls `visit` with consecutive parts of the trace. A call and its work are always in the
+    /// same part.
     fn for_each_part(
         &mut self,
         mut visit: impl FnMut(&mut Trace, &Links) -> io::Result<()>,
@@ -221,8 +226,8 @@ impl<R: Read + Seek> Spool<R> {
             else {
                 continue;
             };
-            // HIP does small copies and all memsets with kernels, and the tracer hook tells no
-            // direction. The call that asked knows better.
+            // HIP does small copies and all memsets with kernels, and the tracer hook reports no
+            // direction. So the kind and direction come from the call.
             let (kind, direction, bytes) = match requested.get(&correlation) {
                 Some(&(kind, way, size)) if direction == Direction::Unknown => {
                     (kind, way, some(bytes).unwrap_or(size))
@@ -251,7 +256,7 @@ impl<R: Read + Seek> Spool<R> {
     }
 }
 
-/// Demangled, as in Kineto's traces.
+/// Demangles a C++ symbol, as Kineto does. Any other name is returned unchanged.
 fn demangled(symbol: &[u8]) -> Name {
     let parsed =
         symbol.starts_with(b"_Z").then(|| cpp_demangle::Symbol::new(symbol).ok()).flatten();

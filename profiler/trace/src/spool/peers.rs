@@ -1,7 +1,8 @@
-//! Files a copy between GPUs under the GPU of its stream.
+//! Assigns a copy between GPUs to the GPU of its stream.
 //!
-//! rocprofiler-sdk names both ends of such a copy, and not the GPU whose stream it ran on. Other
-//! work on that stream tells, or else kernels that were launched with the same device current.
+//! rocprofiler-sdk names both ends of such a copy, but not the GPU whose stream it ran on. That GPU
+//! is inferred from other work on the stream, or else from kernels that were launched with the same
+//! device current.
 
 use foldhash::HashMap;
 
@@ -12,13 +13,15 @@ use crate::{
 
 #[derive(Default)]
 pub struct StreamDevices {
+    /// The GPU of each created stream.
     of_created: HashMap<Stream, Label>,
-    /// By HIP's device number, which `HIP_VISIBLE_DEVICES` can shift. `None` if its kernels disagree.
+    /// The GPU of each of HIP's device numbers, which `HIP_VISIBLE_DEVICES` can shift. `None` if
+    /// that device's kernels ran on different GPUs.
     of_current: HashMap<u32, Option<Label>>,
 }
 
 impl StreamDevices {
-    /// Must have learnt from every part of a trace before it places any.
+    /// Notes the GPU of each stream. Every part of a trace must be noted before any is assigned.
     pub fn note_devices(&mut self, trace: &Trace, links: &Links) {
         let on_known_device =
             trace.gpu.iter().enumerate().filter(|(_, event)| !event.may_be_peer_copy());
@@ -52,7 +55,8 @@ impl StreamDevices {
         }
     }
 
-    /// With no work to go by, HIP's device numbers count as the GPUs' if every kernel agrees with that.
+    /// The GPU of `stream`. If no work shows it, HIP's device number is taken as the GPU's,
+    /// provided that the two agree for every kernel.
     fn device(&self, stream: Stream, current: u32) -> Option<Label> {
         let label = |device: u32| Some(Label::Number(device.into()));
         match (self.of_created.get(&stream), self.of_current.get(&current)) {

@@ -1,10 +1,10 @@
-//! The records of a spool, and their bytes: eight little-endian words each.
+//! The records of a spool, and their encoding as eight little-endian words each.
 
 use std::array;
 
 use crate::{GpuKind, Span};
 
-/// How a spool begins. The digit is the format's version.
+/// The first bytes of a spool. The digit is the format's version.
 pub const MAGIC: [u8; 8] = *b"SGSPOOL1";
 /// The size of the header and of every record.
 pub const RECORD_BYTES: usize = 64;
@@ -12,12 +12,12 @@ const TEXT_BYTES: usize = RECORD_BYTES - 8;
 
 type Bytes = [u8; RECORD_BYTES];
 
-/// It is rewritten in place, which works on a full disk too.
+/// The first record of a spool. The collector rewrites it in place, which works on a full disk too.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Header {
     /// The process's id.
     pub process: u32,
-    /// The id of the source's name.
+    /// The id of the name of the tracing interface, such as `rocprofiler-sdk 1.1.0`.
     pub source: u32,
     /// The process's rank, if it has one.
     pub rank: Option<u32>,
@@ -25,7 +25,7 @@ pub struct Header {
     pub world_size: Option<u32>,
     /// Records that the source lost, or that could not be written.
     pub dropped: u64,
-    /// The recording was closed in good order.
+    /// Whether the recording was closed properly.
     pub ended: bool,
 }
 
@@ -69,7 +69,7 @@ pub enum Record {
         correlation: u64,
         span: Span,
         stream: Option<u64>,
-        /// Zero means none, here and for `bytes` and `queue`.
+        /// The event handle. Zero means none, as it does for `bytes` and `queue`.
         event: u64,
         direction: Direction,
         bytes: u64,
@@ -243,7 +243,7 @@ impl Record {
         })
     }
 
-    /// Zero if it has none.
+    /// The record's correlation id, or zero if it has none.
     pub(super) fn correlation(&self) -> u64 {
         match *self {
             Self::Call { correlation, .. } | Self::Work { correlation, .. } => correlation,

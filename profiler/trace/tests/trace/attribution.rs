@@ -1,4 +1,4 @@
-//! Rows follow streams, also where handles and record order would mislead.
+//! Tests that rows follow streams, even where reused handles or the order of records would mislead.
 
 use streamgate_trace::{Attribution::*, *};
 
@@ -60,7 +60,7 @@ fn work_with_no_launch_does_not_land_on_row_zero() {
     assert_eq!(run.rows(ByStream), [0, 1]);
 }
 
-/// The row of one more copy, on stream 0xa0, whose kernels ran on `queues`.
+/// Returns the row that backfill gives a copy on stream 0xa0, whose kernels ran on `queues`.
 fn backfilled(queues: &[u64], name: &str, queue: Option<u64>) -> i64 {
     let mut run = Run::new();
     run.work(GpuKind::Kernel, "k", 0xb0, Some(9));

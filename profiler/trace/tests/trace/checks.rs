@@ -1,4 +1,5 @@
-//! The checks that need no launch record: each fires on its fault, and stays quiet beside it.
+//! Tests of the checks that need no launch record. Each fires on its fault, and stays quiet without
+//! it.
 
 use streamgate_trace::{Check::*, Severity::*, *};
 

@@ -16,7 +16,8 @@ fn seeded() -> ProptestConfig {
     ProptestConfig { rng_seed, failure_persistence: None, ..usual }
 }
 
-/// Kernels and copies on up to six streams, some of which are destroyed and their handles reused.
+/// Generates kernels and copies on up to six streams, some of which are destroyed and their handles
+/// reused.
 fn programs() -> impl Strategy<Value = Vec<(u8, u64)>> {
     vec((0..8u8, 0..6u64), 1..60)
 }

@@ -1,4 +1,5 @@
-//! Against a launch record, every check fires on its fault, and none fires on a right trace.
+//! Tests of the checks against a launch record. Each fires on its fault, and none fires on a
+//! correct trace.
 
 use streamgate_trace::{Check::*, *};
 
@@ -10,7 +11,7 @@ fn after(change: impl FnOnce(&mut Vec<GpuEvent>)) -> Vec<Check> {
     run.checks()
 }
 
-/// Another record of one launch, just after its first.
+/// Adds a second GPU event for the launch of `events[index]`, just after the first.
 fn again(events: &mut Vec<GpuEvent>, index: usize) {
     let start = events[index].span.end;
     events.push(GpuEvent { span: Span { start, end: start + STEP / 4 }, ..events[index].clone() });

@@ -1,4 +1,4 @@
-//! `diff` and `repair`.
+//! Tests of comparing two traces, and of repairing a trace file.
 
 use std::fs;
 
@@ -28,7 +28,7 @@ fn repaired(text: &str, rule: Attribution) -> Result<(String, usize), RepairErro
     Ok((String::from_utf8(out).unwrap(), repair.moved))
 }
 
-/// As Kineto would have written it.
+/// Writes the trace as Kineto would have, without the `streamgate` object.
 fn as_kineto(trace: &Trace) -> String {
     written(trace)
         .lines()

@@ -1,4 +1,4 @@
-//! From the collector's records to a trace.
+//! Tests of converting the collector's records into a trace.
 
 use std::io::Cursor;
 
@@ -40,7 +40,7 @@ impl SpoolBuilder {
         });
     }
 
-    /// The kernel of the last call.
+    /// Adds the record of a kernel that the last call launched.
     fn work(&mut self, name: &'static str) {
         let (name, start) = (self.name(name), self.calls as i64 * 1000 + 20);
         let (kind, span, direction) =
@@ -74,7 +74,7 @@ impl SpoolBuilder {
         converted(self.bytes(true))
     }
 
-    /// Each wait arrow, as the rows of its tail and head.
+    /// Returns the rows of the tail and the head of each wait arrow.
     fn waits(&self) -> Vec<i64> {
         self.trace()
             .arrows

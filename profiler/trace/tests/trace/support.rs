@@ -1,4 +1,4 @@
-//! Builds a trace together with the launch record that is true of it.
+//! Builds a trace together with a launch record that matches it.
 #![allow(dead_code)]
 
 use std::io::Cursor;
@@ -52,7 +52,7 @@ impl Run {
         Self { trace: Trace::default(), record: LaunchRecord::new(0, 1), thread: 7 }
     }
 
-    /// Three streams on queues 1, 4 and 2, attributed by stream.
+    /// A DDP-like run with three streams, on queues 1, 4 and 2, attributed by stream.
     pub fn ddp(steps: usize) -> Self {
         let mut run = Self::new();
         for _ in 0..steps {
@@ -137,7 +137,7 @@ impl Run {
         });
     }
 
-    /// One collective on `comm`, inside which the library issues `work`.
+    /// Adds one collective on the `comm` stream, inside which the library issues `work`.
     pub fn collective(&mut self, work: &[(GpuKind, u64)]) {
         self.record.add("comm", false, WorkKind::Collective, "all_reduce");
         self.annotated("all_reduce", work);
@@ -148,7 +148,8 @@ impl Run {
         self.trace.gpu.iter().map(number).collect()
     }
 
-    /// The verdict of the launch record alone: the launches' stream arguments are taken away.
+    /// Checks the trace against the launch record alone, with the launches' stream arguments
+    /// removed.
     pub fn report(&self) -> Report {
         let mut trace = self.trace.clone();
         trace.calls.iter_mut().for_each(|call| call.stream = None);
