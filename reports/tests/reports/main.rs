@@ -2,3 +2,5 @@
 
 mod formats;
 mod perf;
+mod sample_runs;
+mod snapshots;
