@@ -1,7 +1,6 @@
 #define __HIP_PLATFORM_AMD__
 #include <hsa/hsa.h>
 #include <rocprofiler-sdk/agent.h>
-#include <rocprofiler-sdk/buffer.h>
 #include <rocprofiler-sdk/hip/api_args.h>
 #include <rocprofiler-sdk/marker/api_args.h>
 #include <rocprofiler-sdk/registration.h>
@@ -14,20 +13,16 @@ extern "C" {
 }
 
 /* Declarations that the packaged headers lack, as ROCm 6.2 to 7.0 have them. ROCm 7.0 appends two addresses
- * to the copy record. */
+ * to a copy's payload. */
 extern "C" {
-typedef struct rocprofiler_buffer_tracing_memory_copy_record_t {
+typedef struct rocprofiler_callback_tracing_memory_copy_data_t {
   uint64_t size;
-  rocprofiler_buffer_tracing_kind_t kind;
-  rocprofiler_memory_copy_operation_t operation;
-  rocprofiler_async_correlation_id_t correlation_id;
-  rocprofiler_thread_id_t thread_id;
   rocprofiler_timestamp_t start_timestamp;
   rocprofiler_timestamp_t end_timestamp;
   rocprofiler_agent_id_t dst_agent_id;
   rocprofiler_agent_id_t src_agent_id;
   uint64_t bytes;
-} rocprofiler_buffer_tracing_memory_copy_record_t;
+} rocprofiler_callback_tracing_memory_copy_data_t;
 
 typedef struct rocprofiler_callback_tracing_kernel_dispatch_data_t {
   uint64_t size;

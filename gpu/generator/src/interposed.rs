@@ -39,7 +39,7 @@ fn parameters(layouts: &Layouts, call: &str, fields: &[Field]) -> Result<Option<
             (_, true) if field.is_event() && creates => format!("NewEvent({word})"),
             ("config", true) if call.contains("Launch") => {
                 match layouts.fields(&field.base).iter().find(|inner| inner.is_stream()) {
-                    Some(inner) => format!("StreamBehind({word}, {})", inner.offset),
+                    Some(inner) => format!("StreamInStruct({word}, {})", inner.offset),
                     None => continue,
                 }
             }

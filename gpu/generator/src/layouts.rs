@@ -40,7 +40,7 @@ fn base_of(of: &Type) -> (String, bool) {
 
 /// Extracts sizes or offsets from bindgen's layout assertions: those whose messages start with
 /// `label`.
-fn tested(source: &str, label: &str) -> BTreeMap<String, u32> {
+fn asserted_values(source: &str, label: &str) -> BTreeMap<String, u32> {
     let number = |test: &str| {
         let (subject, rest) = test.split_once('"')?;
         Some((subject.into(), rest.split_once("- ")?.1.split_once("usize")?.0.parse().ok()?))
@@ -64,8 +64,8 @@ fn function(signature: &syn::Signature) -> Function {
 impl Layouts {
     pub fn of(parser: bindgen::Builder) -> Result<Self> {
         let source = parser.formatter(bindgen::Formatter::None).generate()?.to_string();
-        let offsets = tested(&source, "Offset of field: ");
-        let mut layouts = Self { sizes: tested(&source, "Size of "), ..Self::default() };
+        let offsets = asserted_values(&source, "Offset of field: ");
+        let mut layouts = Self { sizes: asserted_values(&source, "Size of "), ..Self::default() };
         for item in syn::parse_file(&source)?.items {
             let (record, fields) = match item {
                 Item::Struct(record) => (record.ident, record.fields),

@@ -89,14 +89,14 @@ const UNITS: &[Unit] = &[
         output: "profiler/collector/src/sdk/bindings.rs",
         language: "c++",
         table: Some("Sdk"),
-        functions: "rocprofiler_(create|start|stop)_context rocprofiler_(create|flush)_buffer
-            rocprofiler_configure_(callback|buffer)_tracing_service rocprofiler_get_timestamp
+        functions: "rocprofiler_(create|start|stop)_context
+            rocprofiler_configure_callback_tracing_service rocprofiler_get_timestamp
             rocprofiler_query_(available_agents|callback_tracing_kind_operation_name)
             rocprofiler_at_intercept_table_registration",
-        items: "rocprofiler_tool_configure_result_t rocprofiler_buffer_tracing_.*_record_t offsets
+        items: "rocprofiler_tool_configure_result_t offsets
             rocprofiler_callback_tracing_code_object_kernel_symbol_register_data_t
-            rocprofiler_callback_tracing_kernel_dispatch_data_t
-            rocprofiler_(buffer_category|code_object_operation|agent_type)_t",
+            rocprofiler_callback_tracing_(kernel_dispatch|memory_copy)_data_t
+            rocprofiler_((code_object|memory_copy|kernel_dispatch)_operation|agent_type)_t",
     },
     Unit {
         header: "gpu/generator/headers/hook.h",

@@ -9,7 +9,8 @@ use crate::{
     signature::{Signature, Values},
 };
 
-/// The runtimes nest their calls two or three deep. Deeper ones are left out.
+/// The runtimes nest their calls two or three deep. Calls that are nested deeper than this limit
+/// are not recorded.
 const MAX_DEPTH: usize = 8;
 
 #[derive(Clone, Copy)]

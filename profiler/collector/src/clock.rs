@@ -1,14 +1,15 @@
 //! Estimates the source's clock from the CPU's cycle counter, which is much faster to read.
 //!
-//! Each thread asks the source again after a few tens of microseconds, or when the counter jumps.
-//! So neither a drifting rate nor a move to another core can put a reading far out.
+//! Each thread reads the source's clock again after a few tens of microseconds, or when the counter
+//! jumps. So neither a drifting rate nor a move to another core can cause a large error in a
+//! reading.
 
 use std::{arch::x86_64::_rdtsc, cell::Cell};
 
 use crate::source::Source;
 
 const STALE_AFTER_CYCLES: u64 = 1 << 16;
-/// The rate is measured over this many cycles, so that one interrupted reading does not spoil it.
+/// The rate is measured over this many cycles, so that one interrupted reading does not distort it.
 const RATE_CYCLES: u64 = 1 << 24;
 const FRACTION_BITS: u32 = 24;
 

@@ -39,7 +39,8 @@ static WRITER_PROCESS: AtomicU32 = AtomicU32::new(0);
 /// How many milliseconds the writing thread is to wait for late records before it ends, or 0 to
 /// keep it running.
 static END_TIMEOUT_MS: AtomicU32 = AtomicU32::new(0);
-/// Counts each time that a late record arrives, so that [`end`] can tell progress from a stall.
+/// Counts each time that a late record arrives, so that [`end`] can distinguish progress from a
+/// stall.
 static ARRIVALS: AtomicU32 = AtomicU32::new(0);
 /// Whether the process's next runtime call opens a spool. Only `profile` sets this.
 static OPEN_AT_NEXT_CALL: AtomicBool = AtomicBool::new(false);
@@ -59,7 +60,8 @@ pub fn is_profiled() -> bool {
     env::var_os(FOLDER_VARIABLE).is_some()
 }
 
-/// Under `profile`, traces the rest of the process with `source`, unless another has come first.
+/// Under `profile`, traces the rest of the process with `source`, unless another source has already
+/// started.
 pub fn attach(source: Result<&'static dyn Source>) {
     if !is_profiled() {
         return;
@@ -179,7 +181,7 @@ fn write(source: &'static dyn Source) {
     while END_TIMEOUT_MS.load(SeqCst) == 0 {
         thread::park_timeout(FLUSH_EVERY / 10);
         if flushed.elapsed() >= FLUSH_EVERY {
-            // A source that is busy is flushed the next time.
+            // A source that is busy is flushed in the next iteration.
             let _ = source.flush();
             flushed = Instant::now();
         }

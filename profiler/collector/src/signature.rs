@@ -20,7 +20,7 @@ pub const MOST_OPERATIONS: usize = 4096;
 pub enum Argument {
     Stream(u32),
     /// A pointer to a struct, and the stream's offset in that.
-    StreamBehind(u32, u32),
+    StreamInStruct(u32, u32),
     Event(u32),
     CopyKind(u32),
     Bytes(u32),
@@ -106,7 +106,7 @@ impl Signature {
             unsafe {
                 match argument {
                     Argument::Stream(at) => values.stream = Some(field(payload, at)),
-                    Argument::StreamBehind(at, inner) => {
+                    Argument::StreamInStruct(at, inner) => {
                         let config = field::<*const c_void>(payload, at);
                         values.stream = (!config.is_null()).then(|| field(config, inner));
                     }
@@ -124,7 +124,7 @@ impl Signature {
     }
 }
 
-/// Whether a call only asks something, as `cuCtxGetCurrent` does.
+/// Whether a call is only a query, as `cuCtxGetCurrent` does.
 pub fn is_query(name: &str) -> bool {
     GpuKind::issued_by(name).is_none() && name.contains("Get")
 }
@@ -139,7 +139,8 @@ fn direction(kind: hip::hipMemcpyKind) -> Direction {
     }
 }
 
-/// One source's signatures, by operation id. Ids differ between releases, so calls are known by name.
+/// One source's signatures, by operation id. Ids differ between releases, so calls are identified
+/// by name.
 pub struct Signatures {
     table: Table,
     known: Box<[OnceLock<Signature>]>,

@@ -17,7 +17,7 @@ pub trait Source: Sync {
     fn release_held_records(&self) {}
     /// Delivers the remaining records, and then stops tracing.
     fn stop(&self) -> Result<()>;
-    /// Counts the queued work that [`crate::recording::expect_work`] has not been told of.
+    /// Counts the queued work that [`crate::recording::expect_work`] has not been called for.
     fn unannounced(&self) -> u64 {
         0
     }

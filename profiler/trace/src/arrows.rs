@@ -21,7 +21,7 @@ type Key = (Stream, u32);
 struct StreamState {
     /// The end of the stream's latest work.
     last: Option<Anchor>,
-    /// The work that the stream's next work was told to wait for.
+    /// The work that the stream's next work must wait for.
     awaited: Vec<Anchor>,
 }
 
@@ -142,7 +142,7 @@ pub fn move_with_events(trace: &mut Trace, before: &[Row]) {
     for end in &mut trace.arrows {
         let key = (end.is_head, (end.row, end.at));
         let Some(rows) = moves.get_mut(&key) else { continue };
-        // Events that start together on one row take their launch arrows in turn.
+        // Events that start together on one row are matched to their launch arrows in order.
         if end.kind == ArrowKind::Launch && !used_anchors.insert(key) && rows.len() > 1 {
             rows.pop();
         }

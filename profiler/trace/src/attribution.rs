@@ -10,9 +10,9 @@ use crate::{
 /// A rule that gives every GPU event a row.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Attribution {
-    /// By the stream that the issuing call was given. The default stream is row 0, and the others
-    /// count up from 1 on each device, in the order of their first work. Branches of a graph that
-    /// run side by side get further rows.
+    /// Rows follow the stream that the issuing call was given. The default stream is row 0, and the
+    /// others count up from 1 on each device, in the order of their first work. Branches of a graph
+    /// that run side by side get further rows.
     ByStream,
     /// Kineto's defect: by hardware queue, with work that has none on row 0.
     ByQueue,
@@ -146,7 +146,7 @@ impl RowAssigner {
         let owner = stream.map_or(RowOwner::Unknown { queue: event.queue }, RowOwner::Stream);
         let rows = self.rows.entry((event.row.device, owner)).or_default();
         let is_free = |row: &RowState| {
-            !may_branch || row.last.is_none_or(|last| !side_by_side(last, event.span))
+            !may_branch || row.last.is_none_or(|last| !overlap_beyond_jitter(last, event.span))
         };
         let index = rows.iter().position(is_free).unwrap_or_else(|| {
             let made = self.rows_made.entry(event.row.device).or_default();
@@ -161,7 +161,7 @@ impl RowAssigner {
 }
 
 /// Whether two events overlap by more than clock jitter can explain.
-fn side_by_side(first: Span, second: Span) -> bool {
+fn overlap_beyond_jitter(first: Span, second: Span) -> bool {
     let shorter = [first, second].map(|span| span.end.saturating_sub(span.start).max(0));
     first.end.saturating_sub(second.start) > OVERLAP_TOLERANCE.min(shorter[0].min(shorter[1]) / 2)
 }

@@ -21,7 +21,7 @@ mod write;
 pub use attribution::Attribution;
 pub use check::{
     Check, Example, Finding, OVERLAP_TOLERANCE, Options, Overlaps, Placement, Report, Severity,
-    check, check_ranks,
+    check, check_ranks, join_branches,
 };
 pub use diff::{Change, Difference, diff};
 pub use launches::{Issued, LaunchRecord, StreamRecord, WorkKind};

@@ -265,7 +265,7 @@ pub struct Annotation {
 pub enum ArrowKind {
     /// An arrow from a call to its work.
     Launch,
-    /// An arrow from work to the first work of another stream that was told to wait for it.
+    /// An arrow from work to the first work of another stream that waits for it.
     Wait,
 }
 

@@ -19,10 +19,14 @@ pub struct Engine {
     submit: Box<dyn Fn(Packet) + Send>,
 }
 
-fn spawn(name: String, packets: mpsc::Receiver<Packet>, take: impl Fn(Packet) + Send + 'static) {
+fn spawn(
+    name: String,
+    packets: mpsc::Receiver<Packet>,
+    on_packet: impl Fn(Packet) + Send + 'static,
+) {
     thread::Builder::new()
         .name(name)
-        .spawn(move || packets.into_iter().for_each(take))
+        .spawn(move || packets.into_iter().for_each(on_packet))
         .expect("the simulator cannot start a thread");
 }
 
@@ -42,15 +46,15 @@ impl Engine {
         }
         let (engine, packets) = mpsc::channel();
         let queue = InterceptQueue::new(id, device, engine);
-        let feeder = queue.clone();
+        let intercept_queue = queue.clone();
         spawn(name, packets, move |packet| {
             packet.execute(device);
-            feeder.free_slot();
+            intercept_queue.free_slot();
         });
         if settings::setting("AMD_DIRECT_DISPATCH", 1) != 0 {
             return Self { submit: Box::new(move |packet| queue.write(packet)) };
         }
-        // Without direct dispatch, a thread of HIP's own writes the packets.
+        // Without direct dispatch, an internal HIP thread writes the packets.
         let (writer, packets) = mpsc::channel();
         spawn(format!("sim-writer-{id}"), packets, move |packet| {
             queue.write(packet);
@@ -61,7 +65,8 @@ impl Engine {
         Self { submit: Box::new(submit) }
     }
 
-    /// Queues a packet for the stream with the id `stream`, and returns its completion signal.
+    /// Queues a packet for the stream with the id `stream`, and returns its completion signal. The
+    /// packet runs `job` once every signal in `after` has completed.
     pub fn submit(&self, stream: u64, after: Vec<Arc<Signal>>, job: Option<Job>) -> Arc<Signal> {
         let packet = Packet::new(stream, after, job);
         let signal = packet.signal.clone();

@@ -22,6 +22,7 @@ pub const CALLBACK_KERNEL_DISPATCH: u32 = 12;
 pub const CALLBACK_MEMORY_COPY: u32 = 13;
 pub const BUFFER_MEMORY_COPY: u32 = 10;
 pub const BUFFER_KERNEL_DISPATCH: u32 = 11;
+pub const PHASE_NONE: u32 = 0;
 pub const PHASE_ENTER: u32 = 1;
 pub const PHASE_EXIT: u32 = 2;
 pub const CATEGORY_TRACING: u32 = 1;

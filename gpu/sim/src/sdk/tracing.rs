@@ -54,9 +54,14 @@ fn thread() -> u64 {
 }
 
 fn listeners(kind: u32, operation: i32) -> Vec<Listener> {
+    listeners_of(kind, operation, |_, is_started| is_started)
+}
+
+fn listeners_of(kind: u32, operation: i32, is_wanted: impl Fn(u64, bool) -> bool) -> Vec<Listener> {
     let services = SERVICES.read();
-    let all = services
-        .started()
+    let all = (1..)
+        .zip(&services.contexts)
+        .filter(|(id, context)| is_wanted(*id, context.started))
         .flat_map(|(id, context)| context.callbacks.iter().map(move |service| (id, service)));
     all.filter(|(_, service)| service.kind == kind)
         .filter(|(_, service)| {
@@ -172,6 +177,16 @@ fn queued(device: u32, work: Work) -> Option<Origin> {
     Some(origin)
 }
 
+/// Runs the completion callbacks of each context that was started when the work was queued.
+fn complete<T>(done: &Finished, kind: u32, operation: i32, phase: u32, work: T) {
+    let size = size_of::<Queued<T>>() as u64;
+    let mut payload = Queued { size, times: [done.start, done.end], work };
+    let was_running = |id: u64| done.origin.contexts & 1 << id != 0;
+    for mut listener in listeners_of(kind, operation, |id, _| was_running(id)) {
+        listener.notify(kind, operation, phase, done.origin.correlation, &mut payload);
+    }
+}
+
 /// Runs the callbacks for newly queued work. Only their enter phase is modelled.
 fn announce<T>(kind: u32, operation: i32, correlation: u64, work: T) {
     let mut payload = Queued { size: size_of::<Queued<T>>() as u64, times: [0; _], work };
@@ -181,7 +196,8 @@ fn announce<T>(kind: u32, operation: i32, correlation: u64, work: T) {
 }
 
 fn kernel_loaded(kernel: u64, name: &CStr) {
-    // The SDK reports the kernel descriptor's name, in memory that does not outlive the callback.
+    // The SDK reports the kernel descriptor's name, in memory that is valid only during the
+    // callback.
     let name =
         CString::new([name.to_bytes(), b".kd"].concat()).expect("a C string has no NUL inside");
     let size = size_of::<KernelSymbol>() as u64;
@@ -200,6 +216,15 @@ fn buffer_kind(work: Work) -> u32 {
 }
 
 fn finished(done: &Finished) {
+    match record(done) {
+        Record::Dispatch(Dispatch { info, .. }) => {
+            complete(done, CALLBACK_KERNEL_DISPATCH, DISPATCH_COMPLETE, PHASE_NONE, info);
+        }
+        Record::Copy(Copy { span, to_agent, from_agent, bytes, .. }) => {
+            let work = [to_agent, from_agent, bytes];
+            complete(done, CALLBACK_MEMORY_COPY, span.operation, PHASE_EXIT, work);
+        }
+    }
     let buffers: Vec<_> = {
         let services = SERVICES.read();
         let wanted =

@@ -2,6 +2,7 @@
 
 use crate::signature::Argument::{self, *};
 
+/// Each call's stream and event arguments, with their byte offsets in the callback's payload.
 pub const CALLS: &[(&str, &[Argument])] = &[
     ("cuEventDestroy", &[Event(0)]),
     ("cuEventDestroy_v2", &[Event(0)]),
@@ -23,8 +24,8 @@ pub const CALLS: &[(&str, &[Argument])] = &[
     ("cuLaunchHostFunc", &[Stream(0)]),
     ("cuLaunchHostFunc_ptsz", &[Stream(0)]),
     ("cuLaunchKernel", &[Stream(40)]),
-    ("cuLaunchKernelEx", &[StreamBehind(0, 32)]),
-    ("cuLaunchKernelEx_ptsz", &[StreamBehind(0, 32)]),
+    ("cuLaunchKernelEx", &[StreamInStruct(0, 32)]),
+    ("cuLaunchKernelEx_ptsz", &[StreamInStruct(0, 32)]),
     ("cuLaunchKernel_ptsz", &[Stream(40)]),
     ("cuMemAllocAsync", &[Stream(16)]),
     ("cuMemAllocAsync_ptsz", &[Stream(16)]),
@@ -93,8 +94,8 @@ pub const CALLS: &[(&str, &[Argument])] = &[
     ("cuMemsetD32Async_ptsz", &[Stream(24)]),
     ("cuMemsetD8Async", &[Stream(24)]),
     ("cuMemsetD8Async_ptsz", &[Stream(24)]),
-    ("cuOccupancyMaxActiveClusters", &[StreamBehind(16, 32)]),
-    ("cuOccupancyMaxPotentialClusterSize", &[StreamBehind(16, 32)]),
+    ("cuOccupancyMaxActiveClusters", &[StreamInStruct(16, 32)]),
+    ("cuOccupancyMaxPotentialClusterSize", &[StreamInStruct(16, 32)]),
     ("cuSignalExternalSemaphoresAsync", &[Stream(24)]),
     ("cuSignalExternalSemaphoresAsync_ptsz", &[Stream(24)]),
     ("cuStreamAddCallback", &[Stream(0)]),

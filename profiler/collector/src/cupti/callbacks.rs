@@ -78,7 +78,8 @@ pub unsafe extern "C" fn on_records(_: CUcontext, _: u32, buffer: *mut u8, _: us
             && call!(session.table, cuptiActivityGetNextRecord(buffer, used, &mut record)).is_ok()
         {
             match work(record) {
-                // Work that is still running at the end has no times. Before the end, CUPTI has lost them.
+                // Work that is still running when the recording ends has no times. At any earlier
+                // point, missing times mean that CUPTI has lost them.
                 Some(Work { times: [_, 0], .. }) => {
                     recording::add_dropped((!session.is_ending.load(Ordering::Relaxed)).into())
                 }

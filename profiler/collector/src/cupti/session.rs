@@ -19,7 +19,7 @@ use crate::{
 };
 
 const ACTIVITIES: [CUpti_ActivityKind; 4] = [
-    // The plain kernel kind would serialise the streams.
+    // The concurrent kind is used, since `CUPTI_ACTIVITY_KIND_KERNEL` would serialise the streams.
     CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL,
     CUPTI_ACTIVITY_KIND_MEMCPY,
     CUPTI_ACTIVITY_KIND_MEMCPY2,
@@ -108,7 +108,8 @@ impl Source for Session {
             // SAFETY: the call takes no pointers.
             unsafe { call!(self.table, cuptiActivityEnable(kind)) }?;
         }
-        // Only a program that counts its calls wants the queries.
+        // `profile` leaves the queries out. A program that asks for its own trace counts its calls,
+        // and needs them.
         if crate::session::is_profiled() {
             self.enable_all_but_queries()
         } else {

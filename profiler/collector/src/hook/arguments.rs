@@ -2,10 +2,11 @@
 
 use crate::signature::Argument::{self, *};
 
+/// Each call's stream and event arguments, with their byte offsets in the callback's payload.
 pub const CALLS: &[(&str, &[Argument])] = &[
     ("__hipPushCallConfiguration", &[Stream(48)]),
     ("hipConfigureCall", &[Stream(48)]),
-    ("hipDrvLaunchKernelEx", &[StreamBehind(16, 32)]),
+    ("hipDrvLaunchKernelEx", &[StreamInStruct(16, 32)]),
     ("hipDrvMemcpy3DAsync", &[Stream(208)]),
     ("hipEventDestroy", &[Event(16)]),
     ("hipEventRecord", &[Event(16), Stream(24)]),
@@ -22,7 +23,7 @@ pub const CALLS: &[(&str, &[Argument])] = &[
     ("hipLaunchCooperativeKernel", &[Stream(72)]),
     ("hipLaunchHostFunc", &[Stream(16)]),
     ("hipLaunchKernel", &[Stream(72)]),
-    ("hipLaunchKernelExC", &[StreamBehind(16, 32)]),
+    ("hipLaunchKernelExC", &[StreamInStruct(16, 32)]),
     ("hipMallocAsync", &[Stream(40)]),
     ("hipMallocFromPoolAsync", &[Stream(48)]),
     ("hipMemMapArrayAsync", &[Stream(184)]),

@@ -34,8 +34,8 @@ use crate::{
     source::{Result, Source},
 };
 
-/// HIP 6.0 to 7.2, whose headers all give a call's data one size. The two function pointers that HIP
-/// calls lie after that data, so with any other size it would jump to garbage.
+/// HIP 6.0 to 7.2, whose headers all give a call's data one size. The two function pointers that
+/// HIP calls lie after that data, so with any other size HIP would jump to an invalid address.
 const KNOWN_VERSIONS: std::ops::Range<c_int> = 60_000_000..70_300_000;
 const _: () = assert!(API_DATA_BYTES == 1520);
 const SONAMES: [&str; 3] = ["libamdhip64.so.7", "libamdhip64.so.6", "libamdhip64.so"];
@@ -162,7 +162,7 @@ pub fn source() -> Result<&'static dyn Source> {
     Ok(hook)
 }
 
-/// Registers a callback while HIP starts. HIP cannot be asked its version yet, so that check waits
+/// Registers a callback while HIP starts. HIP's version cannot be queried yet, so that check waits
 /// for the first callback.
 pub fn attach() {
     match Hook::get() {
@@ -218,7 +218,7 @@ impl Source for Hook {
     }
 
     fn stop(&self) -> Result<()> {
-        // SAFETY: null is how the hook is taken off.
+        // SAFETY: passing null unregisters the callback.
         unsafe { (self.register)(None) };
         Ok(())
     }

@@ -2,10 +2,11 @@
 
 use crate::signature::Argument::{self, *};
 
+/// Each call's stream and event arguments, with their byte offsets in the callback's payload.
 pub const CALLS: &[(&str, &[Argument])] = &[
     ("__hipPushCallConfiguration", &[Stream(40)]),
     ("hipConfigureCall", &[Stream(40)]),
-    ("hipDrvLaunchKernelEx", &[StreamBehind(8, 32)]),
+    ("hipDrvLaunchKernelEx", &[StreamInStruct(8, 32)]),
     ("hipDrvMemcpy3DAsync", &[Stream(16)]),
     ("hipEventDestroy", &[Event(8)]),
     ("hipEventRecord", &[Event(8), Stream(16)]),
@@ -28,7 +29,7 @@ pub const CALLS: &[(&str, &[Argument])] = &[
     ("hipLaunchHostFunc", &[Stream(8)]),
     ("hipLaunchHostFunc_spt", &[Stream(8)]),
     ("hipLaunchKernel", &[Stream(56)]),
-    ("hipLaunchKernelExC", &[StreamBehind(8, 32)]),
+    ("hipLaunchKernelExC", &[StreamInStruct(8, 32)]),
     ("hipLaunchKernel_spt", &[Stream(56)]),
     ("hipMallocAsync", &[Stream(24)]),
     ("hipMallocFromPoolAsync", &[Stream(32)]),

@@ -44,12 +44,6 @@ pub const ROCPROFILER_STATUS_ERROR_PERMISSION_DENIED: rocprofiler_status_t = 40;
 pub const ROCPROFILER_STATUS_ERROR_INCOMPATIBLE_REGISTER_VERSION: rocprofiler_status_t = 41;
 pub const ROCPROFILER_STATUS_LAST: rocprofiler_status_t = 42;
 pub type rocprofiler_status_t = ::std::os::raw::c_uint;
-pub const ROCPROFILER_BUFFER_CATEGORY_NONE: rocprofiler_buffer_category_t = 0;
-pub const ROCPROFILER_BUFFER_CATEGORY_TRACING: rocprofiler_buffer_category_t = 1;
-pub const ROCPROFILER_BUFFER_CATEGORY_PC_SAMPLING: rocprofiler_buffer_category_t = 2;
-pub const ROCPROFILER_BUFFER_CATEGORY_COUNTERS: rocprofiler_buffer_category_t = 3;
-pub const ROCPROFILER_BUFFER_CATEGORY_LAST: rocprofiler_buffer_category_t = 4;
-pub type rocprofiler_buffer_category_t = ::std::os::raw::c_uint;
 pub const ROCPROFILER_AGENT_TYPE_NONE: rocprofiler_agent_type_t = 0;
 pub const ROCPROFILER_AGENT_TYPE_CPU: rocprofiler_agent_type_t = 1;
 pub const ROCPROFILER_AGENT_TYPE_GPU: rocprofiler_agent_type_t = 2;
@@ -86,41 +80,6 @@ pub const ROCPROFILER_CALLBACK_TRACING_HIP_STREAM: rocprofiler_callback_tracing_
 pub const ROCPROFILER_CALLBACK_TRACING_MARKER_CORE_RANGE_API: rocprofiler_callback_tracing_kind_t = 21;
 pub const ROCPROFILER_CALLBACK_TRACING_LAST: rocprofiler_callback_tracing_kind_t = 22;
 pub type rocprofiler_callback_tracing_kind_t = ::std::os::raw::c_uint;
-pub const ROCPROFILER_BUFFER_TRACING_NONE: rocprofiler_buffer_tracing_kind_t = 0;
-pub const ROCPROFILER_BUFFER_TRACING_HSA_CORE_API: rocprofiler_buffer_tracing_kind_t = 1;
-pub const ROCPROFILER_BUFFER_TRACING_HSA_AMD_EXT_API: rocprofiler_buffer_tracing_kind_t = 2;
-pub const ROCPROFILER_BUFFER_TRACING_HSA_IMAGE_EXT_API: rocprofiler_buffer_tracing_kind_t = 3;
-pub const ROCPROFILER_BUFFER_TRACING_HSA_FINALIZE_EXT_API: rocprofiler_buffer_tracing_kind_t = 4;
-pub const ROCPROFILER_BUFFER_TRACING_HIP_RUNTIME_API: rocprofiler_buffer_tracing_kind_t = 5;
-pub const ROCPROFILER_BUFFER_TRACING_HIP_COMPILER_API: rocprofiler_buffer_tracing_kind_t = 6;
-pub const ROCPROFILER_BUFFER_TRACING_MARKER_CORE_API: rocprofiler_buffer_tracing_kind_t = 7;
-pub const ROCPROFILER_BUFFER_TRACING_MARKER_CONTROL_API: rocprofiler_buffer_tracing_kind_t = 8;
-pub const ROCPROFILER_BUFFER_TRACING_MARKER_NAME_API: rocprofiler_buffer_tracing_kind_t = 9;
-pub const ROCPROFILER_BUFFER_TRACING_MEMORY_COPY: rocprofiler_buffer_tracing_kind_t = 10;
-pub const ROCPROFILER_BUFFER_TRACING_KERNEL_DISPATCH: rocprofiler_buffer_tracing_kind_t = 11;
-pub const ROCPROFILER_BUFFER_TRACING_SCRATCH_MEMORY: rocprofiler_buffer_tracing_kind_t = 12;
-pub const ROCPROFILER_BUFFER_TRACING_CORRELATION_ID_RETIREMENT: rocprofiler_buffer_tracing_kind_t = 13;
-pub const ROCPROFILER_BUFFER_TRACING_RCCL_API: rocprofiler_buffer_tracing_kind_t = 14;
-pub const ROCPROFILER_BUFFER_TRACING_OMPT: rocprofiler_buffer_tracing_kind_t = 15;
-pub const ROCPROFILER_BUFFER_TRACING_MEMORY_ALLOCATION: rocprofiler_buffer_tracing_kind_t = 16;
-pub const ROCPROFILER_BUFFER_TRACING_RUNTIME_INITIALIZATION: rocprofiler_buffer_tracing_kind_t = 17;
-pub const ROCPROFILER_BUFFER_TRACING_ROCDECODE_API: rocprofiler_buffer_tracing_kind_t = 18;
-pub const ROCPROFILER_BUFFER_TRACING_ROCJPEG_API: rocprofiler_buffer_tracing_kind_t = 19;
-pub const ROCPROFILER_BUFFER_TRACING_HIP_STREAM: rocprofiler_buffer_tracing_kind_t = 20;
-pub const ROCPROFILER_BUFFER_TRACING_HIP_RUNTIME_API_EXT: rocprofiler_buffer_tracing_kind_t = 21;
-pub const ROCPROFILER_BUFFER_TRACING_HIP_COMPILER_API_EXT: rocprofiler_buffer_tracing_kind_t = 22;
-pub const ROCPROFILER_BUFFER_TRACING_ROCDECODE_API_EXT: rocprofiler_buffer_tracing_kind_t = 23;
-pub const ROCPROFILER_BUFFER_TRACING_KFD_EVENT_PAGE_MIGRATE: rocprofiler_buffer_tracing_kind_t = 24;
-pub const ROCPROFILER_BUFFER_TRACING_KFD_EVENT_PAGE_FAULT: rocprofiler_buffer_tracing_kind_t = 25;
-pub const ROCPROFILER_BUFFER_TRACING_KFD_EVENT_QUEUE: rocprofiler_buffer_tracing_kind_t = 26;
-pub const ROCPROFILER_BUFFER_TRACING_KFD_EVENT_UNMAP_FROM_GPU: rocprofiler_buffer_tracing_kind_t = 27;
-pub const ROCPROFILER_BUFFER_TRACING_KFD_EVENT_DROPPED_EVENTS: rocprofiler_buffer_tracing_kind_t = 28;
-pub const ROCPROFILER_BUFFER_TRACING_KFD_PAGE_MIGRATE: rocprofiler_buffer_tracing_kind_t = 29;
-pub const ROCPROFILER_BUFFER_TRACING_KFD_PAGE_FAULT: rocprofiler_buffer_tracing_kind_t = 30;
-pub const ROCPROFILER_BUFFER_TRACING_KFD_QUEUE: rocprofiler_buffer_tracing_kind_t = 31;
-pub const ROCPROFILER_BUFFER_TRACING_MARKER_CORE_RANGE_API: rocprofiler_buffer_tracing_kind_t = 32;
-pub const ROCPROFILER_BUFFER_TRACING_LAST: rocprofiler_buffer_tracing_kind_t = 33;
-pub type rocprofiler_buffer_tracing_kind_t = ::std::os::raw::c_uint;
 pub const ROCPROFILER_CODE_OBJECT_NONE: rocprofiler_code_object_operation_t = 0;
 pub const ROCPROFILER_CODE_OBJECT_LOAD: rocprofiler_code_object_operation_t = 1;
 pub const ROCPROFILER_CODE_OBJECT_DEVICE_KERNEL_SYMBOL_REGISTER: rocprofiler_code_object_operation_t = 2;
@@ -139,11 +98,6 @@ pub const ROCPROFILER_KERNEL_DISPATCH_ENQUEUE: rocprofiler_kernel_dispatch_opera
 pub const ROCPROFILER_KERNEL_DISPATCH_COMPLETE: rocprofiler_kernel_dispatch_operation_t = 2;
 pub const ROCPROFILER_KERNEL_DISPATCH_LAST: rocprofiler_kernel_dispatch_operation_t = 3;
 pub type rocprofiler_kernel_dispatch_operation_t = ::std::os::raw::c_uint;
-pub const ROCPROFILER_BUFFER_POLICY_NONE: rocprofiler_buffer_policy_t = 0;
-pub const ROCPROFILER_BUFFER_POLICY_DISCARD: rocprofiler_buffer_policy_t = 1;
-pub const ROCPROFILER_BUFFER_POLICY_LOSSLESS: rocprofiler_buffer_policy_t = 2;
-pub const ROCPROFILER_BUFFER_POLICY_LAST: rocprofiler_buffer_policy_t = 3;
-pub type rocprofiler_buffer_policy_t = ::std::os::raw::c_uint;
 pub const ROCPROFILER_HSA_TABLE: rocprofiler_intercept_table_t = 1;
 pub const ROCPROFILER_HIP_RUNTIME_TABLE: rocprofiler_intercept_table_t = 2;
 pub const ROCPROFILER_HIP_COMPILER_TABLE: rocprofiler_intercept_table_t = 4;
@@ -191,17 +145,6 @@ pub struct rocprofiler_correlation_id_t {
     pub ancestor: u64,
 }
 #[repr(C)]
-#[derive(Copy, Clone)]
-pub struct rocprofiler_async_correlation_id_t {
-    pub internal: u64,
-    pub external: rocprofiler_user_data_t,
-}
-#[repr(C)]
-#[derive(Debug, Copy, Clone)]
-pub struct rocprofiler_buffer_id_t {
-    pub handle: u64,
-}
-#[repr(C)]
 #[derive(Debug, Copy, Clone)]
 pub struct rocprofiler_agent_id_t {
     pub handle: u64,
@@ -223,24 +166,6 @@ pub struct rocprofiler_callback_tracing_record_t {
     pub operation: rocprofiler_tracing_operation_t,
     pub phase: rocprofiler_callback_phase_t,
     pub payload: *mut ::std::os::raw::c_void,
-}
-#[repr(C)]
-#[derive(Copy, Clone)]
-pub struct rocprofiler_record_header_t {
-    pub __bindgen_anon_1: rocprofiler_record_header_t__bindgen_ty_1,
-    pub payload: *mut ::std::os::raw::c_void,
-}
-#[repr(C)]
-#[derive(Copy, Clone)]
-pub union rocprofiler_record_header_t__bindgen_ty_1 {
-    pub __bindgen_anon_1: rocprofiler_record_header_t__bindgen_ty_1__bindgen_ty_1,
-    pub hash: u64,
-}
-#[repr(C)]
-#[derive(Debug, Copy, Clone)]
-pub struct rocprofiler_record_header_t__bindgen_ty_1__bindgen_ty_1 {
-    pub category: u32,
-    pub kind: u32,
 }
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]
@@ -267,16 +192,6 @@ pub type rocprofiler_query_available_agents_cb_t = ::std::option::Option<
         num_agents: usize,
         user_data: *mut ::std::os::raw::c_void,
     ) -> rocprofiler_status_t,
->;
-pub type rocprofiler_buffer_tracing_cb_t = ::std::option::Option<
-    unsafe extern "C" fn(
-        context: rocprofiler_context_id_t,
-        buffer_id: rocprofiler_buffer_id_t,
-        headers: *mut *mut rocprofiler_record_header_t,
-        num_headers: usize,
-        data: *mut ::std::os::raw::c_void,
-        drop_count: u64,
-    ),
 >;
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]
@@ -305,18 +220,6 @@ pub struct rocprofiler_tool_configure_result_t {
     pub finalize: rocprofiler_tool_finalize_t,
     pub tool_data: *mut ::std::os::raw::c_void,
 }
-#[repr(C)]
-#[derive(Copy, Clone)]
-pub struct rocprofiler_buffer_tracing_kernel_dispatch_record_t {
-    pub size: u64,
-    pub kind: rocprofiler_buffer_tracing_kind_t,
-    pub operation: rocprofiler_kernel_dispatch_operation_t,
-    pub correlation_id: rocprofiler_async_correlation_id_t,
-    pub thread_id: rocprofiler_thread_id_t,
-    pub start_timestamp: rocprofiler_timestamp_t,
-    pub end_timestamp: rocprofiler_timestamp_t,
-    pub dispatch_info: rocprofiler_kernel_dispatch_info_t,
-}
 pub type rocprofiler_callback_tracing_cb_t = ::std::option::Option<
     unsafe extern "C" fn(
         record: rocprofiler_callback_tracing_record_t,
@@ -343,13 +246,9 @@ pub struct rocprofiler_callback_tracing_code_object_kernel_symbol_register_data_
     pub kernel_address: rocprofiler_address_t,
 }
 #[repr(C)]
-#[derive(Copy, Clone)]
-pub struct rocprofiler_buffer_tracing_memory_copy_record_t {
+#[derive(Debug, Copy, Clone)]
+pub struct rocprofiler_callback_tracing_memory_copy_data_t {
     pub size: u64,
-    pub kind: rocprofiler_buffer_tracing_kind_t,
-    pub operation: rocprofiler_memory_copy_operation_t,
-    pub correlation_id: rocprofiler_async_correlation_id_t,
-    pub thread_id: rocprofiler_thread_id_t,
     pub start_timestamp: rocprofiler_timestamp_t,
     pub end_timestamp: rocprofiler_timestamp_t,
     pub dst_agent_id: rocprofiler_agent_id_t,
@@ -382,32 +281,6 @@ pub struct Sdk {
             callback: rocprofiler_query_available_agents_cb_t,
             agent_size: usize,
             user_data: *mut ::std::os::raw::c_void,
-        ) -> rocprofiler_status_t,
-        ::libloading::Error,
-    >,
-    pub rocprofiler_create_buffer: Result<
-        unsafe extern "C" fn(
-            context: rocprofiler_context_id_t,
-            size: usize,
-            watermark: usize,
-            policy: rocprofiler_buffer_policy_t,
-            callback: rocprofiler_buffer_tracing_cb_t,
-            callback_data: *mut ::std::os::raw::c_void,
-            buffer_id: *mut rocprofiler_buffer_id_t,
-        ) -> rocprofiler_status_t,
-        ::libloading::Error,
-    >,
-    pub rocprofiler_flush_buffer: Result<
-        unsafe extern "C" fn(buffer_id: rocprofiler_buffer_id_t) -> rocprofiler_status_t,
-        ::libloading::Error,
-    >,
-    pub rocprofiler_configure_buffer_tracing_service: Result<
-        unsafe extern "C" fn(
-            context_id: rocprofiler_context_id_t,
-            kind: rocprofiler_buffer_tracing_kind_t,
-            operations: *const rocprofiler_tracing_operation_t,
-            operations_count: usize,
-            buffer_id: rocprofiler_buffer_id_t,
         ) -> rocprofiler_status_t,
         ::libloading::Error,
     >,
@@ -484,15 +357,6 @@ impl Sdk {
         let rocprofiler_query_available_agents = __library
             .get(b"rocprofiler_query_available_agents\0")
             .map(|sym| *sym);
-        let rocprofiler_create_buffer = __library
-            .get(b"rocprofiler_create_buffer\0")
-            .map(|sym| *sym);
-        let rocprofiler_flush_buffer = __library
-            .get(b"rocprofiler_flush_buffer\0")
-            .map(|sym| *sym);
-        let rocprofiler_configure_buffer_tracing_service = __library
-            .get(b"rocprofiler_configure_buffer_tracing_service\0")
-            .map(|sym| *sym);
         let rocprofiler_configure_callback_tracing_service = __library
             .get(b"rocprofiler_configure_callback_tracing_service\0")
             .map(|sym| *sym);
@@ -517,9 +381,6 @@ impl Sdk {
         Ok(Sdk {
             __library,
             rocprofiler_query_available_agents,
-            rocprofiler_create_buffer,
-            rocprofiler_flush_buffer,
-            rocprofiler_configure_buffer_tracing_service,
             rocprofiler_configure_callback_tracing_service,
             rocprofiler_at_intercept_table_registration,
             rocprofiler_create_context,
@@ -542,47 +403,6 @@ impl Sdk {
             .expect(
                 "Expected function, got error.",
             ))(version, callback, agent_size, user_data)
-    }
-    pub unsafe fn rocprofiler_create_buffer(
-        &self,
-        context: rocprofiler_context_id_t,
-        size: usize,
-        watermark: usize,
-        policy: rocprofiler_buffer_policy_t,
-        callback: rocprofiler_buffer_tracing_cb_t,
-        callback_data: *mut ::std::os::raw::c_void,
-        buffer_id: *mut rocprofiler_buffer_id_t,
-    ) -> rocprofiler_status_t {
-        (self
-            .rocprofiler_create_buffer
-            .as_ref()
-            .expect(
-                "Expected function, got error.",
-            ))(context, size, watermark, policy, callback, callback_data, buffer_id)
-    }
-    pub unsafe fn rocprofiler_flush_buffer(
-        &self,
-        buffer_id: rocprofiler_buffer_id_t,
-    ) -> rocprofiler_status_t {
-        (self
-            .rocprofiler_flush_buffer
-            .as_ref()
-            .expect("Expected function, got error."))(buffer_id)
-    }
-    pub unsafe fn rocprofiler_configure_buffer_tracing_service(
-        &self,
-        context_id: rocprofiler_context_id_t,
-        kind: rocprofiler_buffer_tracing_kind_t,
-        operations: *const rocprofiler_tracing_operation_t,
-        operations_count: usize,
-        buffer_id: rocprofiler_buffer_id_t,
-    ) -> rocprofiler_status_t {
-        (self
-            .rocprofiler_configure_buffer_tracing_service
-            .as_ref()
-            .expect(
-                "Expected function, got error.",
-            ))(context_id, kind, operations, operations_count, buffer_id)
     }
     pub unsafe fn rocprofiler_configure_callback_tracing_service(
         &self,

@@ -1,12 +1,9 @@
-//! The callbacks that rocprofiler-sdk calls: on API entries and exits, kernel names, queued work,
-//! and buffers of finished work.
+//! The callbacks that rocprofiler-sdk calls: on API entries and exits, kernel names, and work that
+//! is queued or has finished.
+//!
+//! The SDK's buffers are not used, since in 1.0 a flush can lose a record that is being added.
 
-use std::{
-    collections::BTreeMap,
-    ffi::c_void,
-    slice,
-    sync::atomic::{AtomicU64, Ordering},
-};
+use std::{collections::BTreeMap, ffi::c_void};
 
 use parking_lot::Mutex;
 use streamgate_gpu::loader;
@@ -14,16 +11,12 @@ use streamgate_trace::{GpuKind, spool::Direction};
 
 use super::{
     bindings::*,
-    forks,
-    layout::{
-        CallbackRecordV0, CallbackRecordV1, Dispatch, DispatchPayload, KernelSymbol, MemoryCopy,
-    },
+    layout::{CallbackRecordV0, CallbackRecordV1, CopyPayload, DispatchPayload, KernelSymbol},
     queues,
     tool::{self, Tool},
 };
 use crate::{
     calls, clock,
-    ffi::field,
     recording::{self, Work},
 };
 
@@ -77,13 +70,24 @@ unsafe fn on_callback(
             KERNEL_NAMES.lock().insert(id, name.strip_suffix(".kd").unwrap_or(&name).into());
         }
     } else if kind == ROCPROFILER_CALLBACK_TRACING_KERNEL_DISPATCH {
-        if entering && operation == ROCPROFILER_KERNEL_DISPATCH_ENQUEUE as i32 {
-            // SAFETY: a kernel dispatch callback has this payload.
-            queues::announce(unsafe { &(*payload.cast::<DispatchPayload>()).dispatch_info });
+        // SAFETY: a kernel dispatch callback has this payload.
+        let payload = unsafe { &*payload.cast::<DispatchPayload>() };
+        if operation == ROCPROFILER_KERNEL_DISPATCH_COMPLETE as i32 {
+            let names = KERNEL_NAMES.lock();
+            let work = tool::get().and_then(|tool| dispatch(tool, &names, payload));
+            // Work that cannot be read stays expected, and is counted as lost at the end.
+            work.into_iter().for_each(recording::add_work);
+        } else if entering {
+            queues::announce(&payload.dispatch_info);
         }
     } else if kind == ROCPROFILER_CALLBACK_TRACING_MEMORY_COPY {
         if entering {
             recording::expect_work(correlation);
+        } else {
+            // SAFETY: a memory copy callback has this payload.
+            let payload = unsafe { &*payload.cast::<CopyPayload>() };
+            let work = tool::get().and_then(|tool| copy(tool, operation, correlation, payload));
+            work.into_iter().for_each(recording::add_work);
         }
     } else if let Some(tool) = tool::get() {
         if entering {
@@ -104,54 +108,10 @@ unsafe fn on_callback(
     }
 }
 
-pub unsafe extern "C" fn on_records(
-    _: rocprofiler_context_id_t,
-    _: rocprofiler_buffer_id_t,
-    headers: *mut *mut rocprofiler_record_header_t,
-    count: usize,
-    _: *mut c_void,
-    dropped_so_far: u64,
-) {
-    static DROPPED: AtomicU64 = AtomicU64::new(0);
-    if forks::hsa_is_inherited() {
-        return;
-    }
-    recording::add_dropped(
-        dropped_so_far.saturating_sub(DROPPED.fetch_max(dropped_so_far, Ordering::Relaxed)),
-    );
-    let Some(tool) = tool::get().filter(|_| count > 0) else { return };
-    let names = KERNEL_NAMES.lock();
-    // SAFETY: the SDK passes `count` headers, each pointing at a record of the kind that it names.
-    unsafe {
-        for &header in slice::from_raw_parts(headers, count) {
-            let (tag, record) =
-                ((*header).__bindgen_anon_1.__bindgen_anon_1, (*header).payload.cast_const());
-            let event = match (tag.category, tag.kind) {
-                (
-                    ROCPROFILER_BUFFER_CATEGORY_TRACING,
-                    ROCPROFILER_BUFFER_TRACING_KERNEL_DISPATCH,
-                ) => complete_record(record).and_then(|record| dispatch(tool, &names, record)),
-                (ROCPROFILER_BUFFER_CATEGORY_TRACING, ROCPROFILER_BUFFER_TRACING_MEMORY_COPY) => {
-                    complete_record(record).and_then(|record| copy(tool, record))
-                }
-                _ => continue,
-            };
-            // A record that cannot be read stays expected, and is counted as lost at the end.
-            event.into_iter().for_each(recording::add_work);
-        }
-    }
-}
-
-/// Returns the record, unless its size field says that it is shorter than the layout known here.
-unsafe fn complete_record<'a, T>(record: *const c_void) -> Option<&'a T> {
-    // SAFETY: every record starts with its size.
-    unsafe { (field::<u64>(record, 0) >= size_of::<T>() as u64).then(|| &*record.cast()) }
-}
-
 fn dispatch<'a>(
     tool: &Tool,
     names: &'a BTreeMap<u64, String>,
-    record: &Dispatch,
+    record: &DispatchPayload,
 ) -> Option<Work<'a>> {
     let info = &record.dispatch_info;
     Some(Work {
@@ -164,13 +124,18 @@ fn dispatch<'a>(
     })
 }
 
-fn copy(tool: &Tool, record: &MemoryCopy) -> Option<Work<'static>> {
+fn copy(
+    tool: &Tool,
+    operation: i32,
+    correlation: u64,
+    record: &CopyPayload,
+) -> Option<Work<'static>> {
     // A copy's device is its GPU end. A copy between two GPUs is moved to its stream's GPU when the
     // trace is made.
     let gpu = [record.src_agent_id, record.dst_agent_id]
         .iter()
         .find_map(|agent| tool.gpus.get(&agent.handle));
-    let direction = match record.operation {
+    let direction = match operation as u32 {
         ROCPROFILER_MEMORY_COPY_HOST_TO_DEVICE => Direction::HtoD,
         ROCPROFILER_MEMORY_COPY_DEVICE_TO_HOST => Direction::DtoH,
         ROCPROFILER_MEMORY_COPY_DEVICE_TO_DEVICE => Direction::DtoD,
@@ -179,7 +144,7 @@ fn copy(tool: &Tool, record: &MemoryCopy) -> Option<Work<'static>> {
     Some(Work {
         kind: GpuKind::Copy,
         device: gpu.copied().or((direction == Direction::HtoH).then_some(0))?,
-        correlation: record.correlation_id.internal,
+        correlation,
         times: [record.start_timestamp, record.end_timestamp],
         direction,
         bytes: record.bytes,

@@ -28,8 +28,6 @@ use crate::{
     source::{Result, is_allowed},
 };
 
-const BUFFER_BYTES: usize = 4 << 20;
-
 /// The entry point by which the SDK finds a tool. Returning null declines to trace.
 #[unsafe(no_mangle)]
 unsafe extern "C" fn rocprofiler_configure(
@@ -96,7 +94,8 @@ unsafe extern "C" fn on_table(
     }
 }
 
-/// The SDK calls this at exit, once it has waited for the work that was still running, or given it up.
+/// The SDK calls this at exit, once it has waited for the work that was still running, or has
+/// abandoned that work.
 extern "C" fn finalise(_: *mut c_void) {
     session::finish();
 }
@@ -131,24 +130,31 @@ impl Tool {
         };
         // The SDK refuses ids that are not zero.
         let [mut always, mut tracing] = [rocprofiler_context_id_t { handle: 0 }; 2];
-        let mut buffer = rocprofiler_buffer_id_t { handle: 0 };
         let mut gpus = HashMap::new();
-        let (all, no_data) = (ptr::null(), ptr::null_mut());
+        let (all, no_data) = (&[], ptr::null_mut());
         // SAFETY: every pointer is valid or a documented null, and each callback has the SDK's type.
         unsafe {
-            let listen = |context, kind| {
+            // An empty list of operations means all of them.
+            let listen = |context, kind, operations: &[i32]| {
+                let first = operations.first().map_or(ptr::null(), |_| operations.as_ptr());
                 call!(
                     table,
                     rocprofiler_configure_callback_tracing_service(
-                        context, kind, all, 0, callback, no_data
+                        context,
+                        kind,
+                        first,
+                        operations.len(),
+                        callback,
+                        no_data
                     )
                 )
             };
             // Kernel names are announced once, at load, and a queue's dispatches are matched to its
             // packets from the first one on. So this context runs from the start.
             call!(table, rocprofiler_create_context(&mut always))?;
-            listen(always, ROCPROFILER_CALLBACK_TRACING_CODE_OBJECT)?;
-            listen(always, ROCPROFILER_CALLBACK_TRACING_KERNEL_DISPATCH)?;
+            listen(always, ROCPROFILER_CALLBACK_TRACING_CODE_OBJECT, all)?;
+            let dispatch = ROCPROFILER_CALLBACK_TRACING_KERNEL_DISPATCH;
+            listen(always, dispatch, &[ROCPROFILER_KERNEL_DISPATCH_ENQUEUE as i32])?;
             call!(table, rocprofiler_start_context(always))?;
             let kinds = (ROCPROFILER_HSA_TABLE | ROCPROFILER_HIP_RUNTIME_TABLE) as c_int;
             call!(
@@ -157,30 +163,9 @@ impl Tool {
             )?;
 
             call!(table, rocprofiler_create_context(&mut tracing))?;
-            listen(tracing, ROCPROFILER_CALLBACK_TRACING_HIP_RUNTIME_API)?;
-            listen(tracing, ROCPROFILER_CALLBACK_TRACING_MEMORY_COPY)?;
-            let (policy, deliver) =
-                (ROCPROFILER_BUFFER_POLICY_LOSSLESS, Some(callbacks::on_records as _));
-            call!(
-                table,
-                rocprofiler_create_buffer(
-                    tracing,
-                    BUFFER_BYTES,
-                    BUFFER_BYTES / 2,
-                    policy,
-                    deliver,
-                    no_data,
-                    &mut buffer
-                )
-            )?;
-            for kind in
-                [ROCPROFILER_BUFFER_TRACING_KERNEL_DISPATCH, ROCPROFILER_BUFFER_TRACING_MEMORY_COPY]
-            {
-                call!(
-                    table,
-                    rocprofiler_configure_buffer_tracing_service(tracing, kind, all, 0, buffer)
-                )?;
-            }
+            listen(tracing, ROCPROFILER_CALLBACK_TRACING_HIP_RUNTIME_API, all)?;
+            listen(tracing, ROCPROFILER_CALLBACK_TRACING_MEMORY_COPY, all)?;
+            listen(tracing, dispatch, &[ROCPROFILER_KERNEL_DISPATCH_COMPLETE as i32])?;
             let found = (&raw mut gpus).cast();
             call!(
                 table,
@@ -194,15 +179,7 @@ impl Tool {
         }
         let operations =
             (0..MOST_OPERATIONS as i32).map_while(|id| operation_name(&table, id)).collect();
-        Ok(Self {
-            table,
-            version,
-            tracing,
-            buffer,
-            operations,
-            signatures: Signatures::new(CALLS),
-            gpus,
-        })
+        Ok(Self { table, version, tracing, operations, signatures: Signatures::new(CALLS), gpus })
     }
 }
 

@@ -1,7 +1,7 @@
 //! Stops a child that was forked after HSA started from using the HSA and SDK state that it
 //! inherited.
 //!
-//! Such a child cannot use the GPU, and the SDK's buffer in it holds its parent's records. The SDK's
+//! Such a child cannot use the GPU. The SDK's
 //! exit handler runs in it too, and waits on HSA signals that only the parent has: the child would
 //! stall or crash. So the functions for that wait return at once there.
 

@@ -26,9 +26,8 @@ pub struct CallbackRecordV0 {
 pub const AGENT_BYTES: usize = 296;
 
 pub type CallbackRecordV1 = rocprofiler_callback_tracing_record_t;
-pub type Dispatch = rocprofiler_buffer_tracing_kernel_dispatch_record_t;
+pub type CopyPayload = rocprofiler_callback_tracing_memory_copy_data_t;
 pub type DispatchPayload = rocprofiler_callback_tracing_kernel_dispatch_data_t;
-pub type MemoryCopy = rocprofiler_buffer_tracing_memory_copy_record_t;
 pub type KernelSymbol = rocprofiler_callback_tracing_code_object_kernel_symbol_register_data_t;
 
 macro_rules! assert_layout {
@@ -43,18 +42,15 @@ macro_rules! assert_layout {
 assert_layout!(CallbackRecordV0 = 56: thread = 8, internal = 16, external = 24, kind = 32, operation = 36, phase = 40, payload = 48);
 assert_layout!(CallbackRecordV1 = 64: thread_id = 8, correlation_id.internal = 16, kind = 40, operation = 44, phase = 48, payload = 56);
 assert_layout!(rocprofiler_client_id_t: size = 0, name = 8, handle = 16);
-assert_layout!(rocprofiler_record_header_t: payload = 8);
 assert_layout!(KernelSymbol: kernel_id = 8, code_object_id = 16, kernel_name = 24);
-assert_layout!(Dispatch = 184: kind = 8, operation = 12, correlation_id.internal = 16, thread_id = 32, start_timestamp = 40,
-    end_timestamp = 48, dispatch_info.size = 56, dispatch_info.agent_id = 64, dispatch_info.queue_id = 72,
-    dispatch_info.kernel_id = 80, dispatch_info.workgroup_size = 104, dispatch_info.grid_size = 116);
-assert_layout!(DispatchPayload: dispatch_info.size = 24, dispatch_info.queue_id = 40, dispatch_info.dispatch_id = 56);
-assert_layout!(MemoryCopy = 80: operation = 12, correlation_id.internal = 16, start_timestamp = 40, end_timestamp = 48,
-    dst_agent_id = 56, src_agent_id = 64, bytes = 72);
+assert_layout!(CopyPayload = 48: start_timestamp = 8, end_timestamp = 16, dst_agent_id = 24, src_agent_id = 32, bytes = 40);
+assert_layout!(DispatchPayload: start_timestamp = 8, end_timestamp = 16, dispatch_info.size = 24,
+    dispatch_info.agent_id = 32, dispatch_info.queue_id = 40, dispatch_info.kernel_id = 48, dispatch_info.dispatch_id = 56,
+    dispatch_info.workgroup_size = 72, dispatch_info.grid_size = 84);
 
 const _: () = {
     assert!(AGENT_ID == 8 && AGENT_TYPE == 16 && AGENT_INDEX == 288);
-    // A payload starts with its size, hence the 8.
+    // Each offset includes the 8-byte size field with which a payload starts.
     assert!(
         stream_offset(CALLS, "hipLaunchKernel") == 8 + 48
             && stream_offset(CALLS, "hipExtLaunchKernel") == 8 + 48
@@ -77,10 +73,6 @@ const _: () = {
             && ROCPROFILER_CALLBACK_TRACING_CODE_OBJECT == 10
     );
     assert!(
-        ROCPROFILER_BUFFER_TRACING_MEMORY_COPY == 10
-            && ROCPROFILER_BUFFER_TRACING_KERNEL_DISPATCH == 11
-    );
-    assert!(
         ROCPROFILER_CALLBACK_TRACING_KERNEL_DISPATCH == 12
             && ROCPROFILER_CALLBACK_TRACING_MEMORY_COPY == 13
     );
@@ -94,5 +86,5 @@ const _: () = {
         ROCPROFILER_MEMORY_COPY_HOST_TO_DEVICE == 2 && ROCPROFILER_MEMORY_COPY_DEVICE_TO_HOST == 3
     );
     assert!(ROCPROFILER_CODE_OBJECT_DEVICE_KERNEL_SYMBOL_REGISTER == 2);
-    assert!(ROCPROFILER_BUFFER_CATEGORY_TRACING == 1 && ROCPROFILER_BUFFER_POLICY_LOSSLESS == 2);
+    assert!(ROCPROFILER_KERNEL_DISPATCH_COMPLETE == 2);
 };

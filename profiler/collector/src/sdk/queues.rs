@@ -60,7 +60,8 @@ impl Ring for LiveQueue {
     }
 
     fn unread(&self) -> Range<u64> {
-        // SAFETY: the queue is live, and was found by a wrapper that went in after these were saved.
+        // SAFETY: the queue is live, and was found by a wrapper that was installed after these
+        // functions were saved.
         unsafe { READ_INDEX.original()(self.0)..WRITE_INDEX.original()(self.0) }
     }
 
@@ -109,9 +110,9 @@ unsafe extern "C" fn reserve<const ORDER: usize>(queue: Queue, count: u64) -> u6
 
 /// Stops watching the queues that are about to be destroyed. Kernels that are left in them are
 /// counted as dropped.
-fn forget(is_going: impl Fn(Queue) -> bool) {
+fn forget(is_being_destroyed: impl Fn(Queue) -> bool) {
     recording::add_dropped(with_watched(|watched| {
-        let gone = watched.queues.extract_if(|_, (queue, _)| is_going(queue.0));
+        let gone = watched.queues.extract_if(|_, (queue, _)| is_being_destroyed(queue.0));
         gone.map(|(_, (queue, writers))| writers.unannounced(&queue)).sum()
     }));
 }

@@ -1,4 +1,4 @@
-//! The collector's state as a rocprofiler-sdk tool, and how it starts, flushes and stops the SDK.
+//! The collector's state as a rocprofiler-sdk tool, and how it starts and stops the SDK.
 
 use std::{
     collections::HashMap,
@@ -8,7 +8,7 @@ use std::{
     },
 };
 
-use super::{bindings::*, forks, queues};
+use super::{bindings::*, queues};
 use crate::{
     ffi::call,
     signature::Signatures,
@@ -19,7 +19,6 @@ pub struct Tool {
     pub table: Sdk,
     pub version: u32,
     pub tracing: rocprofiler_context_id_t,
-    pub buffer: rocprofiler_buffer_id_t,
     /// The name of each HIP operation, by id. Ids were reordered after ROCm 6.2, so calls are
     /// identified by name.
     pub operations: Vec<String>,
@@ -29,7 +28,7 @@ pub struct Tool {
 }
 
 pub static TOOL: OnceLock<Result<Tool>> = OnceLock::new();
-/// Whether the runtime has given the SDK its tables. Kineto can start an SDK that HIP never talks to.
+/// Whether the runtime has given the SDK its tables. Kineto can start an SDK that HIP never calls.
 pub static SEES_RUNTIME: AtomicBool = AtomicBool::new(false);
 
 pub fn get() -> Option<&'static Tool> {
@@ -73,21 +72,15 @@ impl Source for Tool {
         unsafe { call!(self.table, rocprofiler_start_context(self.tracing)) }
     }
 
+    /// The SDK delivers each record at once, so there is nothing to flush.
     fn flush(&self) -> Result<()> {
-        // In a forked child the buffer is the parent's, and may have been locked at the fork.
-        if forks::hsa_is_inherited() {
-            return Ok(());
-        }
-        // SAFETY: the call takes no pointers.
-        unsafe { call!(self.table, rocprofiler_flush_buffer(self.buffer)) }
+        Ok(())
     }
 
     fn stop(&self) -> Result<()> {
-        // At exit the SDK may have stopped the context and flushed the buffer itself, and then
-        // refuses both calls. Nothing is lost by that.
+        // At exit the SDK may have stopped the context itself, and then refuses. Nothing is lost by that.
         // SAFETY: the call takes no pointers.
         let _ = unsafe { call!(self.table, rocprofiler_stop_context(self.tracing)) };
-        let _ = self.flush();
         Ok(())
     }
 

@@ -37,7 +37,7 @@ pub enum Check {
     NegativeDuration,
     /// Work starts before the call that issued it.
     BeforeLaunch,
-    /// An arrow lacks an end, points back in time, or misses its work.
+    /// An arrow lacks an end, points back in time, or ends on another row than its work.
     BrokenArrow,
 }
 

@@ -9,7 +9,7 @@ use super::{
     finding::{Check, shortened},
     report::Report,
 };
-use crate::{GpuEvent, GpuKind, LaunchRecord, Row, Trace, WorkKind, links::Links};
+use crate::{GpuEvent, GpuKind, LaunchRecord, Row, Trace, WorkKind, arrows, links::Links};
 
 /// Identifies issued work: its kind, its name, and the tag of its stream or an empty string.
 pub type Key<'a> = (WorkKind, &'a str, &'a str);
@@ -126,6 +126,15 @@ pub fn group_by_issued_work<'a>(
         report.error(Check::MissingWork, message, []);
     }
     unmatched
+}
+
+/// Moves a graph's side branches to the row where its launch began. Which of them get a row of their
+/// own depends on what happened to overlap, so two runs can be compared only without those rows.
+pub fn join_branches(trace: &mut Trace) {
+    let rows = graph_rows(trace, &Links::of(trace));
+    let before: Vec<_> = trace.gpu.iter().map(|event| event.row).collect();
+    trace.gpu.iter_mut().zip(rows).for_each(|(event, row)| event.row = row);
+    arrows::move_with_events(trace, &before);
 }
 
 /// The row that each event counts for. A graph's parallel branch counts for the row of the graph's

@@ -1,4 +1,4 @@
-//! Judges rows against the stream argument of each launch, in traces whose launches have one.
+//! Judges rows against the stream argument of each launch, in traces that record that argument.
 
 use std::{cmp::Reverse, collections::BTreeMap};
 
@@ -41,7 +41,7 @@ pub fn groups(trace: &Trace, links: &Links) -> Vec<Group> {
         let (&main_row, _) = rows
             .iter()
             .max_by_key(|&(row, events)| (kernels(events), events.len(), Reverse(row)))?;
-        // A copy between two GPUs may be shown on either.
+        // A copy between two GPUs may be shown on either GPU.
         for (_, events) in rows.iter_mut().filter(|(row, _)| row.device != main_row.device) {
             events.retain(|&event| !matches!(trace.gpu[event].plain_name(), "DtoD" | "PtoP"));
         }
@@ -52,16 +52,26 @@ pub fn groups(trace: &Trace, links: &Links) -> Vec<Group> {
 
 pub fn check(trace: &Trace, links: &Links, report: &mut Report) {
     let groups = groups(trace, links);
-    coverage(trace, links, &groups, report);
+    report_coverage(trace, links, &groups, report);
     let mut streams_by_row: BTreeMap<(Row, u32), Vec<&Group>> = BTreeMap::new();
     for group in &groups {
         let Group { call_stream: CallStream { stream, epoch, .. }, main_row, rows } = group;
         streams_by_row.entry((*main_row, *epoch)).or_default().push(group);
         for (row, events) in rows.iter().filter(|&(row, _)| row != main_row) {
-            let (kernels, others): (Vec<_>, Vec<_>) = events
+            let (on_other_gpu, misplaced): (Vec<_>, Vec<_>) = events
                 .iter()
                 .map(|&event| &trace.gpu[event])
-                .partition(|event| event.kind == GpuKind::Kernel);
+                .partition(|event| event.kind == GpuKind::Copy && row.device != main_row.device);
+            if !on_other_gpu.is_empty() {
+                let message = format!(
+                    "{} copies launched on {stream} are on {row}, and its other work is on {main_row}. \
+                     That is right only if they use another GPU's memory",
+                    on_other_gpu.len()
+                );
+                report.add(Severity::Warning, Check::MisplacedCopy, message, on_other_gpu);
+            }
+            let (kernels, others): (Vec<_>, Vec<_>) =
+                misplaced.into_iter().partition(|event| event.kind == GpuKind::Kernel);
             for (check, what, misplaced) in [
                 (Check::SplitStream, "kernels", kernels),
                 (Check::MisplacedCopy, "copies or memsets", others),
@@ -78,7 +88,8 @@ pub fn check(trace: &Trace, links: &Links, report: &mut Report) {
     }
     for ((row, _), mut on_row) in streams_by_row.into_iter().filter(|(_, on_row)| on_row.len() > 1)
     {
-        // The stream with the fewest events is most likely the misplaced one, so it is shown first.
+        // The stream with the fewest events is most likely the misplaced one, so it is listed
+        // first.
         on_row.sort_by_key(|group| group.rows[&row].len());
         let names = listed(on_row.iter().map(|group| {
             format!("{} ({} events)", group.call_stream.stream, group.rows[&row].len())
@@ -112,9 +123,9 @@ fn kernels_sharing_a_launch<'a>(trace: &'a Trace, links: &Links) -> Vec<&'a GpuE
     by_call.into_values().flatten().collect()
 }
 
-/// Reports how many events have a launch that names their stream, unless a launch record has proved
-/// all rows.
-fn coverage(trace: &Trace, links: &Links, groups: &[Group], report: &mut Report) {
+/// Marks the row checks as proved if every eager launch names its stream, and reports why any rows
+/// are not proved. Does nothing if a launch record has already proved all rows.
+fn report_coverage(trace: &Trace, links: &Links, groups: &[Group], report: &mut Report) {
     if report.proved.contains(&Check::SharedRow) {
         return;
     }

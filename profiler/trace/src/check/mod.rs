@@ -14,6 +14,7 @@ use std::collections::BTreeMap;
 
 pub(crate) use finding::shortened;
 pub use finding::{Check, Example, Finding, Severity};
+pub use issued::join_branches;
 pub use ranks::check_ranks;
 pub use report::{Overlaps, Placement, Report};
 pub use times::OVERLAP_TOLERANCE;
@@ -25,7 +26,7 @@ use crate::{GpuEvent, Label, LaunchRecord, Row, Trace, links::Links};
 pub struct Options<'a> {
     /// The launch record of each rank in the trace, if there are any.
     pub records: &'a [&'a LaunchRecord],
-    /// How many nanoseconds of overlap, or of work before its launch, are put down to the clocks.
+    /// How many nanoseconds of overlap, or of work before its launch, are tolerated as clock error.
     pub tolerance: i64,
 }
 
@@ -38,7 +39,7 @@ impl Default for Options<'_> {
 /// Runs every check that concerns one trace.
 pub fn check(trace: &Trace, options: Options<'_>) -> Report {
     let (mut report, links) = (Report::default(), Links::of(trace));
-    completeness(trace, &mut report);
+    check_completeness(trace, &mut report);
     // Work that has no call has no annotation either, so a launch record would find it missing.
     let is_matched = all_work_is_matched(trace, &mut report);
     for record in options.records.iter().filter(|_| is_matched) {
@@ -46,7 +47,7 @@ pub fn check(trace: &Trace, options: Options<'_>) -> Report {
     }
     if !trace.gpu.is_empty() {
         launch_streams::check(trace, &links, &mut report);
-        labels(trace, &mut report);
+        check_labels(trace, &mut report);
         times::check(trace, &links, options.tolerance, &mut report);
         arrows::check(trace, options.tolerance, &mut report);
         if options.records.is_empty() {
@@ -59,7 +60,7 @@ pub fn check(trace: &Trace, options: Options<'_>) -> Report {
 }
 
 /// Reports lost records. Only streamgate's collector says whether it lost any.
-fn completeness(trace: &Trace, report: &mut Report) {
+fn check_completeness(trace: &Trace, report: &mut Report) {
     if trace.format == crate::Format::Streamgate && !trace.cut_short {
         report.proved.insert(Check::DroppedRecords);
     }
@@ -90,7 +91,7 @@ fn all_work_is_matched(trace: &Trace, report: &mut Report) -> bool {
 
 /// Checks that `tid`, by which viewers group events, and the `stream` argument, by which analysis
 /// tools do, give the same groups.
-fn labels(trace: &Trace, report: &mut Report) {
+fn check_labels(trace: &Trace, report: &mut Report) {
     report.proved.insert(Check::RowLabel);
     let (mut by_row, mut by_label) = (BTreeMap::new(), BTreeMap::new());
     let label_of = |event: &GpuEvent| event.labelled.map_or(event.row.number, Label::Number);

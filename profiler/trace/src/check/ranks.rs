@@ -4,9 +4,9 @@ use std::collections::BTreeSet;
 
 use super::finding::{Check, Finding, Severity, listed};
 
-/// Returns a finding if an `expected` rank has no GPU work. `named` are the ranks that have some.
-/// `unnamed` counts the traces that have GPU work but state no rank, each of which can stand for
-/// one rank.
+/// Returns a finding if an `expected` rank has no GPU work. `named` are the ranks that have GPU
+/// work. `unnamed` counts the traces that have GPU work but state no rank, each of which can count
+/// as one rank.
 pub fn check_ranks(
     named: &BTreeSet<u32>,
     unnamed: usize,

@@ -144,7 +144,7 @@ pub fn check(trace: &Trace, links: &Links, record: &LaunchRecord, report: &mut R
         let main_rows = streams_by_row
             .iter()
             .flat_map(|(&row, on_row)| on_row.iter().map(move |&(stream, _)| (stream, row)));
-        numbering(trace, main_rows, report);
+        check_numbering(trace, main_rows, report);
     }
 }
 
@@ -189,7 +189,7 @@ fn choose_main_row(
 }
 
 /// Checks that the default stream is row 0, and that the other rows count up from 1 with no gap.
-fn numbering<'a>(
+fn check_numbering<'a>(
     trace: &Trace,
     main_rows: impl Iterator<Item = (&'a StreamRecord, Row)>,
     report: &mut Report,

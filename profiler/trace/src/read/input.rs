@@ -13,7 +13,7 @@ use flate2::read::MultiGzDecoder;
 
 use super::error::{ReadError, limit};
 
-/// The size of the head. It is enough to tell the format by, even past a title that a spreadsheet
+/// The size of the head. It is enough to detect the format, even past a title that a spreadsheet
 /// has put on top.
 const HEAD_BYTES: u64 = 64 << 10;
 const CHUNK_BYTES: u64 = 256 << 10;

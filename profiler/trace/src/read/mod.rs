@@ -1,4 +1,5 @@
-//! Reads any trace file. Its format and compression are told by content, never by name.
+//! Reads any trace file. Its format and compression are detected from its content, never from its
+//! name.
 
 mod error;
 mod input;
@@ -36,7 +37,7 @@ impl Trace {
     }
 }
 
-/// Decodes `input`, tells its format from the first bytes, and runs that format's reader.
+/// Decodes `input`, detects its format from the first bytes, and runs that format's reader.
 pub(crate) fn read(
     input: Input,
     path: Option<&Path>,

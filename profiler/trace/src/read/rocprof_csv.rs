@@ -263,7 +263,7 @@ fn whole_number(text: &str) -> Option<i128> {
     if groups.len() > 1 {
         groups.pop_if(is_zero_fraction);
     }
-    // Indian grouping has twos before its last three.
+    // Indian digit grouping has groups of two before the last group of three, as in `12,34,567`.
     let grouped = match groups.as_slice() {
         [_] => true,
         [first, middle @ .., last] => {

@@ -51,7 +51,7 @@ pub fn convert(spool: impl Read + Seek, rule: Attribution, out: impl Write) -> i
     let mut spool = Spool::scan(spool)?;
     let (mut assigner, mut arrows) = (RowAssigner::new(rule), ArrowBuilder::default());
     let mut devices = StreamDevices::default();
-    // The other sources name the stream's GPU themselves.
+    // Sources other than rocprofiler-sdk report the stream's GPU directly.
     let has_peer_copies =
         spool.has_device_copies && spool.summary.source.starts_with("rocprofiler-sdk");
     if rule == Attribution::Backfill || has_peer_copies {

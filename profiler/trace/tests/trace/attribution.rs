@@ -61,7 +61,7 @@ fn work_with_no_launch_does_not_land_on_row_zero() {
 }
 
 /// Returns the row that backfill gives a copy on stream 0xa0, whose kernels ran on `queues`.
-fn backfilled(queues: &[u64], name: &str, queue: Option<u64>) -> i64 {
+fn backfilled_row(queues: &[u64], name: &str, queue: Option<u64>) -> i64 {
     let mut run = Run::new();
     run.work(GpuKind::Kernel, "k", 0xb0, Some(9));
     run.work(GpuKind::Copy, name, 0xa0, queue);
@@ -77,24 +77,28 @@ fn backfilled(queues: &[u64], name: &str, queue: Option<u64>) -> i64 {
 
 #[test]
 fn backfill_moves_an_htod_copy_to_its_streams_only_queue() {
-    assert_eq!(backfilled(&[3, 3], "Memcpy HtoD (Pinned -> Device)", None), 3);
-    assert_eq!(backfilled(&[3, 0], "Memcpy HtoD", Some(0)), 3);
+    assert_eq!(backfilled_row(&[3, 3], "Memcpy HtoD (Pinned -> Device)", None), 3);
+    assert_eq!(backfilled_row(&[3, 0], "Memcpy HtoD", Some(0)), 3);
 }
 
 #[test]
 fn backfill_touches_no_other_copy() {
-    assert_eq!(["Memcpy DtoH", "Memcpy DtoD"].map(|name| backfilled(&[3], name, None)), [0, 0]);
+    assert_eq!(["Memcpy DtoH", "Memcpy DtoD"].map(|name| backfilled_row(&[3], name, None)), [0, 0]);
 }
 
 #[test]
 fn backfill_keeps_a_copys_own_queue() {
-    assert_eq!(backfilled(&[3], "Memcpy HtoD", Some(5)), 5);
+    assert_eq!(backfilled_row(&[3], "Memcpy HtoD", Some(5)), 5);
 }
 
 #[test]
 fn backfill_leaves_a_copy_on_zero_if_its_stream_has_several_queues_or_none() {
     assert_eq!(
-        [&[3, 4][..], &[3, 4, 3], &[0], &[]].map(|queues| backfilled(queues, "Memcpy HtoD", None)),
+        [&[3, 4][..], &[3, 4, 3], &[0], &[]].map(|queues| backfilled_row(
+            queues,
+            "Memcpy HtoD",
+            None
+        )),
         [0; 4]
     );
 }

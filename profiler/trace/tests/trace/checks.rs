@@ -1,24 +1,26 @@
-//! Tests of the checks that need no launch record. Each fires on its fault, and stays quiet without
-//! it.
+//! Tests of the checks that need no launch record. Each check reports its fault, and reports
+//! nothing without it.
 
 use streamgate_trace::{Check::*, Severity::*, *};
 
-use crate::support::{Run, STEP, errors, found, number, put};
+use crate::support::{Run, STEP, errors, found, number, set_row};
 
-fn after(change: impl FnOnce(&mut Trace)) -> Report {
+/// Applies `change` to a correct DDP trace, and checks the result.
+fn report_after(change: impl FnOnce(&mut Trace)) -> Report {
     let mut trace = Run::ddp(3).trace;
     change(&mut trace);
     check(&trace, Options::default())
 }
 
 fn errors_after(change: impl FnOnce(&mut Trace)) -> Vec<Check> {
-    found(&after(change), Error)
+    found(&report_after(change), Error)
 }
 
 #[test]
 fn launches_prove_rows_whatever_their_numbers() {
-    let report =
-        after(|trace| trace.gpu.iter_mut().for_each(|event| put(event, 9 - number(event))));
+    let report = report_after(|trace| {
+        trace.gpu.iter_mut().for_each(|event| set_row(event, 9 - number(event)))
+    });
     assert!(
         report.errors().next().is_none()
             && Check::GROUPING.iter().all(|check| report.proved.contains(check))
@@ -27,17 +29,21 @@ fn launches_prove_rows_whatever_their_numbers() {
         errors_after(|trace| trace
             .gpu
             .iter_mut()
-            .for_each(|event| put(event, number(event).min(1)))),
+            .for_each(|event| set_row(event, number(event).min(1)))),
         [SharedRow]
     );
-    assert_eq!(errors_after(|trace| put(&mut trace.gpu[2], 7)), [SplitStream]);
-    assert_eq!(errors_after(|trace| put(&mut trace.gpu[0], 0)), [MisplacedCopy]);
-    assert_eq!(errors_after(|trace| trace.gpu[0].row.device = Label::Number(5)), [MisplacedCopy]);
+    assert_eq!(errors_after(|trace| set_row(&mut trace.gpu[2], 7)), [SplitStream]);
+    assert_eq!(errors_after(|trace| set_row(&mut trace.gpu[0], 0)), [MisplacedCopy]);
+    let on_other_gpu = report_after(|trace| trace.gpu[0].row.device = Label::Number(5));
+    assert_eq!(
+        [Error, Warning].map(|severity| found(&on_other_gpu, severity)),
+        [vec![], vec![MisplacedCopy]]
+    );
 }
 
 #[test]
 fn a_finding_names_what_a_viewer_can_search_for() {
-    let report = after(|trace| put(&mut trace.gpu[0], 0));
+    let report = report_after(|trace| set_row(&mut trace.gpu[0], 0));
     assert_eq!(
         report.findings[0].message,
         "1 copies or memsets launched on stream 0x1000 are on row 0 of device 0, but the stream is on row 1 of device 0; \
@@ -47,9 +53,9 @@ fn a_finding_names_what_a_viewer_can_search_for() {
 
 #[test]
 fn without_stream_arguments_the_rows_are_said_to_be_unproved() {
-    let report = after(|trace| {
+    let report = report_after(|trace| {
         trace.calls.iter_mut().for_each(|call| call.stream = None);
-        trace.gpu.iter_mut().for_each(|event| put(event, 0));
+        trace.gpu.iter_mut().for_each(|event| set_row(event, 0));
     });
     assert!(report.errors().next().is_none() && !report.proved.contains(&SharedRow));
     assert!(
@@ -70,7 +76,7 @@ fn a_row_may_pass_to_another_stream_after_a_destroy_that_names_no_handle() {
         run.call(between, 0);
         run.work(GpuKind::Kernel, "k", 0xb0, None);
         run.trace.calls[2].stream = None;
-        run.trace.gpu.iter_mut().zip([1, 2, 1]).for_each(|(event, row)| put(event, row));
+        run.trace.gpu.iter_mut().zip([1, 2, 1]).for_each(|(event, row)| set_row(event, row));
         assert_eq!(errors(&run.trace), expected);
         let is_proved = check(&run.trace, Options::default()).proved.contains(&SharedRow);
         assert_eq!(is_proved, !expected.is_empty());
@@ -79,19 +85,22 @@ fn a_row_may_pass_to_another_stream_after_a_destroy_that_names_no_handle() {
 
 #[test]
 fn one_launch_with_no_stream_leaves_the_rows_unproved() {
-    assert!(!after(|trace| trace.calls[0].stream = None).proved.contains(&SharedRow));
+    assert!(!report_after(|trace| trace.calls[0].stream = None).proved.contains(&SharedRow));
 }
 
 #[test]
 fn a_launch_with_several_kernels_leaves_the_rows_unproved_unless_it_may_have_them() {
     let is_unproved = |call: &str, kernel: &str| {
-        let report = after(|trace| {
+        let report = report_after(|trace| {
             trace.calls[2].name = call.into();
             (trace.gpu[3].correlation, trace.gpu[3].name) = (3, kernel.into());
         });
-        let is_said = report.findings.iter().any(Finding::is_unproved_work);
-        assert_eq!((found(&report, Error), report.proved.contains(&SharedRow)), (vec![], !is_said));
-        is_said
+        let is_reported = report.findings.iter().any(Finding::is_unproved_work);
+        assert_eq!(
+            (found(&report, Error), report.proved.contains(&SharedRow)),
+            (vec![], !is_reported)
+        );
+        is_reported
     };
     assert!(is_unproved("hipLaunchKernel", "matmul"));
     assert!(!is_unproved("hipLaunchKernel", "__amd_rocclr_initHeap"));
@@ -101,9 +110,9 @@ fn a_launch_with_several_kernels_leaves_the_rows_unproved_unless_it_may_have_the
 
 #[test]
 fn fused_ranks_are_joined_by_rank_and_never_guessed() {
-    let fused = |with_ranks: bool| {
+    let check_merged = |with_ranks: bool| {
         let (mut first, mut second) = (Run::ddp(2).trace, Run::ddp(2).trace);
-        put(&mut second.gpu[0], 0);
+        set_row(&mut second.gpu[0], 0);
         for (rank, trace) in (0..).zip([&mut first, &mut second]) {
             let (label, rank) = (
                 |base: i64| Label::Number(base + 1000 * i64::from(rank)),
@@ -122,8 +131,11 @@ fn fused_ranks_are_joined_by_rank_and_never_guessed() {
         first.calls.append(&mut second.calls);
         check(&first, Options::default())
     };
-    assert_eq!(found(&fused(true), Error), [MisplacedCopy]);
-    assert!(fused(false).errors().next().is_none() && !fused(false).proved.contains(&SharedRow));
+    assert_eq!(found(&check_merged(true), Error), [MisplacedCopy]);
+    assert!(
+        check_merged(false).errors().next().is_none()
+            && !check_merged(false).proved.contains(&SharedRow)
+    );
 }
 
 #[test]
@@ -140,7 +152,8 @@ fn labels_must_group_as_rows_do() {
 
 #[test]
 fn overlap_is_counted_always_and_is_an_error_past_the_tolerance() {
-    let overlapping = |by: i64| after(|trace| trace.gpu[2].span.end = trace.gpu[3].span.start + by);
+    let overlapping =
+        |by: i64| report_after(|trace| trace.gpu[2].span.end = trace.gpu[3].span.start + by);
     assert_eq!(overlapping(0).overlaps, Overlaps::default());
     let tolerated = overlapping(OVERLAP_TOLERANCE);
     assert_eq!(
@@ -178,7 +191,7 @@ fn impossible_times_are_errors() {
 #[test]
 fn arrows_are_graded_by_their_harm() {
     let arrows = |change: fn(&mut Vec<ArrowEnd>)| {
-        let report = after(|trace| change(&mut trace.arrows));
+        let report = report_after(|trace| change(&mut trace.arrows));
         report
             .findings
             .iter()

@@ -1,4 +1,5 @@
-//! Every format is read to the right values, and a bad file is refused with its cause and offset.
+//! Tests that every format is read to the right values, and a bad file is refused with its cause
+//! and offset.
 
 use std::{fs, io::Write};
 

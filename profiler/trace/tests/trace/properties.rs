@@ -7,9 +7,9 @@ use std::io::Cursor;
 use proptest::{collection::vec, prelude::*, sample::Index, test_runner::RngSeed};
 use streamgate_trace::{Attribution::*, *};
 
-use crate::support::{Run, errors, number, put, read, written};
+use crate::support::{Run, errors, number, read, set_row, written};
 
-fn seeded() -> ProptestConfig {
+fn seeded_config() -> ProptestConfig {
     let usual = ProptestConfig::default();
     let rng_seed =
         if usual.rng_seed == RngSeed::Random { RngSeed::Fixed(1398) } else { usual.rng_seed };
@@ -77,12 +77,12 @@ fn edits() -> impl Strategy<Value = Vec<(Index, Index, u8)>> {
 }
 
 proptest! {
-    #![proptest_config(seeded())]
+    #![proptest_config(seeded_config())]
 
     #[test]
     fn rows_by_stream_are_right_under_any_numbering(program in programs(), offset in 0..50i64) {
         let (mut run, before) = (run(&program), run(&program).trace);
-        run.trace.gpu.iter_mut().for_each(|event| put(event, offset + 100 - 3 * number(event)));
+        run.trace.gpu.iter_mut().for_each(|event| set_row(event, offset + 100 - 3 * number(event)));
         prop_assert_eq!((errors(&run.trace), run.checks(), diff(&before, &run.trace)), (vec![], vec![], vec![]));
     }
 
@@ -93,7 +93,7 @@ proptest! {
         if from == to {
             return Ok(());
         }
-        run.trace.gpu.iter_mut().filter(|event| number(event) == from).for_each(|event| put(event, to));
+        run.trace.gpu.iter_mut().filter(|event| number(event) == from).for_each(|event| set_row(event, to));
         prop_assert!(errors(&run.trace).contains(&Check::SharedRow));
         prop_assert!(!run.checks().is_empty() && !diff(&before, &run.trace).is_empty());
     }

@@ -1,24 +1,24 @@
-//! Tests of the checks against a launch record. Each fires on its fault, and none fires on a
-//! correct trace.
+//! Tests of the checks against a launch record. Each check reports its fault, and none reports
+//! anything in a correct trace.
 
 use streamgate_trace::{Check::*, *};
 
-use crate::support::{COMM, Run, STEP, number, put};
+use crate::support::{COMM, Run, STEP, number, set_row};
 
-fn after(change: impl FnOnce(&mut Vec<GpuEvent>)) -> Vec<Check> {
+fn errors_after(change: impl FnOnce(&mut Vec<GpuEvent>)) -> Vec<Check> {
     let mut run = Run::ddp(3);
     change(&mut run.trace.gpu);
     run.checks()
 }
 
 /// Adds a second GPU event for the launch of `events[index]`, just after the first.
-fn again(events: &mut Vec<GpuEvent>, index: usize) {
+fn repeat_event(events: &mut Vec<GpuEvent>, index: usize) {
     let start = events[index].span.end;
     events.push(GpuEvent { span: Span { start, end: start + STEP / 4 }, ..events[index].clone() });
 }
 
 fn renumber(events: &mut [GpuEvent], to: impl Fn(i64) -> i64) {
-    events.iter_mut().for_each(|event| put(event, to(number(event))));
+    events.iter_mut().for_each(|event| set_row(event, to(number(event))));
 }
 
 #[test]
@@ -48,15 +48,15 @@ fn a_right_trace_has_no_findings_and_exact_placements() {
 
 #[test]
 fn each_fault_raises_its_own_check() {
-    assert_eq!(after(|events| drop(events.remove(2))), [MissingWork]);
-    assert_eq!(after(|events| drop(events.remove(4))), [MissingWork]);
-    assert_eq!(after(|events| again(events, 2)), [ExtraWork]);
-    assert_eq!(after(|events| renumber(events, |row| row.min(1))), [SharedRow]);
-    assert_eq!(after(|events| put(&mut events[2], 3)), [SplitStream]);
-    assert_eq!(after(|events| put(&mut events[4], 0)), [SplitStream]);
-    assert_eq!(after(|events| put(&mut events[0], 0)), [MisplacedCopy]);
-    assert_eq!(after(|events| renumber(events, |row| row + 1)), [RowNumber]);
-    assert_eq!(after(|events| renumber(events, |row| row * 5)), [RowNumber]);
+    assert_eq!(errors_after(|events| drop(events.remove(2))), [MissingWork]);
+    assert_eq!(errors_after(|events| drop(events.remove(4))), [MissingWork]);
+    assert_eq!(errors_after(|events| repeat_event(events, 2)), [ExtraWork]);
+    assert_eq!(errors_after(|events| renumber(events, |row| row.min(1))), [SharedRow]);
+    assert_eq!(errors_after(|events| set_row(&mut events[2], 3)), [SplitStream]);
+    assert_eq!(errors_after(|events| set_row(&mut events[4], 0)), [SplitStream]);
+    assert_eq!(errors_after(|events| set_row(&mut events[0], 0)), [MisplacedCopy]);
+    assert_eq!(errors_after(|events| renumber(events, |row| row + 1)), [RowNumber]);
+    assert_eq!(errors_after(|events| renumber(events, |row| row * 5)), [RowNumber]);
 }
 
 #[test]
@@ -64,7 +64,7 @@ fn lost_records_and_empty_evidence_are_findings() {
     let mut run = Run::ddp(1);
     run.trace.dropped = 2;
     assert_eq!(run.checks(), [DroppedRecords]);
-    assert_eq!(after(Vec::clear), [MissingWork]);
+    assert_eq!(errors_after(Vec::clear), [MissingWork]);
     assert_eq!(Run::new().checks(), [MissingWork]);
 }
 
@@ -83,7 +83,7 @@ fn both_controls_fail() {
 
 #[test]
 fn a_split_copy_counts_once() {
-    assert_eq!(after(|events| again(events, 0)), []);
+    assert_eq!(errors_after(|events| repeat_event(events, 0)), []);
 }
 
 #[test]
@@ -130,8 +130,8 @@ fn a_tag_notices_two_streams_trading_identical_kernels() {
     run.record.streams.iter_mut().for_each(|stream| stream.tag = Some(stream.name.clone()));
     run.rows(Attribution::ByStream);
     assert_eq!(run.checks(), []);
-    put(&mut run.trace.gpu[0], 2);
-    put(&mut run.trace.gpu[1], 1);
+    set_row(&mut run.trace.gpu[0], 2);
+    set_row(&mut run.trace.gpu[1], 1);
     assert_eq!(run.checks(), [SplitStream]);
 }
 
@@ -144,7 +144,7 @@ fn a_range_owns_all_its_work_but_that_of_a_collective_inside_it() {
     run.trace.annotations[0].span.end = run.trace.annotations[1].span.end + 1;
     run.rows(Attribution::ByStream);
     assert_eq!(run.checks(), []);
-    put(&mut run.trace.gpu[1], 1);
+    set_row(&mut run.trace.gpu[1], 1);
     assert_eq!(run.checks(), [MisplacedCopy]);
     run.trace.gpu.drain(1..3);
     assert_eq!(run.checks(), [MissingWork]);
@@ -159,6 +159,11 @@ fn a_graphs_side_branch_counts_for_its_stream_unless_it_lies_on_anothers_row() {
     run.trace.calls[0].name = "hipGraphLaunch".into();
     run.trace.gpu.push(run.trace.gpu[0].clone());
     assert_eq!((run.rows(Attribution::ByStream), run.checks()), (vec![1, 3, 2], vec![]));
-    put(&mut run.trace.gpu[1], 2);
+    let mut joined = run.trace.clone();
+    join_branches(&mut joined);
+    assert!(joined.gpu.iter().map(number).eq([1, 3, 1]));
+    set_row(&mut run.trace.gpu[1], 2);
     assert_eq!(run.checks(), [SplitStream]);
+    join_branches(&mut run.trace);
+    assert!(run.trace.gpu.iter().map(number).eq([1, 2, 2]));
 }

@@ -4,7 +4,7 @@ use std::fs;
 
 use streamgate_trace::{Attribution::*, *};
 
-use crate::support::{Run, errors, number, put, read, written};
+use crate::support::{Run, errors, number, read, set_row, written};
 
 fn changes(a: &Trace, change: impl FnOnce(&mut Trace)) -> Vec<(Change, usize)> {
     let mut b = a.clone();
@@ -12,7 +12,7 @@ fn changes(a: &Trace, change: impl FnOnce(&mut Trace)) -> Vec<(Change, usize)> {
     diff(a, &b).iter().map(|found| (found.change, found.count)).collect()
 }
 
-fn another_run(trace: &mut Trace) {
+fn shift_times_and_ids(trace: &mut Trace) {
     for event in &mut trace.gpu {
         (event.span.start, event.span.end, event.correlation) =
             (event.span.start + 7, event.span.end + 7, event.correlation + 50);
@@ -40,20 +40,23 @@ fn as_kineto(trace: &Trace) -> String {
 #[test]
 fn diff_ignores_numbers_and_notices_one_event() {
     let trace = Run::ddp(4).trace;
-    for prepare in [|_: &mut Trace| (), another_run] {
+    for prepare in [|_: &mut Trace| (), shift_times_and_ids] {
         let after = |change: fn(&mut Trace)| {
             changes(&trace, |trace| [prepare, change].iter().for_each(|step| step(trace)))
         };
         assert_eq!(
-            after(|trace| trace.gpu.iter_mut().for_each(|event| put(event, 9 - number(event)))),
+            after(|trace| trace.gpu.iter_mut().for_each(|event| set_row(event, 9 - number(event)))),
             []
         );
-        assert_eq!(after(|trace| put(&mut trace.gpu[0], 0)), [(Change::Moved, 1)]);
+        assert_eq!(after(|trace| set_row(&mut trace.gpu[0], 0)), [(Change::Moved, 1)]);
         assert_eq!(after(|trace| _ = trace.gpu.pop()), [(Change::Lost, 1)]);
         assert_eq!(after(|trace| trace.gpu.push(GpuEvent::default())), [(Change::Added, 1)]);
         assert_eq!(after(|trace| _ = trace.arrows.pop()), [(Change::Arrows, 1)]);
         assert_eq!(
-            after(|trace| trace.gpu.iter_mut().for_each(|event| put(event, number(event).min(1)))),
+            after(|trace| trace
+                .gpu
+                .iter_mut()
+                .for_each(|event| set_row(event, number(event).min(1)))),
             [(Change::Moved, 4)]
         );
     }
@@ -68,7 +71,7 @@ fn within_one_recording_diff_notices_identical_kernels_trading_rows() {
         .for_each(|handle| run.work(GpuKind::Kernel, "k", handle, None));
     run.rows(ByStream);
     let trade = |trace: &mut Trace| {
-        trace.gpu.iter_mut().zip([2, 1]).for_each(|(event, row)| put(event, row))
+        trace.gpu.iter_mut().zip([2, 1]).for_each(|(event, row)| set_row(event, row))
     };
     assert_eq!(changes(&run.trace, trade), [(Change::Moved, 1); 2]);
 }
@@ -129,10 +132,10 @@ fn a_repair_without_evidence_is_refused() {
 fn diff_pairs_thousands_of_rows_that_hold_the_same_kernel() {
     let mut run = Run::new();
     (0..3000).for_each(|stream| run.work(GpuKind::Kernel, "k", 0x1000 + stream, None));
-    run.trace.gpu.iter_mut().zip(1..).for_each(|(event, row)| put(event, row));
-    assert_eq!(changes(&run.trace, another_run), []);
+    run.trace.gpu.iter_mut().zip(1..).for_each(|(event, row)| set_row(event, row));
+    assert_eq!(changes(&run.trace, shift_times_and_ids), []);
     let doubled = changes(&run.trace, |trace| {
-        another_run(trace);
+        shift_times_and_ids(trace);
         trace.gpu.extend_from_within(..);
     });
     assert_eq!(doubled, [(Change::Added, 1); 3000]);

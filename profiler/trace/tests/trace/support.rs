@@ -20,7 +20,7 @@ pub fn number(event: &GpuEvent) -> i64 {
     event.row.number.number().unwrap()
 }
 
-pub fn put(event: &mut GpuEvent, row: i64) {
+pub fn set_row(event: &mut GpuEvent, row: i64) {
     event.row.number = Label::Number(row);
 }
 
