@@ -16,12 +16,17 @@ pub enum Error {
     /// Bad usage or unreadable input.
     #[error("{0}")]
     Usage(String),
-    /// The machine will not let us work.
+    /// A fault of the machine, such as a full disk or a missing launcher.
     #[error("{0}")]
     Machine(String),
 }
 
 impl Error {
+    /// Wraps an error whose own message names the file and the cause.
+    pub fn usage(cause: impl Display) -> Self {
+        Self::Usage(cause.to_string())
+    }
+
     pub fn exit_code(&self) -> ExitCode {
         ExitCode::from(match self {
             Self::Usage(_) => USAGE,
@@ -38,18 +43,18 @@ pub fn exit_code(verdict: Verdict) -> ExitCode {
     })
 }
 
-/// Puts what was being done before an error's own words.
+/// Converts any error into an [`Error`], with `subject` in front of its message.
 pub trait Context<T> {
-    fn or_usage(self, subject: impl Display) -> Result<T>;
-    fn or_machine(self, subject: impl Display) -> Result<T>;
+    fn or_usage_error(self, subject: impl Display) -> Result<T>;
+    fn or_machine_error(self, subject: impl Display) -> Result<T>;
 }
 
 impl<T, E: Display> Context<T> for std::result::Result<T, E> {
-    fn or_usage(self, subject: impl Display) -> Result<T> {
+    fn or_usage_error(self, subject: impl Display) -> Result<T> {
         self.map_err(|cause| Error::Usage(format!("{subject}: {cause}")))
     }
 
-    fn or_machine(self, subject: impl Display) -> Result<T> {
+    fn or_machine_error(self, subject: impl Display) -> Result<T> {
         self.map_err(|cause| Error::Machine(format!("{subject}: {cause}")))
     }
 }

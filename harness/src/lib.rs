@@ -12,14 +12,17 @@ mod error;
 mod input;
 mod judge;
 mod launch;
-mod output;
+mod options;
 mod plan;
 mod policy;
 mod progress;
+mod redacted_toml;
+mod result_folder;
 mod rules;
 mod sanitizer;
 mod secrets;
 mod session;
+mod spec;
 mod stack;
 mod target;
 mod variables;
@@ -31,7 +34,8 @@ use clap::{Parser, ValueEnum};
 
 /// Runs the command in this process's arguments.
 pub fn main() -> ExitCode {
-    launch::keep_child_statuses();
+    launch::reset_sigchld();
+    secrets::learn_from_process();
     commands::dispatch(cli::Cli::parse().command).unwrap_or_else(|error| {
         progress::say(&format!("streamgate: {error}"));
         error.exit_code()
@@ -40,10 +44,10 @@ pub fn main() -> ExitCode {
 
 /// The names of the built-in cases.
 pub fn case_names() -> Vec<String> {
-    cases::catalogue().iter().map(|case| case.name().into()).collect()
+    cases::built_in(&Default::default()).into_iter().map(|case| case.name).collect()
 }
 
-/// Whether this machine has the target with this name, such as `rocm`. Opens no device.
+/// Whether this machine has the target with this name, such as `rocm`. No device is opened.
 pub fn has_target(name: &str) -> bool {
     target::Target::from_str(name, false).is_ok_and(target::Target::is_present)
 }

@@ -1,4 +1,4 @@
-//! What a run says while it works: a bar on a terminal, and plain lines anywhere else.
+//! A run's progress output: a progress bar on a terminal, and plain lines anywhere else.
 //!
 //! A closed pipe must not end a run, so errors in writing are ignored.
 
@@ -11,14 +11,16 @@ use std::{
 use indicatif::{ProgressBar, ProgressStyle};
 use streamgate_reports::{Cell, cell_line};
 
-/// Writes a line to standard error.
+use crate::secrets;
+
+/// Writes a line to standard error, without secrets.
 pub fn say(line: &str) {
-    let _ = writeln!(io::stderr(), "{line}");
+    let _ = writeln!(io::stderr(), "{}", secrets::redact_text(line));
 }
 
-/// Writes a command's result to standard output.
+/// Writes a command's result to standard output, without secrets.
 pub fn print(text: &str) {
-    let _ = io::stdout().write_all(text.as_bytes());
+    let _ = io::stdout().write_all(secrets::redact_text(text).as_bytes());
 }
 
 fn is_set(name: &str) -> bool {

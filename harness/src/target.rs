@@ -2,29 +2,28 @@
 
 use std::{fmt, path::Path};
 
-use clap::ValueEnum;
+use serde::{Deserialize, Serialize};
 
 /// The AMD GPUs that the kernels are built for.
 pub const CHIPS: [&str; 3] = ["gfx90a", "gfx942", "gfx950"];
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
 pub enum Target {
-    /// rocm, then cuda, then sim
+    /// The first of `Rocm`, `Cuda` and `Sim` that this machine has.
+    #[default]
     Auto,
-    /// HIP and RCCL on AMD GPUs
     Rocm,
-    /// The CUDA driver and NCCL on NVIDIA GPUs
     Cuda,
-    /// AMD's real HIP and RCCL on a stand-in for the kernel driver; needs a ROCm tree, but no GPU
+    /// AMD's real libraries on our stand-in for the kernel driver.
     Virtual,
-    /// The simulator, which needs no GPU
     Sim,
 }
 
 impl Target {
-    /// The files that show a GPU of this kind. The driver's own count too, so that a container that
-    /// was not given the device gets no verdict, and not a simulated pass.
-    fn signs(self) -> &'static [&'static str] {
+    /// The files that show a GPU of this kind. The driver's files count as well as the device node,
+    /// so that a container that was not given the device gets no verdict, and not a simulated pass.
+    fn driver_files(self) -> &'static [&'static str] {
         match self {
             Self::Rocm => &["dev/kfd", "sys/class/kfd"],
             Self::Cuda => &["dev/nvidiactl", "proc/driver/nvidia/version"],
@@ -37,7 +36,8 @@ impl Target {
     }
 
     fn is_present_under(self, root: &Path) -> bool {
-        self.signs().is_empty() || self.signs().iter().any(|sign| root.join(sign).exists())
+        self.driver_files().is_empty()
+            || self.driver_files().iter().any(|file| root.join(file).exists())
     }
 
     /// What `auto` means on the machine whose file system starts at `root`.
@@ -51,7 +51,7 @@ impl Target {
 
 impl fmt::Display for Target {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.to_possible_value().expect("no target is hidden").get_name())
+        self.serialize(f)
     }
 }
 

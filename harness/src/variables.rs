@@ -1,4 +1,4 @@
-//! The environment variables that bear on a result.
+//! The environment variables that can change a result.
 
 use std::{collections::BTreeMap, env};
 
@@ -6,10 +6,10 @@ use crate::secrets;
 
 pub type Environment = BTreeMap<String, String>;
 
-/// Names the folder for the unpacked libraries. Where that is changes no result.
+/// The variable that names the folder for the unpacked libraries. It changes no result.
 pub const WORKSPACE: &str = "STREAMGATE_TMPDIR";
 
-/// The inherited variables that can change what a GPU stack does. No other is saved.
+/// Prefixes of the inherited variables that can change what a GPU stack does. No other is saved.
 const RELEVANT: [&str; 13] = [
     "NCCL_",
     "RCCL_",
@@ -30,7 +30,7 @@ pub fn is_relevant(name: &str) -> bool {
     RELEVANT.iter().any(|start| name.starts_with(start))
 }
 
-/// Each variable that differs, and a clause that says how.
+/// Lists each variable that differs, with a clause that says how.
 pub fn differences<'a>(
     then: &'a Environment,
     now: &'a Environment,
@@ -42,21 +42,22 @@ pub fn differences<'a>(
     })
 }
 
-/// Whether a scheduler sets it, to say which GPUs were granted.
-pub fn is_grant(name: &str) -> bool {
+/// Whether a scheduler sets the variable, to say which GPUs a job may use.
+pub fn selects_gpus(name: &str) -> bool {
     name.contains("VISIBLE_DEVICES") || name == "GPU_DEVICE_ORDINAL"
 }
 
-/// As they may be saved.
+/// The variables as they may be shown.
 pub fn redacted(all: &Environment) -> Environment {
-    all.iter().map(|(name, text)| (name.clone(), secrets::value(name, text))).collect()
+    all.iter().map(|(name, text)| (name.clone(), secrets::redact_distinctly(name, text))).collect()
 }
 
+/// The relevant variables of this process, as they may be shown.
 pub fn inherited() -> Environment {
-    let all = env::vars_os().map(|(name, text)| {
-        (name.to_string_lossy().into_owned(), text.to_string_lossy().into_owned())
-    });
-    redacted(&all.filter(|(name, _)| is_relevant(name) && name != WORKSPACE).collect())
+    let all = env::vars_os().map(|(name, value)| (name.to_string_lossy().into_owned(), value));
+    all.filter(|(name, _)| is_relevant(name) && name != WORKSPACE)
+        .map(|(name, value)| (name.clone(), secrets::redact_value(&name, &value.to_string_lossy())))
+        .collect()
 }
 
 /// What the user's own `LD_PRELOAD` holds, if anything.

@@ -11,9 +11,6 @@ use std::{
 
 use proc_macro2::{Delimiter, TokenStream, TokenTree};
 
-/// The crates that still have a cycle, by folder. The test fails once a listed crate has none.
-const EXCEPTIONS: &[&str] = &["harness", "profiler/collector", "profiler/trace", "reports"];
-
 /// A path, split at each `::`. A module's own path starts at the crate's root, which is empty.
 type Segments = Vec<String>;
 type Graph = BTreeMap<Segments, BTreeSet<Segments>>;
@@ -244,11 +241,7 @@ fn no_library_crate_has_an_import_cycle() {
         let parsed = read_crate(&source);
         dependencies += parsed.file_graph().values().map(BTreeSet::len).sum::<usize>();
         let cycles = parsed.cycles();
-        if !EXCEPTIONS.contains(&folder) {
-            problems.extend(cycles.iter().map(|cycle| format!("{folder} has a cycle: {cycle}")));
-        } else if cycles.is_empty() {
-            problems.push(format!("{folder} has no cycle, so remove it from EXCEPTIONS"));
-        }
+        problems.extend(cycles.iter().map(|cycle| format!("{folder} has a cycle: {cycle}")));
     }
     assert!(problems.is_empty(), "{}", problems.join("\n"));
     assert!(dependencies > 100, "only {dependencies} dependencies were found");

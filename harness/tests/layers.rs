@@ -2,9 +2,10 @@
 
 use std::fs;
 
-/// Each may use only those before it.
-const LAYERS: &str = "error progress input target secrets variables cli workspace output cases \
-    stack sanitizer launch judge plan cell rules session policy doctor commands";
+/// Each module may use only those before it.
+const LAYERS: &str = "error secrets redacted_toml progress input target variables options workspace \
+    result_folder stack spec sanitizer launch judge plan cell cases rules session doctor cli policy \
+    commands";
 
 /// The first name of each path that starts at `crate::`, those in a group included.
 fn modules_used(source: &str) -> Vec<&str> {
@@ -47,10 +48,13 @@ fn no_module_uses_one_above_it() {
             continue;
         }
         let own = height(module).unwrap_or_else(|| panic!("{module} has no layer"));
-        for used in modules_used(&fs::read_to_string(&file).unwrap()) {
+        let source = fs::read_to_string(&file).unwrap();
+        for used in modules_used(&source) {
             assert!(height(used).is_some_and(|used| used <= own), "{} uses {used}", file.display());
             checked += 1;
         }
+        let is_below_cli = Some(own) < height("cli");
+        assert!(!is_below_cli || !source.contains("clap::"), "{} uses clap", file.display());
     }
     assert!(checked > layers.len());
 }

@@ -3,12 +3,12 @@
 
 use std::{fs, io, path::Path};
 
-use encoding_rs::UTF_8;
 use serde::{Deserialize, Serialize};
 
 use crate::{
     Cell, Outcome, Results,
     latency::Latency,
+    text::decode,
     view::{Tone, distinct},
 };
 
@@ -134,8 +134,8 @@ fn timeline(title: String, timeline: &Timeline) -> Chart {
 /// Draws, for each case, the timeline of its first cell beside that of the cell's control.
 pub fn timelines(results: &Results, folder: &Path) -> Vec<Figure> {
     let load = |cell: &Cell| {
-        let file = fs::read(cell.folder_in(folder)?.join(TIMELINE)).ok()?;
-        serde_json::from_str::<Timeline>(&UTF_8.decode(&file).0)
+        let file = fs::File::open(cell.folder_in(folder)?.join(TIMELINE)).ok()?;
+        serde_json::from_str::<Timeline>(&decode(file).ok()?)
             .ok()
             .filter(|timeline| !timeline.events.is_empty())
     };

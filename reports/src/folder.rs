@@ -2,15 +2,14 @@
 //! from it.
 
 use std::{
-    fs,
+    fs::File,
     io::{self, Write},
     path::{Path, PathBuf},
 };
 
-use encoding_rs::UTF_8;
 use serde::Deserialize;
 
-use crate::{Results, html, junit, markdown, spreadsheet, write_atomically};
+use crate::{Results, html, junit, markdown, spreadsheet, text::decode, write_atomically};
 
 const RESULTS: &str = "results.json";
 
@@ -97,9 +96,11 @@ pub fn load(folder: &Path) -> Result<Results, Error> {
         schema: u32,
     }
     let path = folder.join(RESULTS);
-    let bytes =
-        fs::read(&path).map_err(|cause| Error::Io { action: "read", path: path.clone(), cause })?;
-    let text = &*UTF_8.decode(&bytes).0;
+    let text = &File::open(&path).and_then(decode).map_err(|cause| Error::Io {
+        action: "read",
+        path: path.clone(),
+        cause,
+    })?;
     let malformed = |cause| Error::Malformed { path: path.clone(), cause };
     match serde_json::from_str::<Versioned>(text).map_err(malformed)?.schema {
         Results::SCHEMA => serde_json::from_str(text).map_err(malformed),

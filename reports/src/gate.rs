@@ -1,4 +1,5 @@
-//! What a policy made of a run. Cells keep their own outcomes, and this says which of them count.
+//! The result of applying a policy to a run. Cells keep their own outcomes, and the rulings say
+//! which of them count.
 
 use serde::{Deserialize, Serialize};
 
@@ -10,17 +11,17 @@ use crate::Verdict;
 pub struct Gate {
     /// The policy's path. The result folder has a copy, as `policy.toml`.
     pub policy: String,
-    /// All that a cell's own outcome does not say.
+    /// The policy's decisions, beyond the cells' own outcomes.
     pub rulings: Vec<Ruling>,
 }
 
-/// One thing that is decided of a run, beyond its cells' outcomes.
+/// One decision on a run, beyond its cells' outcomes.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Ruling {
-    /// Such as `known-failure` or `weak-evidence`.
+    /// The kind of ruling, such as `known-failure` or `weak-evidence`.
     pub kind: String,
-    /// What it does to the run's verdict.
+    /// What the ruling does to the run's verdict.
     pub verdict: Verdict,
-    /// In words.
+    /// The ruling as a sentence.
     pub message: String,
 }

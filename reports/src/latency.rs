@@ -11,7 +11,7 @@ use crate::statistics::{Shift, median, paired_shift, unpaired_shift};
 /// among the sizes.
 const ALPHA: f64 = 0.05;
 
-/// What a comparison shows, from the best news to the worst.
+/// What a comparison shows, from the best result to the worst.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Standing {
@@ -100,7 +100,7 @@ fn percent(log_ratio: f64) -> f64 {
     log_ratio.exp_m1() * 100.0
 }
 
-fn standing(shift: Shift, budget: f64) -> Standing {
+fn classify_shift(shift: Shift, budget: f64) -> Standing {
     match shift.interval.map(|ends| ends.map(percent)) {
         Some([low, _]) if low > budget => Standing::Regression,
         Some([_, high]) if high < 0.0 && percent(shift.estimate) < -budget => Standing::Improvement,
@@ -136,7 +136,8 @@ impl Size {
         // If A differs from itself by more than the budget, the machine is too noisy to judge the
         // library.
         let is_biased = noise.is_some_and(|[low, high]| low > budget || high < -budget);
-        self.verdict = if is_biased { Standing::Inconclusive } else { standing(shift, budget) };
+        self.verdict =
+            if is_biased { Standing::Inconclusive } else { classify_shift(shift, budget) };
     }
 }
 
@@ -155,7 +156,8 @@ impl Latency {
 
     /// The verdict from the counted runtime calls, if they have a budget.
     pub fn by_calls(&self) -> Option<Standing> {
-        // A library's own housekeeping can add a fraction of a call.
+        // The tolerance on the call count. A library's occasional internal calls can add a fraction
+        // of a call to the mean.
         const SLACK: f64 = 0.25;
         let budget = self.call_budget?;
         Some(match self.calls.map(|[a, b]| b - a) {
@@ -166,7 +168,7 @@ impl Latency {
         })
     }
 
-    /// The verdict and what it rests on, as a sentence.
+    /// The verdict and its reason, as a sentence.
     pub fn summary(&self) -> String {
         let mut reasons = Vec::new();
         if self.gpu_times {

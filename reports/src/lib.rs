@@ -11,6 +11,7 @@ mod junit;
 pub mod latency;
 mod markdown;
 pub mod perf;
+mod run_verdict;
 pub mod sanitized;
 mod schema;
 mod spreadsheet;

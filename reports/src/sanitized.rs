@@ -1,4 +1,4 @@
-//! What the sanitizer or the guard saw, as it is stored and as it is read out.
+//! What the sanitizer or the guard saw, in its stored form and as text.
 
 use std::fmt;
 
@@ -9,17 +9,17 @@ use crate::text::one_line;
 /// In text, a stack is cut after this many frames.
 const MOST_FRAMES: usize = 12;
 
-/// The sanitizer's account of one program, or of all ranks of a cell.
+/// The sanitizer's report on one program, or on all ranks of a cell.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Sanitized {
-    /// A fault that repeats, in one process or in several, is here once.
+    /// The findings. One that repeats, in one process or in several, is listed once.
     pub findings: Vec<Finding>,
     /// Every file that called the runtime or the collective library.
     pub libraries: Vec<Caller>,
     /// Streams that the guard kept alive past their destroy.
     pub kept_alive: u64,
-    /// Those of them that it has destroyed since.
+    /// How many of those streams the guard has destroyed since.
     pub released: u64,
 }
 
@@ -27,20 +27,33 @@ pub struct Sanitized {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Finding {
-    /// Such as `use-after-destroy`.
+    /// The kind of misuse, such as `use-after-destroy`.
     pub kind: String,
-    /// `error`; `note` if the library may keep order out of sight; or `suppressed`.
+    /// The name of a [`Severity`].
     pub severity: String,
-    /// In words.
+    /// What happened, as a sentence.
     pub message: String,
     /// The call at fault.
     pub call: String,
-    /// The file that made it.
+    /// The library or program that made the call.
     pub library: String,
-    /// In how many processes it was found.
+    /// The number of processes in which it was found.
     pub processes: u32,
-    /// The use first.
+    /// The call stacks. The first is that of the call at fault.
     pub stacks: Vec<Stack>,
+}
+
+/// How much a finding counts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Severity {
+    /// A certain misuse, which fails the run.
+    Error,
+    /// A possible misuse, as when a library may keep order by means that cannot be seen.
+    Note,
+    /// A finding that the user's suppressions accept.
+    Suppressed,
 }
 
 /// How one call was reached.
@@ -49,9 +62,9 @@ pub struct Finding {
 pub struct Stack {
     /// `use`, `destroy`, `create`, or `earlier` for the collective that should have come first.
     pub role: String,
-    /// The call.
+    /// The call's name.
     pub call: String,
-    /// Innermost first.
+    /// The frames, innermost first.
     pub frames: Vec<Frame>,
 }
 
@@ -63,9 +76,9 @@ pub struct Frame {
     pub library: String,
     /// The address in that file, as `addr2line` takes it.
     pub address: u64,
-    /// Its name, if the file has symbols.
+    /// The function's name, if the file has symbols.
     pub function: Option<String>,
-    /// Source file and line, if it has debugging information.
+    /// The source file and line, if the file has debugging information.
     pub source: Option<String>,
 }
 
@@ -89,21 +102,32 @@ pub struct Caller {
 pub struct Ordering {
     /// The variants that fit every call that was seen.
     pub resembles: Vec<String>,
-    /// What it does.
+    /// The behaviour that was seen.
     pub because: String,
 }
 
 impl Sanitized {
-    /// The findings that count.
+    /// The findings that fail a run.
     pub fn errors(&self) -> impl Iterator<Item = &Finding> {
-        self.findings.iter().filter(|finding| finding.severity == "error")
+        self.findings.iter().filter(|finding| finding.severity() == Severity::Error)
     }
 }
 
 impl Finding {
-    /// Without its stacks.
+    /// The `severity` field as a value. A name from a later release counts as a note.
+    pub fn severity(&self) -> Severity {
+        serde_json::from_value(self.severity.as_str().into()).unwrap_or(Severity::Note)
+    }
+
+    /// The finding in one line, without its stacks.
     pub fn headline(&self) -> String {
         one_line(&format!("{}: {} in {}: {}", self.kind, self.call, self.library, self.message))
+    }
+}
+
+impl fmt::Display for Severity {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
     }
 }
 

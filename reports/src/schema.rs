@@ -1,4 +1,5 @@
-//! `results.json`. Fields may be added, with a default; none may change its meaning or go.
+//! The format of `results.json`. Fields may be added, with a default; none may change its meaning
+//! or be removed.
 
 use std::{collections::BTreeMap, fmt};
 
@@ -33,19 +34,19 @@ pub struct Results {
     /// The folder that the command was run in.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub folder: String,
-    /// The inherited variables that bear on a GPU stack, without secrets.
+    /// The inherited variables that can change what a GPU stack does, without secrets.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub environment: BTreeMap<String, String>,
-    /// A hash of all that was to run, by which `--resume` knows the run.
+    /// A hash of all that was to run, by which `--resume` identifies the run.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub plan: String,
-    /// What a policy made of the cells.
+    /// The result of applying a policy to the cells.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub gate: Option<Gate>,
-    /// For a run without a policy: what the cells' own outcomes do not say.
+    /// The rulings of a run that has no policy.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub rulings: Vec<Ruling>,
-    /// In the order in which they ended.
+    /// The cells, in the order in which they ended.
     pub cells: Vec<Cell>,
 }
 
@@ -57,11 +58,11 @@ impl Results {
 /// One case on one stack.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Cell {
-    /// Unique in the run, and the name of the cell's folder.
+    /// An id that is unique in the run, and is the name of the cell's folder.
     pub id: String,
     /// The case's name.
     pub case: String,
-    /// `rocm`, `cuda`, `virtual` or `sim`.
+    /// The target: `rocm`, `cuda`, `virtual` or `sim`.
     pub target: String,
     /// The runtime, as it was typed or found.
     pub runtime: String,
@@ -74,7 +75,7 @@ pub struct Cell {
     pub repeat: u32,
     /// What the ranks ran on. `None` if no runtime could be loaded at all.
     pub evidence: Option<Evidence>,
-    /// Whether this is a known-bad arm, which is meant to fail.
+    /// Whether this is a known-bad run, which is meant to fail.
     pub control: bool,
     /// What happened.
     pub outcome: Outcome,
@@ -85,13 +86,13 @@ pub struct Cell {
     /// For a control, whether it failed in the way that it must.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub as_expected: Option<bool>,
-    /// The id of the control that vouches for this cell.
+    /// The id of the control that this cell's pass depends on.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub control_id: Option<String>,
     /// Whether the case was named exactly, so that a skip leaves the run without a verdict.
     #[serde(default)]
     pub required: bool,
-    /// A kernel that the virtual device cannot run took part, so only order was judged.
+    /// Whether a kernel that the virtual device cannot run took part, so that only order was judged.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub data_unchecked: bool,
     /// What the runtime was seen to do, for a conformance case.
@@ -109,7 +110,7 @@ pub struct Cell {
     /// A command that runs this cell again.
     #[serde(default)]
     pub repro: String,
-    /// What was proved on the way.
+    /// Further facts about how the cell ran, such as which triggers were proved.
     #[serde(default)]
     pub notes: Vec<String>,
     /// The files that the ranks' calls were bound to.
@@ -145,6 +146,9 @@ pub struct Cell {
     /// What the case asks of the stack. `None` for a benchmark and for random scenarios.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub level: Option<Level>,
+    /// The settings that determine what the cell ran, without secrets, for `replay` and `--resume`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub spec: Option<serde_json::Value>,
 }
 
 /// How much a case asks of a stack.
@@ -173,7 +177,7 @@ pub enum Outcome {
     Skip,
 }
 
-/// What stood behind the runtime's C interface, weakest first.
+/// What implemented the runtime's C interface, from the weakest evidence to the strongest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Evidence {
@@ -188,15 +192,15 @@ pub enum Evidence {
 /// A library that the ranks used.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Library {
-    /// `runtime` or `collectives`.
+    /// The library's role: `runtime` or `collectives`.
     pub role: String,
     /// The file, with links resolved.
     pub path: String,
-    /// Its SHA-256.
+    /// The file's SHA-256.
     pub sha256: String,
-    /// What it says of itself.
+    /// The version that the library reports.
     pub version: Option<String>,
-    /// Whether it is the simulator or a reference variant, and so no vendor's release.
+    /// Whether the library is the simulator or a reference variant, and not a vendor's release.
     pub stand_in: bool,
 }
 
@@ -211,7 +215,7 @@ pub struct RowCount {
     pub found: Vec<RowShare>,
 }
 
-/// How many of those events one row holds.
+/// How many of a stream's events one row holds.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[allow(missing_docs)]
 pub struct RowShare {
@@ -240,7 +244,7 @@ pub struct Cost {
 pub struct Observation {
     pub question: String,
     pub answer: String,
-    /// False for a use after free, whose answer may vary.
+    /// Whether the answer is defined. It is not for a use after free, whose answer may vary.
     pub defined: bool,
 }
 

@@ -1,4 +1,16 @@
-//! Makes text from logs, traces and users safe to print.
+//! Decodes text from files, and makes it safe to print.
+
+use std::io::{self, Read};
+
+use encoding_rs::UTF_8;
+use encoding_rs_io::DecodeReaderBytesBuilder;
+
+/// Reads text in the encoding that its byte-order mark names, or in UTF-8 if it has none.
+pub fn decode(bytes: impl Read) -> io::Result<String> {
+    let mut decoder = DecodeReaderBytesBuilder::new();
+    decoder.encoding(Some(UTF_8)).bom_override(true).strip_bom(true);
+    io::read_to_string(decoder.build(bytes))
+}
 
 /// Replaces control characters with spaces, so that text from a log or a trace stays on one line
 /// and cannot send escape codes.

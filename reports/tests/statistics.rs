@@ -67,23 +67,29 @@ fn comparison(seed: u64, shifts: [f64; 4]) -> Latency {
     .judged()
 }
 
-fn of_a_thousand(shift: f64, verdict: Standing) -> usize {
-    let count = (0..1000).filter(|&seed| comparison(seed, [shift; 4]).verdict == verdict).count();
-    println!("a shift of {shift} is called {verdict} in {count} of 1000 runs");
-    count
+/// For each of `verdicts`, counts how many of 1000 simulated comparisons with this shift end in it.
+fn verdict_counts<const N: usize>(shift: f64, verdicts: [Standing; N]) -> [usize; N] {
+    let found: Vec<_> = (0..1000).map(|seed| comparison(seed, [shift; 4]).verdict).collect();
+    verdicts.map(|verdict| {
+        let count = found.iter().filter(|&&found| found == verdict).count();
+        println!("a shift of {shift} is called {verdict} in {count} of 1000 runs");
+        count
+    })
 }
 
 #[test]
 fn neither_no_shift_nor_one_at_the_budget_is_often_called_a_regression() {
-    assert!(of_a_thousand(0.0, Standing::Regression) <= 50);
-    assert!(of_a_thousand(0.05, Standing::Regression) <= 50);
-    assert!(of_a_thousand(0.0, Standing::Equivalent) > 500, "and it usually has a verdict");
+    let [regressions, equivalents] =
+        verdict_counts(0.0, [Standing::Regression, Standing::Equivalent]);
+    assert!(regressions <= 50);
+    assert!(equivalents > 500, "and it usually has a verdict");
+    assert!(verdict_counts(0.05, [Standing::Regression])[0] <= 50);
 }
 
 #[test]
 fn a_shift_of_a_tenth_is_found() {
-    assert!(of_a_thousand(0.1, Standing::Regression) >= 950);
-    assert!(of_a_thousand(-0.1, Standing::Improvement) >= 950);
+    assert!(verdict_counts(0.1, [Standing::Regression])[0] >= 950);
+    assert!(verdict_counts(-0.1, [Standing::Improvement])[0] >= 950);
 }
 
 #[test]

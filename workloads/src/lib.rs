@@ -29,7 +29,7 @@ pub use process::{Exit, run, run_with};
 pub use self_test::SelfTest;
 pub use world::World;
 
-// The name that release 0.1.0 gave this type.
+// This alias keeps compatibility with release 0.1.0.
 #[doc(hidden)]
 pub use self_test::SelfTest as Exam;
 

@@ -25,7 +25,8 @@ pub fn within(limit: Duration, done: impl Fn() -> bool) -> bool {
         if late {
             return false;
         }
-        thread::sleep(Duration::from_micros(200));
+        // Polls become rarer as the wait goes on, so that a long wait costs little CPU time.
+        thread::sleep((waited / 8).clamp(Duration::from_micros(200), Duration::from_millis(10)));
     }
 }
 

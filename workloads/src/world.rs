@@ -135,18 +135,7 @@ impl<'a> World<'a> {
         &'g self,
         calls: impl FnOnce(&Group<'g>) -> streamgate_gpu::Result<()>,
     ) -> Result<()> {
-        self.annotate_collective(|| self.collectives.with_group(calls))
-    }
-
-    /// Runs [`Collectives::group`] inside a trace annotation. Prefer [`Self::with_group`].
-    pub fn group(&self, calls: impl FnOnce() -> streamgate_gpu::Result<()>) -> Result<()> {
-        self.annotate_collective(|| self.collectives.group(calls))
-    }
-
-    fn annotate_collective(
-        &self,
-        calls: impl FnOnce() -> streamgate_gpu::Result<()>,
-    ) -> Result<()> {
+        let calls = || self.collectives.with_group(calls);
         Ok(match &self.tracer {
             Some(tracer) => tracer.annotate(COLLECTIVE, calls),
             None => calls(),

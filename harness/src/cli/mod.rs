@@ -1,15 +1,20 @@
-//! The command line.
+//! The command line. No module below this one knows of clap.
 
 pub mod release;
+mod requests;
 mod running;
 pub mod trace;
-pub mod values;
+mod values;
 
 use std::path::PathBuf;
 
 use clap::{Parser, Subcommand};
 
-pub use self::{running::*, values::shell_line};
+pub use self::running::{CaseArgs, Explore, Profile, ProgramArgs, Run, Sanitize, StackArgs};
+use crate::{
+    error::{Error, Result},
+    options::{LauncherKind, Request},
+};
 
 const EPILOGUE: &str = "\
 Examples:
@@ -63,7 +68,7 @@ pub enum Command {
     Sanitize(Sanitize),
     /// Run any program, and keep each destroyed stream alive while a communicator remembers it
     #[command(after_help = "Example:\n  streamgate guard -- python train.py")]
-    Guard(Wrapped),
+    Guard(ProgramArgs),
     /// Run random scenarios under the sanitizer, and shrink the first that fails
     #[command(
         after_help = "Example:\n  streamgate explore --rccl build/librccl.so.1 --programs 5000"
@@ -78,10 +83,10 @@ pub enum Command {
     List,
     /// Check that this machine can run the cases, and say what is wrong if not
     #[command(after_help = "Example:\n  streamgate doctor --target rocm --rocm /opt/rocm")]
-    Doctor(Place),
+    Doctor(StackArgs),
     /// Prove a new runner: doctor, then the suite on ref:safe, and one archive of the evidence
     #[command(after_help = "Example:\n  streamgate validate --out first-run")]
-    Validate(Place),
+    Validate(StackArgs),
     /// Print a stored run's summary, and write its reports again
     #[command(after_help = "Example:\n  streamgate report results --history monday tuesday")]
     Report {
@@ -106,11 +111,22 @@ pub enum Command {
     #[command(hide = true, name = "__rank")]
     Rank { job: PathBuf, process: u32 },
     /// What starts and ends the processes of a cell on this machine
-    #[command(hide = true, name = "__keeper")]
-    Keeper { scratch: PathBuf },
+    #[command(hide = true, name = "__supervisor")]
+    Supervisor { scratch: PathBuf },
     /// What a launcher starts for each process of a cell
     #[command(hide = true, name = "__agent")]
-    Agent { starter: Starter, scratch: PathBuf },
+    Agent { launcher: LauncherKind, scratch: PathBuf },
+}
+
+/// Parses the arguments of a command that runs cells.
+pub fn parse_request(arguments: &[String]) -> Result<Request> {
+    let words = ["streamgate"].into_iter().chain(arguments.iter().map(String::as_str));
+    match Cli::try_parse_from(words).map_err(Error::usage)?.command {
+        Command::Run(run) => Ok(Request::Run(run.request(false))),
+        Command::Bench(bench) => bench.request().map(Request::Bench),
+        Command::Explore(explore) => Ok(Request::Explore(explore.request())),
+        _ => Err(Error::Usage("these are the arguments of no run".into())),
+    }
 }
 
 #[cfg(test)]
@@ -129,6 +145,13 @@ mod tests {
             Cli::try_parse_from(words).unwrap_or_else(|error| panic!("{example}: {error}"));
         }
         command.get_subcommands().filter(|one| !one.is_hide_set()).for_each(assert_examples);
+    }
+
+    #[test]
+    fn a_cells_command_line_asks_for_the_same_as_its_replay() {
+        for spec in crate::spec::tests::examples() {
+            assert_eq!(parse_request(&spec.arguments()).unwrap(), spec.request());
+        }
     }
 
     #[test]

@@ -5,14 +5,14 @@ use std::{path::PathBuf, time::Duration};
 use clap::{Args, Subcommand, value_parser};
 
 use super::{
-    Launching, Place,
+    running::{LauncherArgs, StackArgs},
     values::{not_negative, size, time, variable},
 };
 
 #[derive(Args)]
 pub struct Bench {
     #[command(flatten)]
-    pub measure: Measure,
+    pub latency: LatencyArgs,
     /// A variable for the baseline alone
     #[arg(long, value_name = "NAME=VALUE", value_parser = variable)]
     pub env_a: Vec<(String, String)>,
@@ -23,14 +23,14 @@ pub struct Bench {
     #[arg(long, value_name = "TIME", value_parser = time)]
     pub timeout: Option<Duration>,
     #[command(flatten)]
-    pub place: Place,
+    pub stack: StackArgs,
     #[command(flatten)]
-    pub launching: Launching,
+    pub launcher_args: LauncherArgs,
 }
 
 /// What a comparison measures. The short flags are those of `all_reduce_perf`.
-#[derive(Args, Clone)]
-pub struct Measure {
+#[derive(Args)]
+pub struct LatencyArgs {
     /// The smallest size
     #[arg(short = 'b', long, value_name = "BYTES", default_value = "8", value_parser = size)]
     pub minbytes: usize,
@@ -75,9 +75,9 @@ pub struct Gate {
     #[arg(long, requires = "out")]
     pub resume: bool,
     #[command(flatten)]
-    pub place: Place,
+    pub stack: StackArgs,
     #[command(flatten)]
-    pub launching: Launching,
+    pub launcher_args: LauncherArgs,
 }
 
 #[derive(Subcommand)]
@@ -85,7 +85,7 @@ pub enum Perf {
     /// List the measurements in a file; exits 1 if a test in it failed or was cut short
     #[command(after_help = "Example:\n  streamgate perf import all_reduce.log --json")]
     Import {
-        /// Text, JSON, JSON lines or CSV, told by content
+        /// Text, JSON, JSON lines or CSV, recognised by content
         file: PathBuf,
         /// Print JSON
         #[arg(long)]

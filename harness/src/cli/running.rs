@@ -1,19 +1,22 @@
 //! The arguments of the commands that run cases or a user's program.
 
-use std::{ffi::OsString, fmt, path::PathBuf, time::Duration};
+use std::{ffi::OsString, path::PathBuf, time::Duration};
 
-use clap::{Args, ValueEnum, value_parser};
+use clap::{Args, value_parser};
 use streamgate_reports::Level;
 
 use super::{
     trace,
     values::{level, python, size, time, variable},
 };
-use crate::target::{CHIPS, Target};
+use crate::{
+    options::LauncherKind,
+    target::{CHIPS, Target},
+};
 
-/// Where to run, and where results go.
-#[derive(Args, Clone)]
-pub struct Place {
+/// The stacks to run on, and the folder for the results.
+#[derive(Args)]
+pub struct StackArgs {
     /// What to run on; auto takes rocm or cuda if this machine has one, else sim
     #[arg(long, value_enum, default_value = "auto")]
     pub target: Target,
@@ -46,16 +49,16 @@ pub struct Run {
     #[arg(value_name = "FILTER|SCENARIO.toml")]
     pub cases: Vec<String>,
     #[command(flatten)]
-    pub place: Place,
+    pub stack: StackArgs,
     #[command(flatten)]
-    pub tuning: Tuning,
+    pub case_args: CaseArgs,
     /// Print the stacks and what cannot load, and run no case
     #[arg(long)]
     pub dry_run: bool,
     /// A filter that is a case's whole name matches no other case
     #[arg(long)]
     pub exact: bool,
-    /// Run everything this many times, the stacks taking turns; one failure fails
+    /// Run everything this many times, alternating between the stacks; one failure fails
     #[arg(long, value_name = "N", default_value = "1", value_parser = value_parser!(u32).range(1..=100_000))]
     pub repeat: u32,
     /// Continue the run in --out, or begin it if the folder is new
@@ -64,66 +67,27 @@ pub struct Run {
     /// A TOML file of [[known-failure]] tables: failures that are shown, and do not fail the run
     #[arg(long, value_name = "FILE")]
     pub known_failures: Option<PathBuf>,
-    /// One stored cell is run again, so its own outcome is the verdict.
-    #[arg(skip)]
-    pub is_replay: bool,
     /// A program of your own, as the case `command`; it passes if it exits with 0
     #[arg(last = true, value_name = "COMMAND")]
     pub command: Vec<String>,
 }
 
-impl Run {
-    /// With no other option given.
-    pub fn usual(place: Place) -> Self {
-        let (cases, tuning, command) = Default::default();
-        Self {
-            cases,
-            place,
-            tuning,
-            dry_run: false,
-            exact: false,
-            repeat: 1,
-            resume: false,
-            known_failures: None,
-            is_replay: false,
-            command,
-        }
-    }
-}
-
 /// What starts the ranks.
-#[derive(Args, Clone, Default)]
-pub struct Launching {
+#[derive(Args)]
+pub struct LauncherArgs {
     /// With mpirun or srun, all nodes must see this program, the current folder and --out
     #[arg(long, value_enum, default_value = "local")]
-    pub launcher: Starter,
+    pub launcher: LauncherKind,
     /// One more argument for the launcher, such as --launcher-arg=--nodes=2
     #[arg(long, value_name = "ARG", allow_hyphen_values = true)]
     pub launcher_arg: Vec<String>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum)]
-pub enum Starter {
-    /// This machine, with no launcher
-    #[default]
-    Local,
-    /// Open MPI
-    Mpirun,
-    /// Slurm
-    Srun,
-}
-
-impl fmt::Display for Starter {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.to_possible_value().expect("no launcher is hidden").get_name())
-    }
-}
-
 /// A user's program, and what it is to run on.
 #[derive(Args)]
-pub struct Wrapped {
+pub struct ProgramArgs {
     #[command(flatten)]
-    pub place: Place,
+    pub stack: StackArgs,
     /// The program and its arguments
     #[arg(last = true, required = true, value_name = "COMMAND")]
     pub command: Vec<OsString>,
@@ -135,13 +99,13 @@ pub struct Sanitize {
     #[arg(long)]
     pub json: bool,
     #[command(flatten)]
-    pub options: Sanitizing,
+    pub sanitizer: SanitizerArgs,
     #[command(flatten)]
-    pub wrapped: Wrapped,
+    pub program: ProgramArgs,
 }
 
-#[derive(Args, Clone, Default)]
-pub struct Sanitizing {
+#[derive(Args)]
+pub struct SanitizerArgs {
     /// How many destroyed streams the sanitizer keeps from being recycled; 0 turns that off [default: 64]
     #[arg(long, value_name = "N")]
     pub quarantine: Option<u32>,
@@ -165,9 +129,9 @@ pub struct Explore {
     #[arg(long, value_name = "TIME", value_parser = time)]
     pub timeout: Option<Duration>,
     #[command(flatten)]
-    pub options: Sanitizing,
+    pub sanitizer: SanitizerArgs,
     #[command(flatten)]
-    pub place: Place,
+    pub stack: StackArgs,
 }
 
 #[derive(Args)]
@@ -179,11 +143,12 @@ pub struct Profile {
     #[arg(long, value_enum, default_value = "by-stream", visible_alias = "policy")]
     pub attribution: trace::Policy,
     #[command(flatten)]
-    pub wrapped: Wrapped,
+    pub program: ProgramArgs,
 }
 
-#[derive(Args, Clone, Default)]
-pub struct Tuning {
+/// The flags that tune the cases. A policy has them as its `[options]`.
+#[derive(Args)]
+pub struct CaseArgs {
     /// Ranks in all processes together; RCCL skips its ordering code with one [default: 4 for ddp, else 2]
     #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(2..=256))]
     pub ranks: Option<u32>,
@@ -218,7 +183,7 @@ pub struct Tuning {
     #[arg(long)]
     pub guard: bool,
     #[command(flatten)]
-    pub sanitizing: Sanitizing,
+    pub sanitizer: SanitizerArgs,
     #[command(flatten)]
-    pub launching: Launching,
+    pub launcher_args: LauncherArgs,
 }

@@ -52,7 +52,7 @@ pub struct Checking {
     /// Exit 125 if this check has no evidence to work on; may be given several times
     #[arg(long, value_name = "CHECK", value_delimiter = ',')]
     pub require: Vec<Check>,
-    /// Microseconds of overlap, or of work before its launch, to put down to the clocks [default: 5]
+    /// Microseconds of overlap, or of work before its launch, to allow for clock error [default: 5]
     #[arg(long, value_name = "US", value_parser = microseconds)]
     pub tolerance: Option<i64>,
     /// Print JSON
@@ -84,7 +84,7 @@ impl From<Policy> for Attribution {
     }
 }
 
-/// Returns nanoseconds.
+/// Parses a number of microseconds, and returns it in nanoseconds.
 fn microseconds(text: &str) -> Result<i64, String> {
     let number = text
         .trim_end_matches("us")

@@ -1,15 +1,56 @@
-//! How values are typed on a command line, and how a command line is written back.
+//! Parsers for the values of flags.
 
 use std::{path::PathBuf, time::Duration};
 
-use clap::builder::{PossibleValuesParser, TypedValueParser};
+use clap::{
+    ValueEnum,
+    builder::{PossibleValue, PossibleValuesParser, TypedValueParser},
+};
 use streamgate_reports::Level;
+
+use crate::{options::LauncherKind, target::Target};
+
+impl ValueEnum for Target {
+    fn value_variants<'a>() -> &'a [Self] {
+        &[Self::Auto, Self::Rocm, Self::Cuda, Self::Virtual, Self::Sim]
+    }
+
+    fn to_possible_value(&self) -> Option<PossibleValue> {
+        let (name, help) = match self {
+            Self::Auto => ("auto", "rocm, then cuda, then sim"),
+            Self::Rocm => ("rocm", "HIP and RCCL on AMD GPUs"),
+            Self::Cuda => ("cuda", "The CUDA driver and NCCL on NVIDIA GPUs"),
+            Self::Virtual => (
+                "virtual",
+                "AMD's real HIP and RCCL on a stand-in for the kernel driver; needs a ROCm tree, but no GPU",
+            ),
+            Self::Sim => ("sim", "The simulator, which needs no GPU"),
+        };
+        Some(PossibleValue::new(name).help(help))
+    }
+}
+
+impl ValueEnum for LauncherKind {
+    fn value_variants<'a>() -> &'a [Self] {
+        &[Self::Local, Self::Mpirun, Self::Srun]
+    }
+
+    fn to_possible_value(&self) -> Option<PossibleValue> {
+        let (name, help) = match self {
+            Self::Local => ("local", "This machine, with no launcher"),
+            Self::Mpirun => ("mpirun", "Open MPI"),
+            Self::Srun => ("srun", "Slurm"),
+        };
+        Some(PossibleValue::new(name).help(help))
+    }
+}
 
 pub fn level() -> impl TypedValueParser<Value = Level> {
     PossibleValuesParser::new(["strict", "promised"])
         .map(|name| if name == "strict" { Level::Strict } else { Level::Promised })
 }
 
+/// Finds a Python interpreter, given itself or its virtual environment.
 pub fn python(text: &str) -> Result<PathBuf, String> {
     let in_environment = PathBuf::from(text).join("bin/python");
     let program = if in_environment.is_file() { in_environment } else { text.into() };
@@ -24,7 +65,7 @@ pub fn variable(text: &str) -> Result<(String, String), String> {
     }
 }
 
-/// A bare number is seconds.
+/// Parses a duration such as `20m`. A bare number is seconds.
 pub fn time(text: &str) -> Result<Duration, String> {
     let seconds = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
     let time = seconds
@@ -32,7 +73,7 @@ pub fn time(text: &str) -> Result<Duration, String> {
     if time.is_zero() { Err("a deadline must be longer than nothing".into()) } else { Ok(time) }
 }
 
-/// K and M are powers of two, as in rccl-tests, with or without `B` or `iB`.
+/// Parses a number of bytes. K and M are powers of two, as in rccl-tests, with or without `B` or `iB`.
 pub fn size(text: &str) -> Result<usize, String> {
     const LARGEST: usize = 256 << 20;
     let unit = text.trim_start_matches(|letter: char| letter.is_ascii_digit());
@@ -59,17 +100,6 @@ pub fn not_negative(text: &str) -> Result<f64, String> {
         .ok_or_else(|| "expected a number, 0 or more".into())
 }
 
-/// A command as it could be typed at a shell.
-pub fn shell_line<S: AsRef<str>>(arguments: impl IntoIterator<Item = S>) -> String {
-    let quote = |word: S| {
-        let word = word.as_ref();
-        let plain = !word.is_empty()
-            && word.chars().all(|letter| letter.is_alphanumeric() || "-_./:=,+@%".contains(letter));
-        if plain { format!(" {word}") } else { format!(" '{}'", word.replace('\'', r"'\''")) }
-    };
-    format!("streamgate{}", arguments.into_iter().map(quote).collect::<String>())
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -92,13 +122,5 @@ mod tests {
             [90_000, 500, 1_200_000]
         );
         assert!(["0", "-1", "soon", "nan"].iter().all(|bad| time(bad).is_err()));
-    }
-
-    #[test]
-    fn a_repro_line_survives_the_shell() {
-        assert_eq!(
-            shell_line(["run", "--rccl", "it's here", ""]),
-            r"streamgate run --rccl 'it'\''s here' ''"
-        );
     }
 }

@@ -3,70 +3,29 @@
 use std::process::ExitCode;
 
 use crate::{
-    cases::{Case, Selected},
-    cell::Trial,
-    cli::{Place, Tuning, release::Bench},
-    error::{Error, Result},
-    launch::Launcher,
-    plan::Plan,
-    sanitizer::Watch,
-    session::Session,
-    stack::Axes,
-    workspace::Workspace,
+    cases, cell::PlannedCell, error::Result, launch::Launcher, options::BenchRequest, plan::Plan,
+    session::Session, stack::StackMatrix, workspace::Workspace,
 };
 
-/// Each arm's own place, in the order typed. An option that is given once holds for all.
-fn arms(place: &Place) -> Result<Vec<Place>> {
-    let count = place.rccl.len().max(place.rocm.len());
-    if count < 2
-        || place.discover.is_some()
-        || [&place.rccl, &place.rocm].iter().any(|given| ![0, 1, count].contains(&given.len()))
-    {
-        return Err(Error::Usage("`bench` compares stacks: give --rccl A --rccl B, or --rocm A --rocm B, or both as often".into()));
-    }
-    let nth = |given: &[String], arm: usize| {
-        given.get(arm).or(given.first()).cloned().into_iter().collect()
-    };
-    Ok((0..count)
-        .map(|arm| Place {
-            rccl: nth(&place.rccl, arm),
-            rocm: nth(&place.rocm, arm),
-            ..place.clone()
-        })
-        .collect())
-}
-
-pub fn bench(arguments: &Bench) -> Result<ExitCode> {
-    arguments.measure.validate()?;
-    let mut places = arms(&arguments.place)?;
-    for (arm, place) in places.iter_mut().enumerate() {
-        place.env.extend_from_slice(if arm == 0 { &arguments.env_a } else { &arguments.env_b });
-    }
-    let tuning = Tuning {
-        timeout: arguments.timeout,
-        launching: arguments.launching.clone(),
-        ..Tuning::default()
-    };
-    let watch = Watch::new(false, false, &tuning.sanitizing)?;
-    let workspace = Workspace::for_ranks(&tuning.launching)?;
-    let launcher = Launcher::new(&workspace, &tuning.launching)?;
-    let axes =
-        places.iter().map(|place| Axes::new(place, &workspace)).collect::<Result<Vec<_>>>()?;
-    axes.iter().try_for_each(|axes| axes.require_one_stack("each arm of `bench`"))?;
+pub fn bench(BenchRequest { arms, bench, options, out }: &BenchRequest) -> Result<ExitCode> {
+    let selected = cases::bench::select(bench)?;
+    let workspace = Workspace::for_ranks(&options.launcher)?;
+    let launcher = Launcher::new(&workspace, &options.launcher)?;
+    let arms =
+        arms.iter().map(|arm| StackMatrix::new(arm, &workspace)).collect::<Result<Vec<_>>>()?;
+    arms.iter().try_for_each(|arm| arm.require_one_stack("each arm of `bench`"))?;
     let plans =
-        axes.iter().map(|axes| Plan::new(axes, &launcher, false)).collect::<Result<Vec<_>>>()?;
+        arms.iter().map(|arm| Plan::new(arm, &launcher, false)).collect::<Result<Vec<_>>>()?;
     launcher.require_uninterrupted()?;
 
-    let selected = Selected { case: Case::Bench(arguments.measure.clone()), required: true };
-    let trials: Vec<_> = (plans.iter().zip(&places).skip(1))
-        .map(|(plan, place)| Trial {
+    let cells: Vec<_> = (plans.iter().skip(1))
+        .map(|plan| PlannedCell {
             baseline: Some(plans[0].first()),
-            ..Trial::new(&selected, plan.first(), place, &tuning, &launcher, &watch)
+            ..PlannedCell::new(&selected, plan.first(), options, &launcher, None)
         })
         .collect();
-    let mut session =
-        Session::of_trials(arguments.place.out.as_deref(), false, &axes[0].notes, &trials, "")?;
-    plans.iter().flat_map(|plan| &plan.notes).for_each(|note| session.note(note.clone()));
-    let outcome = session.run(&trials);
+    let mut session = Session::resumable(out.as_deref(), false, &arms[0].notes, &cells, false)?;
+    plans.iter().flat_map(|plan| &plan.notes).for_each(|note| session.note(note));
+    let outcome = session.run(&cells);
     session.end(outcome, launcher.is_interrupted())
 }

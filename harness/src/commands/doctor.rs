@@ -5,57 +5,69 @@ use std::{process::ExitCode, time::SystemTime};
 use streamgate_reports::{self as reports, Outcome, Verdict};
 
 use crate::{
-    cases::{self, Case, Selected},
-    cli::{Place, Run},
+    cases,
+    cli::StackArgs,
     doctor::{self, Diagnosis, bundle},
     error::{Context, Error, Result, exit_code},
     launch::Launcher,
-    output::Output,
+    options::{RunRequest, StackOptions},
     progress,
-    stack::Axes,
+    result_folder::ResultFolder,
+    stack::{Client, StackMatrix},
     target::Target,
     workspace::Workspace,
 };
 
 const SUITE: &str = "suite";
 
-/// With no `output`, the logs are not kept.
-fn diagnose(place: &Place, command: &str, output: Option<&Output>) -> Result<Diagnosis> {
+/// Runs the checks of `doctor`. Their logs are kept only if there is an `output`.
+fn diagnose(
+    stack: &StackOptions,
+    command: &str,
+    output: Option<&ResultFolder>,
+) -> Result<Diagnosis> {
     let workspace = Workspace::new()?;
     let launcher = Launcher::new(&workspace, &Default::default())?;
-    let axes = Axes::new(place, &workspace)?;
-    axes.require_one_stack(command)?;
-    doctor::examine(&axes, &launcher, output.map_or(workspace.path(), |output| &output.folder))
+    let matrix = StackMatrix::new(stack, &workspace)?;
+    matrix.require_one_stack(command)?;
+    doctor::diagnose(&matrix, &launcher, output.map_or(workspace.path(), |output| &output.path))
 }
 
-pub fn doctor(place: &Place) -> Result<ExitCode> {
-    let output = place.out.as_deref().map(Output::claim).transpose()?;
-    let diagnosis = diagnose(place, "`doctor`", output.as_ref())?;
+pub fn doctor(arguments: &StackArgs) -> Result<ExitCode> {
+    let output = arguments.out.as_deref().map(ResultFolder::claim).transpose()?;
+    let diagnosis = diagnose(&arguments.options(), "`doctor`", output.as_ref())?;
     Ok(exit_code(if diagnosis.is_healthy { Verdict::Pass } else { Verdict::Unproven }))
 }
 
-/// It judges the machine, and so runs the library that is known to be right, and not PyTorch's profiler.
-fn suite(place: &Place, output: &Output) -> Result<ExitCode> {
-    let place = Place {
-        rccl: vec!["ref:safe".into()],
-        out: Some(output.folder.join(SUITE)),
-        ..place.clone()
+/// Runs the cases that judge the machine: on the library that is known to be right, and without
+/// PyTorch, whose profiler may be at fault.
+fn suite(stack: &StackOptions, output: &ResultFolder) -> Result<ExitCode> {
+    let request = RunRequest {
+        stacks: StackOptions { rccl: vec!["ref:safe".into()], ..stack.clone() },
+        out: Some(output.path.join(SUITE)),
+        ..RunRequest::default()
     };
-    let cases = cases::catalogue().into_iter().filter(|case| !matches!(case, Case::Torch(_)));
-    let selection: Vec<_> = cases.map(|case| Selected { case, required: false }).collect();
+    let mut selection =
+        cases::select(cases::built_in(&request.options), &[], false, &request.options)?;
+    selection.retain(|selected| selected.case.needs.client != Client::PyTorch);
     progress::say("");
-    super::run::run_selection(&Run::usual(place), &selection, false)
+    super::run::run_selection(&request, &selection)
 }
 
-fn rule(place: &Place, diagnosis: &Diagnosis, output: &Output) -> Result<(ExitCode, String)> {
+/// Runs the suite if the machine can, and returns the exit code and the last line of `validate`.
+fn verdict(
+    stack: &StackOptions,
+    diagnosis: &Diagnosis,
+    output: &ResultFolder,
+) -> Result<(ExitCode, String)> {
     let unproven = exit_code(Verdict::Unproven);
-    let wants_gpu = !matches!(place.target, Target::Sim | Target::Virtual);
+    let wants_gpu = !matches!(stack.target, Target::Sim | Target::Virtual);
     if !diagnosis.is_usable || wants_gpu && !diagnosis.is_hardware {
         return Ok((unproven, "NOT VALID: no GPU ran a kernel, so the suite was not run".into()));
     }
-    let code = suite(place, output)?;
-    let results =
-        reports::load(&output.folder.join(SUITE)).or_machine("cannot read the suite's results")?;
+    let code = suite(stack, output)?;
+    let results = reports::load(&output.path.join(SUITE))
+        .or_machine_error("cannot read the suite's results")?;
     let (code, words) = match () {
         () if code == unproven && results.unfinished > 0 => {
             (code, "NO VERDICT: the suite did not finish")
@@ -75,18 +87,19 @@ fn rule(place: &Place, diagnosis: &Diagnosis, output: &Output) -> Result<(ExitCo
     Ok((code, format!("{words}{caveat}{skipped}")))
 }
 
-pub fn validate(place: &Place) -> Result<ExitCode> {
-    let output = Output::new(place.out.as_deref(), SystemTime::now())?;
-    let ruling = match diagnose(place, "`validate`", Some(&output)) {
+pub fn validate(arguments: &StackArgs) -> Result<ExitCode> {
+    let stack = &arguments.options();
+    let output = ResultFolder::new(arguments.out.as_deref(), SystemTime::now())?;
+    let outcome = match diagnose(stack, "`validate`", Some(&output)) {
         Err(error @ Error::Usage(_)) => return Err(error),
-        diagnosis => diagnosis.and_then(|diagnosis| rule(place, &diagnosis, &output)),
+        diagnosis => diagnosis.and_then(|diagnosis| verdict(stack, &diagnosis, &output)),
     };
-    let archive = bundle::write(&output.folder)
-        .or_machine(format_args!("cannot bundle {}", output.folder.display()));
+    let archive = bundle::write(&output.path)
+        .or_machine_error(format_args!("cannot bundle {}", output.path.display()));
     archive
         .iter()
         .for_each(|path| progress::say(&format!("The evidence is in {}", path.display())));
-    let (code, words) = ruling?;
+    let (code, words) = outcome?;
     progress::print(&format!("{words}.\n"));
     archive.map(|_| code)
 }

@@ -4,8 +4,9 @@ use std::process::ExitCode;
 
 use streamgate_reports::Verdict;
 
-use crate::{cases::Selected, error::exit_code, plan::Plan, progress, stack::Library};
+use crate::{cell::Selected, error::exit_code, plan::Plan, progress, stack::Library, variables};
 
+/// One line on a runtime or a library, and a second if it cannot load.
 fn line(
     indent: &str,
     label: &str,
@@ -21,12 +22,14 @@ fn line(
 }
 
 pub fn print(plan: &Plan<'_>, selection: &[Selected]) -> ExitCode {
-    let names: Vec<_> = selection.iter().map(|selected| selected.case.name()).collect();
+    let names: Vec<_> = selection.iter().map(|selected| &*selected.case.name).collect();
     let mut text = format!("Cases: {}\nStacks, oldest first:\n", names.join(", "));
     let (mut cells, mut all_load) = (0, true);
     for (platform, candidates) in &plan.platforms {
-        let env: String =
-            platform.env.iter().map(|(name, value)| format!(" {name}={value}")).collect();
+        let env: String = variables::redacted(platform.env)
+            .iter()
+            .map(|(name, value)| format!(" {name}={value}"))
+            .collect();
         let (runtime, version) = (platform.runtime, platform.loaded.runtime_version.as_deref());
         let label = format!("{} on {}{env}", runtime.label, runtime.target);
         text += &line("  ", &label, runtime.library.as_ref(), version, platform.problem.as_deref());
@@ -40,7 +43,7 @@ pub fn print(plan: &Plan<'_>, selection: &[Selected]) -> ExitCode {
             );
             text.extend(
                 platform
-                    .cannot_express(&one.library)
+                    .unsupported_variant(&one.library)
                     .map(|reason| format!("      will be skipped: {reason}\n")),
             );
             all_load &= platform.problem.is_none() && one.problem.is_none();

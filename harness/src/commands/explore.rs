@@ -1,184 +1,185 @@
-//! `streamgate explore`: random scenarios under the sanitizer, and the smallest form of the first that fails.
+//! `streamgate explore`: runs random scenarios under the sanitizer, and shrinks the first that fails.
 
-use std::{fs, ops::Range, process::ExitCode, time::Instant};
+use std::{fs, ops::Range, process::ExitCode, slice, time::Instant};
 
+use streamgate_hazards::Kind;
 use streamgate_ordering::Variant;
 use streamgate_reports::{Cell, Outcome};
-use streamgate_workloads::scenario::Scenario;
+use streamgate_workloads::{Workload, scenario::Scenario};
 
 use crate::{
-    cases::{Case, Selected},
-    cell::Trial,
-    cli::{Explore, Tuning, shell_line},
+    cases,
+    cell::{FinishedCell, PlannedCell, Selected, apply_control},
     error::{Context, Result},
-    judge::{Judgement, Problem},
+    judge::{Judgement, Signature},
     launch::Launcher,
+    options::{ExploreRequest, SanitizerOptions},
     plan::Plan,
     progress,
-    sanitizer::Watch,
-    session::{Session, vouch},
-    stack::{Axes, Library},
+    sanitizer::SanitizerConfig,
+    session::Session,
+    stack::{Library, StackMatrix},
     workspace::Workspace,
 };
 
-const NAME: &str = "explore";
-/// Starting ranks costs far more than a program, so many share one start. A real library takes
-/// seconds to make each communicator, and must still meet the deadline.
+/// Starting ranks costs far more than a scenario, so this many scenarios share one job.
 const BATCH: u64 = 100;
+/// The batch size for a real library, which takes seconds to make each communicator and must still
+/// finish before the deadline.
 const BATCH_FOR_A_REAL_LIBRARY: u64 = 8;
-/// What the control runs, whatever the seed and the count: enough that never-recorded loses an edge.
+/// The scenarios of seed 0 that the control runs. `ref:never-recorded` loses an edge in them.
 const CONTROL_PROGRAMS: Range<u64> = 0..8;
 
-pub fn explore(arguments: &Explore) -> Result<ExitCode> {
-    let watch = Watch::new(true, false, &arguments.options)?;
+pub fn explore(request: &ExploreRequest) -> Result<ExitCode> {
+    let mut options = request.options.clone();
+    options.sanitizer.sanitize = true;
+    let sanitizer = SanitizerConfig::new(&options.sanitizer)?;
     let workspace = Workspace::new()?;
     let launcher = Launcher::new(&workspace, &Default::default())?;
-    let axes = Axes::new(&arguments.place, &workspace)?;
-    axes.require_one_stack("`explore`")?;
-    let plan = Plan::new(&axes, &launcher, false)?;
-    let mut session = Session::begin(arguments.place.out.as_deref(), &axes.notes, 1)?;
-    plan.notes.iter().for_each(|note| session.note(note.clone()));
-    let tuning = Tuning {
-        ranks: Some(arguments.ranks),
-        timeout: arguments.timeout,
-        sanitize: true,
-        sanitizing: arguments.options.clone(),
-        ..Tuning::default()
-    };
-    let selected = Selected { case: Case::Programs(NAME, Vec::new()), required: true };
-    let outcome = plan.platforms.iter().try_for_each(|(platform, candidates)| {
-        let stack = (platform, &candidates[0].library);
-        let trial = Trial::new(&selected, stack, &arguments.place, &tuning, &launcher, &watch);
-        Explorer { arguments, trial, session: &mut session }.run()
-    });
+    let matrix = StackMatrix::new(&request.stack, &workspace)?;
+    matrix.require_one_stack("`explore`")?;
+    let plan = Plan::new(&matrix, &launcher, false)?;
+    launcher.require_uninterrupted()?;
+    let mut session = Session::new(request.out.as_deref(), &matrix.notes, 1)?;
+    plan.notes.iter().for_each(|note| session.note(note));
+    let empty = cases::random::select(request, Vec::new());
+    let planned = PlannedCell::new(&empty, plan.first(), &options, &launcher, sanitizer.as_ref());
+    let outcome = Explorer { request, planned, session: &mut session }.run();
     session.end(outcome, launcher.is_interrupted())
 }
 
 struct Explorer<'a> {
-    arguments: &'a Explore,
-    trial: Trial<'a>,
+    request: &'a ExploreRequest,
+    /// The cell of an empty batch. Every cell that runs is a copy with another case.
+    planned: PlannedCell<'a>,
     session: &'a mut Session,
 }
 
 /// What must stay the same while a failure is shrunk.
-fn symptom(judgement: &Judgement) -> Option<String> {
-    let finding = judgement.sanitized.as_ref().and_then(|sanitized| sanitized.errors().next());
-    finding.map(|finding| finding.kind.clone()).or_else(|| judgement.signature.clone())
+#[derive(PartialEq)]
+enum Symptom {
+    Finding(Kind),
+    Failure(Signature),
+}
+
+fn symptom(judgement: &Judgement) -> Option<Symptom> {
+    let finding = judgement.sanitizer.as_ref().and_then(|report| report.first_error.as_ref());
+    finding.map(|&(kind, _)| Symptom::Finding(kind)).or(judgement.signature.map(Symptom::Failure))
 }
 
 impl Explorer<'_> {
-    fn attempt(&self, programs: &[Scenario]) -> Result<Judgement> {
-        let folder = tempfile::tempdir_in(self.trial.launcher.workspace.path())
-            .or_machine("cannot make a scratch folder")?;
-        self.trial.programs(programs, folder.path())
+    fn generate(&self, seed: u64, numbers: Range<u64>) -> Vec<Scenario> {
+        let ranks = self.planned.runner.needs.layout.ranks;
+        numbers.map(|number| Scenario::random(seed, number, ranks)).collect()
+    }
+
+    /// Runs `batch` without storing a cell for it.
+    fn try_batch(&self, batch: &[Scenario]) -> Result<Judgement> {
+        let runner = self.planned.runner;
+        let folder = tempfile::tempdir_in(runner.launcher.workspace.path())
+            .or_machine_error("cannot make a scratch folder")?;
+        runner.judge(&runner.job(Workload::Scenarios(batch.into()), 0, folder.path()))
+    }
+
+    fn run_cell(&mut self, selected: &Selected, planned: PlannedCell<'_>) -> Result<FinishedCell> {
+        PlannedCell { selected, ..planned }.run(&mut self.session.folder)
     }
 
     fn run(mut self) -> Result<()> {
-        let (start, &Explore { seed, programs, ranks, .. }) = (Instant::now(), self.arguments);
+        let (start, &ExploreRequest { seed, programs, .. }) = (Instant::now(), self.request);
+        let runner = self.planned.runner;
         let size =
-            if self.trial.library.variant.is_some() { BATCH } else { BATCH_FOR_A_REAL_LIBRARY };
-        let (mut batch, mut trouble) = (Vec::new(), None);
+            if runner.stack.library.variant.is_some() { BATCH } else { BATCH_FOR_A_REAL_LIBRARY };
+        let (mut batch, mut first_problem) = (Vec::new(), None);
         for first in (0..programs).step_by(size as usize) {
             self.session.progress.begin(format!("program {first} of {programs}"));
-            batch = (first..programs.min(first + size))
-                .map(|number| Scenario::random(seed, number, ranks))
-                .collect();
+            batch = self.generate(seed, first..programs.min(first + size));
             // The last batch is run as the cell itself.
-            if self.trial.obstacle().is_some() || first + size >= programs {
+            if runner.reason_not_to_run().is_some() || first + size >= programs {
                 break;
             }
-            let judgement = self.attempt(&batch)?;
-            if judgement.outcome != Outcome::Pass {
-                trouble = Some(judgement.detail);
+            let judgement = self.try_batch(&batch)?;
+            if !judgement.is_pass() {
+                first_problem = Some(judgement.detail);
                 break;
             }
         }
-        let last = batch.last().map(|program| program.name.clone()).unwrap_or_default();
-        let mut cell = self.cell(batch.clone(), self.trial)?;
-        if cell.outcome == Outcome::Fail && self.shrink(&batch)? {
-            return fs::remove_dir_all(self.session.output.folder.join(&cell.id))
-                .or_machine(&cell.id);
-        }
-        if let Some(trouble) = trouble.filter(|_| cell.outcome == Outcome::Pass) {
-            let mut judgement = Judgement::from(Problem::NoVerdict(format!(
-                "the programs up to {last} did not pass at first, and then did; at first, {trouble}"
-            )));
-            judgement.evidence = cell.evidence;
-            self.trial.fill(&mut cell, &judgement);
-        }
-        if cell.outcome == Outcome::Pass {
-            cell.detail = format!(
-                "{programs} programs of seed {seed} computed the right values, and the sanitizer found nothing"
-            );
-            self.session.note(format!("Explored: {}.", cell.detail));
-            self.control(&mut cell)?;
+        let selected = cases::random::select(self.request, batch.clone());
+        let mut cell = self.run_cell(&selected, self.planned)?.cell;
+        match (cell.outcome, first_problem) {
+            (Outcome::Fail, _) if self.shrink(&batch)? => {
+                let folder = self.session.folder.path.join(&cell.id);
+                return fs::remove_dir_all(folder).or_machine_error(&cell.id);
+            }
+            (Outcome::Pass, Some(problem)) => {
+                let last = batch.last().map_or("", |program| &program.name);
+                cell.outcome = Outcome::NoVerdict;
+                cell.detail = format!(
+                    "the programs up to {last} did not pass at first, and then did; at first, {problem}"
+                );
+            }
+            (Outcome::Pass, None) => {
+                cell.detail = format!(
+                    "{programs} programs of seed {seed} computed the right values, and the sanitizer found nothing"
+                );
+                self.session.note(&format!("Explored: {}.", cell.detail));
+                self.run_control(&mut cell)?;
+            }
+            _ => {}
         }
         cell.seconds = start.elapsed().as_secs_f64();
         self.session.add(cell)
     }
 
-    fn cell(&mut self, programs: Vec<Scenario>, trial: Trial<'_>) -> Result<Cell> {
-        let selected = Selected { case: Case::Programs(NAME, programs), required: true };
-        let mut cell = Trial { selected: &selected, ..trial }.run(&mut self.session.output)?.cell;
-        let (seed, programs) = (self.arguments.seed, self.arguments.programs);
-        cell.arguments
-            .splice(..2, [NAME.into(), format!("--seed={seed}"), format!("--programs={programs}")]);
-        cell.arguments.retain(|word| word != "--sanitize");
-        cell.repro = shell_line(&cell.arguments);
-        Ok(cell)
-    }
-
-    fn control(&mut self, cell: &mut Cell) -> Result<()> {
-        let library = Library::reference(Variant::NeverRecorded, self.trial.launcher.workspace)?;
-        let programs = CONTROL_PROGRAMS
-            .map(|number| Scenario::random(0, number, self.arguments.ranks))
-            .collect();
-        let watch = Watch { suppressions: Default::default(), ..self.trial.watch.clone() };
-        let mut control = self.cell(
-            programs,
-            Trial { library: &library, watch: &watch, control: true, ..self.trial },
-        )?;
-        control.as_expected = Some(
-            control.sanitizer.as_ref().is_some_and(|sanitized| sanitized.errors().next().is_some()),
-        );
-        vouch(cell, &control);
+    /// The control is caught if the sanitizer, with no suppressions, finds an error in it.
+    fn run_control(&mut self, cell: &mut Cell) -> Result<()> {
+        let runner = self.planned.runner;
+        let library = Library::reference(Variant::NeverRecorded, runner.launcher.workspace)?;
+        let options = SanitizerOptions { suppressions: None, ..runner.options.sanitizer.clone() };
+        let sanitizer = SanitizerConfig::new(&options)?;
+        let mut planned = self.planned.control_on(&library);
+        planned.runner.sanitizer = sanitizer.as_ref();
+        let selected = cases::random::select(self.request, self.generate(0, CONTROL_PROGRAMS));
+        let FinishedCell { cell: mut control, judgement, .. } =
+            self.run_cell(&selected, planned)?;
+        control.as_expected = Some(matches!(symptom(&judgement), Some(Symptom::Finding(_))));
+        apply_control(cell, &control);
         self.session.add(control)
     }
 
-    /// Finds a program of the batch that fails by itself, and adds the cell of its smallest form.
+    /// Finds a scenario of the batch that fails by itself, and adds the cell of its smallest form.
+    /// Returns false if there is none. The failure is then reported for the whole batch.
     fn shrink(&mut self, batch: &[Scenario]) -> Result<bool> {
-        for program in batch.iter().take_while(|_| !self.trial.launcher.is_interrupted()) {
-            let Some(wanted) = symptom(&self.attempt(std::slice::from_ref(program))?) else {
+        let runner = self.planned.runner;
+        for program in batch.iter().take_while(|_| !runner.launcher.is_interrupted()) {
+            let Some(wanted) = symptom(&self.try_batch(slice::from_ref(program))?) else {
                 continue;
             };
             self.session.progress.begin(format!("shrinking {}", program.name));
-            let small = program.clone().shrunk(self.arguments.ranks, |candidate| {
-                Ok(!self.trial.launcher.is_interrupted()
-                    && symptom(&self.attempt(std::slice::from_ref(candidate))?).as_ref()
+            let small = program.clone().shrunk(runner.needs.layout.ranks, |candidate| {
+                Ok(!runner.launcher.is_interrupted()
+                    && symptom(&self.try_batch(slice::from_ref(candidate))?).as_ref()
                         == Some(&wanted))
             })?;
-            let path = self.session.output.folder.join("failure.toml");
+            let path = self.session.folder.path.join("failure.toml");
             fs::write(&path, small.to_toml())
-                .or_machine(format_args!("cannot write {}", path.display()))?;
+                .or_machine_error(format_args!("cannot write {}", path.display()))?;
             progress::say(&small.to_toml());
-            let note = format!(
+            self.session.note(&format!(
                 "{} failed, and was shrunk from {} steps to {}: {}.",
                 program.description,
                 program.length(),
                 small.length(),
                 path.display()
-            );
-            self.session.note(note);
-            let selected =
-                Selected { case: Case::File(path.to_string_lossy().into(), small), required: true };
-            let cell =
-                Trial { selected: &selected, ..self.trial }.run(&mut self.session.output)?.cell;
-            // A failure that does not come again still stands, as that of its batch.
-            return if cell.outcome == Outcome::Fail {
-                self.session.add(cell).map(|()| true)
-            } else {
-                Ok(false)
-            };
+            ));
+            let selected = cases::scenario_file(&path.to_string_lossy(), small, runner.options)?;
+            let mut planned = self.planned;
+            planned.runner.needs = selected.case.needs;
+            let cell = self.run_cell(&selected, planned)?.cell;
+            if cell.outcome != Outcome::Fail {
+                break;
+            }
+            return self.session.add(cell).map(|()| true);
         }
         Ok(false)
     }

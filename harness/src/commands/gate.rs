@@ -1,179 +1,135 @@
-//! `streamgate gate`: runs what a policy asks for, and rules on it.
+//! `streamgate gate`: runs the cases that a policy requires, and applies its rules to the results.
 
 use std::{fs, process::ExitCode};
 
-use streamgate_reports::{
-    Verdict,
-    gate::{self, Ruling},
-};
+use streamgate_reports::gate::{self, Ruling};
 
 use crate::{
-    cases::{Case, Selected},
-    cell::Trial,
-    cli::{Place, Starter, Tuning, release::Gate},
+    cell::PlannedCell,
+    cli::release::Gate,
     error::{Context, Error, Result},
     launch::Launcher,
+    options::{LauncherOptions, RunOptions, StackOptions},
     plan::Plan,
-    policy::{Policy, Stack},
-    rules::Rules,
-    sanitizer::Watch,
+    policy::{Policy, PolicyStack},
+    rules::{Rules, RulingKind},
+    sanitizer::SanitizerConfig,
     session::Session,
-    stack::Axes,
+    stack::StackMatrix,
     target::Target,
     workspace::Workspace,
 };
 
-/// The command line fills in what a stack leaves out.
-fn place(stack: &Stack, policy: &Policy, given: &Place) -> Place {
+/// The options of one of the policy's stacks. The command line fills in what the stack leaves out.
+fn stack_options(stack: &PolicyStack, target: Target, given: &StackOptions) -> StackOptions {
     let either = |own: &Option<String>, given: &[String]| {
         own.clone().map_or_else(|| given.into(), |own| vec![own])
     };
-    let env = given
-        .env
-        .iter()
-        .filter(|(name, _)| !stack.env.contains_key(name))
-        .cloned()
-        .chain(stack.env.clone());
-    // A machine without the policy's GPU shows as what it is, and is refused for that.
-    let target = if given.target == Target::Auto && policy.target.is_present() {
-        policy.target
-    } else {
-        given.target
-    };
-    Place {
+    let env = given.env.iter().filter(|(name, _)| !stack.env.contains_key(name)).cloned();
+    StackOptions {
         target,
         rocm: either(&stack.rocm, &given.rocm),
         rccl: either(&stack.rccl, &given.rccl),
-        env: env.collect(),
+        env: env.chain(stack.env.clone()).collect(),
         ..given.clone()
     }
 }
 
+/// Why the policy's target cannot be used, given the value of `--target`.
+fn target_refusal(policy: &Policy, given: Target) -> Option<Ruling> {
+    let reason = match given {
+        Target::Auto if !policy.target.is_present() => "this machine has no such GPU".into(),
+        _ if given == Target::Auto || given == policy.target => return None,
+        _ => format!("this run's is {given}"),
+    };
+    Some(RulingKind::WeakEvidence.ruling(format!(
+        "Nothing was run: the policy accepts the target {} with {} evidence, and {reason}.",
+        policy.target, policy.evidence
+    )))
+}
+
 pub fn gate(arguments: &Gate) -> Result<ExitCode> {
     let mut policy = Policy::read(&arguments.policy)?;
-    if arguments.launching.launcher != Starter::Local
-        || !arguments.launching.launcher_arg.is_empty()
-    {
-        policy.tuning.launching = arguments.launching.clone();
+    if arguments.launcher_args.options() != LauncherOptions::default() {
+        policy.options.launcher = arguments.launcher_args.options();
     }
-    let tuning = &policy.tuning;
-    // Nothing may watch a run that is timed.
-    let untouched = Tuning {
-        timeout: tuning.timeout,
-        launching: tuning.launching.clone(),
-        ..Tuning::default()
-    };
-    let (watch, no_watch) = (
-        Watch::new(tuning.sanitize, tuning.guard, &tuning.sanitizing)?,
-        Watch::new(false, false, &untouched.sanitizing)?,
-    );
-    let workspace = Workspace::for_ranks(&tuning.launching)?;
-    let launcher = Launcher::new(&workspace, &tuning.launching)?;
+    let (options, given, out) =
+        (&policy.options, arguments.stack.options(), arguments.stack.out.as_deref());
+    let sanitizer = SanitizerConfig::new(&options.sanitizer)?;
+    let workspace = Workspace::for_ranks(&options.launcher)?;
+    let launcher = Launcher::new(&workspace, &options.launcher)?;
+    // The target is checked first, since the stacks' files need not exist on another machine.
+    if let Some(refusal) = target_refusal(&policy, given.target) {
+        let mut session = Session::resumable(out, arguments.resume, &[], &[], true)?;
+        let outcome = record(&mut session, &policy, vec![refusal]);
+        return session.end(outcome, false);
+    }
 
-    let names: Vec<&str> =
-        policy.stacks.iter().map(|stack| stack.name.get_ref().as_str()).collect();
-    let places: Vec<_> =
-        policy.stacks.iter().map(|stack| place(stack, &policy, &arguments.place)).collect();
-    // What is refused for its target need not exist here.
-    let elsewhere = |place: &Place| {
-        place.target != Target::Auto && place.target != policy.target
-            || place.target == Target::Auto && !policy.target.is_present()
+    let open = |stack: &PolicyStack| {
+        StackMatrix::new(&stack_options(stack, policy.target, &given), &workspace)
+            .and_then(|matrix| matrix.require_one_stack("each stack").map(|()| matrix))
+            .map_err(|error| match error {
+                Error::Usage(problem) => Error::Usage(format!("stack {}: {problem}", stack.name)),
+                Error::Machine(problem) => {
+                    Error::Machine(format!("stack {}: {problem}", stack.name))
+                }
+            })
     };
-    if let Some(place) = places.iter().find(|place| elsewhere(place)) {
-        let reason = if place.target == Target::Auto {
-            "this machine has no such GPU".into()
-        } else {
-            format!("this run's is {}", place.target)
-        };
-        let message = format!(
-            "Nothing was run: the policy accepts the target {} with {} evidence, and {reason}.",
-            policy.target, policy.evidence
-        );
-        return refuse(arguments, &policy, message);
-    }
-    let open = |(place, name): (&Place, &&str)| {
-        let axes = Axes::new(place, &workspace)
-            .and_then(|axes| axes.require_one_stack("each stack").map(|()| axes));
-        axes.map_err(|error| match error {
-            Error::Usage(problem) => Error::Usage(format!("stack {name}: {problem}")),
-            Error::Machine(problem) => Error::Machine(format!("stack {name}: {problem}")),
-        })
-    };
-    let axes = places.iter().zip(&names).map(open).collect::<Result<Vec<_>>>()?;
-    let plans =
-        axes.iter().map(|axes| Plan::new(axes, &launcher, false)).collect::<Result<Vec<_>>>()?;
+    let matrices = policy.stacks.iter().map(open).collect::<Result<Vec<_>>>()?;
+    let plans = matrices
+        .iter()
+        .map(|matrix| Plan::new(matrix, &launcher, false))
+        .collect::<Result<Vec<_>>>()?;
     launcher.require_uninterrupted()?;
 
-    let refusals: Vec<_> = (0..names.len())
-        .map(|stack| {
-            policy.refusal(names[stack], plans[stack].first(), !places[stack].rccl.is_empty())
-        })
-        .collect();
-    let accepted = || (0..names.len()).filter(|&stack| refusals[stack].is_none());
-    let trial = |stack: usize, selected, repeat| Trial {
-        repeat,
-        stack_name: Some(names[stack]),
-        ..Trial::new(selected, plans[stack].first(), &places[stack], tuning, &launcher, &watch)
-    };
-    let mut trials = Vec::new();
-    for repeat in 0..policy.repeat {
-        policy.selection.iter().for_each(|selected| {
-            trials.extend(accepted().map(|stack| trial(stack, selected, repeat)))
-        });
+    let (mut accepted, mut refusals) = (Vec::new(), Vec::new());
+    for (PolicyStack { name, .. }, plan) in policy.stacks.iter().zip(&plans) {
+        match policy.refusal(name.get_ref(), plan.first()) {
+            Some(refusal) => refusals.push(refusal),
+            None => accepted.push((Some(name.get_ref().as_str()), plan.first())),
+        }
     }
-    let bench = policy
-        .latency
-        .clone()
-        .map(|measure| Selected { case: Case::Bench(measure), required: true });
-    if let Some((bench, baseline)) = bench
-        .as_ref()
-        .zip(accepted().find(|&stack| Some(names[stack]) == policy.baseline.as_deref()))
-    {
-        let compare = |stack| Trial {
-            baseline: Some(plans[baseline].first()),
-            tuning: &untouched,
-            watch: &no_watch,
-            ..trial(stack, bench, 0)
-        };
-        trials.extend(accepted().filter(|&stack| stack != baseline).map(compare));
+    let mut cells = Vec::new();
+    for repeat in 0..policy.repeat {
+        for selected in &policy.selection {
+            cells.extend(accepted.iter().map(|&(stack_name, stack)| PlannedCell {
+                repeat,
+                stack_name,
+                ..PlannedCell::new(selected, stack, options, &launcher, sanitizer.as_ref())
+            }));
+        }
+    }
+    // Latency is measured without the sanitizer, and without the options of the cases.
+    let timed = RunOptions {
+        timeout: options.timeout,
+        launcher: options.launcher.clone(),
+        ..Default::default()
+    };
+    let (baseline, candidates): (Vec<_>, Vec<_>) =
+        accepted.into_iter().partition(|(name, _)| *name == policy.baseline.as_deref());
+    if let Some((bench, &(_, baseline))) = policy.latency.as_ref().zip(baseline.first()) {
+        cells.extend(candidates.into_iter().map(|(stack_name, stack)| PlannedCell {
+            baseline: Some(baseline),
+            stack_name,
+            ..PlannedCell::new(bench, stack, &timed, &launcher, None)
+        }));
     }
 
-    // Known failures and the like may be edited between two parts of a run, since they change no cell.
-    let mut session = Session::of_trials(
-        arguments.place.out.as_deref(),
-        arguments.resume,
-        &axes[0].notes,
-        &trials,
-        "gate",
-    )?;
-    plans.iter().flat_map(|plan| &plan.notes).for_each(|note| session.note(note.clone()));
-    session.follow(Rules::new(tuning.level, &policy.known_failures, &trials));
-    // Until the rulings are made, what is saved must not read as a pass.
-    let pending = Ruling {
-        kind: "unfinished".into(),
-        verdict: Verdict::Unproven,
-        message: "The policy has not ruled yet.".into(),
-    };
-    let outcome = record(&mut session, &policy, vec![pending]).and_then(|()| session.run(&trials));
-    let rulings = policy.rule(&session.rules, &mut session.results.cells);
-    let rulings = refusals.iter().flatten().cloned().chain(rulings).collect();
-    let recorded = record(&mut session, &policy, rulings);
+    let mut session = Session::resumable(out, arguments.resume, &matrices[0].notes, &cells, true)?;
+    plans.iter().flat_map(|plan| &plan.notes).for_each(|note| session.note(note));
+    session.set_rules(Rules::new(policy.level, &policy.known_failures, &cells));
+    // Until the rulings are made, the saved results must not show a pass.
+    let pending = RulingKind::Unfinished.ruling("The policy has not ruled yet.".into());
+    let outcome = record(&mut session, &policy, vec![pending]).and_then(|()| session.run(&cells));
+    refusals.extend(policy.rule(&session.rules, &mut session.results.cells));
+    let recorded = record(&mut session, &policy, refusals);
     session.end(outcome.and(recorded), launcher.is_interrupted())
 }
 
-fn refuse(arguments: &Gate, policy: &Policy, message: String) -> Result<ExitCode> {
-    let mut session =
-        Session::of_trials(arguments.place.out.as_deref(), arguments.resume, &[], &[], "gate")?;
-    let outcome = record(
-        &mut session,
-        policy,
-        vec![Ruling { kind: "weak-evidence".into(), verdict: Verdict::Unproven, message }],
-    );
-    session.end(outcome, false)
-}
-
+/// Puts the rulings in the results, and a copy of the policy in the result folder.
 fn record(session: &mut Session, policy: &Policy, rulings: Vec<Ruling>) -> Result<()> {
     session.results.gate = Some(gate::Gate { policy: policy.path.display().to_string(), rulings });
-    let copy = session.output.folder.join("policy.toml");
-    fs::write(&copy, &policy.text).or_machine(format_args!("cannot write {}", copy.display()))
+    let copy = session.folder.path.join("policy.toml");
+    fs::write(&copy, &policy.redacted_text)
+        .or_machine_error(format_args!("cannot write {}", copy.display()))
 }

@@ -4,42 +4,14 @@ use std::process::ExitCode;
 
 use streamgate_ordering::Variant;
 
-use crate::{
-    cases::{self, Case},
-    cli::Tuning,
-    progress,
-};
-
-fn control(case: &Case) -> String {
-    match case.least_scenario().and_then(|scenario| scenario.control.as_ref()) {
-        Some(control) => {
-            let unless = if control.unless_destroy_blocks {
-                ", unless destroy is seen to block"
-            } else {
-                ""
-            };
-            format!("ref:{} fails with {}{unless}", control.variant, control.signature)
-        }
-        None if matches!(
-            case,
-            Case::Ddp | Case::Rows(_) | Case::BackendParity | Case::Torch(_)
-        ) =>
-        {
-            "the same records, put on wrong rows, fail a row check".into()
-        }
-        None => "none, since it reports and does not judge".into(),
-    }
-}
+use crate::{cases, cell::Case, progress};
 
 pub fn list() -> ExitCode {
     let mut text = String::from("Cases:\n");
-    for case in cases::catalogue() {
+    for Case { name, description, level, control, .. } in cases::built_in(&Default::default()) {
+        let level = level.expect("every built-in case has a level");
         text += &format!(
-            "  {}\n      {}\n      Level: {}\n      Control: {}\n",
-            case.name(),
-            case.description(),
-            case.level(&Tuning::default()).expect("every built-in case has a level"),
-            control(&case)
+            "  {name}\n      {description}\n      Level: {level}\n      Control: {control}\n"
         );
     }
     text += "\nReference variants, for --rccl:\n";

@@ -2,11 +2,11 @@
 
 mod bench;
 mod completions;
-mod conclusion;
 mod doctor;
 mod dry_run;
 mod explore;
 mod gate;
+mod last_line;
 mod list;
 mod perf;
 mod profile;
@@ -20,52 +20,49 @@ use std::{
     process::ExitCode,
 };
 
-use streamgate_reports::{self as reports, Results};
+use streamgate_reports as reports;
 
 use crate::{
+    cases,
     cli::Command,
     error::{Context, Error, Result},
-    launch,
-    output::Output,
-    progress,
+    launch, progress,
+    result_folder::ResultFolder,
     session::summarise,
     workspace,
 };
 
 pub fn dispatch(command: Command) -> Result<ExitCode> {
     match command {
-        Command::Run(arguments) => run::run(&arguments, false),
-        Command::Sweep(arguments) => run::run(&arguments, true),
-        Command::Bench(arguments) => bench::bench(&arguments),
+        Command::Run(arguments) => run::run(&arguments.request(false)),
+        Command::Sweep(arguments) => run::run(&arguments.request(true)),
+        Command::Bench(arguments) => bench::bench(&arguments.request()?),
         Command::Gate(arguments) => gate::gate(&arguments),
         Command::Perf(command) => perf::dispatch(command),
         Command::Replay(arguments) => replay::replay(&arguments),
         Command::Profile(arguments) => profile::profile(&arguments),
         Command::Sanitize(arguments) => sanitize::sanitize(&arguments),
         Command::Guard(arguments) => sanitize::guard(&arguments),
-        Command::Explore(arguments) => explore::explore(&arguments),
+        Command::Explore(arguments) => explore::explore(&arguments.request()),
         Command::Trace(command) => trace::dispatch(command),
         Command::List => Ok(list::list()),
-        Command::Doctor(place) => doctor::doctor(&place),
-        Command::Validate(place) => doctor::validate(&place),
+        Command::Doctor(arguments) => doctor::doctor(&arguments),
+        Command::Validate(arguments) => doctor::validate(&arguments),
         Command::Completions { shell } => Ok(completions::print(shell)),
         Command::Report { dir, history } => report(&dir, &history),
         Command::Unpack { dir } => unpack(&dir),
-        Command::Rank { job, process } => launch::rank::serve(&job, process),
-        Command::Keeper { scratch } => launch::keeper::serve(&scratch)
-            .or_machine("cannot start the ranks")
+        Command::Rank { job, process } => launch::rank::serve(&job, process, cases::rank_code),
+        Command::Supervisor { scratch } => launch::supervisor::serve(&scratch)
+            .or_machine_error("cannot start the ranks")
             .map(|()| ExitCode::SUCCESS),
-        Command::Agent { starter, scratch } => launch::remote::serve(starter, &scratch)
-            .or_machine("cannot start a rank")
+        Command::Agent { launcher, scratch } => launch::remote::serve(launcher, &scratch)
+            .or_machine_error("cannot start a rank")
             .map(|()| ExitCode::SUCCESS),
     }
 }
 
-fn load(folder: &Path) -> Result<Results> {
-    reports::load(folder).map_err(|error| Error::Usage(error.to_string()))
-}
-
 fn report(folder: &Path, history: &[PathBuf]) -> Result<ExitCode> {
+    let load = |folder: &Path| reports::load(folder).map_err(Error::usage);
     let (results, history) =
         (load(folder)?, history.iter().map(|folder| load(folder)).collect::<Result<Vec<_>>>()?);
     if let Err(error) = reports::save_reports(&results, folder, &history) {
@@ -75,9 +72,9 @@ fn report(folder: &Path, history: &[PathBuf]) -> Result<ExitCode> {
 }
 
 fn unpack(folder: &Path) -> Result<ExitCode> {
-    let _output = Output::claim(folder)?;
-    let paths = workspace::unpack(folder)
-        .or_machine(format_args!("cannot write into {}", folder.display()))?;
+    let _lock = ResultFolder::claim(folder)?;
+    let paths = workspace::unpack(folder, "")
+        .or_machine_error(format_args!("cannot write into {}", folder.display()))?;
     progress::print(&paths.iter().map(|path| format!("{}\n", path.display())).collect::<String>());
     Ok(ExitCode::SUCCESS)
 }

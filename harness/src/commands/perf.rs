@@ -37,13 +37,13 @@ fn printable(text: &str) -> String {
 fn read(path: &Path) -> Result<Import> {
     let subject = format!("cannot read {}", path.display());
     let mut bytes = Vec::new();
-    let file = fs::File::open(path).or_usage(&subject)?;
+    let file = fs::File::open(path).or_usage_error(&subject)?;
     io::Read::read_to_end(&mut io::Read::take(file, LARGEST_FILE + 1), &mut bytes)
-        .or_usage(&subject)?;
+        .or_usage_error(&subject)?;
     if bytes.len() as u64 > LARGEST_FILE {
         return Err(Error::Usage(format!("{subject}: it is larger than 1 GiB")));
     }
-    let import = Import::parse(&bytes).or_usage(&subject)?;
+    let import = Import::parse(&bytes).or_usage_error(&subject)?;
     import.failures.iter().for_each(|failure| {
         progress::say(&format!("{}: no result from {}", path.display(), printable(failure)))
     });

@@ -8,46 +8,49 @@ use std::{
     time::SystemTime,
 };
 
+use streamgate_reports::write_atomically;
 use streamgate_trace::{Attribution, Keep, Options, Trace, spool};
 
 use super::{
-    conclusion::{Conclusion, Found, conclude},
+    last_line::{LastLine, ToolResult, last_line},
     trace::outcome::Outcome,
 };
 use crate::{
-    cli::Profile,
+    cli::{Profile, ProgramArgs},
     error::{Context, Error, Result},
-    launch::Program,
-    output::{Output, require_room},
+    launch::{Program, Tool},
     progress,
-    workspace::Workspace,
+    result_folder::{ResultFolder, require_free_space},
+    workspace::{CANNOT_UNPACK, Workspace},
 };
 
-/// Checking holds a trace in memory, which making it does not.
+/// The most events in a trace that is checked. A longer trace is made but not checked, since a
+/// check holds the whole trace in memory.
 const MOST_EVENTS_CHECKED: u64 = 200_000;
 
 pub fn profile(arguments: &Profile) -> Result<ExitCode> {
     let workspace = Workspace::new()?;
-    let collector = workspace.collector();
-    let mut program = Program::new(&arguments.wrapped, &workspace, &collector)?;
-    let output = Output::new(arguments.wrapped.place.out.as_deref(), SystemTime::now())?;
-    let folder = &output.folder;
-    program.env("STREAMGATE_PROFILE", folder.canonicalize().or_usage(folder.display())?);
-    program.env("CUDA_INJECTION64_PATH", &collector);
-    program.prepend("HSA_TOOLS_LIB", collector.as_os_str(), " ");
+    let collector = workspace.collector().or_machine_error(CANNOT_UNPACK)?;
+    let ProgramArgs { stack, command } = &arguments.program;
+    let mut program = Program::new(command, &stack.options(), Tool::Collector, &workspace)?;
+    let output = ResultFolder::new(stack.out.as_deref(), SystemTime::now())?;
+    let folder = &output.path;
+    program.env.set("STREAMGATE_PROFILE", folder.canonicalize().or_usage_error(folder.display())?);
+    program.env.set("CUDA_INJECTION64_PATH", &collector);
+    program.env.surround("HSA_TOOLS_LIB", &[collector], &[], " ");
     if let Some(source) = &arguments.source {
-        program.env("STREAMGATE_TRACE_SOURCE", source);
+        program.env.set("STREAMGATE_TRACE_SOURCE", source);
         if source == "hook" {
-            program.env("ROCPROFILER_REGISTER_ENABLED", "0");
+            program.env.set("ROCPROFILER_REGISTER_ENABLED", "0");
         }
     }
-    let ended = program.run(folder)?;
-    require_room(folder).map_err(|error| {
-        Error::Machine(format!("{error}; the program {ended}, and `streamgate trace repair` can make traces of the spools there"))
+    let status = program.run(folder)?;
+    require_free_space(folder).map_err(|error| {
+        Error::Machine(format!("{error}; the program {status}, and `streamgate trace repair` can make traces of the spools there"))
     })?;
 
     let mut files: Vec<PathBuf> = fs::read_dir(folder)
-        .or_machine(folder.display())?
+        .or_machine_error(folder.display())?
         .flatten()
         .map(|entry| entry.path())
         .collect();
@@ -56,11 +59,11 @@ pub fn profile(arguments: &Profile) -> Result<ExitCode> {
     let mut unproved = 0;
     for file in files {
         let problem = match file.extension().and_then(|ending| ending.to_str()) {
-            Some("spool") => match finish(&file, arguments.attribution.into()) {
-                Ok((found, is_cut_short, unmatched)) => {
-                    unproved += unmatched;
-                    (traced, errors) = (traced + 1, errors + found);
-                    cut_short += usize::from(is_cut_short);
+            Some("spool") => match make_trace(&file, arguments.attribution.into()) {
+                Ok(trace) => {
+                    (traced, errors) = (traced + 1, errors + trace.errors);
+                    cut_short += usize::from(trace.is_cut_short);
+                    unproved += trace.unproved;
                     continue;
                 }
                 Err(error) => format!(
@@ -77,41 +80,56 @@ pub fn profile(arguments: &Profile) -> Result<ExitCode> {
         ));
         untraced += 1;
     }
-    progress::say(&format!("The program {ended}. {}", program.evidence()));
+    progress::say(&format!("The program {status}. {}", program.evidence()));
     let traces = format!("{traced} trace{}", if traced == 1 { "" } else { "s" });
     let found = match () {
-        _ if errors > 0 => Found::Errors(format!("{errors} errors in {traces}.")),
-        _ if traced + untraced == 0 => Found::Nothing("no GPU call was seen.".into()),
-        _ if traced == 0 => Found::Nothing("no process could be traced.".into()),
-        _ if untraced > 0 => Found::Gap("not every process was traced to its end.".into()),
-        _ if cut_short > 0 => Found::Gap(
+        _ if errors > 0 => ToolResult::Errors(format!("{errors} errors in {traces}.")),
+        _ if traced + untraced == 0 => ToolResult::NothingSeen("no GPU call was seen.".into()),
+        _ if traced == 0 => ToolResult::NothingSeen("no process could be traced.".into()),
+        _ if untraced > 0 => {
+            ToolResult::Incomplete("not every process was traced to its end.".into())
+        }
+        _ if cut_short > 0 => ToolResult::Incomplete(
             "a process was killed or replaced by exec, and its trace may lack its last work."
                 .into(),
         ),
-        _ if unproved > 0 => Found::Gap(format!(
+        _ if unproved > 0 => ToolResult::Incomplete(format!(
             "{unproved} GPU events could not be matched to their calls, so the rows were not proved."
         )),
-        _ => Found::NoErrors(Some("PASS"), format!("0 errors in {traces}.")),
+        _ => ToolResult::NoErrors(Some("PASS"), format!("0 errors in {traces}.")),
     };
-    let Conclusion { line, code } = conclude(found, ended, &program.device_log());
-    progress::say(&line);
+    let LastLine { text, code } = last_line(found, status, &program.device_log());
+    progress::say(&text);
     Ok(code)
 }
 
-/// Replaces a spool by its trace. Returns the number of errors in that, whether it is cut short,
-/// and how many of its GPU events have no proved row.
-fn finish(recorded: &Path, rule: Attribution) -> io::Result<(usize, bool, u64)> {
+/// What the checks found in one process's trace.
+struct Checked {
+    errors: usize,
+    is_cut_short: bool,
+    /// The number of GPU events whose row is not proved.
+    unproved: u64,
+}
+
+/// Replaces the spool file `recorded` by a trace, and checks that.
+fn make_trace(recorded: &Path, rule: Attribution) -> io::Result<Checked> {
     let unproved = spool::count_unproved(File::open(recorded)?)?;
-    let draft = recorded.with_extension("part");
-    let summary = spool::convert(File::open(recorded)?, rule, File::create(&draft)?)
-        .inspect_err(|_| _ = fs::remove_file(&draft))?;
     let stem = recorded.file_stem().unwrap_or_default().to_string_lossy();
-    let by_process = format!("process{}", stem.strip_suffix("-1").unwrap_or(&stem));
-    let by_rank =
-        summary.header.rank.filter(|_| summary.gpu_events > 0).map(|rank| format!("rank{rank}"));
-    let path = |name: String| recorded.with_file_name(name + ".trace.json");
-    let path = by_rank.map(path).filter(|path| !path.exists()).unwrap_or_else(|| path(by_process));
-    fs::rename(draft, &path)?;
+    let named = |name: String| recorded.with_file_name(name + ".trace.json");
+    let mut path = named(format!("process{}", stem.strip_suffix("-1").unwrap_or(&stem)));
+    let mut summary = None;
+    write_atomically(&path, |file| {
+        spool::convert(File::open(recorded)?, rule, file).map(|made| summary = Some(made))
+    })?;
+    let summary = summary.expect("the trace was written");
+    // Only the whole spool shows whether the process has a rank and did any GPU work.
+    let rank = summary.header.rank.filter(|_| summary.gpu_events > 0);
+    if let Some(by_rank) =
+        rank.map(|rank| named(format!("rank{rank}"))).filter(|path| !path.exists())
+    {
+        fs::rename(path, &by_rank)?;
+        path = by_rank;
+    }
     fs::remove_file(recorded)?;
 
     if summary.gpu_events + summary.calls > MOST_EVENTS_CHECKED {
@@ -121,7 +139,11 @@ fn finish(recorded: &Path, rule: Attribution) -> io::Result<(usize, bool, u64)> 
             path.display(),
             summary.source
         ));
-        return Ok(((dropped > 0).into(), !summary.header.ended, unproved));
+        return Ok(Checked {
+            errors: (dropped > 0).into(),
+            is_cut_short: !summary.header.ended,
+            unproved,
+        });
     }
     let trace = Trace::open(&path, &Keep::default()).map_err(io::Error::other)?;
     let mut outcome = Outcome::new(&path, &trace);
@@ -133,5 +155,5 @@ fn finish(recorded: &Path, rule: Attribution) -> io::Result<(usize, bool, u64)> 
         trace.source,
         trace.attribution
     ));
-    Ok((outcome.errors(), trace.cut_short, unproved))
+    Ok(Checked { errors: outcome.errors(), is_cut_short: trace.cut_short, unproved })
 }

@@ -2,78 +2,73 @@
 
 use std::process::ExitCode;
 
+use super::dry_run;
 use crate::{
-    cases::{self, Case, Selected},
-    cell::Trial,
-    cli::Run,
+    cases,
+    cell::{PlannedCell, Selected},
     error::Result,
-    input,
     launch::Launcher,
+    options::RunRequest,
     plan::Plan,
     rules::{KnownFailures, Rules},
-    sanitizer::Watch,
+    sanitizer::SanitizerConfig,
     session::Session,
-    stack::Axes,
+    stack::{Stack, StackMatrix},
     workspace::Workspace,
 };
 
-fn select(arguments: &Run) -> Result<Vec<Selected>> {
-    let built_in = || cases::select(&arguments.cases, arguments.exact, &arguments.tuning);
-    let Some(program) = arguments.command.first() else { return built_in() };
-    input::program(program)?;
-    let mut selection = if arguments.cases.is_empty() { Vec::new() } else { built_in()? };
-    selection.push(Selected { case: Case::Command(arguments.command.clone()), required: true });
-    Ok(selection)
-}
-
-pub fn run(arguments: &Run, is_sweep: bool) -> Result<ExitCode> {
-    run_selection(arguments, &select(arguments)?, is_sweep)
-}
-
-pub fn run_selection(arguments: &Run, selection: &[Selected], is_sweep: bool) -> Result<ExitCode> {
-    let (place, tuning) = (&arguments.place, &arguments.tuning);
-    let known = arguments.known_failures.as_ref().map(|path| KnownFailures::read(path, selection));
-    let known = known.transpose()?;
-    let watch = Watch::new(tuning.sanitize, tuning.guard, &tuning.sanitizing)?;
-    let workspace = Workspace::for_ranks(&tuning.launching)?;
-    let launcher = Launcher::new(&workspace, &tuning.launching)?;
-    let axes = Axes::new(place, &workspace)?;
-    if !is_sweep {
-        axes.require_one_stack("`run`")?;
+pub fn run(request: &RunRequest) -> Result<ExitCode> {
+    let RunRequest { filters, command, options, .. } = request;
+    let mut selection = Vec::new();
+    if command.is_empty() || !filters.is_empty() {
+        selection = cases::select(cases::built_in(options), filters, request.exact, options)?;
     }
-    let plan = Plan::new(&axes, &launcher, arguments.dry_run)?;
-    if arguments.dry_run {
-        return Ok(super::dry_run::print(&plan, selection));
+    if !command.is_empty() {
+        selection.push(cases::command::select(command)?);
+    }
+    run_selection(request, &selection)
+}
+
+/// Runs `selection`, whatever cases the request names.
+pub fn run_selection(request: &RunRequest, selection: &[Selected]) -> Result<ExitCode> {
+    let options = &request.options;
+    let known = request.known_failures.as_ref().map(|path| KnownFailures::read(path, selection));
+    let known = known.transpose()?;
+    let sanitizer = SanitizerConfig::new(&options.sanitizer)?;
+    let workspace = Workspace::for_ranks(&options.launcher)?;
+    let launcher = Launcher::new(&workspace, &options.launcher)?;
+    let matrix = StackMatrix::new(&request.stacks, &workspace)?;
+    if !request.is_sweep {
+        matrix.require_one_stack("`run`")?;
+    }
+    let plan = Plan::new(&matrix, &launcher, request.dry_run)?;
+    if request.dry_run {
+        return Ok(dry_run::print(&plan, selection));
     }
     launcher.require_uninterrupted()?;
-    let mut trials = Vec::new();
-    // Repeats are outermost, so that a drift in the machine falls on all stacks alike.
-    for repeat in 0..arguments.repeat {
+    let mut cells = Vec::new();
+    // Repeats are the outermost loop, so that a drift in the machine affects all stacks alike.
+    for repeat in 0..=request.extra_repeats {
         for (platform, candidates) in &plan.platforms {
             for selected in selection {
-                trials.extend(candidates.iter().map(|candidate| Trial {
-                    repeat,
-                    ..Trial::new(
-                        selected,
-                        (platform, &candidate.library),
-                        place,
-                        tuning,
-                        &launcher,
-                        &watch,
-                    )
-                }));
+                for candidate in candidates {
+                    let stack = Stack { platform, library: &candidate.library };
+                    let cell =
+                        PlannedCell::new(selected, stack, options, &launcher, sanitizer.as_ref());
+                    cells.push(PlannedCell { repeat, ..cell });
+                }
             }
         }
     }
-    known.iter().try_for_each(|known| known.check_stacks(&trials))?;
+    known.iter().try_for_each(|known| known.check_stacks(&cells))?;
     let mut session =
-        Session::of_trials(place.out.as_deref(), arguments.resume, &axes.notes, &trials, "")?;
-    plan.notes.iter().for_each(|note| session.note(note.clone()));
-    if !arguments.is_replay {
+        Session::resumable(request.out.as_deref(), request.resume, &matrix.notes, &cells, false)?;
+    plan.notes.iter().for_each(|note| session.note(note));
+    if !request.is_replay {
         let entries = known.as_ref().map_or(&[][..], |known| &known.entries);
-        session.follow(Rules::new(tuning.level, entries, &trials));
+        session.set_rules(Rules::new(request.level, entries, &cells));
     }
-    let copied = known.iter().try_for_each(|known| known.copy_into(&session.output.folder));
-    let outcome = copied.and_then(|()| session.run(&trials));
+    let copied = known.iter().try_for_each(|known| known.copy_into(&session.folder.path));
+    let outcome = copied.and_then(|()| session.run(&cells));
     session.end(outcome, launcher.is_interrupted())
 }

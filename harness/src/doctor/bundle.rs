@@ -1,4 +1,4 @@
-//! One file that holds all that someone elsewhere needs to see what a machine did.
+//! The archive that `validate` leaves, from which someone elsewhere can see what a machine did.
 
 use std::{
     fs::{self, File},
@@ -13,7 +13,7 @@ use crate::variables;
 
 const NAME: &str = "streamgate-evidence";
 
-/// The kernel, the driver and the GPUs, as their own files tell.
+/// A description of the kernel, the driver and the GPUs, from their files in `/proc` and `/sys`.
 fn machine() -> String {
     let patterns = [
         "etc/os-release",

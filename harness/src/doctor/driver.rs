@@ -1,6 +1,6 @@
-//! The kernel driver's side: its device nodes, the GPUs behind them, and its settings.
+//! Checks the kernel driver: its device nodes, the GPUs behind them, and its settings.
 //!
-//! Paths start from a root, so that tests can make a machine up.
+//! Paths start from a root, so that tests can use a folder as the machine.
 
 use std::{
     fs::{self, File},
@@ -11,14 +11,14 @@ use std::{
 
 use nix::{errno::Errno, unistd::Group};
 
-use super::Finding;
+use super::finding::Finding;
 use crate::target::CHIPS;
 
 pub const TOPOLOGY: &str = "sys/class/kfd/kfd/topology/nodes";
 pub const PARAMETERS: &str = "sys/module/amdgpu/parameters";
 pub const NUMA_BALANCING: &str = "proc/sys/kernel/numa_balancing";
 
-/// It really opens the node. A container's or Slurm's device filter does not show in the permissions.
+/// Opens the device node, since a container's or Slurm's device filter does not show in the permissions.
 pub fn open(node: &Path) -> Result<String, String> {
     match File::options().read(true).write(true).open(node) {
         Ok(_) => Ok(format!("{} opens", node.display())),
@@ -47,7 +47,7 @@ struct Gpu {
     render_node: PathBuf,
 }
 
-/// The driver hides the properties of a GPU that a device filter forbids.
+/// The GPUs in the driver's topology. The driver hides the properties of a GPU that a device filter forbids.
 fn gpus(root: &Path) -> Vec<Gpu> {
     let gpu = |node: fs::DirEntry| {
         let properties = fs::read_to_string(node.path().join("properties")).ok()?;
@@ -66,7 +66,8 @@ fn gpus(root: &Path) -> Vec<Gpu> {
     all
 }
 
-/// Also returns how many GPUs the runtime will find before any variable hides some.
+/// Checks AMD's driver. Returns the findings, and how many GPUs the runtime will find before any
+/// variable hides some.
 pub fn amd(root: &Path) -> (Vec<Finding>, usize) {
     let all = gpus(root);
     let (usable, closed): (Vec<_>, Vec<_>) =

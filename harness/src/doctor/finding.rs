@@ -18,7 +18,7 @@ pub struct Finding {
 }
 
 impl Finding {
-    /// From what was found, or what is wrong.
+    /// `outcome` is a text on what was found, or an error that says what is wrong.
     pub fn new(subject: &'static str, outcome: Result<String, String>) -> Self {
         match outcome {
             Ok(text) => Self { level: Level::Ok, subject, text },

@@ -1,9 +1,9 @@
 //! Tries each thing that a run needs, by really using it, and says what to do about what fails.
 
 pub mod bundle;
+mod device_checks;
 mod driver;
 mod finding;
-mod trials;
 mod visibility;
 
 use std::{env, fs, path::Path};
@@ -14,20 +14,21 @@ use nix::{
 };
 
 use self::{
+    device_checks::DeviceChecks,
     finding::{Finding, Level},
-    trials::Trials,
 };
 use crate::{
     error::{Context, Result},
     launch::Launcher,
     plan::probe,
-    progress,
-    stack::{Axes, Platform},
+    progress, secrets,
+    stack::{Platform, StackMatrix},
     target::Target,
     variables,
 };
 
-/// `concurrent-collectives` has six communicators of two ranks, at a little over 8 MiB each.
+/// The shared memory that the cases need. `concurrent-collectives` has six communicators of two
+/// ranks, at a little over 8 MiB each.
 const SHARED_MEMORY_MIB: u64 = 50;
 
 pub struct Diagnosis {
@@ -37,9 +38,9 @@ pub struct Diagnosis {
     pub is_hardware: bool,
 }
 
-/// Prints each finding as it is made, and saves them all in `logs`.
-pub fn examine(axes: &Axes, launcher: &Launcher<'_>, logs: &Path) -> Result<Diagnosis> {
-    let (runtime, chosen) = (&axes.runtimes[0], &axes.environments[0]);
+/// Runs the checks, prints each finding as it is made, and saves them all in `logs`.
+pub fn diagnose(matrix: &StackMatrix, launcher: &Launcher<'_>, logs: &Path) -> Result<Diagnosis> {
+    let (runtime, chosen) = (&matrix.runtimes[0], &matrix.environments[0]);
     let mut findings = Vec::new();
     let mut report = |finding: Finding| {
         if !launcher.is_interrupted() {
@@ -47,7 +48,7 @@ pub fn examine(axes: &Axes, launcher: &Launcher<'_>, logs: &Path) -> Result<Diag
             findings.push(finding);
         }
     };
-    let target = axes.notes.first().cloned().unwrap_or_else(|| runtime.target.to_string());
+    let target = matrix.notes.first().cloned().unwrap_or_else(|| runtime.target.to_string());
     report(Finding::new("target", Ok(target)));
     let mut gpus = runtime.device.as_ref().map_or(0, |device| device.gpus as usize);
     match runtime.target {
@@ -71,17 +72,18 @@ pub fn examine(axes: &Axes, launcher: &Launcher<'_>, logs: &Path) -> Result<Diag
     report(Finding::new("shared memory", shared_memory()));
 
     let platform = probe::start(runtime, chosen, launcher, &logs.join("runtime"))?;
-    report(Finding::new("runtime", started(&platform)));
+    report(Finding::new("runtime", runtime_status(&platform)));
     if platform.problem.is_none() {
         report(Finding::new("devices", Ok(devices(&platform))));
-        let trials = Trials { platform: &platform, launcher, logs };
-        trials.exams(&mut report)?;
-        report(trials.peers()?);
-        report(trials.collectives(axes.libraries.first())?);
-        report(trials.tracing()?);
+        let checks = DeviceChecks { platform: &platform, launcher, logs };
+        checks.self_tests(&mut report)?;
+        report(checks.peers()?);
+        report(checks.collectives(matrix.libraries.first())?);
+        report(checks.tracing()?);
     }
-    fs::write(logs.join("doctor.txt"), findings.iter().map(Finding::to_string).collect::<String>())
-        .or_machine(format_args!("cannot write into {}", logs.display()))?;
+    let text: String = findings.iter().map(Finding::to_string).collect();
+    fs::write(logs.join("doctor.txt"), &*secrets::redact_text(&text))
+        .or_machine_error(format_args!("cannot write into {}", logs.display()))?;
     launcher.require_uninterrupted()?;
     Ok(Diagnosis {
         is_healthy: findings.iter().all(|finding| finding.level != Level::Problem),
@@ -90,7 +92,8 @@ pub fn examine(axes: &Axes, launcher: &Launcher<'_>, logs: &Path) -> Result<Diag
     })
 }
 
-fn started(platform: &Platform<'_>) -> std::result::Result<String, String> {
+/// What the probe found of the runtime, or why it did not start.
+fn runtime_status(platform: &Platform<'_>) -> std::result::Result<String, String> {
     if let Some(problem) = &platform.problem {
         return Err(problem.replace(probe::SEE_DOCTOR, ""));
     }

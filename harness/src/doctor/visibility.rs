@@ -1,19 +1,19 @@
-//! What the `*_VISIBLE_DEVICES` variables make of AMD GPUs.
+//! Checks which AMD GPUs the `*_VISIBLE_DEVICES` variables leave visible.
 //!
 //! The HSA runtime applies ROCR's first. HIP then applies its own, or CUDA's if its own is unset, to
 //! the GPUs that are left, numbered from 0 again. Each list silently ends at its first bad entry.
 
 use std::collections::HashSet;
 
-use super::Finding;
+use super::finding::Finding;
 
 const SUBJECT: &str = "visibility";
 const ROCR: &str = "ROCR_VISIBLE_DEVICES";
 const HIP: &str = "HIP_VISIBLE_DEVICES";
 const CUDA: &str = "CUDA_VISIBLE_DEVICES";
 
-/// How many GPUs are named before the first bad entry, and that entry. A UUID is taken on trust.
-/// HIP passes over a GPU that is named again, and the HSA runtime stops at it.
+/// Returns how many GPUs `list` names before the first bad entry, and that entry. A UUID is assumed
+/// to be valid. HIP skips a GPU that is named again, and the HSA runtime stops at it.
 fn read(list: &str, gpus: usize, stops_at_repeat: bool) -> (usize, Option<&str>) {
     let mut named = HashSet::new();
     let bad = list.split(',').find(|entry| {
@@ -68,7 +68,7 @@ pub fn check(gpus: usize, variable: impl Fn(&str) -> Option<String>) -> Finding 
 
 #[cfg(test)]
 mod tests {
-    use super::{super::Level, *};
+    use super::{super::finding::Level, *};
 
     #[test]
     fn the_lists_apply_one_after_the_other() {

@@ -1,34 +1,37 @@
-//! Runs a job and judges it, and does so again if a suspension may have spoilt the result.
+//! Runs a job and judges it, and does so again if a suspension may have caused a failure.
 //!
-//! A suspension does not count against the deadline. But holds, and the time limits inside
-//! libraries, go on counting, so whatever went wrong across one proves nothing.
+//! A suspension does not count against the deadline. But the time limits of our spinning kernels
+//! and those inside libraries go on counting, so a failure during a suspension proves nothing.
 
 use std::{fs, path::Path};
 
 use streamgate_reports::Outcome;
 
-use super::{Judgement, Problem, judge};
+use super::{
+    job::judge,
+    judgement::{Judgement, Problem},
+};
 use crate::{
     error::Result,
-    launch::{Finished, Launch, Launcher},
+    launch::{FinishedJob, JobSpec, Launcher},
 };
 
 const MOST_ATTEMPTS: usize = 3;
 
-pub fn run(launcher: &Launcher<'_>, launch: &Launch<'_>) -> Result<(Judgement, Finished)> {
+pub fn run(launcher: &Launcher<'_>, spec: &JobSpec<'_>) -> Result<(Judgement, FinishedJob)> {
     let mut notes = Vec::new();
     loop {
-        let finished = launcher.run(launch)?;
-        let (mut judgement, lost) = (judge(launch, &finished), finished.lost);
-        let is_spoilt = lost.was_suspended()
+        let finished = launcher.run(spec)?;
+        let (mut judgement, lost) = (judge(spec, &finished), finished.lost);
+        let is_in_doubt = lost.was_suspended()
             && matches!(judgement.outcome, Outcome::Fail | Outcome::NoVerdict)
             && !launcher.is_interrupted();
-        if is_spoilt && notes.len() + 1 < MOST_ATTEMPTS {
+        if is_in_doubt && notes.len() + 1 < MOST_ATTEMPTS {
             notes.push(format!("{lost}, and was run again; at first, {}", judgement.detail));
-            remove_spools(launch.folder);
+            remove_spools(spec.folder);
             continue;
         }
-        if is_spoilt {
+        if is_in_doubt {
             judgement.set(Problem::NoVerdict(format!(
                 "the job was suspended in each of {MOST_ATTEMPTS} attempts; in the last, {}",
                 judgement.detail
@@ -41,7 +44,7 @@ pub fn run(launcher: &Launcher<'_>, launch: &Launch<'_>) -> Result<(Judgement, F
     }
 }
 
-/// The collector overwrites no recording, and a rank that was ended leaves its own.
+/// Removes the spool files that stopped ranks have left, since the collector overwrites none.
 fn remove_spools(folder: &Path) {
     let files = fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
     for spool in files.filter(|file| file.extension().is_some_and(|ending| ending == "spool")) {

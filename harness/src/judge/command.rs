@@ -2,16 +2,24 @@
 
 use streamgate_workloads::{identity::Loaded, journal::Signature};
 
-use super::{Problem, last_words};
-use crate::launch::{Cause, Ending, Finished, Launch};
+use super::{judgement::Problem, loader_logs};
+use crate::launch::{EndReason, FinishedJob, JobSpec, ProcessEnd, quote_last_line};
 
-/// By this status a program says that it has no verdict, as it would to `git bisect run`.
+/// The exit status with which a program reports that it has no verdict, as for `git bisect run`.
 const NO_VERDICT: i32 = 125;
 
+/// The GPU libraries that the program used. The runtime's version is known if it is the probed one.
+pub fn loaded(spec: &JobSpec<'_>, finished: &FinishedJob) -> Loaded {
+    let (loaded, probed) = (loader_logs::loaded(&finished.loader_logs), &spec.platform.loaded);
+    let [used, known] = [&loaded, probed].map(|all| all.runtime.iter().map(|file| &file.sha256));
+    let runtime_version = probed.runtime_version.clone().filter(|_| used.eq(known));
+    Loaded { runtime_version, ..loaded }
+}
+
 /// Why the program did not test the stack, if it did not.
-pub fn unproved(launch: &Launch<'_>, loaded: &Loaded) -> Option<String> {
-    let runtime = launch.platform.runtime.library.as_ref().filter(|_| launch.holds_runtime);
-    let wrong = [(runtime, &loaded.runtime), (launch.library, &loaded.collectives)]
+pub fn wrong_swap(spec: &JobSpec<'_>, loaded: &Loaded) -> Option<String> {
+    let runtime = spec.swap.runtime_library();
+    let wrong = [(runtime, &loaded.runtime), (spec.swap.library, &loaded.collectives)]
         .into_iter()
         .find_map(|(wanted, bindings)| {
             let wanted = wanted?;
@@ -32,26 +40,27 @@ pub fn unproved(launch: &Launch<'_>, loaded: &Loaded) -> Option<String> {
     })
 }
 
-pub fn problem(launch: &Launch<'_>, finished: &Finished) -> Option<Problem> {
+/// Returns the reason why the job does not pass, or `None` if it passes.
+pub fn problem(spec: &JobSpec<'_>, finished: &FinishedJob) -> Option<Problem> {
     let process = &finished.processes[0];
-    let says = |how: String| format!("the command {how}{}", last_words(&process.log));
-    let fail = |signature: Signature, how| Some(Problem::Fail(signature.to_string(), says(how)));
-    match process.ending {
-        _ if finished.cause == Cause::Deadline => fail(
+    let describe = |how: String| format!("the command {how}{}", quote_last_line(&process.log));
+    let fail = |signature: Signature, how| Some(Problem::Fail(signature.into(), describe(how)));
+    match process.end {
+        _ if finished.reason == EndReason::Deadline => fail(
             Signature::Hang,
             format!(
                 "was still running after {} (see --timeout)",
-                humantime::format_duration(launch.deadline)
+                humantime::format_duration(spec.deadline)
             ),
         ),
-        Ending::Exited(0) => None,
-        Ending::Exited(NO_VERDICT) => {
-            Some(Problem::NoVerdict(says(format!("exited with status {NO_VERDICT}"))))
+        ProcessEnd::Exited(0) => None,
+        ProcessEnd::Exited(NO_VERDICT) => {
+            Some(Problem::NoVerdict(describe(format!("exited with status {NO_VERDICT}"))))
         }
-        Ending::Exited(code) => fail(Signature::Crash, format!("exited with status {code}")),
-        Ending::Signalled(signal) if !process.ending.is_foreign() => {
+        ProcessEnd::Exited(code) => fail(Signature::Crash, format!("exited with status {code}")),
+        ProcessEnd::Signalled(signal) if !process.end.is_external_signal() => {
             fail(Signature::Crash, format!("died of {signal}"))
         }
-        _ => Some(Problem::NoVerdict(says("was ended from outside".into()))),
+        _ => Some(Problem::NoVerdict(describe("was ended from outside".into()))),
     }
 }

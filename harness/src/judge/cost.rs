@@ -1,4 +1,4 @@
-//! The cost of a launch, from one timed job and one traced job.
+//! Computes the cost of a launch from one timed job and one traced job.
 
 use std::collections::BTreeMap;
 
@@ -6,10 +6,10 @@ use streamgate_reports::Cost;
 use streamgate_workloads::{COLLECTIVE, Job, journal::Entry};
 
 use super::rows::read_trace;
-use crate::launch::Finished;
+use crate::launch::FinishedJob;
 
 /// The slowest process's times, since a collective is as slow as its slowest rank.
-pub fn times(timed: &Finished) -> Cost {
+pub fn times(timed: &FinishedJob) -> Cost {
     let entries = timed.processes.iter().flat_map(|process| &process.entries);
     entries.fold(Cost::default(), |slowest, entry| match *entry {
         Entry::Timing { enqueue_ns, collective_ns } => Cost {
@@ -21,7 +21,8 @@ pub fn times(timed: &Finished) -> Cost {
     })
 }
 
-/// The runtime calls that the first process made inside the library, for each launch.
+/// The mean number of runtime calls for one launch, by name, that the first process made inside the
+/// collective library.
 pub fn calls(traced: &Job) -> Result<BTreeMap<String, f64>, String> {
     let trace = read_trace(traced, 0)?;
     let groups = trace.annotations.iter().filter(|range| *range.name == *COLLECTIVE).count();

@@ -1,4 +1,4 @@
-//! Judges each rank's trace against its launch record, and then the same records misattributed.
+//! Judges each rank's trace against its launch record, as written or, for a control, on wrong rows.
 
 use std::{
     fs::{self, File},
@@ -11,14 +11,14 @@ use streamgate_trace::{
 };
 use streamgate_workloads::Job;
 
-use super::Problem;
+use super::judgement::{Problem, Signature};
 
 /// A cell's detail quotes this many findings. `trace check` on its folder lists them all.
 const MOST_QUOTED: usize = 3;
-/// More events than this cannot be told apart on the page.
+/// The most events in a timeline. More could not be distinguished in `report.html`.
 const MOST_DRAWN: usize = 2000;
 
-/// What the checks made of all ranks' traces.
+/// The result of the checks on all ranks' traces.
 #[derive(Default)]
 pub struct Rows {
     pub counts: Vec<RowCount>,
@@ -34,8 +34,8 @@ pub fn read_trace(job: &Job, rank: u32) -> Result<Trace, String> {
     Trace::open(&path, &Keep::Everything).map_err(|error| format!("{}: {error}", path.display()))
 }
 
-/// Attributes the trace wrongly, and saves it in the control's folder.
-pub fn spoil(trace: &mut Trace, rank: u32, folder: &Path) -> Result<(), String> {
+/// Puts the trace's events on wrong rows, as a known-bad profiler would, and saves it in the control's folder.
+pub fn misattribute(trace: &mut Trace, rank: u32, folder: &Path) -> Result<(), String> {
     Attribution::control_for(trace).apply(trace);
     let path = folder.join(format!("rank{rank}.trace.json"));
     File::create(&path)
@@ -74,7 +74,8 @@ fn timeline(trace: &Trace, names: Vec<String>) -> Timeline {
     Timeline { events: events.collect(), streams }
 }
 
-/// Checks the traces as the profiler wrote them, or with `control` as [`spoil`] leaves them.
+/// Checks the traces as the profiler wrote them. Given a `control`'s folder, checks them as
+/// [`misattribute`] leaves them there.
 pub fn check(job: &Job, control: Option<&Path>) -> Result<Rows, String> {
     let mut rows = Rows::default();
     for rank in 0..job.ranks {
@@ -89,7 +90,7 @@ pub fn check(job: &Job, control: Option<&Path>) -> Result<Rows, String> {
         }
         let streams = (rank == 0).then(|| streams(&trace, &record));
         if let Some(folder) = control {
-            spoil(&mut trace, rank, folder)?;
+            misattribute(&mut trace, rank, folder)?;
         }
         if let Some(streams) = streams {
             timeline(&trace, streams)
@@ -121,7 +122,7 @@ pub fn check(job: &Job, control: Option<&Path>) -> Result<Rows, String> {
 }
 
 impl Rows {
-    /// The first rank's errors, if any rank has some. Those of `first` lead.
+    /// A failure that quotes the errors of the first rank that has any, those of the checks `first` in front.
     pub fn problem(&self, first: &[Check]) -> Option<Problem> {
         let (rank, errors) =
             self.errors.iter().enumerate().find(|(_, errors)| !errors.is_empty())?;
@@ -134,12 +135,12 @@ impl Rows {
                 .then(|| format!("and {} more", errors.len() - MOST_QUOTED)),
         );
         Some(Problem::Fail(
-            errors[0].check.to_string(),
+            Signature::Trace(errors[0].check),
             format!("rank {rank}: {}", quoted.join(". ")),
         ))
     }
 
-    /// Whether one of `checks` fired in every rank, as it must in a control.
+    /// Whether one of `checks` found an error in every rank, as it must in a control.
     pub fn all_fail(&self, checks: &[Check]) -> bool {
         self.errors.iter().all(|errors| errors.iter().any(|error| checks.contains(&error.check)))
     }

@@ -1,50 +1,55 @@
-//! What the sanitizer's findings do to a cell.
+//! What the sanitizer's findings do to a job's outcome.
 
-use streamgate_workloads::journal::Signature;
+use streamgate_hazards::Kind;
+use streamgate_reports::sanitized::Severity;
+use streamgate_workloads::{Workload, journal::Signature};
 
-use super::{Judgement, Problem};
-use crate::launch::Launch;
+use super::judgement::{Judgement, Problem};
+use crate::sanitizer::{SanitizerConfig, SanitizerReport};
 
-/// A finding names the cause, so it replaces whatever the workload made of the effect.
-pub fn weigh(
+fn signature(kind: Kind) -> Signature {
+    match kind {
+        Kind::UseAfterDestroy | Kind::DoubleDestroy => Signature::StaleStream,
+        Kind::UnorderedCollectives | Kind::EmptyWait | Kind::SkippedWait => Signature::LostEdge,
+    }
+}
+
+/// Combines the findings with the `problem` that the workload saw. A finding names the cause, so
+/// it replaces that problem, which is only the effect.
+pub fn apply_findings(
     problem: Option<Problem>,
-    launch: &Launch<'_>,
+    config: &SanitizerConfig,
+    workload: &Workload,
     judgement: &mut Judgement,
 ) -> Option<Problem> {
-    let (Some(sanitized), Some(watch)) = (&judgement.sanitized, launch.watch) else {
+    let Some(SanitizerReport { stored, first_error, gap }) = &judgement.sanitizer else {
         return problem;
     };
-    if watch.guard {
-        judgement.notes.push(format!(
+    let notes = &mut judgement.notes;
+    if config.guard {
+        notes.push(format!(
             "the guard kept {} destroyed streams alive, and destroyed {} of them later",
-            sanitized.kept_alive, sanitized.released
+            stored.kept_alive, stored.released
         ));
     }
-    let aside = sanitized.findings.iter().filter(|finding| finding.severity != "error");
-    judgement
-        .notes
-        .extend(aside.map(|finding| format!("{} {}", finding.severity, finding.headline())));
-    if let Some(finding) = sanitized.errors().next() {
+    let minor = stored.findings.iter().filter(|finding| finding.severity() != Severity::Error);
+    notes.extend(minor.map(|finding| format!("{} {}", finding.severity, finding.headline())));
+    if let Some((kind, headline)) = first_error {
         if let Some(Problem::Fail(signature, detail)) = problem {
-            judgement.notes.push(format!("the workload saw {signature}: {detail}"));
+            notes.push(format!("the workload saw {signature}: {detail}"));
         }
-        let signature = if finding.kind.ends_with("destroy") {
-            Signature::StaleStream
-        } else {
-            Signature::LostEdge
-        };
-        return Some(Problem::Fail(
-            signature.to_string(),
-            format!("the sanitizer found {}", finding.headline()),
-        ));
+        let detail = format!("the sanitizer found {headline}");
+        return Some(Problem::Fail(signature(*kind).into(), detail));
     }
-    let has_collectives = launch.workload.has_plain_collective();
-    let is_blind = sanitized.libraries.is_empty()
-        || watch.sanitize.is_some()
-            && has_collectives
-            && sanitized.libraries.iter().all(|caller| caller.ordering.is_none());
-    problem.or_else(|| {
-        is_blind
-            .then(|| Problem::NoVerdict("the sanitizer saw none of the library's launches".into()))
-    })
+    let missed_the_library = stored.libraries.is_empty()
+        || config.sanitizes()
+            && workload.has_plain_collective()
+            && stored.libraries.iter().all(|caller| caller.ordering.is_none());
+    let unproved = match gap {
+        Some(gap) => Some(format!("the sanitizer's findings are incomplete: {gap}")),
+        None => {
+            missed_the_library.then(|| "the sanitizer saw none of the library's launches".into())
+        }
+    };
+    problem.or(unproved.map(Problem::NoVerdict))
 }

@@ -1,4 +1,4 @@
-//! What the kernel's scheduler has given to the processes below this one, from `/proc`.
+//! Reads the CPU time and the run-queue wait of this process's descendants from `/proc`.
 
 use std::{
     collections::HashMap,
@@ -7,11 +7,11 @@ use std::{
     time::Duration,
 };
 
-/// Summed over all threads, since the last sample. The times are zero on a kernel that keeps none.
+/// CPU use since the last sample, summed over all threads. The times are zero on a kernel that keeps none.
 #[derive(Default)]
 pub struct Usage {
     pub running: Duration,
-    /// Ready to run, but without a CPU.
+    /// Time in which threads were ready to run, but had no CPU.
     pub waiting: Duration,
     /// Whether a signal has stopped any process now.
     pub is_stopped: bool,

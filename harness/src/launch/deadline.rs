@@ -1,6 +1,6 @@
 //! A job's deadline, which counts only the time in which the job could run.
 //!
-//! Time is left out when this process was suspended, when any process below it was stopped, and
+//! Time is left out when this process was suspended, when any of its descendants was stopped, and
 //! when those processes waited for a CPU that something outside the job had.
 
 use std::{
@@ -11,21 +11,22 @@ use std::{
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Cause,
     cpu_usage::{Sampler, Usage},
+    processes::EndReason,
 };
 
 const SAMPLE_PERIOD: Duration = Duration::from_millis(250);
-/// A shorter pause trips none of a workload's own time limits.
+/// The shortest pause that counts as a suspension. A shorter pause exceeds none of a workload's own
+/// time limits.
 const SHORTEST_SUSPENSION: Duration = Duration::from_secs(1);
 /// The kernel reports a thread's wait only when it ends, so samples are pooled over this long.
 const WINDOW: Duration = Duration::from_secs(2);
-/// A job that has been starved or stopped for this many deadlines is given up.
+/// A job that has been starved or stopped for this many times its deadline is abandoned.
 const MOST_DEADLINES_LOST: u32 = 4;
 /// However short its deadline, a stopped job has this long to be continued.
 const LEAST_TIME_STOPPED: Duration = Duration::from_secs(120);
 
-/// The time that did not count.
+/// The time that did not count against a deadline.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct LostTime {
     pub suspended: Duration,
@@ -39,15 +40,16 @@ pub struct Deadline {
     sampled: Instant,
     /// All time in which nothing was suspended or stopped.
     awake: Duration,
-    /// This process was suspended, and so presumably was the job.
+    /// Time in which this process was suspended, and so presumably the job was.
     frozen: Duration,
-    /// This process ran, and one of the job's was stopped.
+    /// Time in which this process ran, and one of the job's was stopped.
     stopped: Duration,
-    /// Before the present window.
+    /// Time lost to waiting for a CPU, before the present window.
     starved: Duration,
     window: Window,
 }
 
+/// The job's use of the CPUs over the last few samples.
 #[derive(Default)]
 struct Window {
     length: Duration,
@@ -110,8 +112,8 @@ impl Deadline {
         limit.saturating_mul(2 * MOST_DEADLINES_LOST + 1).saturating_add(LEAST_TIME_STOPPED)
     }
 
-    /// Says why the job must end, once it must. It is to be called every few milliseconds.
-    pub fn poll(&mut self) -> Option<Cause> {
+    /// Says why the job must end, once it must. The caller polls every few milliseconds.
+    pub fn poll(&mut self) -> Option<EndReason> {
         let step = self.sampled.elapsed();
         if step < SAMPLE_PERIOD.min(self.limit) {
             return None;
@@ -121,7 +123,7 @@ impl Deadline {
         self.advance(step, &usage)
     }
 
-    fn advance(&mut self, step: Duration, usage: &Usage) -> Option<Cause> {
+    fn advance(&mut self, step: Duration, usage: &Usage) -> Option<EndReason> {
         if step > SHORTEST_SUSPENSION {
             self.frozen += step;
         } else if usage.is_stopped {
@@ -135,13 +137,13 @@ impl Deadline {
         if self.window.length >= WINDOW {
             self.starved += std::mem::take(&mut self.window).starved(self.cpus);
         }
-        let (starved, patience) =
+        let (starved, most_lost) =
             (self.lost().starved, self.limit.saturating_mul(MOST_DEADLINES_LOST));
         if self.awake.saturating_sub(starved) > self.limit {
-            Some(Cause::Deadline)
+            Some(EndReason::Deadline)
         } else {
-            (starved > patience || self.stopped > patience.max(LEAST_TIME_STOPPED))
-                .then_some(Cause::Stalled)
+            (starved > most_lost || self.stopped > most_lost.max(LEAST_TIME_STOPPED))
+                .then_some(EndReason::Stalled)
         }
     }
 
@@ -162,7 +164,11 @@ mod tests {
     }
 
     /// How and after how many seconds a job ends, with this many threads running and waiting.
-    fn end(mut deadline: Deadline, [running, waiting]: [f64; 2], is_stopped: bool) -> (Cause, u32) {
+    fn end(
+        mut deadline: Deadline,
+        [running, waiting]: [f64; 2],
+        is_stopped: bool,
+    ) -> (EndReason, u32) {
         let [running, waiting] = [running, waiting].map(|threads| SAMPLE_PERIOD.mul_f64(threads));
         let usage = Usage { running, waiting, is_stopped };
         (1..).find_map(|step| Some((deadline.advance(SAMPLE_PERIOD, &usage)?, step / 4))).unwrap()
@@ -171,14 +177,14 @@ mod tests {
     #[test]
     fn a_job_that_sleeps_or_competes_only_with_itself_meets_its_deadline_on_time() {
         for threads in [[0.0, 0.0], [1.0, 0.0], [2.0, 14.0]] {
-            assert_eq!(end(ten_seconds_on_two_cpus(), threads, false), (Cause::Deadline, 10));
+            assert_eq!(end(ten_seconds_on_two_cpus(), threads, false), (EndReason::Deadline, 10));
         }
     }
 
     #[test]
     fn a_job_with_half_the_cpus_gets_twice_the_time_and_one_with_almost_none_is_given_up() {
-        assert_eq!(end(ten_seconds_on_two_cpus(), [1.0, 1.0], false), (Cause::Deadline, 20));
-        assert_eq!(end(ten_seconds_on_two_cpus(), [0.02, 4.0], false), (Cause::Stalled, 40));
+        assert_eq!(end(ten_seconds_on_two_cpus(), [1.0, 1.0], false), (EndReason::Deadline, 20));
+        assert_eq!(end(ten_seconds_on_two_cpus(), [0.02, 4.0], false), (EndReason::Stalled, 40));
     }
 
     #[test]
@@ -187,11 +193,11 @@ mod tests {
         assert!(!deadline.lost().was_suspended());
         assert_eq!(deadline.advance(Duration::from_secs(86_400), &Usage::default()), None);
         assert!(deadline.lost().was_suspended());
-        assert_eq!(end(deadline, [0.0, 0.0], false), (Cause::Deadline, 10));
+        assert_eq!(end(deadline, [0.0, 0.0], false), (EndReason::Deadline, 10));
     }
 
     #[test]
     fn a_job_that_stays_stopped_is_given_up_and_is_no_hang() {
-        assert_eq!(end(ten_seconds_on_two_cpus(), [0.0, 0.0], true), (Cause::Stalled, 120));
+        assert_eq!(end(ten_seconds_on_two_cpus(), [0.0, 0.0], true), (EndReason::Stalled, 120));
     }
 }

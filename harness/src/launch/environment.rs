@@ -1,33 +1,33 @@
-//! The environment of a rank: the swap itself, and what lets ranks find each other.
+//! The environment of a rank or of a user's program: the preloads that make the swap, and the
+//! defaults that let ranks find each other.
 
 use std::{
+    collections::BTreeMap,
     env,
-    ffi::OsString,
+    ffi::{OsStr, OsString},
     io,
     os::unix::fs::symlink,
     path::{Path, PathBuf},
-    process::Command,
 };
 
 use streamgate_ordering::Variant;
 use streamgate_workloads::Workload;
 
-use super::Launch;
 use crate::{
-    stack::Runtime,
-    target::Target,
+    options::LauncherKind,
+    stack::{Client, Swap},
     variables::{self, Environment},
-    workspace::{Workspace, loader_can_take},
+    workspace::{Workspace, is_valid_for_loader},
 };
 
-/// Used unless the user sets them.
-const DEFAULTS: [(&str, &str); 2] = [
+/// Ranks get these variables unless the user sets them.
+const RANK_DEFAULTS: [(&str, &str); 2] = [
     ("NCCL_DEBUG", "WARN"),
     // CUDA's counterpart of hardware queues. With the default 8, unrelated streams wait for a hold.
     ("CUDA_DEVICE_MAX_CONNECTIONS", "32"),
 ];
 
-/// The same on the virtual device, which has no network, no scratch memory and no IPC handles.
+/// Defaults on the virtual device, which has no network, no scratch memory and no IPC handles.
 const VIRTUAL_DEFAULTS: [(&str, &str); 6] = [
     ("HSA_ENABLE_IPC_MODE_LEGACY", "1"),
     ("HSA_NO_SCRATCH_RECLAIM", "1"),
@@ -39,118 +39,131 @@ const VIRTUAL_DEFAULTS: [(&str, &str); 6] = [
     ("RCCL_USE_AMD_SMI_LIB", "0"),
 ];
 
-/// What the dynamic loader is told.
-pub struct Loader {
-    /// The runtime comes before the library. A librccl would otherwise bring in the HIP of its own tree.
-    pub preloads: Vec<PathBuf>,
-    runtime_folder: Option<PathBuf>,
-    library_folder: Option<PathBuf>,
-    /// Keeps PyTorch from loading its bundled libraries beside those that are preloaded.
-    audit: Option<PathBuf>,
-}
+/// The variables that a process gets on top of those that it inherits.
+pub struct ProcessEnv(BTreeMap<OsString, OsString>);
 
-impl Loader {
-    pub fn new(launch: &Launch<'_>, workspace: &Workspace, scratch: &Path) -> io::Result<Self> {
-        let held = launch.platform.runtime.library.as_ref().filter(|_| launch.holds_runtime);
-        let runtime = (held.map(|library| library.path.as_path()).or(launch.own_runtime))
-            .map(|path| reachable(path, &scratch.join("runtime")))
+impl ProcessEnv {
+    /// Starts from the variables of `--env`.
+    pub fn new(chosen: &Environment) -> Self {
+        Self(chosen.iter().map(|(name, value)| (name.into(), value.into())).collect())
+    }
+
+    pub fn variables(&self) -> Vec<(OsString, OsString)> {
+        self.0.clone().into_iter().collect()
+    }
+
+    /// The value that the process would get now.
+    fn get(&self, name: &OsStr) -> Option<OsString> {
+        self.0.get(name).cloned().or_else(|| env::var_os(name))
+    }
+
+    pub fn set(&mut self, name: &str, value: impl Into<OsString>) {
+        self.0.insert(name.into(), value.into());
+    }
+
+    pub fn extend<'a>(&mut self, all: impl IntoIterator<Item = (&'a str, impl Into<OsString>)>) {
+        all.into_iter().for_each(|(name, value)| self.set(name, value));
+    }
+
+    fn set_default(&mut self, name: &str, value: &str) {
+        if self.get(name.as_ref()).is_none() {
+            self.set(name, value);
+        }
+    }
+
+    /// Adds entries before and after those of a list variable. Empty entries are left out, since
+    /// the dynamic loader takes one for the current folder.
+    pub fn surround(&mut self, name: &str, before: &[PathBuf], after: &[PathBuf], separator: &str) {
+        if before.is_empty() && after.is_empty() {
+            return;
+        }
+        let entries = (before.iter().map(OsString::from))
+            .chain(self.get(name.as_ref()))
+            .chain(after.iter().map(OsString::from))
+            .filter(|entry| !entry.is_empty());
+        self.set(name, entries.collect::<Vec<_>>().join(separator.as_ref()));
+    }
+
+    /// Tells the dynamic loader to make `swap`, with our `tools` in front of the libraries that they
+    /// watch. Links and the virtual device's files go in `scratch`. Returns what is preloaded.
+    pub fn swap_in(
+        &mut self,
+        swap: &Swap<'_>,
+        tools: impl IntoIterator<Item = PathBuf>,
+        workspace: &Workspace,
+        scratch: &Path,
+    ) -> io::Result<Vec<PathBuf>> {
+        let runtime = swap.runtime_library().map(|runtime| &*runtime.path).or(swap.own_runtime);
+        let runtime =
+            runtime.map(|file| preloadable_path(file, &scratch.join("runtime"))).transpose()?;
+        let library =
+            (swap.library.map(|library| preloadable_path(&library.path, &scratch.join("library"))))
+                .transpose()?;
+        let fallback = swap
+            .offers_reference_library()
+            .then(|| workspace.reference(Variant::Safe))
             .transpose()?;
-        let library = launch
-            .library
-            .map(|library| reachable(&library.path, &scratch.join("library")))
-            .transpose()?;
-        let [runtime_folder, library_folder] =
-            [&runtime, &library].map(|file| Some(file.as_ref()?.parent()?.into()));
-        // On the simulator, a program that needs a librccl and was given none finds ours.
-        let is_served = matches!(launch.workload, Workload::Command(_))
-            && launch.platform.runtime.target == Target::Sim;
-        let library_folder = library_folder.or_else(|| {
-            workspace.reference(Variant::Safe).parent().filter(|_| is_served).map(Into::into)
-        });
-        let collector = launch.workload.is_traced().then(|| workspace.collector());
-        let device = launch.platform.runtime.device.as_ref().map(|_| workspace.virtual_device());
-        let is_swapped = runtime.is_some() || library.is_some();
-        Ok(Self {
-            audit: launch.python.filter(|_| is_swapped).map(|_| workspace.one_copy()),
-            preloads: [
-                device,
-                launch.watch.map(|_| workspace.sanitizer()),
-                runtime,
-                library,
-                collector,
-            ]
-            .into_iter()
-            .flatten()
-            .collect(),
-            runtime_folder,
-            library_folder,
-        })
+        let [runtime_folder, library_folder] = [runtime.clone(), library.clone().or(fallback)]
+            .map(|file| file.and_then(|file| Some(file.parent()?.to_owned())));
+        let (mut before, mut after) =
+            (Vec::from_iter(runtime_folder), Vec::from_iter(library_folder));
+        // A user's program may be started with a path that has another librccl on it.
+        if swap.client == Client::Program {
+            before.append(&mut after);
+        }
+        self.surround("LD_LIBRARY_PATH", &before, &after, ":");
+
+        // The runtime comes before the library, or a librccl would bring in the HIP of its own
+        // tree. The user's own preloads come last, so that symbols are bound to the stack's
+        // libraries.
+        let device =
+            swap.runtime.device.as_ref().map(|_| workspace.virtual_device()).transpose()?;
+        let preloads: Vec<_> =
+            device.into_iter().chain(tools).chain(runtime).chain(library).collect();
+        self.surround("LD_PRELOAD", &preloads, &[], ":");
+        if swap.may_load_duplicates() {
+            self.surround("LD_AUDIT", &[workspace.one_copy()?], &[], ":");
+        }
+
+        self.set("STREAMGATE_VIRTUAL_FOLDER", scratch);
+        if let Some(device) = &swap.runtime.device {
+            VIRTUAL_DEFAULTS.into_iter().for_each(|(name, value)| self.set_default(name, value));
+            self.set("STREAMGATE_VIRTUAL_GPUS", device.gpus.to_string());
+            self.set("STREAMGATE_VIRTUAL_CHIP", &device.chip);
+        }
+        Ok(preloads)
+    }
+
+    /// Adds what the processes of a job need, wherever the user has set nothing else.
+    pub fn add_rank_defaults(&mut self, workload: &Workload, launcher: LauncherKind) {
+        RANK_DEFAULTS.into_iter().for_each(|(name, value)| self.set_default(name, value));
+        if let Workload::Scenario(scenario) = workload
+            && let Some(blocks) = scenario.thread_cache()
+        {
+            self.set_default("GLIBC_TUNABLES", &format!("glibc.malloc.tcache_count={blocks}"));
+        }
+        if launcher == LauncherKind::Local {
+            return self.set_default("NCCL_SOCKET_IFNAME", "lo");
+        }
+        // mpirun passes no variable on to other nodes. The launcher decides which GPUs a rank sees.
+        let is_forwarded =
+            |name: &str| variables::is_relevant(name) && !variables::selects_gpus(name);
+        for (name, value) in env::vars_os() {
+            if name.to_str().is_some_and(is_forwarded) {
+                self.0.entry(name).or_insert(value);
+            }
+        }
     }
 }
 
-/// A path to `file` that the loader can take. Where it can, it links the folder and not the file,
-/// so that the library still finds what lies beside it.
-pub fn reachable(file: &Path, link: &Path) -> io::Result<PathBuf> {
+/// Returns a path to `file` that `LD_PRELOAD` can hold, and makes `link` for that if need be. The
+/// link points to the file's folder where possible, so that the library still finds its neighbours.
+fn preloadable_path(file: &Path, link: &Path) -> io::Result<PathBuf> {
     match (file.parent(), file.file_name()) {
-        _ if loader_can_take(file) => Ok(file.into()),
-        (Some(folder), Some(name)) if loader_can_take(name.as_ref()) => {
+        _ if is_valid_for_loader(file) => Ok(file.into()),
+        (Some(folder), Some(name)) if is_valid_for_loader(name.as_ref()) => {
             symlink(folder, link).map(|()| link.join(name))
         }
         _ => symlink(file, link).map(|()| link.into()),
     }
-}
-
-/// Tells the virtual device what to present, if the runtime is to run on it.
-pub fn virtual_device(command: &mut Command, runtime: &Runtime, chosen: &Environment) {
-    if let Some(device) = &runtime.device {
-        let is_unset =
-            |(name, _): &(&str, &str)| !chosen.contains_key(*name) && env::var_os(name).is_none();
-        command.envs(VIRTUAL_DEFAULTS.into_iter().filter(is_unset));
-        command
-            .env("STREAMGATE_VIRTUAL_GPUS", device.gpus.to_string())
-            .env("STREAMGATE_VIRTUAL_CHIP", &device.chip);
-    }
-}
-
-pub fn apply(
-    command: &mut Command,
-    launch: &Launch<'_>,
-    loader: &Loader,
-    is_local: bool,
-    tag: &str,
-) {
-    let chosen = launch.platform.env;
-    let users = |name: &str| chosen.get(name).map(OsString::from).or_else(|| env::var_os(name));
-    command.envs(DEFAULTS.into_iter().filter(|(name, _)| users(name).is_none()));
-    virtual_device(command, launch.platform.runtime, chosen);
-    if let Workload::Scenario(scenario) = &launch.workload
-        && let (Some(blocks), None) = (scenario.thread_cache(), users("GLIBC_TUNABLES"))
-    {
-        command.env("GLIBC_TUNABLES", format!("glibc.malloc.tcache_count={blocks}"));
-    }
-    if !is_local {
-        // mpirun passes nothing on to other nodes. Which GPUs a rank may see is the launcher's to say.
-        command.envs(env::vars_os().filter(|(name, _)| {
-            name.to_str()
-                .is_some_and(|name| variables::is_relevant(name) && !variables::is_grant(name))
-        }));
-    } else if users("NCCL_SOCKET_IFNAME").is_none() {
-        command.env("NCCL_SOCKET_IFNAME", "lo");
-    }
-    command.envs(chosen).envs(launch.env.iter().copied()).env("STREAMGATE_SHM_TAG", tag);
-
-    // What the user preloads stays, behind ours, so that ours are the ones bound.
-    let path = |path: &PathBuf| path.clone().into_os_string();
-    let preloads = loader.preloads.iter().map(path).chain(users("LD_PRELOAD"));
-    let folders = (loader.runtime_folder.iter().map(path).chain(users("LD_LIBRARY_PATH")))
-        .chain(loader.library_folder.iter().map(path));
-    command.env("LD_PRELOAD", joined(preloads)).env("LD_LIBRARY_PATH", joined(folders));
-    if let Some(audit) = &loader.audit {
-        command.env("LD_AUDIT", joined([path(audit)].into_iter().chain(users("LD_AUDIT"))));
-    }
-}
-
-/// An empty entry would mean the current folder.
-fn joined(entries: impl Iterator<Item = OsString>) -> OsString {
-    entries.filter(|entry| !entry.is_empty()).collect::<Vec<_>>().join(":".as_ref())
 }

@@ -1,9 +1,9 @@
-//! A process's output on disk. Of a flood, the start and the end are kept.
+//! Writes a process's output to its log. Of very long output, only the start and the end are kept.
 
 use std::{
     collections::VecDeque,
     ffi::OsString,
-    fs::File,
+    fs::{self, File},
     io::{self, Read, Seek, SeekFrom, Write},
     path::Path,
     process::{Command, Stdio},
@@ -12,10 +12,13 @@ use std::{
     time::Duration,
 };
 
+use crate::secrets;
+
 const HEAD_BYTES: usize = 32 << 20;
 const TAIL_BYTES: usize = 1 << 20;
-/// A process that outlives SIGKILL never closes its end of the pipe.
-const PATIENCE: Duration = Duration::from_secs(10);
+/// The longest wait for the end of the output. A process that outlives SIGKILL never closes its end
+/// of the pipe.
+const LONGEST_WAIT: Duration = Duration::from_secs(10);
 
 fn open(log: &Path) -> io::Result<File> {
     File::options().create(true).append(true).open(log)
@@ -33,10 +36,10 @@ pub fn logged(words: &[OsString], log: &Path) -> io::Result<Command> {
 }
 
 /// The thread that copies one command's output to its log.
-pub struct Scribe(Receiver<io::Result<u64>>);
+pub struct LogWriter(Receiver<io::Result<u64>>);
 
-impl Scribe {
-    /// Also returns the command, which has no input.
+impl LogWriter {
+    /// Starts the thread, and returns it with a command for `words` whose output it will copy.
     pub fn start(words: &[OsString], log: &Path) -> io::Result<(Self, Command)> {
         let (file, (reader, writer), (sender, receiver)) =
             (open(log)?, io::pipe()?, mpsc::channel());
@@ -48,13 +51,14 @@ impl Scribe {
     /// Waits for the end of the output, and returns how many bytes of it were left out.
     pub fn finish(self) -> io::Result<u64> {
         self.0
-            .recv_timeout(PATIENCE)
+            .recv_timeout(LONGEST_WAIT)
             .unwrap_or(Ok(0))
             .map_err(|error| io::Error::other(format!("cannot write a rank's log: {error}")))
     }
 }
 
-/// It reads on whatever becomes of the writes, so that a full disk cannot look like a hang.
+/// Copies the first `room` and the last `tail_bytes` bytes, and returns how many were left out.
+/// Reading goes on after a failed write, so that a full disk cannot look like a hang.
 fn copy(
     mut from: impl Read,
     mut to: impl Write,
@@ -82,8 +86,18 @@ fn copy(
     to.write_all(tail.make_contiguous()).map(|()| left_out)
 }
 
-/// A clause that quotes the last line of `log` that has words, or nothing.
-pub fn last_words(log: &Path) -> String {
+/// Removes every known secret from a finished log. A log that has none is left as it is.
+pub fn redact(log: &Path) -> io::Result<()> {
+    let bytes = fs::read(log).unwrap_or_default();
+    let text = String::from_utf8_lossy(&bytes);
+    match secrets::redact_text(&text) {
+        redacted if redacted == text => Ok(()),
+        redacted => fs::write(log, redacted.as_bytes()),
+    }
+}
+
+/// A clause that quotes the last line of `log` that has words. Empty if there is no such line.
+pub fn quote_last_line(log: &Path) -> String {
     let mut tail = Vec::new();
     if let Ok(mut file) = File::open(log) {
         // On a shorter file the seek fails, and all of it is read.

@@ -25,36 +25,38 @@ use nix::{
 use serde::{Deserialize, Serialize};
 
 pub const POLL: Duration = Duration::from_millis(2);
-/// After one rank fails, for the others to report the same of their own accord.
-pub const FOLLOW_GRACE: Duration = Duration::from_millis(500);
+/// After one rank fails, the others get this long to report what they saw.
+pub const REPORT_GRACE: Duration = Duration::from_millis(500);
 const TERMINATE_GRACE: Duration = Duration::from_secs(1);
-/// A process that is stuck in a GPU driver can outlive SIGKILL. The run must still end.
+/// How long to wait for a process after a signal. The wait is bounded, since a process that is
+/// stuck in a GPU driver can outlive SIGKILL.
 pub const KILL_GRACE: Duration = Duration::from_secs(30);
 
 /// Why the wait for a job ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Cause {
+pub enum EndReason {
     /// Every process ended, or one failed.
     Ended,
     Deadline,
-    /// The job was stopped or starved of CPU time for so long that it was given up.
+    /// The job was stopped or starved of CPU time for so long that it was abandoned.
     Stalled,
     Interrupted,
 }
 
+/// How one process ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Ending {
+pub enum ProcessEnd {
     Exited(i32),
-    Signalled(AnySignal),
-    /// It was still running, and we ended it.
+    Signalled(SignalNumber),
+    /// The process was still running, and we ended it.
     Stopped,
 }
 
 /// A signal by its number, since the real-time ones have no names.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct AnySignal(pub i32);
+pub struct SignalNumber(pub i32);
 
-impl fmt::Display for AnySignal {
+impl fmt::Display for SignalNumber {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match Signal::try_from(self.0) {
             Ok(named) => named.fmt(f),
@@ -63,19 +65,21 @@ impl fmt::Display for AnySignal {
     }
 }
 
-impl Ending {
+impl ProcessEnd {
     /// Whether someone else sent the signal, as the kernel does when memory runs out.
-    pub fn is_foreign(self) -> bool {
+    pub fn is_external_signal(self) -> bool {
         matches!(
             self,
-            Self::Signalled(AnySignal(libc::SIGKILL | libc::SIGTERM | libc::SIGINT | libc::SIGHUP))
+            Self::Signalled(SignalNumber(
+                libc::SIGKILL | libc::SIGTERM | libc::SIGINT | libc::SIGHUP
+            ))
         )
     }
 }
 
-/// A job's processes. Dropping it ends them.
+/// A job's processes, each the leader of a process group. Dropping this ends them.
 #[derive(Default)]
-pub struct Group {
+pub struct ProcessGroups {
     children: Vec<Child>,
 }
 
@@ -83,8 +87,9 @@ fn pid(child: &Child) -> Pid {
     Pid::from_raw(child.id() as i32)
 }
 
-/// Looks without reaping, so that the id stays ours and no signal can reach a stranger.
-fn ending(child: &Child) -> Option<Ending> {
+/// How `child` ended, if it has. The child is not reaped, so that its id cannot be reused by an
+/// unrelated process, which our signals would then reach.
+fn end_of(child: &Child) -> Option<ProcessEnd> {
     // SAFETY: zeros are a valid `siginfo_t`. The call fills it in only if the child has ended.
     let (code, status) = unsafe {
         let mut info: libc::siginfo_t = mem::zeroed();
@@ -97,20 +102,20 @@ fn ending(child: &Child) -> Option<Ending> {
         (info.si_code, info.si_status())
     };
     match code {
-        libc::CLD_EXITED => Some(Ending::Exited(status)),
-        libc::CLD_KILLED | libc::CLD_DUMPED => Some(Ending::Signalled(AnySignal(status))),
+        libc::CLD_EXITED => Some(ProcessEnd::Exited(status)),
+        libc::CLD_KILLED | libc::CLD_DUMPED => Some(ProcessEnd::Signalled(SignalNumber(status))),
         _ => None,
     }
 }
 
-/// This very program, even if an install has replaced its file since it started.
+/// The path of this program, even if an install has replaced its file since it started.
 pub fn own_program() -> PathBuf {
     let named = env::current_exe().ok().filter(|path| path.exists());
     named.unwrap_or_else(|| format!("/proc/{}/exe", getpid()).into())
 }
 
-/// Were SIGCHLD inherited as ignored, children would vanish with no status.
-pub fn keep_child_statuses() {
+/// Restores the default action of SIGCHLD. If it was inherited as ignored, children leave no status.
+pub fn reset_sigchld() {
     // SAFETY: the default action runs no code of ours.
     unsafe { libc::signal(libc::SIGCHLD, libc::SIG_DFL) };
 }
@@ -139,25 +144,25 @@ pub fn is_nohup(signal: i32) -> bool {
 }
 
 /// Has the kernel send `signal` to the child if this thread dies first, even by SIGKILL.
-pub fn die_with_us(command: &mut Command, signal: Signal) {
+pub fn signal_on_parent_death(command: &mut Command, signal: Signal) {
     let parent = getpid();
     let prepare = move || {
         set_pdeathsig(signal)?;
         if getppid() == parent { Ok(()) } else { Err(io::ErrorKind::Interrupted.into()) }
     };
-    // SAFETY: between fork and exec it makes system calls only, and allocates nothing.
+    // SAFETY: between fork and exec the closure makes system calls only, and allocates nothing.
     unsafe { command.pre_exec(prepare) };
 }
 
 pub fn forbid_core_dumps(command: &mut Command) {
-    // SAFETY: between fork and exec it makes one system call.
+    // SAFETY: between fork and exec the closure makes one system call.
     unsafe { command.pre_exec(|| Ok(setrlimit(Resource::RLIMIT_CORE, 0, 0)?)) };
 }
 
-impl Group {
-    /// The child gets `if_orphaned` should we die first.
+impl ProcessGroups {
+    /// Starts a process, which gets the signal `if_orphaned` if this process dies first.
     pub fn spawn(&mut self, mut command: Command, if_orphaned: Signal) -> io::Result<()> {
-        die_with_us(&mut command, if_orphaned);
+        signal_on_parent_death(&mut command, if_orphaned);
         command.process_group(0).spawn().map(|child| self.children.push(child))
     }
 
@@ -166,7 +171,7 @@ impl Group {
     }
 
     pub fn running(&self) -> impl Iterator<Item = Pid> {
-        self.children.iter().filter(|child| ending(child).is_none()).map(pid)
+        self.children.iter().filter(|child| end_of(child).is_none()).map(pid)
     }
 
     pub fn wait_for_all(&self, limit: Duration) {
@@ -176,33 +181,35 @@ impl Group {
         }
     }
 
-    /// `must_end` ends the wait early, by giving a cause.
+    /// Waits until all processes have ended, one has failed, or `must_end` gives a reason to stop.
     pub fn wait(
         &self,
         interrupted: &AtomicBool,
-        mut must_end: impl FnMut() -> Option<Cause>,
-    ) -> Cause {
+        mut must_end: impl FnMut() -> Option<EndReason>,
+    ) -> EndReason {
+        let start = Instant::now();
         loop {
-            let endings: Vec<_> = self.children.iter().map(ending).collect();
+            let ends: Vec<_> = self.children.iter().map(end_of).collect();
             if interrupted.load(Ordering::SeqCst) {
-                return Cause::Interrupted;
+                return EndReason::Interrupted;
             }
-            if endings.iter().all(Option::is_some)
-                || endings.iter().flatten().any(|&ending| ending != Ending::Exited(0))
+            if ends.iter().all(Option::is_some)
+                || ends.iter().flatten().any(|&end| end != ProcessEnd::Exited(0))
             {
-                self.wait_for_all(FOLLOW_GRACE);
-                return Cause::Ended;
+                self.wait_for_all(REPORT_GRACE);
+                return EndReason::Ended;
             }
-            if let Some(cause) = must_end() {
-                return cause;
+            if let Some(reason) = must_end() {
+                return reason;
             }
-            thread::sleep(POLL);
+            // Polls become rarer as the job goes on, so that a long job costs little CPU time.
+            thread::sleep((start.elapsed() / 16).clamp(POLL, 10 * POLL));
         }
     }
 
-    /// How each process stands now.
-    pub fn endings(&self) -> Vec<Ending> {
-        self.children.iter().map(|child| ending(child).unwrap_or(Ending::Stopped)).collect()
+    /// How each process has ended. One that still runs counts as stopped.
+    pub fn ends(&self) -> Vec<ProcessEnd> {
+        self.children.iter().map(|child| end_of(child).unwrap_or(ProcessEnd::Stopped)).collect()
     }
 
     /// Signals every process group, waits for the leaders, and returns how many still run.
@@ -221,7 +228,7 @@ impl Group {
     }
 }
 
-impl Drop for Group {
+impl Drop for ProcessGroups {
     fn drop(&mut self) {
         self.end();
     }

@@ -1,7 +1,7 @@
-//! Ranks under mpirun or srun.
+//! Runs a job under mpirun or srun.
 //!
 //! The launcher starts an agent for each process, with none of our preloads. The agent starts the
-//! real process from an order in the job's scratch folder, and writes there how it ended. So
+//! real process from a [`ProcessSpec`] in the job's scratch folder, and writes there how it ended. So
 //! everything goes through a folder that all nodes share, and no port is opened.
 
 use std::{
@@ -19,30 +19,34 @@ use nix::sys::{prctl::set_pdeathsig, signal::Signal};
 use streamgate_workloads::LOCAL_INDEX;
 
 use super::{
-    Cause, Ending,
     deadline::{Deadline, LostTime},
-    log::{last_words, logged},
-    mail::{fetch, post},
-    order::{Account, Order, Terms},
-    processes::{AnySignal, FOLLOW_GRACE, Group, KILL_GRACE, stop_flag},
+    ipc,
+    log::{logged, quote_last_line},
+    node::{JobConfig, JobResult, ProcessSpec},
+    processes::{
+        EndReason, KILL_GRACE, ProcessEnd, ProcessGroups, REPORT_GRACE, SignalNumber, stop_flag,
+    },
 };
-use crate::cli::{Launching, Starter};
+use crate::options::{LauncherKind, LauncherOptions};
 
-/// A shared file system is not to be asked as often as the kernel.
+/// The polling interval. It is long, since each poll goes to a shared file system.
 const POLL: Duration = Duration::from_millis(20);
 const STOP: &str = "stop";
-const TERMS: &str = "terms";
+const CONFIG: &str = "config";
 
 fn file(scratch: &Path, process: u32, kind: &str) -> PathBuf {
     scratch.join(format!("{process}.{kind}"))
 }
 
-fn account(scratch: &Path, process: u32) -> Option<Account> {
-    fetch(&file(scratch, process, "account")).ok()
+fn result(scratch: &Path, process: u32) -> Option<JobResult> {
+    ipc::read(&file(scratch, process, "result")).ok()
 }
 
-fn nodes(terms: &Terms) -> Option<Vec<String>> {
-    (0..terms.processes).map(|process| fetch(&file(&terms.scratch, process, "node")).ok()).collect()
+/// The host name of each process's node, once every agent has written its own.
+fn nodes(config: &JobConfig) -> Option<Vec<String>> {
+    (0..config.processes)
+        .map(|process| ipc::read(&file(&config.scratch, process, "node")).ok())
+        .collect()
 }
 
 /// Whether the user has told Open MPI where to put the ranks.
@@ -66,165 +70,171 @@ fn is_placed_by_user(arguments: &[String]) -> bool {
         || env::var_os("OMPI_MCA_rmaps_base_mapping_policy").is_some()
 }
 
-fn command_line(launching: &Launching, terms: &Terms) -> io::Result<Vec<OsString>> {
-    let (count, users) = (terms.processes, &launching.launcher_arg);
-    let (ours, placement) = match launching.launcher {
-        Starter::Srun => (
+fn command_line(options: &LauncherOptions, config: &JobConfig) -> io::Result<Vec<OsString>> {
+    let (count, users) = (config.processes, &options.arguments);
+    let (ours, placement) = match options.kind {
+        LauncherKind::Srun => (
             format!("srun --ntasks={count} --overcommit --mpi=none --cpu-bind=none"),
-            (terms.needs_one_node || count == 1).then(|| "--nodes=1".into()),
+            (config.needs_one_node || count == 1).then(|| "--nodes=1".into()),
         ),
         _ => {
-            // Left to itself, Open MPI fills the first node before it uses a second.
+            // By default, Open MPI fills the first node before it uses a second.
             let mapping =
-                if terms.needs_one_node { format!("ppr:{count}:node") } else { "node".into() };
+                if config.needs_one_node { format!("ppr:{count}:node") } else { "node".into() };
             (
                 format!("mpirun -n {count} --oversubscribe --bind-to none"),
                 (!is_placed_by_user(users)).then(|| format!("--map-by {mapping}")),
             )
         }
     };
-    let words = ours
+    let argv = ours
         .split(' ')
         .chain(users.iter().map(String::as_str))
-        .chain(placement.iter().flat_map(|words| words.split(' ')));
+        .chain(placement.iter().flat_map(|argv| argv.split(' ')));
     let agent = [
         env::current_exe()?.into(),
         "__agent".into(),
-        launching.launcher.to_string().into(),
-        terms.scratch.clone().into(),
+        options.kind.to_string().into(),
+        config.scratch.clone().into(),
     ];
-    Ok(words.map(Into::into).chain(agent).collect())
+    Ok(argv.map(Into::into).chain(agent).collect())
 }
 
-/// Also returns the most processes that one node had.
+/// Returns the job's result, and the most processes that one node had.
 pub fn run(
-    launching: &Launching,
-    terms: &Terms,
-    orders: &[Order],
+    options: &LauncherOptions,
+    config: &JobConfig,
+    specs: &[ProcessSpec],
     log: &Path,
     interrupted: &AtomicBool,
-) -> io::Result<(Account, u32)> {
-    let scratch = &terms.scratch;
-    post(&scratch.join(TERMS), terms)?;
-    orders.iter().try_for_each(|order| post(&file(scratch, order.process, "order"), order))?;
-    let mut group = Group::default();
+) -> io::Result<(JobResult, u32)> {
+    let scratch = &config.scratch;
+    ipc::write(&scratch.join(CONFIG), config)?;
+    specs.iter().try_for_each(|spec| ipc::write(&file(scratch, spec.process, "spec"), spec))?;
+    let mut group = ProcessGroups::default();
     // SIGKILL would give the launcher no chance to end what it started on other nodes.
-    group.spawn(logged(&command_line(launching, terms)?, log)?, Signal::SIGTERM)?;
+    group.spawn(logged(&command_line(options, config)?, log)?, Signal::SIGTERM)?;
 
-    let accounts = || (0..terms.processes).map(|process| account(scratch, process));
-    let endings = || accounts().map(|account| Some(account?.endings[0]));
-    // Time in a queue is not the stack's.
-    let mut cause = group.wait(interrupted, || {
+    let results = || (0..config.processes).map(|process| result(scratch, process));
+    let ends = || results().map(|result| Some(result?.ends[0]));
+    // The deadline starts once all agents have started, since time in a scheduler's queue does not
+    // count.
+    let mut reason = group.wait(interrupted, || {
         thread::sleep(POLL);
-        nodes(terms).map(|_| Cause::Ended)
+        nodes(config).map(|_| EndReason::Ended)
     });
-    if cause == Cause::Ended {
-        // The agents keep the deadline, since only they can see whether a rank could run. This one
-        // is for the case that none of them reports.
-        let mut last_resort = Deadline::start(Deadline::longest_wait(terms.deadline));
-        cause = group.wait(interrupted, || {
+    if reason == EndReason::Ended {
+        // The agents enforce the deadline, since only they can see whether a rank could run. This
+        // longer deadline is for the case that no agent reports.
+        let mut last_resort = Deadline::start(Deadline::longest_wait(config.deadline));
+        reason = group.wait(interrupted, || {
             thread::sleep(POLL);
-            let failed = endings().flatten().any(|ending| ending != Ending::Exited(0));
-            (failed || last_resort.poll().is_some()).then_some(Cause::Ended)
+            let failed = ends().flatten().any(|end| end != ProcessEnd::Exited(0));
+            (failed || last_resort.poll().is_some()).then_some(EndReason::Ended)
         });
     }
-    if cause == Cause::Ended {
-        group.wait_for_all(FOLLOW_GRACE);
+    if reason == EndReason::Ended {
+        group.wait_for_all(REPORT_GRACE);
     }
-    post(&scratch.join(STOP), &())?;
-    let nodes = nodes(terms).unwrap_or_default();
+    ipc::write(&scratch.join(STOP), &())?;
+    let nodes = nodes(config).unwrap_or_default();
     if !nodes.is_empty() {
         group.wait_for_all(KILL_GRACE);
     }
     group.end();
-    if cause == Cause::Ended && endings().any(|ending| ending.is_none()) {
+    if reason == EndReason::Ended && ends().any(|end| end.is_none()) {
         let problem = format!(
             "{} did not see every rank to its end; all nodes must see {}",
-            launching.launcher,
+            options.kind,
             scratch.display()
         );
-        return Err(io::Error::other(problem + &last_words(log)));
+        return Err(io::Error::other(problem + &quote_last_line(log)));
     }
-    let crowd = nodes
+    let max_processes_per_node = nodes
         .iter()
         .map(|node| nodes.iter().filter(|&other| other == node).count())
         .max()
         .unwrap_or(0);
-    let mut whole = merge(accounts().collect(), cause, terms.deadline);
+    let mut whole = merge(results().collect(), reason, config.deadline);
     let distinct = nodes.iter().collect::<BTreeSet<_>>().len();
     whole.notes.extend((distinct > 1).then(|| format!("the ranks ran on {distinct} nodes")));
-    Ok((whole, crowd as u32))
+    Ok((whole, max_processes_per_node as u32))
 }
 
-/// The job's account, from that of each process's agent.
-fn merge(accounts: Vec<Option<Account>>, cause: Cause, deadline: Duration) -> Account {
-    let known = || accounts.iter().flatten();
-    let any = |cause| known().any(|account| account.cause == cause);
-    // A rank that has met its deadline may only have been waiting for one that could not run.
-    let has_straggler = known()
-        .any(|account| account.cause != Cause::Deadline && account.lost.total() > deadline / 2);
-    let cause = match cause {
-        Cause::Ended if any(Cause::Stalled) || any(Cause::Deadline) && has_straggler => {
-            Cause::Stalled
+/// Combines the results of all agents into the job's.
+fn merge(results: Vec<Option<JobResult>>, reason: EndReason, deadline: Duration) -> JobResult {
+    let known = || results.iter().flatten();
+    let any = |reason| known().any(|result| result.reason == reason);
+    // A rank whose deadline has expired may only have been waiting for one that could not run.
+    let has_delayed_rank = known()
+        .any(|result| result.reason != EndReason::Deadline && result.lost.total() > deadline / 2);
+    let reason = match reason {
+        EndReason::Ended
+            if any(EndReason::Stalled) || any(EndReason::Deadline) && has_delayed_rank =>
+        {
+            EndReason::Stalled
         }
-        Cause::Ended if any(Cause::Deadline) => Cause::Deadline,
-        cause => cause,
+        EndReason::Ended if any(EndReason::Deadline) => EndReason::Deadline,
+        reason => reason,
     };
     let longest = |time: fn(&LostTime) -> Duration| {
-        known().map(|account| time(&account.lost)).max().unwrap_or_default()
+        known().map(|result| time(&result.lost)).max().unwrap_or_default()
     };
     let lost = LostTime {
         suspended: longest(|lost| lost.suspended),
         starved: longest(|lost| lost.starved),
     };
-    let endings =
-        accounts.iter().map(|one| one.as_ref().map_or(Ending::Stopped, |one| one.endings[0]));
-    let notes = accounts.iter().enumerate().flat_map(|(process, account)| {
-        let notes = account.iter().flat_map(|account| &account.notes);
+    let ends =
+        results.iter().map(|one| one.as_ref().map_or(ProcessEnd::Stopped, |one| one.ends[0]));
+    let notes = results.iter().enumerate().flat_map(|(process, result)| {
+        let notes = result.iter().flat_map(|result| &result.notes);
         notes.map(move |note| format!("of process {process}, {note}"))
     });
-    Account { cause, endings: endings.collect(), notes: notes.collect(), lost }
+    JobResult { reason, ends: ends.collect(), notes: notes.collect(), lost }
 }
 
-/// The agent. It succeeds whatever becomes of its process, or the launcher would kill the others
-/// before they could report.
-pub fn serve(starter: Starter, scratch: &Path) -> io::Result<()> {
-    let name = if starter == Starter::Srun { "SLURM_PROCID" } else { "OMPI_COMM_WORLD_RANK" };
+/// The agent's main function. An agent succeeds however its process ends, or the launcher would
+/// kill the other agents before they could report.
+pub fn serve(launcher: LauncherKind, scratch: &Path) -> io::Result<()> {
+    let name = if launcher == LauncherKind::Srun { "SLURM_PROCID" } else { "OMPI_COMM_WORLD_RANK" };
     let process: u32 = env::var(name)
         .ok()
         .and_then(|index| index.parse().ok())
-        .ok_or_else(|| io::Error::other(format!("{starter} did not set {name}")))?;
+        .ok_or_else(|| io::Error::other(format!("{launcher} did not set {name}")))?;
     let interrupted = stop_flag()?;
     set_pdeathsig(Signal::SIGTERM)?;
-    let terms: Terms = fetch(&scratch.join(TERMS))?;
-    let mut order: Order = fetch(&file(scratch, process, "order"))?;
+    let config: JobConfig = ipc::read(&scratch.join(CONFIG))?;
+    let mut spec: ProcessSpec = ipc::read(&file(scratch, process, "spec"))?;
     let is_over = || {
         thread::sleep(POLL);
-        fetch::<()>(&scratch.join(STOP)).is_ok() || !scratch.exists()
+        ipc::read::<()>(&scratch.join(STOP)).is_ok() || !scratch.exists()
     };
 
     let node = fs::read_to_string("/proc/sys/kernel/hostname")?;
-    let mut meeting = Deadline::start(terms.deadline.saturating_add(KILL_GRACE));
-    post(&file(scratch, process, "node"), &node)?;
+    let mut start_deadline = Deadline::start(config.deadline.saturating_add(KILL_GRACE));
+    ipc::write(&file(scratch, process, "node"), &node)?;
     let nodes = loop {
-        match nodes(&terms) {
+        match nodes(&config) {
             Some(nodes) => break nodes,
-            None if is_over() || interrupted.load(Ordering::SeqCst) || meeting.poll().is_some() => {
+            None if is_over()
+                || interrupted.load(Ordering::SeqCst)
+                || start_deadline.poll().is_some() =>
+            {
                 return Err(io::Error::other("the other ranks did not start"));
             }
             None => {}
         }
     };
     let here = |nodes: &[String]| nodes.iter().filter(|&other| *other == node).count() as u32;
-    if terms.needs_one_node && here(&nodes) < terms.processes {
+    if config.needs_one_node && here(&nodes) < config.processes {
         return Err(io::Error::other("a reference variant needs all its ranks on one node"));
     }
-    order.env.push((LOCAL_INDEX.into(), here(&nodes[..process as usize]).to_string().into()));
-    let mut account = terms.carry_out(&[order], here(&nodes), &interrupted, is_over)?;
-    if (account.cause, account.endings[0]) == (Cause::Interrupted, Ending::Stopped) {
-        account.endings[0] = Ending::Signalled(AnySignal(Signal::SIGTERM as i32));
+    spec.env.push((LOCAL_INDEX.into(), here(&nodes[..process as usize]).to_string().into()));
+    let mut result = config.run_on_this_node(&[spec], here(&nodes), &interrupted, is_over)?;
+    if (result.reason, result.ends[0]) == (EndReason::Interrupted, ProcessEnd::Stopped) {
+        result.ends[0] = ProcessEnd::Signalled(SignalNumber(Signal::SIGTERM as i32));
     }
-    post(&file(scratch, process, "account"), &account)
+    ipc::write(&file(scratch, process, "result"), &result)
 }
 
 #[cfg(test)]
@@ -233,14 +243,14 @@ mod tests {
 
     #[test]
     fn a_deadline_is_no_hang_while_a_rank_on_another_node_could_not_run() {
-        let account = |cause, seconds| {
+        let result = |reason, seconds| {
             let lost = LostTime { starved: Duration::from_secs(seconds), ..LostTime::default() };
-            Some(Account { cause, endings: vec![Ending::Stopped], notes: Vec::new(), lost })
+            Some(JobResult { reason, ends: vec![ProcessEnd::Stopped], notes: Vec::new(), lost })
         };
-        let cause = |seconds| {
-            let accounts = vec![account(Cause::Deadline, 0), account(Cause::Ended, seconds)];
-            merge(accounts, Cause::Ended, Duration::from_secs(60)).cause
+        let reason = |seconds| {
+            let results = vec![result(EndReason::Deadline, 0), result(EndReason::Ended, seconds)];
+            merge(results, EndReason::Ended, Duration::from_secs(60)).reason
         };
-        assert_eq!([1, 50].map(cause), [Cause::Deadline, Cause::Stalled]);
+        assert_eq!([1, 50].map(reason), [EndReason::Deadline, EndReason::Stalled]);
     }
 }

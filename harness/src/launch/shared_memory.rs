@@ -17,8 +17,8 @@ use streamgate_gpu::loader::mapped_files;
 
 const FOLDER: &str = "/dev/shm";
 
-/// Sweeps when dropped. It touches only segments that are known to be this job's.
-pub struct Sweeper {
+/// When dropped, removes the segments that are known to be this job's, and no others.
+pub struct SharedMemoryCleaner {
     /// How the names of the reference library's segments begin.
     prefix: String,
     mapped: BTreeSet<PathBuf>,
@@ -28,21 +28,22 @@ fn name_starts(path: &Path, start: &str) -> bool {
     path.file_name().is_some_and(|name| name.to_string_lossy().starts_with(start))
 }
 
-impl Sweeper {
+impl SharedMemoryCleaner {
     pub fn new(tag: &str) -> Self {
         Self { prefix: format!("streamgate-{tag}-"), mapped: BTreeSet::new() }
     }
 
-    /// RCCL and NCCL give their segments random names, so only a rank's own map shows whose they are.
+    /// Notes the segments in a rank's `/proc/PID/maps`. RCCL and NCCL give their segments random
+    /// names, so only that file shows whose they are.
     pub fn note_mappings(&mut self, map: &Path) {
         let maps = fs::read_to_string(map).unwrap_or_default();
-        let theirs =
+        let is_nccl_segment =
             |path: &&Path| path.parent() == Some(FOLDER.as_ref()) && name_starts(path, "nccl-");
-        self.mapped.extend(mapped_files(&maps).filter(theirs).map(Into::into));
+        self.mapped.extend(mapped_files(&maps).filter(is_nccl_segment).map(Into::into));
     }
 }
 
-impl Drop for Sweeper {
+impl Drop for SharedMemoryCleaner {
     fn drop(&mut self) {
         let tagged = fs::read_dir(FOLDER)
             .into_iter()
@@ -54,25 +55,25 @@ impl Drop for Sweeper {
     }
 }
 
-/// Where this process copies its map to.
-static LAST_MAP: AtomicI32 = AtomicI32::new(-1);
+/// The file descriptor that this process copies its memory map to.
+static SAVED_MAPS: AtomicI32 = AtomicI32::new(-1);
 
 /// A rank's copy of its own memory map, made as it dies, since the harness cannot read it afterwards.
-pub struct LastMap;
+pub struct SavedMaps;
 
-impl LastMap {
+impl SavedMaps {
     pub fn path(scratch: &Path, process: u32) -> PathBuf {
         scratch.join(format!("{process}.maps"))
     }
 
-    /// Has a crash save the map, and then take its course.
-    pub fn arm(scratch: &Path, process: u32) -> io::Result<()> {
+    /// Installs handlers that save the map on a crash, and then let the signal end the process.
+    pub fn save_on_crash(scratch: &Path, process: u32) -> io::Result<()> {
         extern "C" fn on_crash(signal: libc::c_int) {
-            LastMap::save();
+            SavedMaps::save();
             // SAFETY: `raise` may be called here, and SA_RESETHAND has restored the default action.
             unsafe { libc::raise(signal) };
         }
-        LAST_MAP
+        SAVED_MAPS
             .store(File::create(Self::path(scratch, process))?.into_raw_fd(), Ordering::Relaxed);
         let action = SigAction::new(
             SigHandler::Handler(on_crash),
@@ -95,7 +96,7 @@ impl LastMap {
             let map = libc::open(c"/proc/self/maps".as_ptr(), libc::O_RDONLY);
             while let length @ 1.. = libc::read(map, block.as_mut_ptr().cast(), block.len()) {
                 libc::write(
-                    LAST_MAP.load(Ordering::Relaxed),
+                    SAVED_MAPS.load(Ordering::Relaxed),
                     block.as_ptr().cast(),
                     length as usize,
                 );

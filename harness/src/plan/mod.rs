@@ -8,7 +8,7 @@ use streamgate_workloads::Workload;
 use crate::{
     error::{Context, Result},
     launch::Launcher,
-    stack::{Axes, Library, Platform},
+    stack::{Library, Platform, Stack, StackMatrix},
     variables,
 };
 
@@ -21,36 +21,38 @@ pub struct Plan<'a> {
 pub struct Candidate {
     pub library: Library,
     pub version: Option<String>,
-    /// Why it cannot be used there, if it was tried.
+    /// Why the library cannot be used on the platform, if it was probed and failed.
     pub problem: Option<String>,
 }
 
 impl<'a> Plan<'a> {
-    /// Libraries are tried only to put several in order, or if `try_all` is set.
-    pub fn new(axes: &'a Axes, launcher: &Launcher<'_>, try_all: bool) -> Result<Self> {
+    /// Probes every platform. A library is probed only if several must be put in version order, or
+    /// if `try_all` is set.
+    pub fn new(matrix: &'a StackMatrix, launcher: &Launcher<'_>, try_all: bool) -> Result<Self> {
         let logs = tempfile::tempdir_in(launcher.workspace.path())
-            .or_machine("cannot make a scratch folder")?;
+            .or_machine_error("cannot make a scratch folder")?;
         let mut plan = Self { platforms: Vec::new(), notes: Vec::new() };
-        let pairs = axes
+        let pairs = matrix
             .runtimes
             .iter()
-            .flat_map(|runtime| axes.environments.iter().map(move |env| (runtime, env)));
+            .flat_map(|runtime| matrix.environments.iter().map(move |env| (runtime, env)));
         for (runtime, env) in pairs.take_while(|_| !launcher.is_interrupted()) {
             let platform = probe::start(runtime, env, launcher, logs.path())?;
-            let mut libraries = axes.libraries.clone();
+            let mut libraries = matrix.libraries.clone();
             if libraries.is_empty() {
                 let (library, note) = probe::default_library(&platform, launcher)?;
                 libraries.push(library);
                 plan.notes.extend(note);
             }
-            let to_order = libraries.iter().filter(|library| library.variant.is_none()).count() > 1;
+            let needs_sorting =
+                libraries.iter().filter(|library| library.variant.is_none()).count() > 1;
             let mut candidates = Vec::new();
             for library in libraries {
                 let mut candidate = Candidate { library, version: None, problem: None };
                 if platform.problem.is_none()
-                    && (try_all || (to_order && candidate.library.variant.is_none()))
+                    && (try_all || (needs_sorting && candidate.library.variant.is_none()))
                 {
-                    let answer = probe::ask(
+                    let answer = probe::run_one_rank(
                         &platform,
                         Workload::Probe { collectives: None },
                         Some(&candidate.library),
@@ -67,21 +69,21 @@ impl<'a> Plan<'a> {
         }
         plan.platforms
             .sort_by_key(|(platform, _)| oldest_first(platform.loaded.runtime_version.as_deref()));
-        plan.note_duplicates(axes);
+        plan.note_duplicates(matrix);
         if let Some(preload) = variables::inherited_preload() {
             plan.notes.push(format!("LD_PRELOAD={preload} was inherited. It stands behind the libraries under test, and replaces none of them."));
         }
         Ok(plan)
     }
 
-    /// The stack of a plan that has one, and was not interrupted.
-    pub fn first(&self) -> (&Platform<'a>, &Library) {
+    /// The first stack. Only a plan that was interrupted has none.
+    pub fn first(&self) -> Stack<'_> {
         let (platform, candidates) = &self.platforms[0];
-        (platform, &candidates[0].library)
+        Stack { platform, library: &candidates[0].library }
     }
 
-    fn note_duplicates(&mut self, axes: &Axes) {
-        let runtimes = axes.runtimes.iter().filter_map(|runtime| runtime.library.as_ref());
+    fn note_duplicates(&mut self, matrix: &StackMatrix) {
+        let runtimes = matrix.runtimes.iter().filter_map(|runtime| runtime.library.as_ref());
         let collectives = self
             .platforms
             .iter()
@@ -89,21 +91,21 @@ impl<'a> Plan<'a> {
             .map(|candidate| &candidate.library);
         let all: Vec<&Library> = runtimes.chain(collectives).collect();
         for (index, library) in all.iter().enumerate() {
-            if let Some(twin) = all[..index]
+            if let Some(same) = all[..index]
                 .iter()
-                .find(|twin| twin.sha256 == library.sha256)
-                .filter(|twin| twin.label != library.label)
+                .find(|same| same.sha256 == library.sha256)
+                .filter(|same| same.label != library.label)
             {
                 self.notes.push(format!(
                     "{} has the same library as {}, byte for byte.",
-                    library.label, twin.label
+                    library.label, same.label
                 ));
             }
         }
     }
 }
 
-/// What has no version keeps its place, after all that has one.
+/// A sort key that puts old versions first, and unknown versions last.
 fn oldest_first(version: Option<&str>) -> (bool, Vec<u64>) {
     (version.is_none(), version.map(version_key).unwrap_or_default())
 }

@@ -9,7 +9,7 @@ use streamgate_workloads::{Workload, identity::Loaded};
 use crate::{
     error::{Error, Result},
     judge::{self, Judgement},
-    launch::{Launch, Launcher},
+    launch::{JobSpec, Launcher},
     stack::{Library, Platform, Runtime},
     target::Target,
     variables::Environment,
@@ -17,10 +17,10 @@ use crate::{
 
 pub const SEE_DOCTOR: &str =
     "; `streamgate doctor` looks for the cause, and --target sim needs no GPU";
-/// A first start can be slow: code objects are unpacked, and PTX is compiled.
+/// The probe's deadline. A first start can be slow: code objects are unpacked, and PTX is compiled.
 const PROBE_DEADLINE: Duration = Duration::from_secs(120);
 
-/// Starts the runtime in a process of its own, so that a broken one cannot take the harness down.
+/// Starts the runtime in a process of its own, so that a broken one cannot crash the harness.
 pub fn start<'a>(
     runtime: &'a Runtime,
     env: &'a Environment,
@@ -31,7 +31,7 @@ pub fn start<'a>(
         Platform { runtime, env, loaded: Loaded::default(), evidence: None, problem: None };
     // A tree's own library is already known, and may be too broken to load.
     let collectives = runtime.own_collectives.clone().filter(|_| !runtime.is_tree);
-    let judgement = ask(&platform, Workload::Probe { collectives }, None, launcher, logs)?;
+    let judgement = run_one_rank(&platform, Workload::Probe { collectives }, None, launcher, logs)?;
     if judgement.outcome != Outcome::Pass {
         let hint = match runtime.target {
             Target::Rocm if runtime.is_tree && !runtime.target.is_present() => {
@@ -49,15 +49,15 @@ pub fn start<'a>(
 }
 
 /// Runs a workload of one rank.
-pub fn ask(
+pub fn run_one_rank(
     platform: &Platform<'_>,
     workload: Workload,
     library: Option<&Library>,
     launcher: &Launcher<'_>,
     logs: &Path,
 ) -> Result<Judgement> {
-    let launch = Launch { library, ..Launch::single(platform, workload, logs, PROBE_DEADLINE) };
-    Ok(judge::run(launcher, &launch)?.0)
+    let job = JobSpec::single(platform, library, workload, logs, PROBE_DEADLINE);
+    Ok(judge::run(launcher, &job)?.0)
 }
 
 /// The library to use when the user named none, and a note if it is not the runtime's own.

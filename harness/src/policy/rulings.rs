@@ -1,22 +1,18 @@
-//! What a policy makes of a run's cells.
+//! Applies a policy to a run's cells, and makes the rulings.
 
-use streamgate_reports::{Cell, Evidence, Outcome, Verdict, gate::Ruling};
+use std::collections::HashMap;
 
-use super::Policy;
+use streamgate_reports::{Cell, Evidence, Outcome, gate::Ruling};
+
+use super::file::Policy;
 use crate::{
-    rules::{Rules, ruling},
-    stack::{Library, Platform},
+    rules::{Excuse, Rules, RulingKind, title},
+    stack::Stack,
 };
 
 impl Policy {
-    /// Why nothing that runs on this stack could satisfy the policy. `is_named` says that the
-    /// library was asked for, and is no fallback.
-    pub fn refusal(
-        &self,
-        name: &str,
-        (platform, library): (&Platform<'_>, &Library),
-        is_named: bool,
-    ) -> Option<Ruling> {
+    /// Why nothing that runs on this stack could satisfy the policy, if nothing could.
+    pub fn refusal(&self, name: &str, Stack { platform, library }: Stack<'_>) -> Option<Ruling> {
         let target = platform.runtime.target;
         let reason = match platform.evidence {
             _ if target != self.target => {
@@ -27,7 +23,7 @@ impl Policy {
             }
             Some(_)
                 if library.variant.is_some()
-                    && !is_named
+                    && !library.is_named
                     && self.evidence > Evidence::Simulated =>
             {
                 "it has no collective library; name one, or name ref:safe to gate the runtime alone"
@@ -35,14 +31,10 @@ impl Policy {
             }
             _ => return None,
         };
-        Some(ruling(
-            "weak-evidence",
-            Verdict::Unproven,
-            format!("Stack {name} was not run: {reason}."),
-        ))
+        Some(RulingKind::WeakEvidence.ruling(format!("Stack {name} was not run: {reason}.")))
     }
 
-    /// Excuses the baseline's cells, and says all that the cells' outcomes do not.
+    /// Excuses the baseline's cells, and returns the rulings on the others.
     pub fn rule(&self, rules: &Rules, cells: &mut [Cell]) -> Vec<Ruling> {
         let (baseline, gated): (Vec<_>, Vec<_>) = cells
             .iter_mut()
@@ -50,25 +42,23 @@ impl Policy {
             .partition(|cell| self.baseline.is_some() && cell.stack_name == self.baseline);
         let gated: Vec<&Cell> = gated.into_iter().map(|cell| &*cell).collect();
 
+        let mut passes_on_baseline = HashMap::new();
+        for cell in &baseline {
+            *passes_on_baseline.entry(cell.case.clone()).or_insert(true) &=
+                cell.outcome == Outcome::Pass;
+        }
+
         let mut rulings = rules.rulings(&gated);
         for cell in gated {
-            let title = format!("{} on {}", cell.case, cell.stack());
-            let mut before = baseline.iter().filter(|other| other.case == cell.case).peekable();
-            let was_passing =
-                before.peek().is_some() && before.all(|other| other.outcome == Outcome::Pass);
+            let title = title(cell);
+            let was_passing = passes_on_baseline.get(&cell.case) == Some(&true);
             let is_new =
                 was_passing && cell.excused.is_none() && rules.other_signature(cell).is_none();
             let found = match cell.outcome {
-                Outcome::Fail if is_new => ruling(
-                    "new-failure",
-                    Verdict::Defect,
-                    format!("{title} fails, and passes on the baseline."),
-                ),
-                Outcome::Pass if cell.evidence < Some(self.evidence) => ruling(
-                    "weak-evidence",
-                    Verdict::Unproven,
-                    format!("{title} passed without {} evidence.", self.evidence),
-                ),
+                Outcome::Fail if is_new => RulingKind::NewFailure
+                    .ruling(format!("{title} fails, and passes on the baseline.")),
+                Outcome::Pass if cell.evidence < Some(self.evidence) => RulingKind::WeakEvidence
+                    .ruling(format!("{title} passed without {} evidence.", self.evidence)),
                 _ => continue,
             };
             if !rulings.contains(&found) {
@@ -78,7 +68,7 @@ impl Policy {
         baseline
             .into_iter()
             .filter(|cell| cell.outcome != Outcome::Pass)
-            .for_each(|cell| cell.excused = Some("baseline".into()));
+            .for_each(|cell| Excuse::set(cell, Some(Excuse::Baseline)));
         rulings
     }
 }

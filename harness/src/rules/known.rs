@@ -1,35 +1,34 @@
 //! The `[[known-failure]]` tables of a policy, and the file of `--known-failures`.
 
-use std::{
-    fs,
-    path::{Path, PathBuf},
-};
+use std::{fs, path::Path};
 
 use serde::Deserialize;
 use streamgate_reports::{Cell, Outcome};
-use streamgate_workloads::journal::Signature;
 use toml::{Spanned, value::Date};
 
 use crate::{
-    cases::{self, Selected},
-    cell::Trial,
+    cases,
+    cell::{PlannedCell, Selected},
     error::{Context, Result},
-    input::{self, Source},
+    input::Source,
+    judge::Signature,
+    redacted_toml::redacted_toml,
+    secrets,
+    spec::CaseSpec,
 };
 
 const SCHEMA: u32 = 1;
-const NOUN: &str = "the known failures";
 
 #[derive(Clone, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct KnownFailure {
     pub case: Spanned<String>,
-    /// Every stack, if none is named.
+    /// The stack that the entry is for. `None` means every stack.
     pub stack: Option<Spanned<String>>,
-    /// The collective library's version, or its first numbers. Every version, if none is given.
+    /// The collective library's version, or its first numbers. `None` means every version.
     version: Option<Spanned<String>>,
-    pub signature: Spanned<String>,
-    /// The last day on which it is accepted.
+    signature: Spanned<String>,
+    /// The last day on which the failure is accepted.
     pub expires: Date,
     #[serde(default)]
     reason: String,
@@ -37,8 +36,7 @@ pub struct KnownFailure {
 
 /// The file of `--known-failures`.
 pub struct KnownFailures {
-    path: PathBuf,
-    text: String,
+    source: Source,
     pub entries: Vec<KnownFailure>,
 }
 
@@ -51,12 +49,6 @@ struct File {
     known_failure: Vec<KnownFailure>,
 }
 
-fn is_signature(name: &str) -> bool {
-    serde_json::from_value::<Signature>(name.into()).is_ok()
-        || name.parse::<streamgate_trace::Check>().is_ok()
-        || ["regression", "backend-parity"].contains(&name)
-}
-
 /// The names by which an entry may mean the cell's stack. A policy's stack has only its own.
 fn stack_names(cell: &Cell) -> Vec<String> {
     let parts = [&cell.rccl, &cell.runtime].into_iter().filter(|_| cell.stack_name.is_none());
@@ -65,10 +57,9 @@ fn stack_names(cell: &Cell) -> Vec<String> {
 
 impl KnownFailure {
     /// Refuses an entry that no failure could match, whatever the run.
-    pub fn check(&self, source: &Source<'_>) -> Result<()> {
-        if !is_signature(self.signature.get_ref()) {
-            return Err(source.error(self.signature.span(), "no failure has this signature"));
-        }
+    pub fn check(&self, source: &Source) -> Result<()> {
+        (self.signature.get_ref().parse::<Signature>())
+            .map_err(|problem| source.error(self.signature.span(), problem))?;
         let is_version = |text: &str| text.split('.').all(|number| number.parse::<u32>().is_ok());
         match self.version.as_ref().filter(|version| !is_version(version.get_ref())) {
             Some(wrong) => {
@@ -78,7 +69,12 @@ impl KnownFailure {
         }
     }
 
-    /// Whether it is about the cell's case, stack and version.
+    /// `None` for an entry that [`KnownFailure::check`] refuses.
+    pub fn signature(&self) -> Option<Signature> {
+        self.signature.get_ref().parse().ok()
+    }
+
+    /// Whether the entry is about the cell's case, stack and version.
     pub fn covers(&self, cell: &Cell) -> bool {
         let has_version = |wanted: &Spanned<String>| {
             let found = cell.version("collectives").unwrap_or_default();
@@ -92,7 +88,7 @@ impl KnownFailure {
     /// Whether the cell fails just as this entry says.
     pub fn describes(&self, cell: &Cell) -> bool {
         cell.outcome == Outcome::Fail
-            && cell.signature.as_ref() == Some(self.signature.get_ref())
+            && Signature::of(cell) == self.signature()
             && self.covers(cell)
     }
 
@@ -102,31 +98,35 @@ impl KnownFailure {
     }
 
     pub fn reason_in_brackets(&self) -> String {
-        if self.reason.is_empty() { String::new() } else { format!(" ({})", self.reason) }
+        if self.reason.is_empty() {
+            String::new()
+        } else {
+            format!(" ({})", secrets::redact_assignments(&self.reason))
+        }
     }
 }
 
 impl KnownFailures {
     /// One file serves runs of any filter, so an entry may name a built-in case that is not selected.
     pub fn read(path: &Path, selection: &[Selected]) -> Result<Self> {
-        let entries = input::versioned_toml::<File>(path, NOUN, SCHEMA)?.known_failure;
-        let text = input::text(path, &format!("cannot read {NOUN}"))?;
-        let (file, catalogue) = (Self { path: path.into(), text, entries }, cases::catalogue());
-        let cases = || catalogue.iter().chain(selection.iter().map(|selected| &selected.case));
+        let source = Source::read(path, "the known failures")?;
+        let file = Self { entries: source.parse::<File>(SCHEMA)?.known_failure, source };
+        let built_in = cases::built_in(&Default::default());
+        let cases = || built_in.iter().chain(selection.iter().map(|selected| &selected.case));
         for entry in &file.entries {
             let name = entry.case.get_ref();
-            if name != "command" && !cases().any(|case| case.name() == name) {
+            if name != CaseSpec::COMMAND && !cases().any(|case| case.name == *name) {
                 let problem = "no built-in case and no scenario of this run has this whole name";
-                return Err(file.source().error(entry.case.span(), problem));
+                return Err(file.source.error(entry.case.span(), problem));
             }
-            entry.check(&file.source())?;
+            entry.check(&file.source)?;
         }
         Ok(file)
     }
 
-    /// Refuses an entry for a stack that none of the trials has.
-    pub fn check_stacks(&self, trials: &[Trial<'_>]) -> Result<()> {
-        let cells = || trials.iter().filter(|trial| trial.repeat == 0).map(Trial::labelled);
+    /// Refuses an entry for a stack that none of the planned cells has.
+    pub fn check_stacks(&self, planned: &[PlannedCell<'_>]) -> Result<()> {
+        let cells = || planned.iter().filter(|cell| cell.repeat == 0).map(PlannedCell::preview);
         let names: Vec<String> = cells().flat_map(|cell| stack_names(&cell)).collect();
         let mut mentioned = self.entries.iter().filter_map(|entry| entry.stack.as_ref());
         let Some(unknown) = mentioned.find(|name| !names.contains(name.get_ref())) else {
@@ -136,15 +136,12 @@ impl KnownFailures {
         stacks.sort();
         stacks.dedup();
         let problem = format!("no stack has this name; the stacks are {}", stacks.join(", "));
-        Err(self.source().error(unknown.span(), problem))
+        Err(self.source.error(unknown.span(), problem))
     }
 
     pub fn copy_into(&self, folder: &Path) -> Result<()> {
         let copy = folder.join("known-failures.toml");
-        fs::write(&copy, &self.text).or_machine(format_args!("cannot write {}", copy.display()))
-    }
-
-    fn source(&self) -> Source<'_> {
-        Source { noun: NOUN, path: &self.path, text: &self.text }
+        fs::write(&copy, redacted_toml(&self.source.text))
+            .or_machine_error(format_args!("cannot write {}", copy.display()))
     }
 }

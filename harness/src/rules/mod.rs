@@ -2,18 +2,17 @@
 //! outcomes. `run`, `sweep` and `gate` share these rules.
 
 mod collectives;
+mod kinds;
 mod known;
 
 use std::time::SystemTime;
 
 use collectives::Collectives;
+pub use kinds::{Excuse, RulingKind};
 pub use known::{KnownFailure, KnownFailures};
-use streamgate_reports::{Cell, Level, Outcome, Verdict, gate::Ruling};
+use streamgate_reports::{Cell, Level, Outcome, gate::Ruling};
 
-use crate::cell::Trial;
-
-const NOT_PROMISED: &str = "not promised";
-const KNOWN: &str = "known failure";
+use crate::{cell::PlannedCell, judge::Signature};
 
 /// The default excuses nothing and demands nothing.
 #[derive(Default)]
@@ -26,17 +25,13 @@ pub struct Rules {
     collectives: Collectives,
 }
 
-pub fn ruling(kind: &str, verdict: Verdict, message: String) -> Ruling {
-    Ruling { kind: kind.into(), verdict, message }
-}
-
 impl Rules {
-    pub fn new(level: Option<Level>, known: &[KnownFailure], trials: &[Trial<'_>]) -> Self {
+    pub fn new(level: Option<Level>, known: &[KnownFailure], planned: &[PlannedCell<'_>]) -> Self {
         Self {
             only_promises: level == Some(Level::Promised),
             known: known.into(),
             today: humantime::format_rfc3339_seconds(SystemTime::now()).to_string()[..10].into(),
-            collectives: Collectives::of(trials),
+            collectives: Collectives::of(planned),
         }
     }
 
@@ -44,17 +39,18 @@ impl Rules {
     pub fn excuse(&self, cell: &mut Cell) {
         let accepts =
             |known: &KnownFailure| known.describes(cell) && !known.is_expired(&self.today);
-        cell.excused = match cell.outcome {
+        let excuse = match cell.outcome {
             Outcome::Fail if cell.control => None,
             Outcome::Fail if self.only_promises && cell.fails_only_strictly() => {
-                Some(NOT_PROMISED.into())
+                Some(Excuse::NotPromised)
             }
-            Outcome::Fail if self.known.iter().any(accepts) => Some(KNOWN.into()),
+            Outcome::Fail if self.known.iter().any(accepts) => Some(Excuse::KnownFailure),
             _ => None,
         };
+        Excuse::set(cell, excuse);
     }
 
-    /// `cells` are those that count towards the verdict, after [`Rules::excuse`].
+    /// The rulings of a finished run. `cells` are those that count towards the verdict, after [`Rules::excuse`].
     pub fn rulings(&self, cells: &[&Cell]) -> Vec<Ruling> {
         let mut rulings = Vec::new();
         let found = (cells.iter().flat_map(|cell| self.on_entries(cell, cells)))
@@ -68,7 +64,7 @@ impl Rules {
         rulings
     }
 
-    /// What became of the entries for this cell's case and stack.
+    /// The rulings on the known failures that cover this cell's case and stack.
     fn on_entries(&self, cell: &Cell, cells: &[&Cell]) -> Vec<Ruling> {
         let (title, signature) = (title(cell), cell.signature.as_deref().unwrap_or_default());
         let always_passes = || {
@@ -78,43 +74,42 @@ impl Rules {
         };
         let judge = |known: &KnownFailure| {
             let (expires, reason) = (known.expires, known.reason_in_brackets());
-            let (kind, verdict, what) = match cell.excused.as_deref() {
+            let (kind, what) = match Excuse::of(cell) {
                 _ if cell.repeat == 0 && always_passes() => (
-                    "unexpected-pass",
-                    Verdict::Pass,
+                    RulingKind::UnexpectedPass,
                     "passes, though it is listed as a known failure".into(),
                 ),
                 _ if !known.describes(cell) => return None,
                 None => (
-                    "expired",
-                    Verdict::Defect,
+                    RulingKind::Expired,
                     format!("still fails as {signature}, and its entry expired on {expires}"),
                 ),
-                Some(KNOWN) if !known.is_expired(&self.today) => (
-                    "known-failure",
-                    Verdict::Pass,
+                Some(Excuse::KnownFailure) if !known.is_expired(&self.today) => (
+                    RulingKind::KnownFailure,
                     format!("fails as {signature}, which is accepted until {expires}"),
                 ),
                 Some(_) => return None,
             };
-            Some(ruling(kind, verdict, format!("{title} {what}{reason}.")))
+            Some(kind.ruling(format!("{title} {what}{reason}.")))
         };
         self.known.iter().filter(|known| known.covers(cell)).filter_map(judge).collect()
     }
 
     /// The ruling on a cell that is known to fail, but fails in another way.
     pub fn other_signature(&self, cell: &Cell) -> Option<Ruling> {
-        let signature = cell.signature.as_deref().filter(|_| cell.excused.is_none())?;
+        let signature = Signature::of(cell).filter(|_| cell.excused.is_none())?;
         let entries = self.known.iter().filter(|known| known.covers(cell));
-        let expected: Vec<&str> = entries.map(|known| known.signature.get_ref().as_str()).collect();
+        let expected: Vec<_> = entries.filter_map(KnownFailure::signature).collect();
         (!expected.is_empty() && !expected.contains(&signature)).then(|| {
+            let expected: Vec<_> = expected.iter().map(Signature::to_string).collect();
             let (title, expected) = (title(cell), expected.join(" or "));
             let message = format!("{title} fails as {signature}, and only {expected} is known.");
-            ruling("other-signature", Verdict::Defect, message)
+            RulingKind::OtherSignature.ruling(message)
         })
     }
 }
 
-fn title(cell: &Cell) -> String {
+/// The cell's case and stack, to begin a sentence with.
+pub fn title(cell: &Cell) -> String {
     format!("{} on {}", cell.case, cell.stack())
 }

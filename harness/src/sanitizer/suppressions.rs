@@ -7,7 +7,7 @@ use serde::{Deserialize, Deserializer, de};
 use streamgate_hazards::Kind;
 use streamgate_reports::sanitized::Finding;
 
-use crate::{error::Result, input};
+use crate::{error::Result, input::Source};
 
 #[derive(Clone, Default, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -18,7 +18,7 @@ pub struct Suppressions {
     suppress: Vec<Rule>,
 }
 
-/// All that a rule names must match.
+/// A rule covers a finding if all of its fields match.
 #[derive(Clone, Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Rule {
@@ -29,7 +29,7 @@ struct Rule {
     function: Option<Pattern>,
 }
 
-/// It matches any part of a name.
+/// Reads a pattern, which matches any part of a name, and in which only `*` is special.
 fn pattern<'de, D: Deserializer<'de>>(
     deserializer: D,
 ) -> std::result::Result<Option<Pattern>, D::Error> {
@@ -48,10 +48,10 @@ fn pattern<'de, D: Deserializer<'de>>(
 
 impl Suppressions {
     pub fn read(path: &Path) -> Result<Self> {
-        input::versioned_toml(path, "suppressions", 1)
+        Source::read(path, "suppressions")?.parse(1)
     }
 
-    pub fn cover(&self, finding: &Finding) -> bool {
+    pub fn cover(&self, kind: Kind, finding: &Finding) -> bool {
         let functions = || {
             finding
                 .stacks
@@ -61,7 +61,7 @@ impl Suppressions {
                 .filter_map(|frame| frame.function.as_deref())
         };
         self.suppress.iter().any(|rule| {
-            rule.kind.to_string() == finding.kind
+            rule.kind == kind
                 && rule.library.as_ref().is_none_or(|pattern| pattern.matches(&finding.library))
                 && rule
                     .function

@@ -1,10 +1,14 @@
-//! Turns addresses into functions and source lines. The sanitizer leaves that to us, to stay small.
+//! Turns addresses into functions and source lines. The harness does this, so that the preloaded
+//! library stays small.
 
 use std::{
+    cell::OnceCell,
     collections::HashMap,
+    env,
     fs::File,
     ops::Range,
     path::{Path, PathBuf},
+    rc::Rc,
 };
 
 use addr2line::Loader;
@@ -15,16 +19,27 @@ use crate::workspace::Workspace;
 
 pub struct Symbols<'a> {
     workspace: &'a Workspace,
-    files: HashMap<PathBuf, Tables>,
+    files: HashMap<PathBuf, Rc<Tables>>,
 }
 
+/// The symbols of one file.
 struct Tables {
     debugging: Option<Loader>,
-    /// With their extents: in a stripped library the nearest exported name is mostly the wrong one.
+    /// The functions of the symbol tables, with their address ranges. In a stripped library, the
+    /// nearest exported name is mostly the wrong one.
     functions: Vec<(Range<u64>, String)>,
 }
 
 impl Tables {
+    /// The tables of `path`. This binary's are read only once: it is large, every rank runs it, and
+    /// a sweep or `explore` can have a finding in each of many jobs.
+    fn of(path: &Path) -> Rc<Self> {
+        thread_local!(static OWN: OnceCell<Rc<Tables>> = const { OnceCell::new() });
+        let read = || Rc::new(Self::read(path));
+        let is_own = env::current_exe().is_ok_and(|own| own == path);
+        if is_own { OWN.with(|own| own.get_or_init(read).clone()) } else { read() }
+    }
+
     fn read(path: &Path) -> Self {
         let functions = || {
             let file = ReadCache::new(File::open(path).ok()?);
@@ -46,7 +61,7 @@ impl Tables {
         Self { debugging: Loader::new(path).ok(), functions: functions().unwrap_or_default() }
     }
 
-    /// Each with its name and its source. Inlined functions come first.
+    /// The name and the source line of each function at `address`. Inlined functions come first.
     fn at(&self, address: u64) -> Vec<(Option<String>, Option<String>)> {
         let mut found = Vec::new();
         let mut frames =
@@ -73,7 +88,8 @@ impl<'a> Symbols<'a> {
         Self { workspace, files: HashMap::new() }
     }
 
-    /// An embedded library goes by the name that users know, since its file will be gone.
+    /// The name to report for `file`. An embedded library gets the name that users know, such as
+    /// `ref:tag`, since its file is temporary.
     pub fn name(&self, file: &Path) -> String {
         let file = file.canonicalize().unwrap_or_else(|_| file.into());
         let root = self.workspace.path().canonicalize().unwrap_or_default();
@@ -87,7 +103,7 @@ impl<'a> Symbols<'a> {
     pub fn frames(&mut self, file: &Path, return_address: u64) -> Vec<Frame> {
         // The call is just before the address that it returns to.
         let (library, address) = (self.name(file), return_address.saturating_sub(1));
-        let found = self.files.entry(file.into()).or_insert_with(|| Tables::read(file)).at(address);
+        let found = self.files.entry(file.into()).or_insert_with(|| Tables::of(file)).at(address);
         found
             .into_iter()
             .map(|(function, source)| Frame { library: library.clone(), address, function, source })

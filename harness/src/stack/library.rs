@@ -17,28 +17,35 @@ use streamgate_workloads::identity::sha256;
 use super::tree;
 use crate::{
     error::{Context, Error, Result},
-    workspace::Workspace,
+    workspace::{CANNOT_UNPACK, Workspace},
 };
 
-/// Only streamgate's own runtime and collective library export these.
-const STAND_IN_MARKS: [&str; 2] = ["streamgate_simulator", "streamgate_reference_variant"];
+/// Symbols that only the simulator and the reference library export.
+const STAND_IN_SYMBOLS: [&str; 2] = ["streamgate_simulator", "streamgate_reference_variant"];
 
 #[derive(Clone, Debug)]
 pub struct Library {
-    /// As the user typed it.
+    /// The name that the user typed, or the path at which the library was found.
     pub label: String,
-    /// Absolute, with links resolved.
+    /// The absolute path, with links resolved.
     pub path: PathBuf,
     pub sha256: String,
+    /// Which reference variant this is, if it was opened as one.
     pub variant: Option<Variant>,
+    /// Whether the user chose the library, with `--rccl` or a policy.
+    pub is_named: bool,
 }
 
 impl Library {
-    /// What `--rccl` names.
+    /// Opens the file, the tree's library or the reference variant that a value of `--rccl` names.
     pub fn collectives(name: &str, workspace: &Workspace) -> Result<Self> {
+        Ok(Self { is_named: true, ..Self::find_collectives(name, workspace)? })
+    }
+
+    fn find_collectives(name: &str, workspace: &Workspace) -> Result<Self> {
         if let Some(variant) = name.strip_prefix("ref:") {
             return Self::reference(
-                variant.parse().or_usage(format_args!("--rccl {name}"))?,
+                variant.parse().or_usage_error(format_args!("--rccl {name}"))?,
                 workspace,
             );
         }
@@ -59,23 +66,27 @@ impl Library {
     pub fn reference(variant: Variant, workspace: &Workspace) -> Result<Self> {
         Ok(Self {
             variant: Some(variant),
-            ..Self::open(&format!("ref:{variant}"), &workspace.reference(variant))?
+            ..Self::open(
+                &format!("ref:{variant}"),
+                &workspace.reference(variant).or_machine_error(CANNOT_UNPACK)?,
+            )?
         })
     }
 
     pub fn open(label: &str, path: &Path) -> Result<Self> {
         let subject = format!("cannot use {} as a library", path.display());
-        let path = path.canonicalize().or_usage(&subject)?;
-        check_shared_object(&path).or_usage(&subject)?;
+        let path = path.canonicalize().or_usage_error(&subject)?;
+        check_shared_object(&path).or_usage_error(&subject)?;
         Ok(Self {
             label: label.into(),
-            sha256: sha256(&path).or_usage(&subject)?,
+            sha256: sha256(&path).or_usage_error(&subject)?,
             path,
             variant: None,
+            is_named: false,
         })
     }
 
-    /// The major version of the HIP that it is linked to.
+    /// The major version of the HIP that the library is linked to.
     pub fn hip_major(&self) -> Option<String> {
         let file = ReadCache::new(File::open(&self.path).ok()?);
         let elf = ElfFile64::<Endianness, _>::parse(&file).ok()?;
@@ -110,7 +121,8 @@ pub fn is_stand_in(path: &Path) -> bool {
     let Ok(file) = File::open(path).map(ReadCache::new) else { return false };
     object::File::parse(&file).is_ok_and(|elf| {
         elf.dynamic_symbols().any(|symbol| {
-            !symbol.is_undefined() && symbol.name().is_ok_and(|name| STAND_IN_MARKS.contains(&name))
+            !symbol.is_undefined()
+                && symbol.name().is_ok_and(|name| STAND_IN_SYMBOLS.contains(&name))
         })
     })
 }

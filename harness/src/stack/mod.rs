@@ -1,135 +1,14 @@
 //! What is under test: a runtime, a collective library and an environment.
 
 mod library;
+mod matrix;
 mod platform;
 mod runtime;
+mod swap;
 mod tree;
 
-use std::collections::BTreeMap;
-
 pub use library::{Library, is_stand_in};
-pub use platform::Platform;
-pub use runtime::Runtime;
-
-use crate::{
-    cli::Place,
-    error::{Context, Error, Result},
-    target::Target,
-    variables::Environment,
-    workspace::Workspace,
-};
-
-/// The axes of a sweep, checked before anything runs.
-pub struct Axes {
-    pub runtimes: Vec<Runtime>,
-    pub environments: Vec<Environment>,
-    /// Empty means each runtime's own.
-    pub libraries: Vec<Library>,
-    /// What was chosen for the user.
-    pub notes: Vec<String>,
-}
-
-fn distinct(items: &[String]) -> impl Iterator<Item = &String> {
-    items
-        .iter()
-        .enumerate()
-        .filter(|&(index, item)| !items[..index].contains(item))
-        .map(|(_, item)| item)
-}
-
-impl Axes {
-    pub fn new(place: &Place, workspace: &Workspace) -> Result<Self> {
-        let mut notes = Vec::new();
-        if place.target != Target::Virtual
-            && (place.virtual_gpus.is_some() || place.virtual_chip.is_some())
-        {
-            return Err(Error::Usage(
-                "--virtual-gpus and --virtual-chip need --target virtual".into(),
-            ));
-        }
-        let trees = [place.rocm.clone(), discover(place)?].concat();
-        let runtimes = if trees.is_empty() {
-            let target = if place.target == Target::Auto {
-                Target::detect("/".as_ref())
-            } else {
-                place.target
-            };
-            if place.target == Target::Auto {
-                let reason =
-                    if target == Target::Sim { "no AMD or NVIDIA GPU" } else { "such a GPU" };
-                notes.push(format!("The target is {target}, since this machine has {reason}."));
-            }
-            vec![Runtime::default_for(target, place, workspace)?]
-        } else {
-            distinct(&trees)
-                .map(|tree| Runtime::named(tree, place, workspace))
-                .collect::<Result<_>>()?
-        };
-        let libraries = distinct(&place.rccl)
-            .map(|name| Library::collectives(name, workspace))
-            .collect::<Result<_>>()?;
-        Ok(Self { runtimes, environments: environments(&place.env), libraries, notes })
-    }
-
-    pub fn require_one_stack(&self, command: &str) -> Result<()> {
-        if [self.runtimes.len(), self.environments.len(), self.libraries.len()]
-            .iter()
-            .any(|&count| count > 1)
-        {
-            return Err(Error::Usage(format!(
-                "{command} takes one --rocm, one --rccl and one value for each --env name; use `sweep` for several"
-            )));
-        }
-        Ok(())
-    }
-}
-
-fn discover(place: &Place) -> Result<Vec<String>> {
-    let (trees, searched) = match &place.discover {
-        None => return Ok(Vec::new()),
-        Some(None) => {
-            (tree::installed(), "/opt, /usr, $ROCM_PATH, $VIRTUAL_ENV or $CONDA_PREFIX".into())
-        }
-        Some(Some(folder)) => {
-            folder.read_dir().or_usage(format_args!("cannot search {}", folder.display()))?;
-            (tree::under(folder), folder.display().to_string())
-        }
-    };
-    if trees.is_empty() {
-        return Err(Error::Machine(format!("--discover found no ROCm tree in {searched}")));
-    }
-    Ok(trees.iter().map(|tree| tree.to_string_lossy().into()).collect())
-}
-
-/// Every way to give each name one of its values.
-fn environments(variables: &[(String, String)]) -> Vec<Environment> {
-    let mut values: BTreeMap<&String, Vec<String>> = BTreeMap::new();
-    for (name, value) in variables {
-        values.entry(name).or_default().push(value.clone());
-    }
-    values.into_iter().fold(vec![Environment::new()], |partial, (name, values)| {
-        let extend = |base: &Environment, value: &String| {
-            base.clone().into_iter().chain([(name.clone(), value.clone())]).collect()
-        };
-        partial
-            .iter()
-            .flat_map(|base| distinct(&values).map(move |value| extend(base, value)))
-            .collect()
-    })
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn values_of_one_name_are_an_axis_and_names_multiply() {
-        let variables = [("A", "1"), ("B", "x"), ("A", "2"), ("A", "1")]
-            .map(|(name, value)| (name.into(), value.into()));
-        assert_eq!(
-            format!("{:?}", environments(&variables)),
-            r#"[{"A": "1", "B": "x"}, {"A": "2", "B": "x"}]"#
-        );
-        assert_eq!(environments(&[]), [Environment::new()]);
-    }
-}
+pub use matrix::StackMatrix;
+pub use platform::{Platform, Stack};
+pub use runtime::{Runtime, VirtualDevice};
+pub use swap::{Client, Swap};

@@ -3,7 +3,7 @@
 use streamgate_reports::Evidence;
 use streamgate_workloads::identity::Loaded;
 
-use super::{Library, Runtime};
+use super::{library::Library, runtime::Runtime};
 use crate::variables::Environment;
 
 pub struct Platform<'a> {
@@ -12,8 +12,15 @@ pub struct Platform<'a> {
     /// What the probe loaded, as far as it got. Every rank must load the same runtime.
     pub loaded: Loaded,
     pub evidence: Option<Evidence>,
-    /// Why nothing can run here.
+    /// Why nothing can run on this platform, if the probe failed.
     pub problem: Option<String>,
+}
+
+/// A platform with one collective library.
+#[derive(Clone, Copy)]
+pub struct Stack<'a> {
+    pub platform: &'a Platform<'a>,
+    pub library: &'a Library,
 }
 
 impl Platform<'_> {
@@ -25,8 +32,8 @@ impl Platform<'_> {
         self.evidence == Some(Evidence::Hardware)
     }
 
-    /// Why `library` cannot run here, if it is a reference variant that the runtime cannot express.
-    pub fn cannot_express(&self, library: &Library) -> Option<String> {
+    /// Why `library` cannot run here, if it is a reference variant that needs a feature which the runtime lacks.
+    pub fn unsupported_variant(&self, library: &Library) -> Option<String> {
         let api = self.runtime.api();
         let properties = streamgate_ordering::Runtime {
             stop_events: api.has_stop_events(),

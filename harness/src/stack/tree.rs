@@ -37,7 +37,7 @@ fn matches(folder: &Path, pattern: &str) -> impl Iterator<Item = PathBuf> + use<
     glob(&pattern).into_iter().flatten().flatten()
 }
 
-/// The library whose name starts with `stem`. The shortest name is the link that programs use.
+/// Finds the library whose name starts with `stem`. The shortest name is the link that programs use.
 pub fn find(tree: &Path, stem: &str) -> Option<PathBuf> {
     let is_library = |path: &PathBuf| {
         let name = path.file_name().unwrap_or_default().to_string_lossy();
@@ -51,6 +51,7 @@ pub fn find(tree: &Path, stem: &str) -> Option<PathBuf> {
     })
 }
 
+/// The error for a tree that has no library called `what`.
 pub fn lacks(tree: &str, what: &str) -> Error {
     Error::Usage(format!("{tree} holds no {what}; looked in {}", LAYOUTS.join(", ")))
 }
@@ -81,7 +82,7 @@ pub fn under(folder: &Path) -> Vec<PathBuf> {
     with_hip([folder.into()].into_iter().chain(matches(folder, "*")))
 }
 
-/// Those that hold HIP. Of several ways to one file, the first is kept.
+/// Keeps the candidates that hold HIP. Of several that lead to the same file, only the first is kept.
 fn with_hip(candidates: impl Iterator<Item = PathBuf>) -> Vec<PathBuf> {
     let mut seen = std::collections::HashSet::new();
     candidates

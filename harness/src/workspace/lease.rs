@@ -1,4 +1,4 @@
-//! Tells a workspace that is in use from one whose command was killed.
+//! A file lock that distinguishes a workspace in use from one whose command was killed.
 
 use std::{
     fs::{self, File},
@@ -9,24 +9,25 @@ use std::{
 
 use nix::unistd::geteuid;
 
-/// A lock, which the kernel lets go of however its process ends.
+/// A lock on a file in a workspace. The kernel releases it however the process ends.
 pub struct Lease {
     _file: File,
 }
 
-/// Named after this boot, since a lock that another node holds may not show here.
+/// The lease's file is named after this boot, since a lock that another node holds may not show here.
 fn path(workspace: &Path) -> Option<PathBuf> {
     let boot = fs::read_to_string("/proc/sys/kernel/random/boot_id").ok()?;
     Some(workspace.join(format!("lease-{}", boot.trim())))
 }
 
 impl Lease {
-    /// It gets its name only once it is locked. Where there are no locks, the folder never looks abandoned.
+    /// Locks the file before renaming it, so that a clean-up never removes a live workspace. On a
+    /// file system with no locks the file keeps its first name, and the workspace is never removed.
     pub fn take(workspace: &Path) -> io::Result<Self> {
-        let draft = workspace.join("lease");
-        let file = File::create(&draft)?;
+        let unnamed = workspace.join("lease");
+        let file = File::create(&unnamed)?;
         if let Some(path) = path(workspace).filter(|_| file.try_lock().is_ok()) {
-            fs::rename(draft, path)?;
+            fs::rename(unnamed, path)?;
         }
         Ok(Self { _file: file })
     }

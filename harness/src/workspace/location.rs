@@ -17,23 +17,24 @@ const ALL_WRITE: u32 = 0o002;
 /// In a user namespace, the owner that is shown for all users outside it, the real root included.
 const UNMAPPED: u32 = 65534;
 
-/// Whether a path can stand in `LD_PRELOAD` and `LD_LIBRARY_PATH`, which have no way to quote.
-pub fn loader_can_take(path: &Path) -> bool {
+/// Whether a path is valid in `LD_PRELOAD` and `LD_LIBRARY_PATH`, which have no way to quote.
+pub fn is_valid_for_loader(path: &Path) -> bool {
     !path.as_os_str().as_bytes().iter().any(|byte| b" :;$\t\n".contains(byte))
 }
 
-/// Returns the folder with its links resolved, so that none can be changed later.
+/// Checks `folder`, and returns it with its links resolved, so that no link can be changed later.
+/// The owners and permissions of a trusted folder are not checked.
 pub fn check(folder: &Path, is_trusted: bool) -> io::Result<PathBuf> {
     let folder = folder.canonicalize()?;
     if statvfs(&folder)?.flags().contains(FsFlags::ST_NOEXEC) {
         return Err(io::Error::other("it is mounted noexec"));
     }
-    if !loader_can_take(&folder) {
+    if !is_valid_for_loader(&folder) {
         return Err(io::Error::other(
             "LD_PRELOAD cannot hold a space, a colon, a semicolon or a $",
         ));
     }
-    // Whoever can rename a folder on the way to ours can put libraries of their own in its place.
+    // Whoever can rename a folder above the workspace can replace the libraries in it.
     for above in folder.ancestors().filter(|_| !is_trusted) {
         let found = fs::metadata(above)?;
         if let Some(weakness) = weakness(found.uid(), found.gid(), found.mode()) {
@@ -43,6 +44,7 @@ pub fn check(folder: &Path, is_trusted: bool) -> io::Result<PathBuf> {
     Ok(folder)
 }
 
+/// How another user could tamper with a folder that has this owner, group and mode, if they could.
 fn weakness(owner: u32, group: u32, mode: u32) -> Option<&'static str> {
     let is_open = mode & ALL_WRITE != 0 || mode & GROUP_WRITES != 0 && !is_private(group);
     let is_trusted =
@@ -56,7 +58,7 @@ fn weakness(owner: u32, group: u32, mode: u32) -> Option<&'static str> {
     }
 }
 
-/// Whether it is root's group, or the one that many systems make for each user alone.
+/// Whether `group` is root's, or the one that many systems make for each user alone.
 fn is_private(group: u32) -> bool {
     match (Group::from_gid(group.into()), User::from_uid(geteuid())) {
         (Ok(Some(group)), Ok(Some(user))) => {

@@ -1,4 +1,4 @@
-//! Bad input gets a message that names the cause, and never a pass.
+//! Tests that bad input gets a message that names the cause, and never a pass.
 
 use std::{fs, path::Path};
 

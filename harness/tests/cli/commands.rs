@@ -2,7 +2,7 @@
 
 use std::{collections::HashSet, fs};
 
-use crate::support::Sandbox;
+use crate::support::{NARROW_DDP, Sandbox};
 
 #[test]
 fn the_default_run_passes_and_leaves_every_documented_file_and_field() {
@@ -86,7 +86,7 @@ fn ddp_has_exact_rows_under_both_sdk_layouts_and_uneven_buckets() {
 #[test]
 fn where_hip_loads_no_sdk_the_tracer_hook_gives_the_same_rows() {
     let ran = Sandbox::new()
-        .run("sweep ddp --env ROCPROFILER_REGISTER_ENABLED=1 --env ROCPROFILER_REGISTER_ENABLED=0");
+        .run(&format!("sweep ddp --env ROCPROFILER_REGISTER_ENABLED=1 --env ROCPROFILER_REGISTER_ENABLED=0 {NARROW_DDP}"));
     let [sdk, hook] = ran.expect(0, &["folded (synthetic)"]).subjects().collect::<Vec<_>>()[..]
     else {
         panic!("two cells")
@@ -122,7 +122,7 @@ fn conformance_reports_what_each_runtime_does() {
 fn ddp_without_a_trace_is_no_pass() {
     let sandbox = Sandbox::new();
     sandbox
-        .run("run ddp --env ROCPROFILER_REGISTER_ENABLED=0 --env STREAMGATE_TRACE_SOURCE=sdk")
+        .run(&format!("run ddp --env ROCPROFILER_REGISTER_ENABLED=0 --env STREAMGATE_TRACE_SOURCE=sdk {NARROW_DDP}"))
         .expect(125, &["rows were not proved", "never loaded rocprofiler-sdk"]);
     sandbox.run("doctor --env STREAMGATE_TRACE_SOURCE=other").expect(125, &["PROBLEM  tracing"]);
 }
@@ -131,9 +131,13 @@ fn ddp_without_a_trace_is_no_pass() {
 fn ranks_share_a_gpu_and_the_report_says_so() {
     let sandbox = Sandbox::new();
     sandbox
-        .run("run ddp stream-switch --ranks 4 --env STREAMGATE_SIM_DEVICES=1")
+        .run(&format!(
+            "run ddp stream-switch --ranks 4 --env STREAMGATE_SIM_DEVICES=1 {NARROW_DDP}"
+        ))
         .expect(0, &["4 ranks shared 1 GPU"]);
-    assert!(!sandbox.run("run ddp").expect(0, &[]).stdout.contains("shared"));
+    assert!(
+        !sandbox.run(&format!("run ddp {NARROW_DDP}")).expect(0, &[]).stdout.contains("shared")
+    );
 }
 
 #[test]
@@ -142,8 +146,9 @@ fn a_skip_costs_the_verdict_only_if_the_case_was_named_exactly_or_nothing_ran() 
     for (cases, code) in
         [("ddp dangling", 0), ("ddp destroyed-stream/dangling", 125), ("dangling", 125)]
     {
-        let ran = sandbox
-            .run(&format!("run {cases} --gpus-per-process 2 --env STREAMGATE_SIM_DEVICES=1"));
+        let ran = sandbox.run(&format!(
+            "run {cases} {NARROW_DDP} --gpus-per-process 2 --env STREAMGATE_SIM_DEVICES=1"
+        ));
         assert_eq!(
             ran.expect(code, &["needs that many GPUs"]).not_passed(),
             ["destroyed-stream/dangling ref:safe skip"]
@@ -196,4 +201,25 @@ fn list_names_every_case_and_variant() {
         .run_exactly("list")
         .expect(0, &["ref:fused"])
         .expect(0, &names.iter().map(String::as_str).collect::<Vec<_>>());
+}
+
+#[test]
+fn list_shows_the_control_of_every_case_that_has_one() {
+    let list = Sandbox::new().run_exactly("list").stdout;
+    let control = |case: &str| {
+        let (_, rest) = list.split_once(&format!("  {case}\n")).unwrap();
+        rest.lines().find_map(|line| line.trim().strip_prefix("Control: ")).unwrap()
+    };
+    let judged = [
+        "many-streams",
+        "htod-copies",
+        "graph-replay",
+        "backend-parity",
+        "torch-ddp",
+        "torch-streams",
+    ];
+    for case in judged {
+        assert!(!control(case).starts_with("none"), "{case}: {}", control(case));
+    }
+    assert!(control("launch-cost").starts_with("none"));
 }

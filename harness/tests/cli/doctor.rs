@@ -3,13 +3,13 @@
 
 use std::{fs, path::Path};
 
-use crate::support::{FIXTURES, Ran, Sandbox};
+use crate::support::{CommandOutput, FIXTURES, Sandbox};
 
 pub const SELF_TESTS: [&str; 6] =
     ["arguments", "spinning", "host memory", "queues", "peer memory", "tracing"];
 
 /// The topics of doctor's output lines at one level, such as `ok` or `PROBLEM`.
-pub fn topics<'a>(ran: &'a Ran, level: &str) -> Vec<&'a str> {
+pub fn topics<'a>(ran: &'a CommandOutput, level: &str) -> Vec<&'a str> {
     ran.stdout
         .lines()
         .filter(|line| line.starts_with(level))
@@ -32,7 +32,7 @@ fn with_faulty_runtime() -> Sandbox {
     sandbox
 }
 
-fn doctor(sandbox: &Sandbox, options: &str) -> Ran {
+fn doctor(sandbox: &Sandbox, options: &str) -> CommandOutput {
     sandbox.run_exactly(&format!("doctor --target virtual --rocm tree {options}"))
 }
 
@@ -97,7 +97,8 @@ fn validate_runs_the_suite_bundles_it_and_says_that_no_gpu_was_used() {
 #[test]
 fn validate_bundles_what_it_saw_of_a_machine_that_is_not_valid() {
     let sandbox = with_faulty_runtime();
-    // That runtime reaches no hardware, whatever the machine has.
+    // The faulty runtime is built on the simulator, so it reaches no hardware, whatever the machine
+    // has.
     let ran = sandbox.run_exactly("validate --target rocm --rocm tree --out out");
     ran.expect(125, &["NOT VALID: no GPU ran a kernel"]);
     assert!(bundled(&sandbox).contains("doctor.txt"));

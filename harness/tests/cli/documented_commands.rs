@@ -6,7 +6,7 @@ use std::{fs, path::Path};
 
 use crate::{
     profile,
-    support::{Ran, Sandbox},
+    support::{CommandOutput, Sandbox},
 };
 
 const ROOT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/..");
@@ -33,7 +33,7 @@ fn blocks(page: &str, language: &str) -> Vec<String> {
         .collect()
 }
 
-fn run(sandbox: &Sandbox, command: &str) -> Ran {
+fn run(sandbox: &Sandbox, command: &str) -> CommandOutput {
     let mut command =
         command.replace("/opt/", "./").replace("TREE", "rocm").replace("python ", "bash ");
     // The target is made explicit, since on a machine with a GPU the default would be that GPU.
@@ -49,6 +49,8 @@ fn run(sandbox: &Sandbox, command: &str) -> Ran {
         };
         command = command.replacen(word, &format!("{word} --target {target}"), 1);
     }
+    // `explore` takes the stand-in librccl for a real one, and starts new ranks for every eight programs.
+    let command = command.replace("streamgate explore", "streamgate explore --programs 40");
     let mut shell = sandbox.shell("", &command.replace("--discover", "--discover=."));
     sandbox.finished(shell.output().unwrap())
 }

@@ -2,12 +2,12 @@
 
 use std::path::Path;
 
-use crate::support::{FIXTURES, Sandbox};
+use crate::support::{FIXTURES, NARROW_DDP, Sandbox};
 
 #[test]
 fn the_faulty_library_passes_while_it_behaves() {
     Sandbox::with_faulty_library()
-        .run("run ddp dangling launch-cost --rccl faulty.so")
+        .run(&format!("run ddp dangling launch-cost --rccl faulty.so {NARROW_DDP}"))
         .expect(0, &[]);
 }
 
@@ -22,7 +22,8 @@ fn every_case_notices_wrong_sums() {
 
 #[test]
 fn a_collective_on_the_wrong_stream_fails_the_row_check() {
-    let ran = Sandbox::with_faulty_library().run("run ddp --rccl faulty.so --env FAULT=own-stream");
+    let ran = Sandbox::with_faulty_library()
+        .run(&format!("run ddp --rccl faulty.so --env FAULT=own-stream {NARROW_DDP}"));
     assert_eq!(
         ran.expect(1, &["streams `compute` and `comm` share row 0"]).not_passed(),
         ["ddp faulty.so shared-row"]
@@ -102,7 +103,7 @@ fn the_fused_gap_shows_whichever_of_a_groups_streams_gets_the_kernel() {
 #[test]
 fn wrong_sums_are_no_finding_where_the_librarys_kernel_did_not_run() {
     let ran = Sandbox::with_faulty_library()
-        .run("run ddp dangling --rccl faulty.so --env FAULT=kernel-not-run");
+        .run(&format!("run ddp dangling --rccl faulty.so --env FAULT=kernel-not-run {NARROW_DDP}"));
     assert!(ran.expect(0, &[]).subjects().all(|cell| cell["data_unchecked"] == true));
 }
 

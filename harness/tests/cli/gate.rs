@@ -2,17 +2,17 @@
 
 use std::fs;
 
-use crate::support::{FIXTURES, Ran, Sandbox};
+use crate::support::{CommandOutput, FIXTURES, Sandbox};
 
 const ON_SIM: &str = "target = 'sim'\nevidence = 'simulated'\nrequire = ['null-to-named']\n";
 
-fn gate(policy: &str) -> Ran {
+fn gate(policy: &str) -> CommandOutput {
     let sandbox = Sandbox::new();
     sandbox.write("gate.toml", policy);
     sandbox.run("gate gate.toml")
 }
 
-fn rulings(ran: &Ran) -> (i32, Vec<&str>) {
+fn rulings(ran: &CommandOutput) -> (i32, Vec<&str>) {
     let all = ran.results["gate"]["rulings"].as_array().unwrap_or_else(|| panic!("{}", ran.stderr));
     (ran.code, all.iter().map(|ruling| ruling["kind"].as_str().unwrap()).collect())
 }
@@ -105,4 +105,23 @@ fn two_required_scenarios_cannot_share_a_name() {
     let scenario = format!("'{FIXTURES}/schema-1.toml'");
     gate(&format!("require = [{scenario}, {scenario}]"))
         .expect(2, &["another required case is also called"]);
+}
+
+#[test]
+fn an_uncaught_control_of_an_excused_cell_leaves_junit_green_like_the_exit_code() {
+    let sandbox = Sandbox::new();
+    let scenario = include_str!("../../../workloads/scenarios/05-null-to-named.toml");
+    sandbox.write(
+        "mine.toml",
+        scenario.replace("never-recorded", "safe").replace("null-to-named", "mine"),
+    );
+    let known =
+        "known-failure = [{ case = 'mine', signature = 'lost-edge', expires = 2999-01-01 }]";
+    sandbox.write(
+        "gate.toml",
+        ON_SIM.replace("'null-to-named'", "'mine.toml', 'many-streams'") + known,
+    );
+    sandbox.run("gate gate.toml --rccl ref:never-recorded").expect(0, &["NOT CAUGHT"]);
+    let junit = fs::read_to_string(sandbox.path("out/junit.xml")).unwrap();
+    assert!(!junit.contains("<error") && !junit.contains("<failure"), "{junit}");
 }

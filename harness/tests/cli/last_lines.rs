@@ -1,21 +1,21 @@
-//! The last line of `profile`, `sanitize` and `guard` agrees with the exit code.
+//! Tests that the last line of `profile`, `sanitize` and `guard` agrees with the exit code.
 
 use std::{fs, path::Path};
 
 use crate::{
     profile,
-    support::{FIXTURES, Ran, Sandbox},
+    support::{CommandOutput, FIXTURES, Sandbox},
 };
 
 #[track_caller]
-fn assert_ends(ran: &Ran, code: i32, start: &str) -> String {
+fn assert_ends(ran: &CommandOutput, code: i32, start: &str) -> String {
     let last = ran.expect(code, &[]).stderr.lines().last().unwrap();
     assert!(last.starts_with(start), "{}", ran.stderr);
     last.into()
 }
 
 /// Runs a shell script under the tool, after the HIP program.
-fn after_hip(sandbox: &Sandbox, tool: &str, script: &str) -> Ran {
+fn after_hip(sandbox: &Sandbox, tool: &str, script: &str) -> CommandOutput {
     sandbox.write("job.sh", format!("./hip status 0; {script}"));
     sandbox.run_exactly(&format!("{tool} --target sim -- sh job.sh"))
 }

@@ -45,6 +45,7 @@ fn a_command_is_a_case_if_it_uses_the_library() {
         1,
         "later passes do not outweigh it"
     );
+    assert!(!flaky.stdout.contains("First bad version"), "{}", flaky.stdout);
 }
 
 #[test]

@@ -3,6 +3,7 @@
 
 mod bad_input;
 mod bench;
+mod cell_identity;
 mod commands;
 mod doctor;
 mod documented_commands;
@@ -19,6 +20,7 @@ mod profile;
 mod real_memory;
 mod real_rccl;
 mod real_rocm;
+mod released;
 mod rules;
 mod sanitizer;
 mod scenarios;

@@ -3,12 +3,12 @@
 
 use crate::{
     profile,
-    support::{Ran, Sandbox},
+    support::{CommandOutput, Sandbox},
 };
 
 const QUICK: &str = "streamgate run dangling --target sim";
 
-fn isolated(sandbox: &Sandbox, script: &str) -> Ran {
+fn run_in_namespace(sandbox: &Sandbox, script: &str) -> CommandOutput {
     sandbox.finished(sandbox.shell("unshare --map-root-user --mount", script).output().unwrap())
 }
 
@@ -24,7 +24,7 @@ fn a_disk_that_fills_stops_the_run_and_the_finished_cells_resume() {
         rm filler disk/filler; ln -s /dev/full filler
         {sweep} --resume"
     );
-    isolated(&Sandbox::with_faulty_library(), &script).expect(
+    run_in_namespace(&Sandbox::with_faulty_library(), &script).expect(
         0,
         &["No space left on device", "full: 125", "1 passed, 0 failed, 1 not run", "2 passed"],
     );
@@ -37,7 +37,7 @@ fn a_temporary_folder_that_fills_gives_no_verdict() {
         "mount -t tmpfs -o size=250m none tmp
         {QUICK} --rccl faulty.so --env FAULT=fill-a-disk --env FAULT_FILE=tmp/filler"
     );
-    isolated(&Sandbox::with_faulty_library(), &script)
+    run_in_namespace(&Sandbox::with_faulty_library(), &script)
         .expect(125, &["cannot write into", "/tmp/streamgate-", "No space left on device"]);
 }
 
@@ -46,8 +46,9 @@ fn a_temporary_folder_that_fills_gives_no_verdict() {
 fn full_shared_memory_is_named_and_is_no_fault_of_the_library() {
     let small = "mount -t tmpfs -o size=1m none /dev/shm";
     let sandbox = Sandbox::new();
-    isolated(&sandbox, &format!("{small}; {QUICK}")).expect(125, &["/dev/shm", "No space left"]);
-    isolated(&sandbox, &format!("{small}; streamgate doctor --target sim"))
+    run_in_namespace(&sandbox, &format!("{small}; {QUICK}"))
+        .expect(125, &["/dev/shm", "No space left"]);
+    run_in_namespace(&sandbox, &format!("{small}; streamgate doctor --target sim"))
         .expect(125, &["PROBLEM  shared memory", "raise --shm-size"]);
 }
 
@@ -58,9 +59,9 @@ fn a_temporary_folder_that_is_noexec_read_only_or_small_is_passed_over() {
         [("noexec", "mounted noexec"), ("ro", "read-only"), ("size=64k", "No space left")]
     {
         let (mount, sandbox) = (format!("mount -t tmpfs -o {options} none tmp"), Sandbox::new());
-        isolated(&sandbox, &format!("{mount}; {QUICK}"))
+        run_in_namespace(&sandbox, &format!("{mount}; {QUICK}"))
             .expect(0, &["streamgate: using /", reason]);
-        isolated(&sandbox, &format!("{mount}; STREAMGATE_TMPDIR=tmp {QUICK}"))
+        run_in_namespace(&sandbox, &format!("{mount}; STREAMGATE_TMPDIR=tmp {QUICK}"))
             .expect(125, &[reason, "set STREAMGATE_TMPDIR"]);
     }
 }
@@ -70,8 +71,8 @@ fn a_temporary_folder_that_is_noexec_read_only_or_small_is_passed_over() {
 fn a_read_only_home_matters_only_if_results_would_go_there() {
     let home = "mkdir -p home; mount -t tmpfs -o ro,noexec none home; cd home; export HOME=$PWD";
     let sandbox = Sandbox::new();
-    isolated(&sandbox, &format!("{home}; {QUICK}")).expect(2, &["name one with --out"]);
-    isolated(&sandbox, &format!("{home}; {QUICK} --out ../out")).expect(0, &["1 passed"]);
+    run_in_namespace(&sandbox, &format!("{home}; {QUICK}")).expect(2, &["name one with --out"]);
+    run_in_namespace(&sandbox, &format!("{home}; {QUICK} --out ../out")).expect(0, &["1 passed"]);
 }
 
 #[test]
@@ -85,6 +86,7 @@ fn a_disk_that_the_job_itself_fills_is_named_even_if_it_makes_room_again() {
             "mkdir -p out; mount -t tmpfs -o size=250m none {folder}
             streamgate run --target sim --out out -- sh -c '{fill}; {rest}' {folder}"
         );
-        isolated(&profile::with_program(), &script).expect(125, &["No space left", "1 not run"]);
+        run_in_namespace(&profile::with_program(), &script)
+            .expect(125, &["No space left", "1 not run"]);
     }
 }

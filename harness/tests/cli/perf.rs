@@ -4,8 +4,10 @@ use serde_json::Value;
 
 use crate::support::Sandbox;
 
-const END: &str = "# Out of bounds values : 0 OK\n# Avg bus bandwidth    : 0.1\n";
+/// The footer that rccl-tests prints after a complete table.
+const FOOTER: &str = "# Out of bounds values : 0 OK\n# Avg bus bandwidth    : 0.1\n";
 
+/// An rccl-tests table with one line and no footer. `wrong` is its count of wrong values.
 fn table(time: f64, wrong: u64) -> String {
     format!(
         "# nThread 1 nGpus 2 minBytes 8 maxBytes 8 step: 2(factor) warmup iters: 5 iters: 20\n\
@@ -23,11 +25,11 @@ fn only_a_whole_table_with_right_values_is_a_result() {
         )
     };
     for (contents, code) in [
-        (table(12.5, 0) + END, 0),
-        (format!("\u{feff}{}{END}", table(12.5, 0)).replace('\n', "\r\n"), 0),
-        ((table(12.5, 0) + END).replace(' ', "\u{a0}"), 0),
+        (table(12.5, 0) + FOOTER, 0),
+        (format!("\u{feff}{}{FOOTER}", table(12.5, 0)).replace('\n', "\r\n"), 0),
+        ((table(12.5, 0) + FOOTER).replace(' ', "\u{a0}"), 0),
         (table(12.5, 0), 1),
-        (table(12.5, 3) + END, 1),
+        (table(12.5, 3) + FOOTER, 1),
         (line("N/A"), 0),
         (format!("[{}]", line("0")), 0),
         (line("8589934592"), 1),
@@ -53,7 +55,7 @@ fn an_error_in_a_report_is_printed_as_it_was_written() {
 fn a_comparison_needs_enough_samples_and_no_failure() {
     let sandbox = Sandbox::new();
     let runs = |time: f64, count| {
-        (0..count).map(|run| table(time + f64::from(run) / 100.0, 0) + END).collect::<String>()
+        (0..count).map(|run| table(time + f64::from(run) / 100.0, 0) + FOOTER).collect::<String>()
     };
     sandbox.write("a", runs(10.0, 8));
     for (b, code, word) in [

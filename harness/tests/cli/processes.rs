@@ -1,4 +1,5 @@
-//! However a cell ends, nothing is left running or in shared memory, and finished cells are kept.
+//! Tests that, however a cell ends, nothing is left running or in shared memory, and finished cells
+//! are kept.
 
 use std::{
     fs,
@@ -118,7 +119,8 @@ fn a_crash_leaves_no_segment_of_a_real_librarys_kind() {
 fn a_deadline_that_passes_in_a_probes_own_wait_is_no_hang() {
     // With one queue, the probe waits half a second for each of nine streams.
     let ran = Sandbox::new().run("run stream-switch --env GPU_MAX_HW_QUEUES=1 --timeout 1s");
-    // On a busy machine, the ranks can be given up as starved before they meet the deadline.
+    // On a busy machine, the ranks can be abandoned for lack of CPU time before the deadline
+    // expires.
     if !ran.expect(125, &[]).stdout.contains("starved") {
         ran.expect(125, &["still running after 1s", "(prove-independent"]);
     }
@@ -189,7 +191,7 @@ fn a_parent_that_ignores_sigchld_changes_nothing() {
 }
 
 #[test]
-fn a_cell_whose_keeper_is_signalled_stays_unfinished_and_says_why() {
+fn a_cell_whose_supervisor_is_signalled_stays_unfinished_and_says_why() {
     let sandbox = profile::with_program();
     for (signal, words) in [("TERM", "was signalled from outside"), ("KILL", "died of SIGKILL")] {
         sandbox.write("job.sh", format!("./hip status 0; kill -{signal} $PPID; exec sleep 60"));

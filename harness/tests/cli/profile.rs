@@ -13,7 +13,7 @@ use nix::{
 };
 use serde_json::Value;
 
-use crate::support::{FIXTURES, Ran, Sandbox};
+use crate::support::{CommandOutput, FIXTURES, Sandbox};
 
 /// The `row:events` counts that a trace of the fixture must have.
 pub const ROWS: &str = "0:1 1:2 2:1 3:1 4:1";
@@ -34,7 +34,7 @@ pub fn with_program() -> Sandbox {
     sandbox
 }
 
-fn profile(sandbox: &Sandbox, line: &str) -> Ran {
+fn profile(sandbox: &Sandbox, line: &str) -> CommandOutput {
     let _ = fs::remove_dir_all(sandbox.path("out"));
     sandbox.run_exactly(&format!("profile --target sim --out out {line}"))
 }

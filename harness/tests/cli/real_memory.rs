@@ -5,7 +5,7 @@ use std::{fs, path::Path};
 
 use crate::{
     real_rocm::{hip_in, trees},
-    support::{FIXTURES, Ran, Sandbox},
+    support::{CommandOutput, FIXTURES, Sandbox},
 };
 
 /// The fixture `memory_calls.c`, built against one tree.
@@ -23,7 +23,7 @@ impl Program {
         })
     }
 
-    fn run(&self, line: &str, mode: &str, variables: &[(&str, &str)]) -> Ran {
+    fn run(&self, line: &str, mode: &str, variables: &[(&str, &str)]) -> CommandOutput {
         println!("{line} -- {mode}, with {variables:?} on {}", self.tree);
         let _ = fs::remove_dir_all(self.sandbox.path("out"));
         let mut command = self.sandbox.command(&format!("{line} --target virtual --rocm"));
@@ -31,7 +31,7 @@ impl Program {
         self.sandbox.finished(command.output().unwrap())
     }
 
-    fn profile(&self, mode: &str) -> Ran {
+    fn profile(&self, mode: &str) -> CommandOutput {
         self.run("profile --out out", mode, &[])
     }
 }
@@ -50,7 +50,7 @@ fn real_hip_moves_the_right_bytes_and_its_traces_pass() {
     }
 }
 
-/// HIP moves these copies to the other GPU's null stream, which `profile` reports as misplaced.
+/// HIP moves these copies to the other GPU's null stream, of which `profile` warns.
 #[test]
 #[ignore = "needs real HIP"]
 fn real_hip_moves_the_right_bytes_of_a_gpu_that_is_not_the_streams() {

@@ -2,20 +2,20 @@
 
 use std::{env, path::Path};
 
-use crate::support::{FIXTURES, Ran, Sandbox};
+use crate::support::{CommandOutput, FIXTURES, Sandbox};
 
 fn tree() -> String {
     env::var("STREAMGATE_TEST_RCCL_TREE").expect("STREAMGATE_TEST_RCCL_TREE is a tree with RCCL")
 }
 
-fn run(sandbox: &Sandbox, line: &str) -> Ran {
+fn run(sandbox: &Sandbox, line: &str) -> CommandOutput {
     let mut command = sandbox.command(&format!("run {line} --target virtual --out out --rocm"));
     let ran = sandbox.finished(command.arg(tree()).output().unwrap());
     println!("{}", ran.stdout);
     ran
 }
 
-fn failures(ran: &Ran) -> Vec<String> {
+fn failures(ran: &CommandOutput) -> Vec<String> {
     let failed = ran.subjects().filter(|cell| cell["outcome"] == "fail");
     failed.map(|cell| format!("{} {}", cell["case"], cell["signature"]).replace('"', "")).collect()
 }

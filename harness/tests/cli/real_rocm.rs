@@ -8,7 +8,7 @@ use serde_json::Value;
 use crate::{
     doctor::{SELF_TESTS, topics},
     profile,
-    support::{Ran, Sandbox},
+    support::{CommandOutput, Sandbox},
     variants::{ALL_VARIANTS, defects},
 };
 
@@ -20,7 +20,7 @@ pub fn trees() -> Vec<String> {
         .collect()
 }
 
-fn on_virtual(sandbox: &Sandbox, line: &str, tree: &str) -> Ran {
+fn run_on_virtual_device(sandbox: &Sandbox, line: &str, tree: &str) -> CommandOutput {
     let _ = std::fs::remove_dir_all(sandbox.path("out"));
     sandbox.finished(
         sandbox
@@ -43,12 +43,12 @@ fn is_hip_6(cell: &Value) -> bool {
 #[ignore = "needs real HIP"]
 fn real_hip_passes_the_whole_suite_with_safe_and_the_simulator_agrees_with_it() {
     let sandbox = Sandbox::new();
-    let defined = |ran: &Ran| -> Vec<Value> {
+    let defined = |ran: &CommandOutput| -> Vec<Value> {
         let all = ran.subjects().filter_map(|cell| cell["observations"].as_array()).flatten();
         all.filter(|seen| seen["defined"] == true).cloned().collect()
     };
     for tree in trees() {
-        let real = on_virtual(&sandbox, "run --rccl ref:safe", &tree);
+        let real = run_on_virtual_device(&sandbox, "run --rccl ref:safe", &tree);
         real.expect(0, &["traced with HIP's tracer hook"]);
         assert!(
             real.cells()
@@ -68,7 +68,7 @@ fn real_hip_passes_the_whole_suite_with_safe_and_the_simulator_agrees_with_it() 
 #[ignore = "needs real HIP"]
 fn real_hip_shows_each_variants_defects_and_no_others() {
     for tree in trees() {
-        let ran = on_virtual(
+        let ran = run_on_virtual_device(
             &Sandbox::new(),
             &format!("sweep {} {ALL_VARIANTS}", crate::variants::ORDERING_CASES),
             &tree,
@@ -86,7 +86,7 @@ fn real_hip_shows_each_variants_defects_and_no_others() {
 #[ignore = "needs real HIP"]
 fn real_hip_queues_no_more_packets_for_safe_than_for_fused_and_twice_as_many_for_tag() {
     for tree in trees() {
-        let ran = on_virtual(
+        let ran = run_on_virtual_device(
             &Sandbox::new(),
             "sweep launch-cost --rccl ref:fused --rccl ref:safe --rccl ref:tag",
             &tree,
@@ -110,7 +110,7 @@ fn real_hip_queues_no_more_packets_for_safe_than_for_fused_and_twice_as_many_for
 fn real_hip_runs_on_eight_devices_of_another_chip_with_several_in_a_process() {
     for tree in trees() {
         let line = "run stream-switch --rccl ref:safe --virtual-chip gfx90a --virtual-gpus 8 --ranks 8 --gpus-per-process 4";
-        let ran = on_virtual(&Sandbox::new(), line, &tree);
+        let ran = run_on_virtual_device(&Sandbox::new(), line, &tree);
         assert_eq!(ran.expect(0, &[]).cells()[0]["devices"].as_array().unwrap().len(), 8);
     }
 }
@@ -119,9 +119,13 @@ fn real_hip_runs_on_eight_devices_of_another_chip_with_several_in_a_process() {
 #[ignore = "needs real HIP"]
 fn real_hip_gives_no_verdict_on_an_unknown_ioctl_and_still_notices_wrong_sums() {
     let (sandbox, tree) = (Sandbox::with_faulty_library(), &trees()[0]);
-    on_virtual(&sandbox, "run dangling --rccl faulty.so --env FAULT=unknown-ioctl", tree)
-        .expect(125, &["does not support the KFD ioctl 0x7e"]);
-    on_virtual(&sandbox, "run dangling --rccl faulty.so --env FAULT=maximum", tree)
+    run_on_virtual_device(
+        &sandbox,
+        "run dangling --rccl faulty.so --env FAULT=unknown-ioctl",
+        tree,
+    )
+    .expect(125, &["does not support the KFD ioctl 0x7e"]);
+    run_on_virtual_device(&sandbox, "run dangling --rccl faulty.so --env FAULT=maximum", tree)
         .expect(1, &["wrong-data"]);
 }
 
@@ -145,9 +149,9 @@ fn real_hip_is_clean_with_safe_under_the_sanitizer_and_record_on_switch_passes_u
     for tree in trees() {
         let line =
             format!("run ddp {} --rccl ref:safe --sanitize", crate::variants::ORDERING_CASES);
-        on_virtual(&Sandbox::new(), &line, &tree).expect(0, &["resembles safe:"]);
+        run_on_virtual_device(&Sandbox::new(), &line, &tree).expect(0, &["resembles safe:"]);
         let line = "run destroyed-stream concurrent --rccl ref:record-on-switch --guard";
-        crate::sanitizer::assert_guarded(&on_virtual(&Sandbox::new(), line, &tree));
+        crate::sanitizer::assert_guarded(&run_on_virtual_device(&Sandbox::new(), line, &tree));
     }
 }
 
@@ -156,8 +160,9 @@ fn real_hip_is_clean_with_safe_under_the_sanitizer_and_record_on_switch_passes_u
 fn real_hip_passes_doctors_self_tests_until_a_variable_breaks_one() {
     let sandbox = Sandbox::new();
     for tree in trees() {
-        let doctor =
-            |options| on_virtual(&sandbox, &format!("doctor --rccl ref:safe {options}"), &tree);
+        let doctor = |options| {
+            run_on_virtual_device(&sandbox, &format!("doctor --rccl ref:safe {options}"), &tree)
+        };
         let healthy = doctor("");
         assert!(
             SELF_TESTS
@@ -167,10 +172,10 @@ fn real_hip_passes_doctors_self_tests_until_a_variable_breaks_one() {
         doctor("--env AMD_SERIALIZE_KERNEL=3").expect(125, &["a launch waits for its kernel"]);
         doctor("--env ROCR_VISIBLE_DEVICES=2,3 --env HIP_VISIBLE_DEVICES=2,3")
             .expect(125, &["set only one of the two"]);
-        // What doctor works out from the lists must be what the runtime then finds.
+        // The GPU count that doctor derives from the device lists must equal the runtime's.
         for (variable, gpus) in [("HIP_VISIBLE_DEVICES", 2), ("ROCR_VISIBLE_DEVICES", 1)] {
             let words = [format!("leaves {gpus} of"), format!(" {gpus} x ")];
-            let ran = on_virtual(
+            let ran = run_on_virtual_device(
                 &sandbox,
                 &format!("doctor --rccl ref:safe --env {variable}=3,3,1"),
                 &tree,

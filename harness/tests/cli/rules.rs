@@ -2,7 +2,7 @@
 
 use std::{fs, path::Path};
 
-use crate::support::{FIXTURES, Ran, Sandbox};
+use crate::support::{CommandOutput, FIXTURES, Sandbox};
 
 const FAILING: &str = "run null-to-named --rccl ref:null-exempt";
 const ON_SIM: &str = "target = 'sim'\nevidence = 'simulated'\n";
@@ -11,12 +11,12 @@ fn entry(more: &str) -> String {
     format!("[[known-failure]]\ncase = 'null-to-named'\n{more}\n")
 }
 
-fn with_known(sandbox: &Sandbox, line: &str, entries: &str) -> Ran {
+fn with_known(sandbox: &Sandbox, line: &str, entries: &str) -> CommandOutput {
     sandbox.write("known.toml", format!("schema = 1\n{entries}"));
     sandbox.run(&format!("{line} --known-failures known.toml"))
 }
 
-fn rulings(ran: &Ran) -> (i32, Vec<&str>) {
+fn rulings(ran: &CommandOutput) -> (i32, Vec<&str>) {
     let all = ran.results["rulings"].as_array().into_iter().flatten();
     (ran.code, all.map(|ruling| ruling["kind"].as_str().unwrap()).collect())
 }
@@ -26,7 +26,7 @@ fn report(sandbox: &Sandbox, name: &str) -> String {
 }
 
 /// The `[[known-failure]]` tables that a run has printed for its failures.
-fn printed_entries(ran: &Ran) -> String {
+fn printed_entries(ran: &CommandOutput) -> String {
     let lines = ran.stdout.lines().filter(|line| line.starts_with("    "));
     lines.map(|line| format!("{line}\n")).collect()
 }

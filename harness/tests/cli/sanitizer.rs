@@ -5,7 +5,7 @@ use std::fs;
 use serde_json::Value;
 
 use crate::{
-    support::{Ran, Sandbox},
+    support::{CommandOutput, Sandbox},
     variants::{ALL_VARIANTS, ORDERING_CASES},
 };
 
@@ -158,7 +158,7 @@ fn the_guard_saves_an_affected_library_and_leaks_nothing() {
     guarded("record-on-switch", "switch").expect(0, &["kept 0"]);
 }
 
-pub fn assert_guarded(ran: &Ran) {
+pub fn assert_guarded(ran: &CommandOutput) {
     ran.expect(0, &["kept-alive", "4 passed", "3 of 3 controls caught"]);
     assert!(ran.stdout.contains("pass, under the guard"), "{}", ran.stdout);
     assert!(

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, env, fs, path::Path};
 
 use serde_json::Value;
 
-use crate::support::{FIXTURES, Ran, Sandbox};
+use crate::support::{CommandOutput, FIXTURES, Sandbox};
 
 const KERNELS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../gpu/kernels/objects/kernels.hipfb");
 const ONE_QUEUE: &str = "--env GPU_MAX_HW_QUEUES=1";
@@ -23,7 +23,7 @@ fn with_program(release: u32) -> Sandbox {
     sandbox
 }
 
-fn profile(sandbox: &Sandbox, options: &str, mode: &str) -> Ran {
+fn profile(sandbox: &Sandbox, options: &str, mode: &str) -> CommandOutput {
     let _ = fs::remove_dir_all(sandbox.path("out"));
     sandbox.run_exactly(&format!(
         "profile --target sim --out out {options} -- ./program kernels {mode}"
@@ -80,7 +80,7 @@ impl Recorded {
 }
 
 /// How many kernels the program's own profiler saw, and how many of those outside their launch.
-fn own_profile(ran: &Ran) -> [u64; 2] {
+fn own_profile(ran: &CommandOutput) -> [u64; 2] {
     let counts = ran.stdout.split(' ').filter_map(|word| word.parse().ok());
     counts.collect::<Vec<_>>().try_into().unwrap_or_else(|_| panic!("{}", ran.stdout))
 }
@@ -141,7 +141,7 @@ fn a_trace_too_long_to_check_still_says_that_its_rows_are_unproved() {
 fn the_shared_queue_case_passes_on_one_queue_and_its_control_is_caught() {
     Sandbox::new()
         .run(&format!("run shared-queue {ONE_QUEUE}"))
-        .expect(0, &["1 of 1 controls caught", "8 threads launched", "all 1608 issued events"]);
+        .expect(0, &["1 of 1 controls caught", "8 threads launched", "all 1600 issued events"]);
 }
 
 #[test]

@@ -14,12 +14,12 @@ use nix::{
 
 use crate::{
     processes::hanging_sweep,
-    support::{Ran, Sandbox},
+    support::{CommandOutput, Sandbox},
 };
 
 const QUICK: &str = "run dangling";
 
-fn run_with(sandbox: &Sandbox, name: &str, value: impl AsRef<std::ffi::OsStr>) -> Ran {
+fn run_with(sandbox: &Sandbox, name: &str, value: impl AsRef<std::ffi::OsStr>) -> CommandOutput {
     sandbox.finished(sandbox.on_sim(QUICK).env(name, value).output().unwrap())
 }
 

@@ -11,13 +11,16 @@ use tempfile::TempDir;
 
 pub const FIXTURES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures");
 
+/// Options for a `ddp` with the default's streams and buckets, and a quarter of its arithmetic.
+pub const NARROW_DDP: &str = "--width 64 --bucket 2048";
+
 const STREAMGATE: &str = env!("CARGO_BIN_EXE_streamgate");
 
 /// A temporary folder in which one test runs its commands.
 pub struct Sandbox(TempDir);
 
 /// The exit code, the output and the `out/results.json` of a command that has ended.
-pub struct Ran {
+pub struct CommandOutput {
     pub code: i32,
     pub stdout: String,
     pub stderr: String,
@@ -83,12 +86,12 @@ impl Sandbox {
     }
 
     /// Runs `line` on the simulator, with its results in a fresh `out`.
-    pub fn run(&self, line: &str) -> Ran {
+    pub fn run(&self, line: &str) -> CommandOutput {
         self.finished(self.on_sim(line).output().unwrap())
     }
 
     /// Runs `line` with no arguments added.
-    pub fn run_exactly(&self, line: &str) -> Ran {
+    pub fn run_exactly(&self, line: &str) -> CommandOutput {
         self.finished(self.command(line).output().unwrap())
     }
 
@@ -98,11 +101,16 @@ impl Sandbox {
     }
 
     /// Collects a command's output, and asserts that it left no temporary file.
-    pub fn finished(&self, output: Output) -> Ran {
+    pub fn finished(&self, output: Output) -> CommandOutput {
         assert_eq!(self.leftovers(), 0, "temporary files were left");
         let [stdout, stderr] =
             [output.stdout, output.stderr].map(|text| String::from_utf8(text).unwrap());
-        Ran { code: output.status.code().unwrap(), stdout, stderr, results: self.results() }
+        CommandOutput {
+            code: output.status.code().unwrap(),
+            stdout,
+            stderr,
+            results: self.results(),
+        }
     }
 
     pub fn results(&self) -> Value {
@@ -166,7 +174,7 @@ impl Sandbox {
     }
 }
 
-impl Ran {
+impl CommandOutput {
     pub fn cells(&self) -> &[Value] {
         self.results["cells"].as_array().unwrap_or_else(|| panic!("no results: {}", self.stderr))
     }

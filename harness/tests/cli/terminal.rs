@@ -1,4 +1,4 @@
-//! Tests what a person at a shell gets: completions and colour.
+//! Tests shell completions and coloured output.
 
 use std::{fs::File, io::Read};
 

@@ -7,7 +7,7 @@ use std::{fs, path::Path};
 
 use serde_json::Value;
 
-use crate::support::{FIXTURES, Ran, Sandbox};
+use crate::support::{CommandOutput, FIXTURES, Sandbox};
 
 /// Makes a sandbox with a wheel in `site`, a tree in `trees/rocm`, and `rccl.so`, which is linked
 /// to that tree's HIP.
@@ -22,8 +22,8 @@ fn with_wheel() -> Sandbox {
         fs::create_dir_all(sandbox.path(to).parent().unwrap()).unwrap();
         fs::copy(from, sandbox.path(to)).unwrap();
     }
-    // A wheel asks for its libraries by names that are not their sonames. A file with no soname
-    // makes the linker write that name.
+    // A wheel's DT_NEEDED entries are file names, not sonames. Linking against an empty library
+    // with no soname makes the linker record the file name.
     sandbox.write("empty.c", "");
     sandbox.cc(Path::new("empty.c"), "-shared", None, "libamdhip64.so");
     let flags = "-shared -L. -Wl,--no-as-needed -lamdhip64 -Wl,--disable-new-dtags,-rpath,$ORIGIN";
@@ -41,7 +41,7 @@ fn with_wheel() -> Sandbox {
     sandbox
 }
 
-fn run(sandbox: &Sandbox, line: &str, wheel_hip: &str) -> Ran {
+fn run(sandbox: &Sandbox, line: &str, wheel_hip: &str) -> CommandOutput {
     let _ = fs::remove_dir_all(sandbox.path("out"));
     let mut command =
         sandbox.command(&format!("{line} --target virtual --python python3 --out out"));
@@ -49,8 +49,8 @@ fn run(sandbox: &Sandbox, line: &str, wheel_hip: &str) -> Ran {
     sandbox.finished(command.env("WHEEL_HIP", wheel_hip).output().unwrap())
 }
 
-/// Every HIP that the first rank had mapped.
-fn runtimes(sandbox: &Sandbox, ran: &Ran) -> Vec<String> {
+/// The path of every libamdhip64 that the first rank had mapped.
+fn runtimes(sandbox: &Sandbox, ran: &CommandOutput) -> Vec<String> {
     let cell = ran.cells().iter().find(|cell| cell["control"] == false).unwrap();
     let file = sandbox.path(&format!("out/{}/rank0.libraries.json", cell["id"].as_str().unwrap()));
     let loaded: Value = serde_json::from_slice(&fs::read(file).unwrap()).unwrap();
@@ -73,7 +73,7 @@ fn with_python_the_torch_cases_have_one_hip_however_the_stack_is_named() {
         let ran = run(&sandbox, line, "7.1.0");
         assert_eq!(runtimes(&sandbox, ran.expect(0, &["1 of 1 controls caught"])), [hip], "{line}");
     }
-    // The stand-in cannot train, so torch-ddp ends once its libraries are proved.
+    // The stand-in cannot train, so torch-ddp ends once its loaded libraries have been verified.
     for (options, hip) in [("--rccl rccl.so", bundled), ("--rccl rccl.so --rocm trees/rocm", tree)]
     {
         let ran = run(&sandbox, &format!("run torch-ddp --ranks 2 {options}"), "7.1.0");

@@ -4,13 +4,13 @@ use std::fs;
 
 use serde_json::Value;
 
-use crate::support::Sandbox;
+use crate::support::{NARROW_DDP, Sandbox};
 
 /// Makes a sandbox in which `good` and `bad` are the folders of a two-rank `ddp` and of its
 /// control.
 fn with_traces() -> Sandbox {
     let sandbox = Sandbox::new();
-    sandbox.run("run ddp --ranks 2").expect(0, &[]);
+    sandbox.run(&format!("run ddp --ranks 2 {NARROW_DDP}")).expect(0, &[]);
     fs::rename(sandbox.path("out/ddp_sim-7_ref-safe"), sandbox.path("good")).unwrap();
     fs::rename(sandbox.path("out/ddp_sim-7_ref-safe_control"), sandbox.path("bad")).unwrap();
     sandbox

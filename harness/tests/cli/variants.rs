@@ -1,4 +1,4 @@
-//! Each case fires on the variants that have its defect, and on no others.
+//! Tests that each case fails on the variants that have its defect, and on no others.
 
 use crate::support::Sandbox;
 

@@ -7,16 +7,19 @@ mod text;
 
 use std::collections::BTreeMap;
 
-use encoding_rs::UTF_8;
 pub use rows::{Import, Row};
 
-use crate::latency::{Latency, Samples, Size};
+use crate::{
+    latency::{Latency, Samples, Size},
+    text::decode,
+};
 
 impl Import {
-    /// Parses a log, JSON or CSV, telling the format by the content. An error says what is wrong,
-    /// and on which line.
+    /// Parses a log, JSON or CSV, detecting the format from the content. An error says what is
+    /// wrong, and on which line.
     pub fn parse(bytes: &[u8]) -> Result<Self, String> {
-        let text = UTF_8.decode(bytes).0.replace("\r\n", "\n").replace('\r', "\n");
+        let text = decode(bytes).map_err(|error| error.to_string())?;
+        let text = text.replace("\r\n", "\n").replace('\r', "\n");
         let start = text.trim_start();
         let is_json = start.starts_with('{')
             || start

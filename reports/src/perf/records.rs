@@ -1,5 +1,5 @@
 //! Reads the JSON, JSON lines and CSV of rccl-tests. These formats have no footer, so a run that
-//! died between two lines cannot be told from a shorter run.
+//! died between two lines looks the same as a shorter run.
 
 use std::collections::BTreeMap;
 

@@ -101,13 +101,14 @@ fn row_table(cell: &Cell, control: Option<&Cell>) -> Table {
         |cell: Option<&Cell>| cell.and_then(|cell| cell.attribution.clone()).unwrap_or_default();
     let row = |(stream, kind): (&String, &String)| {
         let issued: u64 = counts(cell, stream, kind).map(|count| count.issued).sum();
-        let before = control.map_or("-".into(), |control| placed(control, stream, kind));
+        let before =
+            control.map_or("-".into(), |control| describe_placement(control, stream, kind));
         vec![
             stream.into(),
             kind.into(),
             issued.to_string().into(),
             before.into(),
-            placed(cell, stream, kind).into(),
+            describe_placement(cell, stream, kind).into(),
         ]
     };
     let (before, after) =
@@ -138,7 +139,7 @@ fn counts<'a>(
 }
 
 /// Says in words which trace rows hold one stream's work of one kind.
-fn placed(cell: &Cell, stream: &str, kind: &str) -> String {
+fn describe_placement(cell: &Cell, stream: &str, kind: &str) -> String {
     let mut rows: BTreeMap<u64, u64> = BTreeMap::new();
     for share in counts(cell, stream, kind).flat_map(|count| &count.found) {
         *rows.entry(share.row).or_default() += share.events;

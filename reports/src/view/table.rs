@@ -1,7 +1,7 @@
 //! Tables of styled text, which the terminal, Markdown and HTML reports each draw in their own way.
 
-/// Whether a piece of text is good news, bad news or neither. Each format maps this to a colour or
-/// a font.
+/// Whether a piece of text reports a success, a failure or neither. Each format maps this to a
+/// colour or a font.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Tone {
     #[default]

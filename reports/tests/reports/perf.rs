@@ -1,4 +1,5 @@
-//! The rccl-tests readers accept non-standard numbers and any encoding, and never change text.
+//! Tests that the rccl-tests readers accept non-standard numbers and any encoding, and never change
+//! text.
 
 use serde_json::json;
 use streamgate_reports::perf::Import;
@@ -58,11 +59,20 @@ fn decimal_commas_are_read_in_numbers_and_commas_are_kept_in_text() {
 }
 
 #[test]
+fn a_byte_that_is_not_utf_8_does_not_spoil_the_rest() {
+    let import = Import::parse(b"caf\xe9\nname,size,inplace,time\nAllReduce,8,0,12.5\n").unwrap();
+    assert_eq!(import.rows[0].time_us, 12.5);
+}
+
+#[test]
 fn a_byte_order_mark_selects_the_encoding() {
     let text = record("é", "1");
     let marked = format!("\u{feff}{text}");
     let utf16 = |order: fn(u16) -> [u8; 2]| marked.encode_utf16().flat_map(order).collect();
-    for bytes in [marked.as_bytes().to_vec(), utf16(u16::to_le_bytes), utf16(u16::to_be_bytes)] {
+    let twice = format!("\u{feff}{marked}").into_bytes();
+    for bytes in
+        [marked.as_bytes().to_vec(), twice, utf16(u16::to_le_bytes), utf16(u16::to_be_bytes)]
+    {
         assert_eq!(Import::parse(&bytes).unwrap(), parse(&text));
     }
 }

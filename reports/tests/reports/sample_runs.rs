@@ -51,7 +51,7 @@ fn control(case: &str, outcome: Outcome, detail: &str) -> Cell {
     }
 }
 
-fn controlled(cell: Cell) -> Cell {
+fn with_control_id(cell: Cell) -> Cell {
     Cell { control_id: Some(format!("{}_control", cell.case)), ..cell }
 }
 
@@ -61,11 +61,11 @@ pub fn outcomes() -> Results {
         control("stream-switch", Fail, "b overtook the held stream"),
         Cell {
             notes: vec!["a and b have different queues".into()],
-            ..controlled(cell("stream-switch", Pass, "every check held"))
+            ..with_control_id(cell("stream-switch", Pass, "every check held"))
         },
         Cell { level: Some(Level::Strict), ..cell("group", Fail, "element 3 of `z` is <0>") },
         control("null-to-named", Pass, "every check held"),
-        controlled(cell("null-to-named", NoVerdict, "the control did not fail as it must")),
+        with_control_id(cell("null-to-named", NoVerdict, "the control did not fail as it must")),
         cell("torch-ddp", Skip, "PyTorch needs a real GPU"),
     ];
     Results { unfinished: 1, notes: vec!["The run was interrupted.".into()], ..run("run", cells) }
@@ -138,7 +138,11 @@ pub fn measurements() -> Results {
         Cell {
             cost: Some(cost),
             observations: vec![observation],
-            ..traced(controlled(cell("ddp", Pass, "weights and rows are right")), "by stream", 1)
+            ..traced(
+                with_control_id(cell("ddp", Pass, "weights and rows are right")),
+                "by stream",
+                1,
+            )
         },
         Cell {
             latency: Some(latency()),

@@ -25,7 +25,7 @@ pub struct Shape {
 }
 
 impl Shape {
-    /// The size used in the pull request that fixed Kineto's trace rows, which makes 16 all-reduces
+    /// The default size on GPUs, from Kineto's pull request on trace rows. It makes 16 all-reduces
     /// in each step.
     pub const FULL: Self = Self { width: 4096, bucket_bytes: 8 << 20 };
     /// A size that a CPU can simulate, which also makes 16 all-reduces in each step.

@@ -8,7 +8,6 @@ mod copies;
 mod graphs;
 mod resources;
 mod streams;
-mod threads;
 
 use std::mem::ManuallyDrop;
 
@@ -31,8 +30,6 @@ pub enum Pattern {
     HtodCopies,
     /// Graphs captured on one stream and replayed on many, one of them with parallel branches.
     GraphReplay,
-    /// Threads that launch at the same time, on more streams than there are queues.
-    SharedQueue,
 }
 
 pub(crate) fn run(patterns: &[Pattern], world: &mut World<'_>) -> Result<()> {
@@ -48,7 +45,6 @@ pub(crate) fn run(patterns: &[Pattern], world: &mut World<'_>) -> Result<()> {
             Pattern::ManyStreams => streams::issue(&mut context),
             Pattern::HtodCopies => copies::issue(&mut context),
             Pattern::GraphReplay => graphs::issue(&mut context),
-            Pattern::SharedQueue => threads::issue(&mut context),
         }?;
         world.runtime.synchronize()?;
         world.journal.write(note)?;

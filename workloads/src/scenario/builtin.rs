@@ -1,5 +1,7 @@
 //! The scenarios that ship in the binary.
 
+use std::sync::LazyLock;
+
 use streamgate_gpu::DataType;
 
 use super::{
@@ -34,15 +36,16 @@ impl Load {
 
 /// Every built-in scenario, in the order in which they run.
 pub fn builtin(load: Load) -> Vec<Scenario> {
-    let files = FILES
-        .iter()
-        .map(|text| Scenario::parse(text).expect("a test parses every built-in scenario"));
-    files.chain([concurrent_collectives(load)]).collect()
+    static PARSED: LazyLock<Vec<Scenario>> = LazyLock::new(|| {
+        let parse = |text| Scenario::parse(text).expect("a test parses every built-in scenario");
+        FILES.iter().copied().map(parse).collect()
+    });
+    PARSED.iter().cloned().chain([concurrent_collectives(load)]).collect()
 }
 
-/// Builds the workload in which the destroyed-stream defect was found. Originally the defect showed
-/// only when no new stream happened to reuse the handle. Here one stream of each phase is destroyed
-/// after the next phase's streams exist, so its handle is sure to dangle.
+/// Builds the workload that exposes a library's use of a destroyed stream. That defect shows only
+/// when no new stream reuses the handle. One stream of each phase is destroyed after the next
+/// phase's streams exist, so its handle is sure to dangle.
 fn concurrent_collectives(load: Load) -> Scenario {
     let comms = || 0..COMMUNICATORS;
     let stream = |phase: usize, comm: usize| format!("phase{phase}-{comm}");

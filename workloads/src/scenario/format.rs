@@ -23,7 +23,7 @@ pub struct Scenario {
     pub description: String,
     #[serde(default = "one")]
     pub(super) communicators: usize,
-    #[serde(deserialize_with = "located")]
+    #[serde(deserialize_with = "steps_with_spans")]
     pub(super) steps: Vec<Step>,
     /// The known-bad library that must fail the scenario.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -173,7 +173,7 @@ pub(super) enum Kernel {
 
 /// Deserialises the steps so that an error points to the step's own line. By default serde buffers
 /// a tagged enum first, and the error then points to the whole list.
-fn located<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<Step>, D::Error> {
+fn steps_with_spans<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<Step>, D::Error> {
     struct Located(Step);
     struct Table;
 

@@ -3,7 +3,7 @@
 use super::{Scenario, format::Step};
 
 /// The simpler forms of one step.
-fn simpler(step: &Step) -> Vec<Step> {
+fn simpler_forms(step: &Step) -> Vec<Step> {
     match step {
         Step::Group { steps } if steps.len() > 2 => (0..steps.len())
             .map(|gone| Step::Group { steps: [&steps[..gone], &steps[gone + 1..]].concat() })
@@ -50,7 +50,7 @@ impl Scenario {
                 .map(move |start| with(start..count.min(start + size), None))
         });
         let simplified = (0..count).flat_map(move |at| {
-            simpler(&self.steps[at]).into_iter().map(move |step| with(at..at + 1, Some(step)))
+            simpler_forms(&self.steps[at]).into_iter().map(move |step| with(at..at + 1, Some(step)))
         });
         cuts.chain(simplified)
             .chain((self.communicators > 1).then(|| Self { communicators: 1, ..self.clone() }))

@@ -76,7 +76,10 @@ fn marks_needed(op: &Op) -> usize {
 impl RankResources {
     /// Allocates in advance everything whose allocation could wait for the device during a hold.
     pub fn new(world: &World<'_>, member: &Member, program: &Program) -> Result<Self> {
-        fn many<T>(count: usize, make: impl Fn() -> streamgate_gpu::Result<T>) -> Result<Vec<T>> {
+        fn create_many<T>(
+            count: usize,
+            make: impl Fn() -> streamgate_gpu::Result<T>,
+        ) -> Result<Vec<T>> {
             (0..count).map(|_| Ok(make()?)).collect()
         }
         let runtime = world.runtime;
@@ -89,12 +92,12 @@ impl RankResources {
             reserved: HashMap::with_capacity(program.wanted_handles.len()),
             replacements: HashMap::new(),
             graphs: Vec::new(),
-            holds: many(program.holds, || Hold::new(runtime))?,
-            marks: many(program.ops.iter().map(|(_, op)| marks_needed(op)).sum(), || {
+            holds: create_many(program.holds, || Hold::new(runtime))?,
+            marks: create_many(program.ops.iter().map(|(_, op)| marks_needed(op)).sum(), || {
                 Mark::new(runtime)
             })?,
             buffers: program.buffer_names.iter().map(|_| None).collect(),
-            events: many(program.events, || Event::create(runtime))?,
+            events: create_many(program.events, || Event::create(runtime))?,
         })
     }
 

@@ -2,11 +2,11 @@
 
 use std::{
     collections::BTreeMap,
-    fs,
+    fs, io,
     path::{Path, PathBuf},
 };
 
-use encoding_rs::UTF_8;
+use encoding_rs_io::DecodeReaderBytesBuilder;
 use streamgate_trace::{LaunchRecord, ReadError};
 use walkdir::WalkDir;
 
@@ -24,7 +24,7 @@ pub struct Input {
     pub path: PathBuf,
     /// The indices of the command-line paths that name this file or a folder around it.
     pub arguments: Vec<usize>,
-    /// The canonical path, which tells whether two arguments name the same file.
+    /// The canonical path, which shows whether two arguments name the same file.
     canonical_path: PathBuf,
     pub is_from_folder: bool,
 }
@@ -75,7 +75,8 @@ fn files_in(folder: &Path) -> Result<Vec<PathBuf>> {
         entry.depth() == 0 || !entry.file_name().to_string_lossy().starts_with('.')
     };
     let entries = WalkDir::new(folder).sort_by_file_name().into_iter().filter_entry(is_shown);
-    let entries = entries.collect::<std::result::Result<Vec<_>, _>>().or_usage(folder.display())?;
+    let entries =
+        entries.collect::<std::result::Result<Vec<_>, _>>().or_usage_error(folder.display())?;
     Ok(entries
         .into_iter()
         .map(walkdir::DirEntry::into_path)
@@ -120,7 +121,7 @@ pub fn launch_records(paths: &[PathBuf]) -> Result<BTreeMap<u32, LaunchRecord>> 
         }
         for file in files {
             let subject = format!("cannot read launch record {}", file.display());
-            for record in read_records(&file).or_usage(&subject)? {
+            for record in read_records(&file).or_usage_error(&subject)? {
                 if let Some(duplicate) = records.insert(record.rank, record) {
                     return Err(Error::Usage(format!(
                         "{subject}: there is another of rank {}",
@@ -138,8 +139,8 @@ fn read_records(path: &Path) -> std::result::Result<Vec<LaunchRecord>, Box<dyn s
     if fs::metadata(path)?.len() > LARGEST_RECORD {
         return Err(format!("it is larger than the limit of {} MiB", LARGEST_RECORD >> 20).into());
     }
-    let bytes = fs::read(path)?;
-    let text = &*UTF_8.decode(&bytes).0;
+    let decoder = DecodeReaderBytesBuilder::new().strip_bom(true).build(fs::File::open(path)?);
+    let text = &io::read_to_string(decoder)?;
     let any: serde_json::Value = serde_json::from_str(text)?;
     let schema = &any.get(0).unwrap_or(&any)["schema"];
     if schema.is_number() && *schema != LaunchRecord::SCHEMA {

@@ -29,7 +29,7 @@ pub fn dispatch(command: Command) -> Result<ExitCode> {
 
 fn diff(a: &Path, b: &Path, as_json: bool) -> Result<ExitCode> {
     let [old, new] =
-        [a, b].map(|path| Trace::open(path, &Keep::default()).or_usage(path.display()));
+        [a, b].map(|path| Trace::open(path, &Keep::default()).or_usage_error(path.display()));
     let (old, new) = (old?, new?);
     let differences = streamgate_trace::diff(&old, &new);
     let (verdict, summary) = match (differences.len(), old.gpu.len()) {
@@ -102,7 +102,7 @@ fn repair(input: &Path, output: &Path, rule: Attribution) -> Result<ExitCode> {
         Err(RepairError::NoEvidence(reason)) => {
             return Err(Error::Machine(format!("{} was not repaired: {reason}", input.display())));
         }
-        Err(error) => return Err(error).or_usage(input.display()),
+        Err(error) => return Err(error).or_usage_error(input.display()),
     };
     progress::print(&format!("{done}\nWrote {}\n", output.display()));
     Ok(ExitCode::SUCCESS)
@@ -121,5 +121,5 @@ pub fn write_new<T>(
             write(file)
         }
     };
-    create_atomically(path, fill).or_usage(format_args!("cannot write {}", path.display()))
+    create_atomically(path, fill).or_usage_error(format_args!("cannot write {}", path.display()))
 }

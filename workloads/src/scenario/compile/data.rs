@@ -14,7 +14,8 @@ use crate::{
 };
 
 const MAX_BYTES: usize = 16 << 30;
-/// HIP refuses a launch of 2^32 work-items, which 16 GiB of one-byte elements would take.
+/// The most elements in an array. HIP refuses a launch of 2^32 work-items, which 16 GiB of one-byte
+/// elements would take.
 const MAX_ELEMENTS: usize = 1 << 33;
 
 impl Compiler {

@@ -1,0 +1,156 @@
+//! `bench`: compares a candidate's all-reduce latency with a baseline's. Each sample comes from new
+//! processes, and the two stacks alternate.
+
+mod sample;
+
+use std::iter::successors;
+
+use streamgate_reports::latency::{Latency, Samples, Size, Standing};
+use streamgate_workloads::Sweep;
+
+use self::sample::{Sample, count_calls, take_sample};
+use crate::{
+    cell::{Case, CellRun, Control, JobRunner, Layout, Needs, Selected, Work},
+    error::{Error, Result},
+    input,
+    judge::{Judgement, Problem, Signature},
+    options::BenchOptions,
+    spec::CaseSpec,
+};
+
+const FLOAT_BYTES: usize = size_of::<f32>();
+
+/// Checks the options, and returns the case for them.
+pub fn select(options: &BenchOptions) -> Result<Selected> {
+    let least_ranks = if options.all_reduce_perf.is_some() { 1 } else { 2 };
+    let gpus_per_process = options.gpus_per_process;
+    let ranks = options.ranks.unwrap_or(gpus_per_process.max(least_ranks));
+    validate(options, ranks)?;
+    let (spec, options) = (CaseSpec::Bench(options.clone()), options.clone());
+    let case = Case {
+        name: CaseSpec::BENCH.into(),
+        description: "All-reduce latency against a baseline".into(),
+        needs: Needs::collectives(Layout { ranks, gpus_per_process }),
+        level: None,
+        control: Control::NotNeeded,
+        work: Work::jobs(move |run| compare(&options, run)),
+    };
+    Ok(Selected { case, spec, required: true })
+}
+
+fn validate(options: &BenchOptions, ranks: u32) -> Result<()> {
+    let &BenchOptions { min_bytes, max_bytes, gpus_per_process, .. } = options;
+    Err(Error::Usage(match &options.all_reduce_perf {
+        _ if min_bytes < FLOAT_BYTES => {
+            format!("the smallest size, {min_bytes} bytes, holds no float")
+        }
+        _ if min_bytes > max_bytes => {
+            format!("the smallest size, {min_bytes}, is above the largest, {max_bytes}")
+        }
+        _ if !ranks.is_multiple_of(gpus_per_process) => {
+            format!("{ranks} ranks are not a multiple of {gpus_per_process} GPUs in each process")
+        }
+        Some(_) if ranks != gpus_per_process => {
+            "all_reduce_perf runs in one process, so -g alone gives its ranks".into()
+        }
+        Some(path) => return input::program(path).map(drop),
+        None => return Ok(()),
+    }))
+}
+
+fn sizes(options: &BenchOptions) -> Vec<u64> {
+    successors(Some(options.min_bytes), |size| size.checked_mul(options.step_factor as usize))
+        .take_while(|&size| size <= options.max_bytes)
+        .map(|size| (size - size % FLOAT_BYTES) as u64)
+        .collect()
+}
+
+/// Regroups the samples of the baseline, the candidate and the baseline again by size.
+fn by_size(sweep: &Sweep, samples: &[Vec<Sample>; 3]) -> Vec<Size> {
+    let size = |(index, &size_bytes): (usize, &u64)| {
+        let arms = samples.each_ref().map(|arm| arm.iter().map(move |sample| &sample[index]));
+        let [a, b, a_again] = arms.clone().map(|arm| arm.map(|time| time.operation_us).collect());
+        let [a_enqueue, b_enqueue, _] =
+            arms.map(|arm| arm.filter_map(|time| time.enqueue_us).collect());
+        let samples = Samples { a, b, a_again, a_enqueue, b_enqueue };
+        Size { size_bytes, samples, ..Size::default() }
+    };
+    sweep.sizes.iter().enumerate().map(size).collect()
+}
+
+fn compare(options: &BenchOptions, run: &mut CellRun<'_>) -> Result<Judgement> {
+    let (candidate, folder) = (run.runner, run.folder);
+    let baseline =
+        JobRunner { stack: run.baseline.expect("a comparison has a baseline"), ..candidate };
+    let library = baseline.stack.library;
+    let baseline_problem = |detail: &str| {
+        Ok(Problem::NoVerdict(format!("the baseline, {}, gave no time: {detail}", library.label))
+            .into())
+    };
+    if let Some(Problem::NoVerdict(reason) | Problem::Skip(reason)) = baseline.reason_not_to_run() {
+        return baseline_problem(&reason);
+    }
+    let gpu_times = [baseline, candidate].iter().all(|arm| arm.stack.platform.is_hardware());
+    let (iterations, warm_up, rounds) =
+        if gpu_times { (1000, 200, Latency::ROUNDS) } else { (50, 10, 9) };
+    let sweep = Sweep {
+        sizes: sizes(options),
+        iterations: options.iterations.unwrap_or(iterations),
+        warm_up: options.warm_up.unwrap_or(warm_up),
+    };
+
+    let arms = [("a", baseline), ("b", candidate), ("a-again", baseline)];
+    let mut samples: [Vec<Sample>; 3] = Default::default();
+    let mut judgements: [Judgement; 3] = Default::default();
+    for round in 0..options.rounds.unwrap_or(rounds) as usize {
+        // The order rotates, so that each arm comes first as often as any other.
+        for arm in (0..arms.len()).map(|turn| (round + turn) % arms.len()) {
+            let (name, runner) = arms[arm];
+            let (judgement, sample) =
+                take_sample(&runner, options, &sweep, &folder.join(name), round)?;
+            match judgement.is_pass() {
+                true => samples[arm].push(sample),
+                false if name == "b" => return Ok(judgement),
+                false => return baseline_problem(&judgement.detail),
+            }
+            judgements[arm] = judgement;
+        }
+    }
+    let calls = count_calls(&baseline, &folder.join("a-traced"))?
+        .zip(count_calls(&candidate, &folder.join("b-traced"))?);
+    let runtimes = [baseline, candidate].map(|arm| &arm.stack.platform.runtime.label);
+    let [a, b] = [baseline.stack, candidate.stack].map(|stack| match runtimes[0] == runtimes[1] {
+        true => stack.library.label.clone(),
+        false => format!("{} on {}", stack.library.label, stack.platform.runtime.label),
+    });
+    let latency = Latency {
+        a,
+        b,
+        gpus: options.gpus_per_process,
+        gpu_times,
+        budget_percent: options.budget_percent,
+        calls: calls.map(Into::into),
+        call_budget: options.call_budget.or((!gpu_times).then_some(0.0)),
+        sizes: by_size(&sweep, &samples),
+        ..Latency::default()
+    }
+    .judged();
+
+    let [of_baseline, mut judgement, _] = judgements;
+    match latency.verdict {
+        Standing::Regression => {
+            judgement.set(Problem::Fail(Signature::Regression, latency.summary()))
+        }
+        Standing::Inconclusive => judgement.set(Problem::NoVerdict(latency.summary())),
+        _ => judgement.detail = format!("the comparison is {}", latency.summary()),
+    }
+    let version = of_baseline.loaded.and_then(|loaded| loaded.collectives_version);
+    judgement.notes.push(format!(
+        "the baseline is {}, version {}, SHA-256 {}",
+        library.label,
+        version.as_deref().unwrap_or("unknown"),
+        library.sha256
+    ));
+    run.cell.latency = Some(latency);
+    Ok(judgement)
+}
