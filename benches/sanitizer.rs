@@ -62,14 +62,14 @@ fn caller_of(address: usize) -> impl Fn(&[usize]) {
     }
 }
 
-fn wrapped(name: &str) -> impl Fn(&[usize]) + use<> {
+fn intercepted_call(name: &str) -> impl Fn(&[usize]) + use<> {
     let real = if name.contains("Create") { create as *const () } else { nothing as *const () };
     caller_of(streamgate_sanitizer::wrap(name, real as usize))
 }
 
 fn create_handle(name: &str) -> usize {
     let mut handle = 0;
-    wrapped(name)(&[&raw mut handle as usize, 1]);
+    intercepted_call(name)(&[&raw mut handle as usize, 1]);
     handle
 }
 
@@ -88,7 +88,7 @@ fn memory() {
         "cuStreamDestroy_v2",
         "cuEventDestroy_v2",
     ]
-    .map(wrapped);
+    .map(intercepted_call);
     let lasting = create_handle("cuStreamCreate");
     for round in 1..=100_000 {
         let (stream, event) = (create_handle("cuStreamCreate"), create_handle("cuEventCreate"));
@@ -119,11 +119,11 @@ fn main() {
         create_handle("hipEventCreate"),
     );
     for stream in streams {
-        wrapped("hipEventRecord")(&[event, stream]);
-        wrapped("hipStreamWaitEvent")(&[streams[0], event]);
+        intercepted_call("hipEventRecord")(&[event, stream]);
+        intercepted_call("hipStreamWaitEvent")(&[streams[0], event]);
     }
     let (bare, launch) =
-        (caller_of(nothing as *const () as usize), wrapped("hipExtModuleLaunchKernel"));
+        (caller_of(nothing as *const () as usize), intercepted_call("hipExtModuleLaunchKernel"));
     let words = |stream, stop| [0, 0, 0, 0, 0, 0, 0, 0, stream, 0, 0, 0, stop];
     criterion.bench_function("sanitizer/launch without it", |bencher| {
         bencher.iter(|| bare(&words(streams[0], 0)))

@@ -1,4 +1,4 @@
-/* An ordinary HIP and NCCL program that knows nothing of streamgate. It checks every datatype and
+/* An ordinary HIP and NCCL program that does not depend on streamgate. It checks every datatype and
  * operator across devices in one process, a sum across processes, and the errors for misuse. */
 #include <hip/hip_runtime_api.h>
 #ifdef USE_RCCL_H
@@ -126,7 +126,7 @@ static void across_devices(void) {
     for (int op = ncclSum; op <= ncclAvg; op++) all_reduce(ranks, 0, RANKS - 1, type, op);
   }
 
-  /* A collective that the peers never join gives up, and the communicator says so. */
+  /* A collective that the peers never join times out, and the communicator reports the error. */
   ncclResult_t later;
   OK(ncclAllReduce(ranks[0].data, ranks[0].data, 1, ncclInt8, ncclSum, comms[0], ranks[0].stream));
   OK(hipStreamSynchronize(ranks[0].stream) || ncclCommGetAsyncError(comms[0], &later));

@@ -231,7 +231,8 @@ impl Collectives {
         // SAFETY: the call takes no pointers.
         unsafe { call!(self.ncclGroupStart()) }?;
         open_groups::enter();
-        // If `calls` panics, the group stays open for good, so the library never launches its work.
+        // If `calls` panics, the group stays open permanently, so the library never launches its
+        // work.
         let result = calls();
         // SAFETY: every deferred call's resources are borrowed by a `Group` or listed in `open_groups`.
         let ended = unsafe { call!(self.ncclGroupEnd()) };

@@ -206,7 +206,8 @@ impl Driver for CudaDriver {
     }
 
     fn is_live_stream(&self, _stream: StreamHandle) -> Option<bool> {
-        // Every CUDA call dereferences the handle before validating it, so none is safe to ask.
+        // Every CUDA call dereferences the handle before validating it, so no call can test a
+        // handle safely.
         None
     }
 

@@ -58,8 +58,8 @@ pub(crate) trait Driver: Sync {
     unsafe fn synchronize_stream(&self, stream: StreamHandle) -> Result<()>;
     unsafe fn query_stream(&self, stream: StreamHandle) -> Result<()>;
     unsafe fn is_capturing(&self, stream: StreamHandle) -> Result<bool>;
-    /// Whether the handle belongs to a live stream, or `None` if the runtime cannot be asked
-    /// safely.
+    /// Whether the handle belongs to a live stream, or `None` if the runtime has no safe way to
+    /// test that.
     fn is_live_stream(&self, stream: StreamHandle) -> Option<bool>;
 
     unsafe fn begin_capture(&self, stream: StreamHandle) -> Result<()>;

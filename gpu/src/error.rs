@@ -26,7 +26,7 @@ pub enum Error {
         code: u32,
         /// The library's description of the status.
         text: String,
-        /// The category of the status, which tells a defect from a lack of resources.
+        /// The category of the status, which distinguishes a defect from a lack of resources.
         cause: Cause,
     },
     /// The operation is not possible, for the reason given.

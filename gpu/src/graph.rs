@@ -49,7 +49,7 @@ impl Drop for Graph {
     }
 }
 
-/// A launched instance of a graph. Keep it until its work has ended.
+/// An instantiated graph that has been launched. Keep it alive until its work has ended.
 pub struct Replay {
     runtime: Runtime,
     handle: GraphExecHandle,

@@ -183,8 +183,8 @@ impl Driver for HipDriver {
         match output(|out| unsafe { call!(self.hipStreamGetDevice(stream.raw(), out)) }) {
             Ok(_) => Some(true),
             Err(Error::Call { .. }) => {
-                // Clear the error. HIP 7 keeps it, and a library that polls it would take it for
-                // its own.
+                // Clear the error. HIP 7 keeps that error, and a library that polls the last error
+                // would mistake it for its own error.
                 // SAFETY: the call takes no pointers.
                 let _ = unsafe { call!(self.hipGetLastError()) };
                 Some(false)

@@ -1,4 +1,4 @@
-//! Brings libraries into the global scope, and tells which file a symbol came from.
+//! Brings libraries into the global scope, and finds which file a symbol came from.
 
 use std::{
     error::Error as _,

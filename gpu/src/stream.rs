@@ -9,8 +9,8 @@ use crate::{
 };
 
 impl StreamHandle {
-    /// Whether the handle belongs to a live stream now, or `None` if the runtime cannot be asked
-    /// safely.
+    /// Whether the handle belongs to a live stream now, or `None` if the runtime has no safe way to
+    /// test that.
     pub fn is_live(self, runtime: Runtime) -> Option<bool> {
         runtime.0.is_live_stream(self)
     }

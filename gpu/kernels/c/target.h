@@ -72,7 +72,8 @@ INLINE void relax(sg_u32 spins) {
   if (spins < 16) {
     sched_yield();
   } else {
-    nanosleep(&(struct timespec){0, 50000}, 0);
+    /* The sleep doubles every four spins, from 50 us to 3.2 ms, so that a long hold costs little CPU time. */
+    nanosleep(&(struct timespec){0, 50000L << (spins < 40 ? (spins - 16) / 4 : 6)}, 0);
   }
 }
 INLINE void block_barrier(void) {}

@@ -16,7 +16,8 @@ const INVALID: u8 = 1;
 const DISPATCH: u8 = 2;
 const BARRIER_AND: u8 = 3;
 const BARRIER_OR: u8 = 5;
-/// The formats of AMD's vendor packets. The first points to a buffer of PM4 commands.
+/// The formats of AMD's vendor packets. A `VENDOR_COMMANDS` packet points to a buffer of PM4
+/// commands.
 const VENDOR_COMMANDS: u8 = 1;
 const VENDOR_BARRIER_VALUE: u8 = 2;
 
@@ -53,6 +54,7 @@ pub unsafe fn step(ring: &Ring) -> Result<(), Stop> {
         execute(ring, &packet)?;
         header.store(INVALID.into(), Ordering::Release);
         ring.advance(1);
+        // The last word of every packet is its completion signal, or zero for none.
         if packet[7] != 0 {
             complete(memory::pointer(packet[7]), start);
         }
@@ -64,6 +66,7 @@ unsafe fn execute(ring: &Ring, packet: &[u64; 8]) -> Result<(), Stop> {
     // SAFETY: a signal's handle is its address, and the runtime keeps it while a packet names it.
     let value =
         |signal: u64| unsafe { (*memory::pointer::<Signal>(signal)).value.load(Ordering::Acquire) };
+    // Words 1 to 5 of a barrier packet are the signals that it waits for.
     let dependencies = || packet[1..6].iter().copied().filter(|&signal| signal != 0);
     match (packet[0] as u8, (packet[0] >> 16) as u8) {
         // SAFETY: the caller meets this function's safety requirements.
@@ -74,9 +77,9 @@ unsafe fn execute(ring: &Ring, packet: &[u64; 8]) -> Result<(), Stop> {
         (VENDOR, VENDOR_COMMANDS) => unsafe { check_commands(packet) },
         (VENDOR, VENDOR_BARRIER_VALUE) => {
             let [signal, wanted, mask, condition] = [packet[1], packet[2], packet[3], packet[4]];
-            let holds = comparison(condition as u32)?;
+            let is_met = comparison(condition as u32)?;
             ring.wait_until(|| {
-                signal == 0 || holds(&(value(signal) & mask as i64), &(wanted as i64))
+                signal == 0 || is_met(&(value(signal) & mask as i64), &(wanted as i64))
             })
         }
         (VENDOR, format) => {
@@ -102,11 +105,13 @@ unsafe fn check_commands(packet: &[u64; 8]) -> Result<(), Stop> {
         if ![PM4_NOP, PM4_ACQUIRE_MEM].contains(&((header >> 8) as u8)) {
             return Err(Stop::Unsupported(format!("the PM4 command {header:#010x}")));
         }
+        // A PM4 header's count field is the command's length in words, minus two.
         next += 2 + (header >> 16 & 0x3fff) as usize;
     }
     Ok(())
 }
 
+/// Stores the packet's times in its signal, decrements the signal, and wakes any waiting thread.
 unsafe fn complete(signal: *mut Signal, start: u64) {
     // SAFETY: the runtime keeps the signal until its value is decremented, which is the last access
     // here.
@@ -125,18 +130,18 @@ mod tests {
     use crate::testing::{address, closing_ring, unsupported};
 
     fn run(packet: &[u64]) -> Result<(), Stop> {
-        let mut whole = [0; 8];
-        whole[..packet.len()].copy_from_slice(packet);
+        let mut padded = [0; 8];
+        padded[..packet.len()].copy_from_slice(packet);
         // SAFETY: each test's addresses are those of its own live values.
-        unsafe { execute(&closing_ring(), &whole) }
+        unsafe { execute(&closing_ring(), &padded) }
     }
 
     #[test]
     fn cache_maintenance_is_accepted_and_a_pm4_write_after_it_is_not() {
         let mut commands: [u32; 12] = [0xc005_5800, 0, 0, 0, 0, 0, 0, 0xc003_3700, 0, 0, 0, 0];
-        let mut first = |words: u64| run(&[1 << 16, address(&mut commands), 1 << 23 | words]);
-        assert_eq!(first(7), Ok(()));
-        assert_eq!(first(12), unsupported("the PM4 command 0xc0033700"));
+        let mut run_words = |words: u64| run(&[1 << 16, address(&mut commands), 1 << 23 | words]);
+        assert_eq!(run_words(7), Ok(()));
+        assert_eq!(run_words(12), unsupported("the PM4 command 0xc0033700"));
     }
 
     #[test]

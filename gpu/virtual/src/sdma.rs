@@ -152,7 +152,7 @@ mod tests {
     use super::*;
     use crate::testing::{address, closing_ring, counting, unsupported};
 
-    fn halves<T>(values: &mut [T]) -> [u32; 2] {
+    fn address_words<T>(values: &mut [T]) -> [u32; 2] {
         [address(values) as u32, (address(values) >> 32) as u32]
     }
 
@@ -168,17 +168,22 @@ mod tests {
     #[test]
     fn a_linear_copy_goes_to_one_destination_or_to_two() {
         let (mut from, mut one, mut other) = ([1u8, 2, 3, 4], [0u8; 4], [0u8; 4]);
-        run(&[&[0x0000_0001, 1, 0], &halves(&mut from), &halves(&mut one)]).unwrap();
+        run(&[&[0x0000_0001, 1, 0], &address_words(&mut from), &address_words(&mut one)]).unwrap();
         assert_eq!(one, [1, 2, 0, 0]);
-        run(&[&[0x0800_0001, 2, 0], &halves(&mut from), &halves(&mut one), &halves(&mut other)])
-            .unwrap();
+        run(&[
+            &[0x0800_0001, 2, 0],
+            &address_words(&mut from),
+            &address_words(&mut one),
+            &address_words(&mut other),
+        ])
+        .unwrap();
         assert_eq!([one, other], [[1, 2, 3, 0]; 2]);
     }
 
     #[test]
     fn a_swap_exchanges_two_ranges() {
         let (mut one, mut other) = ([1u8, 2, 3], [4u8, 5, 6]);
-        run(&[&[0x0901, 1, 0], &halves(&mut one), &halves(&mut other)]).unwrap();
+        run(&[&[0x0901, 1, 0], &address_words(&mut one), &address_words(&mut other)]).unwrap();
         assert_eq!([one, other], [[4, 5, 3], [1, 2, 6]]);
     }
 
@@ -191,9 +196,9 @@ mod tests {
         let extent = [1 | 1 << 16, 1];
         run(&[
             &[0x2000_0401],
-            &halves(&mut from),
+            &address_words(&mut from),
             &source,
-            &halves(&mut to),
+            &address_words(&mut to),
             &destination,
             &extent,
         ])
@@ -205,14 +210,14 @@ mod tests {
     #[test]
     fn a_fill_writes_whole_words() {
         let mut to = [0u32; 4];
-        run(&[&[0x8000_000b], &halves(&mut to), &[0x0102_0304, 8]]).unwrap();
+        run(&[&[0x8000_000b], &address_words(&mut to), &[0x0102_0304, 8]]).unwrap();
         assert_eq!(to, [0x0102_0304, 0x0102_0304, 0x0102_0304, 0]);
     }
 
     #[test]
     fn a_poll_waits_until_a_fence_has_written_its_value() {
         let mut flag = [0u32];
-        let at = halves(&mut flag);
+        let at = address_words(&mut flag);
         let poll = || run(&[&[0xb000_0008], &at, &[7, 0xf, 0]]);
         assert_eq!(poll(), Err(Stop::Closed));
         run(&[&[0x0005], &at, &[0x17]]).unwrap();
@@ -222,9 +227,9 @@ mod tests {
     #[test]
     fn an_atomic_decrements_a_signal_and_a_timestamp_reads_the_gpu_clock() {
         let (mut value, before) = ([1u64 << 32], gpu_clock(now()));
-        run(&[&[0x5e00_000a], &halves(&mut value), &[u32::MAX, u32::MAX, 0, 0, 0]]).unwrap();
+        run(&[&[0x5e00_000a], &address_words(&mut value), &[u32::MAX, u32::MAX, 0, 0, 0]]).unwrap();
         assert_eq!(value, [u64::from(u32::MAX)]);
-        run(&[&[0x020d], &halves(&mut value)]).unwrap();
+        run(&[&[0x020d], &address_words(&mut value)]).unwrap();
         assert!((before..=gpu_clock(now())).contains(&value[0]));
     }
 

@@ -7,7 +7,7 @@ pub fn address<T>(values: &mut [T]) -> u64 {
     values.as_mut_ptr() as u64
 }
 
-/// Bytes that count up from zero, so that each tells where it came from.
+/// Bytes that count up from zero, so that each byte's value is its original offset.
 pub fn counting<const BYTES: usize>() -> [u8; BYTES] {
     std::array::from_fn(|index| index as u8)
 }

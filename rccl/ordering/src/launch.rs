@@ -145,9 +145,9 @@ impl Ordering {
             }
             Variant::Tag | Variant::Fused => Completion::Recorded,
             Variant::Safe if capturing => Completion::Untracked,
-            // Never use one event both ways. HIP skips a wait once the stream of the event's last
-            // plain record is destroyed, even if the event has since been a later kernel's stop
-            // event.
+            // Never use one event both for plain records and as a stop event. HIP skips a wait once
+            // the stream of the event's last plain record is destroyed, even if the event has since
+            // been a later kernel's stop event.
             Variant::Safe if self.runtime.stop_events => Completion::StopEvent,
             Variant::Safe => Completion::Recorded,
         }

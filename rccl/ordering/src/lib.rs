@@ -1,4 +1,5 @@
-//! How RCCL has kept one communicator's collectives in order across streams, as pure logic.
+//! The ways in which RCCL's versions keep one communicator's collectives in order across streams,
+//! as pure logic.
 //!
 //! [`Ordering::launch`] decides which event records and waits surround a kernel, and a [`Device`]
 //! makes those calls. An "edge" is the resulting dependency between two launches.

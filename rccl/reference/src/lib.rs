@@ -1,8 +1,8 @@
 //! A small librccl: all-reduce on one node, through whichever GPU runtime the process uses.
 //!
-//! The harness links this crate once for each ordering variant, to show that a check fires on a
-//! known defect and stays quiet on a known fix. The library is not a release of RCCL, and is not
-//! built for speed.
+//! The harness links this crate once for each ordering variant, to show that a check fails on a
+//! known defect and passes on a known fix. The library is not a release of RCCL, and is not built
+//! for speed.
 
 mod communicator;
 mod error;

@@ -1,5 +1,5 @@
-//! Infers a library's ordering variant from the runtime calls that it makes. Its version number
-//! does not tell.
+//! Infers a library's ordering variant from the runtime calls that it makes. A library's version
+//! number does not identify its variant.
 
 use std::ops::BitOrAssign;
 
@@ -88,7 +88,7 @@ impl Behaviours {
         Some((fits.iter().filter(|(_, fits)| *fits).map(|&(name, _)| name).collect(), why))
     }
 
-    /// The name that release 0.1.0 gave [`Self::matching_variants`].
+    /// An alias, for compatibility with release 0.1.0, of [`Self::matching_variants`].
     #[doc(hidden)]
     pub fn resemblance(self) -> Option<(Vec<&'static str>, &'static str)> {
         self.matching_variants()

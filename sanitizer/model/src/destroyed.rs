@@ -11,7 +11,8 @@ use crate::{Hazard, Kind, Origin};
 const MAX_ENTRIES: usize = 16 << 10;
 
 struct Entry {
-    /// Tells this entry from an earlier one for the same handle, which may still be in `order`.
+    /// Distinguishes this entry from an earlier one for the same handle, which may still be in
+    /// `order`.
     sequence: u64,
     created: Option<Origin>,
     destroyed: Origin,

@@ -67,7 +67,7 @@ impl Model {
         }
     }
 
-    /// The name that release 0.1.0 gave [`Self::track_provisional`].
+    /// An alias, for compatibility with release 0.1.0, of [`Self::track_provisional`].
     #[doc(hidden)]
     pub fn suspect(&mut self, handle: usize, hazard: Hazard, count: &'static AtomicU64) {
         self.track_provisional(handle, hazard, count);

@@ -23,7 +23,7 @@ pub use hazard::{Hazard, Kind, Origin};
 pub use model::{Awaited, Model};
 pub use stream_ref::StreamRef;
 
-// The names that release 0.1.0 gave these types.
+// These aliases keep compatibility with release 0.1.0.
 #[doc(hidden)]
 pub use {
     behaviour::Behaviours as Habits, events::WaitOutcome as Waited,

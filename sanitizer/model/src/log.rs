@@ -25,7 +25,7 @@ pub const COUNTS: usize = Count::Habits as usize + 1;
 /// The number of counters after the table. Each belongs to one provisional finding, except for
 /// [`UNLOGGED`].
 pub const FINDING_COUNTERS: usize = 1024;
-/// The name that release 0.1.0 gave [`FINDING_COUNTERS`].
+/// An alias, for compatibility with release 0.1.0, of [`FINDING_COUNTERS`].
 #[doc(hidden)]
 pub const TALLIES: usize = FINDING_COUNTERS;
 /// The index of the counter for findings that could not be written to the log.

@@ -1,8 +1,8 @@
 //! Streams: their lifetime, and the order that stream semantics and host waits give to work.
 //!
-//! Where the model cannot see whether work is ordered, it assumes so, to avoid false findings. A
-//! wait by one thread counts for all threads, because they can synchronise without calling the
-//! runtime.
+//! Where the model cannot see whether work is ordered, it assumes that the work is ordered, to
+//! avoid false findings. A wait by one thread counts for all threads, because they can synchronise
+//! without calling the runtime.
 
 use crate::{
     Awaited, Hazard, Model, Origin, StreamRef,
@@ -60,13 +60,13 @@ impl Model {
 
     /// Adds a stream that the runtime has created.
     pub fn create_stream(&mut self, on: StreamRef, blocking: bool, origin: Origin) {
-        self.retire(on.key());
+        self.free_slot(on.key());
         self.destroyed_streams.remove(on.handle);
         self.add_stream(on, blocking, Some(origin));
     }
 
     /// Frees a stream's slot, and returns where the stream was created.
-    fn retire(&mut self, key: StreamRef) -> Option<Origin> {
+    fn free_slot(&mut self, key: StreamRef) -> Option<Origin> {
         let slot = *self.slots.get(&key)?;
         if self.streams[slot].capture == self.streams[slot].own_capture {
             self.end_capture(key);
@@ -85,25 +85,26 @@ impl Model {
     /// Marks a stream as destroyed. If the runtime's destroy waits for the stream's work, the
     /// caller must also report that through [`Model::awaited`].
     pub fn destroy_stream(&mut self, handle: usize, origin: Origin) {
-        let created = self.retire(StreamRef { handle, ..StreamRef::default() });
+        let created = self.free_slot(StreamRef { handle, ..StreamRef::default() });
         self.destroyed_streams.insert(handle, created, origin);
     }
 
     /// Removes a destroyed stream without remembering its handle, so that later uses are not
     /// reported.
     pub fn forget_stream(&mut self, handle: usize) {
-        self.retire(StreamRef { handle, ..StreamRef::default() });
+        self.free_slot(StreamRef { handle, ..StreamRef::default() });
     }
 
     /// Removes the per-thread streams of a thread that has exited.
     pub fn end_thread(&mut self, thread: u64) {
-        let own: Vec<StreamRef> = self
+        // Handle 2 is `hipStreamPerThread`.
+        let thread_streams: Vec<StreamRef> = self
             .slots
             .keys()
             .copied()
             .filter(|key| key.handle == 2 && key.thread == thread)
             .collect();
-        own.into_iter().for_each(|key| _ = self.retire(key));
+        thread_streams.into_iter().for_each(|key| _ = self.free_slot(key));
     }
 
     /// The hazard of using the handle, or of destroying it if `destroys` is set. Returns `None`

@@ -9,7 +9,7 @@ use crate::frame::Frame;
 pub enum Parameter {
     Stream(usize),
     /// A pointer to a launch configuration, and the stream's offset in that.
-    StreamBehind(usize, usize),
+    StreamInStruct(usize, usize),
     Event(usize),
     NewStream(usize),
     NewEvent(usize),
@@ -21,7 +21,7 @@ impl Parameter {
     #[inline]
     fn word_index(self) -> usize {
         let (Self::Stream(index)
-        | Self::StreamBehind(index, _)
+        | Self::StreamInStruct(index, _)
         | Self::Event(index)
         | Self::NewStream(index)
         | Self::NewEvent(index)
@@ -92,9 +92,9 @@ impl Frame {
             let word = unsafe { self.word(parameter.word_index()) };
             match parameter {
                 Parameter::Stream(_) => handles.other_stream = handles.stream.replace(word),
-                Parameter::StreamBehind(..) if word == 0 => {}
+                Parameter::StreamInStruct(..) if word == 0 => {}
                 // SAFETY: the program passes a valid launch configuration.
-                Parameter::StreamBehind(_, offset) => unsafe {
+                Parameter::StreamInStruct(_, offset) => unsafe {
                     handles.stream = Some(*((word + offset) as *const usize));
                     if is_cuda {
                         handles.add_launch_events(word as _);

@@ -72,13 +72,13 @@ impl Call<'_> {
         report::finding(self.attribute(hazard), true);
         // The call will succeed on the quarantined handle, but the model cannot tell what it
         // orders.
-        self.after_misuse();
+        self.assume_ordered_after_misuse();
         None
     }
 
     /// Treats all work so far as ordered, so that one misuse gives only one finding.
     #[cold]
-    fn after_misuse(&self) {
+    fn assume_ordered_after_misuse(&self) {
         let model = &mut state().model;
         model.awaited(&model.await_device(None));
         if self.function.role == Role::Record {

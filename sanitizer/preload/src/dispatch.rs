@@ -39,7 +39,7 @@ pub fn call(function: &'static Function, frame: &Frame) -> u64 {
 impl Call<'_> {
     /// Forwards a host wait. The work that `awaited` returns counts as complete only if the wait
     /// succeeds.
-    fn awaiting(&self, awaited: impl FnOnce(&mut Model) -> Awaited) -> u32 {
+    fn forward_wait(&self, awaited: impl FnOnce(&mut Model) -> Awaited) -> u32 {
         let (awaited, status) = (self.checked(awaited), self.forward());
         if let (Some(awaited), SUCCESS) = (awaited, status) {
             state().model.awaited(&awaited);
@@ -126,20 +126,20 @@ impl Call<'_> {
                 return status;
             }
             (Role::BlockingCopy, _) => {
-                return self.awaiting(|model| {
+                return self.forward_wait(|model| {
                     model.work(on);
                     model.await_stream(on)
                 });
             }
-            (Role::AwaitStream, _) => return self.awaiting(|model| model.await_stream(on)),
+            (Role::AwaitStream, _) => return self.forward_wait(|model| model.await_stream(on)),
             (Role::AwaitEvent, &[.., last]) => {
-                return self.awaiting(|model| model.await_event(last));
+                return self.forward_wait(|model| model.await_event(last));
             }
             (Role::AwaitDevice, _) => {
                 let device = thread.device(self.function.api);
-                return self.awaiting(|model| model.await_device(Some(device)));
+                return self.forward_wait(|model| model.await_device(Some(device)));
             }
-            (Role::AwaitAll, _) => return self.awaiting(|model| model.await_device(None)),
+            (Role::AwaitAll, _) => return self.forward_wait(|model| model.await_device(None)),
             (Role::CreateStream | Role::CreateEvent, _) => return lifetime::create(self),
             (Role::DestroyEvent, &[event]) => return lifetime::destroy_event(self, event),
             _ => self.checked(|_| ()),

@@ -76,8 +76,9 @@ pub fn is_per_thread(name: &str) -> bool {
 fn role(name: &str, parameters: &[Parameter]) -> Role {
     let has = |words: &[&str]| words.iter().any(|word| name.contains(word));
     let takes = |test: fn(&Parameter) -> bool| parameters.iter().any(test);
-    let has_stream =
-        takes(|parameter| matches!(parameter, Parameter::Stream(_) | Parameter::StreamBehind(..)));
+    let has_stream = takes(|parameter| {
+        matches!(parameter, Parameter::Stream(_) | Parameter::StreamInStruct(..))
+    });
     match () {
         () if has(&["ncclGroupStart"]) => Role::GroupStart,
         () if has(&["ncclGroupEnd"]) => Role::GroupEnd,
@@ -156,7 +157,7 @@ mod tests {
             // The function's two `dim3` arguments take two registers each.
             ("hipLaunchKernel", Role::Launch, &[Stream(7)][..]),
             ("hipExtModuleLaunchKernel", Role::Launch, &[Stream(8), Event(11), Event(12)]),
-            ("cuLaunchKernelEx_ptsz", Role::Launch, &[StreamBehind(0, 32)]),
+            ("cuLaunchKernelEx_ptsz", Role::Launch, &[StreamInStruct(0, 32)]),
             // The function's two struct arguments go on the stack.
             ("hipMemset3DAsync", Role::Work, &[Stream(1)]),
             ("hipMemset", Role::BlockingCopy, &[]),

@@ -64,18 +64,21 @@ pub unsafe fn batch(launch: &Launch<'_>) -> Result<(), Stop> {
 
 pub unsafe fn rectangle(launch: &Launch<'_>) -> Result<(), Stop> {
     // SAFETY: the launch is a real one of this kernel, so its addresses are valid.
-    unsafe { rectangle_of(launch, |_| 1) }
+    unsafe { emulate_rectangle_copy(launch, |_| 1) }
 }
 
 pub unsafe fn aligned_rectangle(launch: &Launch<'_>) -> Result<(), Stop> {
     // SAFETY: the launch is a real one of this kernel, so its addresses are valid.
-    unsafe { rectangle_of(launch, element_bytes) }
+    unsafe { emulate_rectangle_copy(launch, element_bytes) }
 }
 
 /// Emulates both rectangle copies. The arguments are the source, the destination, the pitches and
 /// the offset of each, and the extent with the alignment. Widths, pitches and offsets count
 /// elements.
-unsafe fn rectangle_of(launch: &Launch<'_>, element_bytes: fn(u64) -> u64) -> Result<(), Stop> {
+unsafe fn emulate_rectangle_copy(
+    launch: &Launch<'_>,
+    element_bytes: fn(u64) -> u64,
+) -> Result<(), Stop> {
     let [8, 8, 32, 32, 32] = launch.sizes()[..] else { return Err(launch.unknown_arguments()) };
     let [width, rows, slices, alignment] = launch.vector(4);
     let element = element_bytes(alignment);

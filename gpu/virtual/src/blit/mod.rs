@@ -2,7 +2,8 @@
 //! and stream operations.
 //!
 //! HIP has changed its kernels' arguments between releases and kept their names. A kernel is
-//! therefore known by its name together with the sizes of its arguments, which its code object lists.
+//! therefore identified by its name together with the sizes of its arguments, which its code object
+//! lists.
 
 mod copy;
 mod fill;
