@@ -125,7 +125,7 @@ fn the_readme_shows_what_its_example_prints() {
 }
 
 #[test]
-fn the_readmes_table_and_every_self_testple_in_the_help_parse() {
+fn the_readmes_table_and_every_example_in_the_help_parse() {
     let sandbox = Sandbox::new();
     let readme = fs::read_to_string(Path::new(ROOT).join("README.md")).unwrap();
     let rows = readme.lines().filter(|line| line.starts_with('|'));
