@@ -1,9 +1,9 @@
-//! Safe calls into RCCL and NCCL, which share one C interface.
+//! Safe collective calls and groups in RCCL and NCCL, which share one C interface.
 
-use std::{marker::PhantomData, ops::Range, ptr};
+use std::{cell::RefCell, marker::PhantomData, ops::Range, ptr, thread, time::Duration};
 
 use crate::{
-    Buffer, Collective, CollectiveKind, Error, ReduceOp, Result, Runtime, Stream,
+    Buffer, Collective, CollectiveKind, Error, ReduceOp, Result, Stream,
     bindings::nccl::*,
     driver::output,
     error::{Cause, call},
@@ -17,15 +17,17 @@ pub type UniqueId = [u8; size_of::<ncclUniqueId>()];
 
 /// The collective library in the process's global scope.
 pub struct Collectives {
-    table: Nccl,
+    pub(crate) table: Nccl,
 }
 
 /// One rank's `ncclComm_t`. Dropping the value leaks the communicator, because destroying one can
 /// wait for peers. Use [`Collectives::destroy`].
 pub struct Communicator {
-    handle: ncclComm_t,
-    device: u32,
-    ranks: u32,
+    pub(crate) handle: ncclComm_t,
+    pub(crate) device: u32,
+    pub(crate) ranks: u32,
+    /// Whether a call has done its work on the host when it returns.
+    pub(crate) is_blocking: bool,
 }
 
 // SAFETY: RCCL and NCCL let any thread use a communicator, provided that only one does so at a time.
@@ -87,6 +89,8 @@ pub struct CollectiveCall<'a> {
 /// ```
 pub struct Group<'a> {
     library: &'a Collectives,
+    /// The non-blocking communicators among the calls, which are polled after the group's end.
+    non_blocking: RefCell<Vec<ncclComm_t>>,
     /// Makes `'a` invariant, so that the compiler cannot shorten the borrows, and keeps the group on
     /// its thread, because the library's group state is thread-local.
     borrows: PhantomData<*mut &'a ()>,
@@ -100,6 +104,9 @@ impl<'a> Group<'a> {
     pub fn enqueue(&self, call: CollectiveCall<'a>) -> Result<()> {
         if open_groups::depth() > 1 {
             call.retain_until_outermost_group_ends();
+        }
+        if !call.communicator.is_blocking {
+            self.non_blocking.borrow_mut().push(call.communicator.handle);
         }
         // SAFETY: the call's resources are borrowed until this group ends. If an enclosing group
         // ends later, they have just been retained for it.
@@ -155,12 +162,24 @@ impl Collectives {
         // SAFETY: the table's types are generated from NCCL's header.
         let table = unsafe { Nccl::from_library(loader::global_scope()) };
         match table {
-            Ok(table) if table.ncclAllReduce.is_ok() => Ok(Self { table }),
+            Ok(mut table) if table.ncclAllReduce.is_ok() => {
+                if let (None, Ok(older)) = (loader::bound_file("ncclAlltoAll"), &table.ncclAllToAll)
+                {
+                    table.ncclAlltoAll = Ok(*older);
+                }
+                Ok(Self { table })
+            }
             _ => Err(Error::MissingSymbol("ncclAllReduce")),
         }
     }
 
-    fn failure(&self, function: &'static str, code: ncclResult_t) -> Error {
+    /// Whether the library has the function with this name. Old releases lack several.
+    pub fn has(&self, function: &str) -> bool {
+        loader::bound_file(function).is_some()
+            || function == CollectiveKind::AllToAll.symbol() && self.has("ncclAllToAll")
+    }
+
+    pub(crate) fn failure(&self, function: &'static str, code: ncclResult_t) -> Error {
         // SAFETY: both functions return strings that the library owns, and `ncclGetLastError`
         // ignores its argument.
         let [status, warning] = unsafe {
@@ -185,42 +204,11 @@ impl Collectives {
         Ok((code > 0).then(|| format!("{}.{}.{}", code / 10_000, code / 100 % 100, code % 100)))
     }
 
-    /// Creates the id for a new communicator.
-    pub fn unique_id(&self) -> Result<UniqueId> {
-        let mut id = ncclUniqueId { internal: [0; _] };
-        // SAFETY: the call only writes to the local variable that it is given.
-        unsafe { call!(self.ncclGetUniqueId(&mut id)) }?;
-        Ok(id.internal.map(|byte| byte as u8))
-    }
-
-    /// Joins a communicator of `ranks` ranks, once for each `(rank, device)` in `members`.
-    pub fn join(
-        &self,
-        runtime: Runtime,
-        id: &UniqueId,
-        ranks: u32,
-        members: &[(u32, u32)],
-    ) -> Result<Vec<Communicator>> {
-        let id = ncclUniqueId { internal: id.map(|byte| byte as _) };
-        // The library may write the handles as late as the end of the outermost group. If that is
-        // the caller's, their memory must outlive this function.
-        let mut storage = vec![ptr::null_mut(); members.len()];
-        let handles = if open_groups::depth() > 0 { storage.leak() } else { &mut storage[..] };
-        self.group(|| {
-            members.iter().zip(&mut *handles).try_for_each(|(&(rank, device), handle)| {
-                runtime.set_device(device)?;
-                // SAFETY: `handle` points to memory that outlives the outermost group.
-                unsafe { call!(self.ncclCommInitRank(handle, ranks as i32, id, rank as i32)) }
-            })
-        })?;
-        let communicators = (handles.iter().zip(members))
-            .map(|(&handle, &(_, device))| Communicator { handle, device, ranks });
-        Ok(communicators.collect())
-    }
-
     /// Runs `calls` between `ncclGroupStart` and `ncclGroupEnd`, and gives it the open [`Group`].
     pub fn with_group<'a>(&'a self, calls: impl FnOnce(&Group<'a>) -> Result<()>) -> Result<()> {
-        self.group(|| calls(&Group { library: self, borrows: PhantomData }))
+        let group = Group { library: self, non_blocking: RefCell::default(), borrows: PhantomData };
+        let ended = self.group(|| calls(&group));
+        self.complete(ended, &group.non_blocking.take())
     }
 
     /// Runs `calls` between `ncclGroupStart` and `ncclGroupEnd`.
@@ -274,39 +262,71 @@ impl Collectives {
     /// # Safety
     /// The call's buffers, stream and communicator must exist until the outermost open group ends.
     unsafe fn call(&self, call: CollectiveCall<'_>) -> Result<()> {
-        let Collective { kind, dtype, op, count } = call.collective;
+        let Collective { kind, dtype, op, count, root } = call.collective;
         let [input, output] = call.addresses().map(|address| address as *mut _);
-        let (dtype, op) = (dtype as ncclDataType_t, op as ncclRedOp_t);
+        let (dtype, op, root) = (dtype as ncclDataType_t, op as ncclRedOp_t, root as i32);
         let (comm, stream) = (call.communicator.handle, call.stream.handle.raw());
         // SAFETY: `addresses` checked the ranges, and the caller keeps the resources alive until the
         // work is launched. After that, dropping a buffer waits for the device.
-        unsafe {
+        let returned = unsafe {
             match kind {
                 CollectiveKind::AllReduce => {
                     call!(self.ncclAllReduce(input, output, count, dtype, op, comm, stream))
                 }
+                CollectiveKind::AllGather => {
+                    call!(self.ncclAllGather(input, output, count, dtype, comm, stream))
+                }
+                CollectiveKind::ReduceScatter => {
+                    call!(self.ncclReduceScatter(input, output, count, dtype, op, comm, stream))
+                }
+                CollectiveKind::Broadcast => {
+                    call!(self.ncclBroadcast(input, output, count, dtype, root, comm, stream))
+                }
+                CollectiveKind::Reduce => {
+                    call!(self.ncclReduce(input, output, count, dtype, op, root, comm, stream))
+                }
+                CollectiveKind::AllToAll => {
+                    call!(self.ncclAlltoAll(input, output, count, dtype, comm, stream))
+                }
+                CollectiveKind::Send => {
+                    call!(self.ncclSend(input, count, dtype, root, comm, stream))
+                }
+                CollectiveKind::Recv => {
+                    call!(self.ncclRecv(output, count, dtype, root, comm, stream))
+                }
             }
-        }
+        };
+        self.complete(returned, (!call.communicator.is_blocking).then_some(comm).as_slice())
     }
 
-    /// Returns the communicator's asynchronous error, if its queued work has had one.
-    pub fn check(&self, communicator: &Communicator) -> Result<()> {
+    /// Completes a call that `returned` `ncclInProgress`, by polling its `non_blocking` communicators.
+    /// Inside a group there is nothing to wait for yet.
+    pub(crate) fn complete(&self, returned: Result<()>, non_blocking: &[ncclComm_t]) -> Result<()> {
+        let is_in_progress = |result: &Result<()>| matches!(result, Err(Error::Call { code, .. }) if *code == ncclInProgress);
+        if non_blocking.is_empty() || !is_in_progress(&returned) {
+            return returned;
+        }
+        non_blocking.iter().filter(|_| open_groups::depth() == 0).try_for_each(|&handle| {
+            loop {
+                let state = self.async_error(handle);
+                if !is_in_progress(&state) {
+                    return state;
+                }
+                thread::sleep(Duration::from_micros(50));
+            }
+        })
+    }
+
+    fn async_error(&self, handle: ncclComm_t) -> Result<()> {
         // SAFETY: the handle is live, and `output` gives a valid pointer.
-        match output(|out| unsafe { call!(self.ncclCommGetAsyncError(communicator.handle, out)) })?
-        {
+        match output(|out| unsafe { call!(self.ncclCommGetAsyncError(handle, out)) })? {
             0 => Ok(()),
             code => Err(self.failure("ncclCommGetAsyncError", code)),
         }
     }
 
-    /// Destroys a communicator whose work has ended.
-    pub fn destroy(&self, runtime: Runtime, communicator: Communicator) -> Result<()> {
-        if open_groups::is_in_use(Resource::Communicator(communicator.handle as usize)) {
-            return Err(Error::Unsupported("an open group still uses the communicator"));
-        }
-        // SAFETY: the handle is live, no open group uses it, and this function consumes it.
-        runtime.with_device(communicator.device, || unsafe {
-            call!(self.ncclCommDestroy(communicator.handle))
-        })
+    /// Returns the communicator's asynchronous error, if its queued work has had one.
+    pub fn check(&self, communicator: &Communicator) -> Result<()> {
+        self.async_error(communicator.handle)
     }
 }

@@ -6,9 +6,9 @@ use std::{ffi::CStr, ptr, sync::OnceLock};
 use streamgate_kernels::args::SG_BLOCK;
 
 use crate::{
-    Api, Error, Result,
+    Api, Error, Result, StreamClass,
     bindings::cuda::*,
-    driver::{Direction, Driver, Launch, name_output, output},
+    driver::{Direction, Driver, EventNode, Launch, name_output, output},
     error::{Cause, call},
     handle::*,
     loader,
@@ -189,6 +189,21 @@ impl Driver for CudaDriver {
             .map(Handle::from_raw)
     }
 
+    fn create_stream_as(&self, class: StreamClass) -> Result<StreamHandle> {
+        let (mut lowest, mut highest) = (0, 0);
+        // SAFETY: the calls only write to the local variables that they are given.
+        unsafe {
+            call!(self.cuCtxGetStreamPriorityRange(&mut lowest, &mut highest))?;
+            let (flags, priority) = match class {
+                StreamClass::Blocking => (CU_STREAM_DEFAULT, 0),
+                StreamClass::HighPriority => (CU_STREAM_NON_BLOCKING, highest),
+                StreamClass::LowPriority => (CU_STREAM_NON_BLOCKING, lowest),
+            };
+            output(|out| call!(self.cuStreamCreateWithPriority(out, flags, priority)))
+                .map(Handle::from_raw)
+        }
+    }
+
     unsafe fn destroy_stream(&self, stream: StreamHandle) -> Result<()> {
         // SAFETY: the caller passes live handles and valid addresses, as `Driver` requires.
         unsafe { call!(self.cuStreamDestroy_v2(stream.raw())) }
@@ -227,6 +242,26 @@ impl Driver for CudaDriver {
         // SAFETY: the caller passes live handles and valid addresses, as `Driver` requires.
         output(|out| unsafe { call!(self.cuStreamEndCapture(stream.raw(), out)) })
             .map(Handle::from_raw)
+    }
+
+    unsafe fn capture_event_node(
+        &self,
+        stream: StreamHandle,
+        node: EventNode,
+        event: EventHandle,
+    ) -> Result<()> {
+        let (stream, event) = (stream.raw(), event.raw());
+        // SAFETY: the caller passes live handles and valid addresses, as `Driver` requires.
+        unsafe {
+            match node {
+                EventNode::Record => {
+                    call!(self.cuEventRecordWithFlags(event, stream, CU_EVENT_RECORD_EXTERNAL))
+                }
+                EventNode::Wait => {
+                    call!(self.cuStreamWaitEvent(stream, event, CU_EVENT_WAIT_EXTERNAL))
+                }
+            }
+        }
     }
 
     unsafe fn instantiate(&self, graph: GraphHandle) -> Result<GraphExecHandle> {

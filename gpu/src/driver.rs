@@ -2,13 +2,20 @@
 
 use std::ffi::CStr;
 
-use crate::{Api, Result, handle::*};
+use crate::{Api, Result, StreamClass, handle::*};
 
 #[derive(Clone, Copy)]
 pub(crate) enum Direction {
     HostToDevice,
     DeviceToHost,
     DeviceToDevice,
+}
+
+/// What a graph's node does with an event that work outside the graph uses too.
+#[derive(Clone, Copy)]
+pub(crate) enum EventNode {
+    Record,
+    Wait,
 }
 
 /// The parameters of one kernel launch.
@@ -54,6 +61,7 @@ pub(crate) trait Driver: Sync {
     unsafe fn zero(&self, address: u64, bytes: usize, stream: StreamHandle) -> Result<()>;
 
     fn create_stream(&self) -> Result<StreamHandle>;
+    fn create_stream_as(&self, class: StreamClass) -> Result<StreamHandle>;
     unsafe fn destroy_stream(&self, stream: StreamHandle) -> Result<()>;
     unsafe fn synchronize_stream(&self, stream: StreamHandle) -> Result<()>;
     unsafe fn query_stream(&self, stream: StreamHandle) -> Result<()>;
@@ -64,6 +72,12 @@ pub(crate) trait Driver: Sync {
 
     unsafe fn begin_capture(&self, stream: StreamHandle) -> Result<()>;
     unsafe fn end_capture(&self, stream: StreamHandle) -> Result<GraphHandle>;
+    unsafe fn capture_event_node(
+        &self,
+        stream: StreamHandle,
+        node: EventNode,
+        event: EventHandle,
+    ) -> Result<()>;
     unsafe fn instantiate(&self, graph: GraphHandle) -> Result<GraphExecHandle>;
     unsafe fn launch_graph(&self, instance: GraphExecHandle, stream: StreamHandle) -> Result<()>;
     unsafe fn destroy_instance(&self, instance: GraphExecHandle) -> Result<()>;

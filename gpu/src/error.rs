@@ -1,5 +1,7 @@
 //! Errors from loading or calling a vendor's library.
 
+use crate::bindings::nccl::ncclInvalidArgument;
+
 /// The result of a call into a GPU library.
 pub type Result<T> = std::result::Result<T, Error>;
 
@@ -46,6 +48,11 @@ impl Error {
     /// Whether the device or the host ran out of memory, which is no defect of the stack.
     pub fn is_out_of_memory(&self) -> bool {
         matches!(self, Self::Call { cause: Cause::OutOfMemory, .. })
+    }
+
+    /// Whether a collective library declined an argument, as it does a datatype that it lacks.
+    pub fn is_invalid_argument(&self) -> bool {
+        matches!(self, Self::Call { function, code, .. } if *code == ncclInvalidArgument && function.starts_with("nccl"))
     }
 
     /// Whether a collective library declined the request as `ncclInvalidUsage`.

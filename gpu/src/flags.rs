@@ -27,6 +27,11 @@ impl Mark {
         flags(runtime).map(|(memory, address)| Self { memory, address })
     }
 
+    /// Unsets the flag, so that another kernel can set it.
+    pub fn clear(&self) {
+        self.memory.words()[0].store(0, Ordering::Release);
+    }
+
     /// Whether the kernel has run.
     pub fn is_set(&self) -> bool {
         self.memory.words()[0].load(Ordering::Acquire) != 0

@@ -1,7 +1,8 @@
 //! Stream capture and graph launches.
 
 use crate::{
-    Result, Runtime, Stream,
+    Event, Result, Runtime, Stream,
+    driver::EventNode,
     handle::{GraphExecHandle, GraphHandle},
 };
 
@@ -17,6 +18,24 @@ impl Stream {
     pub fn begin_capture(&self) -> Result<()> {
         // SAFETY: the handle is live while `self` is.
         unsafe { self.runtime.0.begin_capture(self.handle) }
+    }
+
+    /// Captures a node that records `event` at each replay, for work outside the graph to wait for.
+    ///
+    /// # Safety
+    /// The event must exist at each replay.
+    pub unsafe fn capture_record(&self, event: &Event) -> Result<()> {
+        // SAFETY: both handles are live while their owners are.
+        unsafe { self.runtime.0.capture_event_node(self.handle, EventNode::Record, event.handle) }
+    }
+
+    /// Captures a node that waits at each replay for what is then the latest record of `event`.
+    ///
+    /// # Safety
+    /// The event must exist at each replay.
+    pub unsafe fn capture_wait(&self, event: &Event) -> Result<()> {
+        // SAFETY: both handles are live while their owners are.
+        unsafe { self.runtime.0.capture_event_node(self.handle, EventNode::Wait, event.handle) }
     }
 
     /// Ends the capture, and returns the graph of the captured work.
@@ -37,7 +56,7 @@ impl Graph {
         unsafe {
             let replay =
                 Replay { runtime: self.runtime, handle: self.runtime.0.instantiate(self.handle)? };
-            self.runtime.0.launch_graph(replay.handle, stream.handle).map(|()| replay)
+            replay.launch(stream).map(|()| replay)
         }
     }
 }
@@ -53,6 +72,17 @@ impl Drop for Graph {
 pub struct Replay {
     runtime: Runtime,
     handle: GraphExecHandle,
+}
+
+impl Replay {
+    /// Launches the graph again, on `stream`.
+    ///
+    /// # Safety
+    /// All memory and communicators that the captured work uses must still exist.
+    pub unsafe fn launch(&self, stream: &Stream) -> Result<()> {
+        // SAFETY: the handles are live, and the caller keeps alive what the captured work uses.
+        unsafe { self.runtime.0.launch_graph(self.handle, stream.handle) }
+    }
 }
 
 impl Drop for Replay {

@@ -5,9 +5,9 @@ use std::{ffi::CStr, ptr};
 use streamgate_kernels::args::SG_BLOCK;
 
 use crate::{
-    Api, Error, Result,
+    Api, Error, Result, StreamClass,
     bindings::hip::*,
-    driver::{Direction, Driver, Launch, name_output, output},
+    driver::{Direction, Driver, EventNode, Launch, name_output, output},
     error::{Cause, call},
     handle::*,
     loader,
@@ -162,6 +162,21 @@ impl Driver for HipDriver {
             .map(Handle::from_raw)
     }
 
+    fn create_stream_as(&self, class: StreamClass) -> Result<StreamHandle> {
+        let (mut lowest, mut highest) = (0, 0);
+        // SAFETY: the calls only write to the local variables that they are given.
+        unsafe {
+            call!(self.hipDeviceGetStreamPriorityRange(&mut lowest, &mut highest))?;
+            let (flags, priority) = match class {
+                StreamClass::Blocking => (hipStreamDefault, 0),
+                StreamClass::HighPriority => (hipStreamNonBlocking, highest),
+                StreamClass::LowPriority => (hipStreamNonBlocking, lowest),
+            };
+            output(|out| call!(self.hipStreamCreateWithPriority(out, flags, priority)))
+                .map(Handle::from_raw)
+        }
+    }
+
     unsafe fn destroy_stream(&self, stream: StreamHandle) -> Result<()> {
         // SAFETY: the caller passes live handles and valid addresses, as `Driver` requires.
         unsafe { call!(self.hipStreamDestroy(stream.raw())) }
@@ -207,6 +222,43 @@ impl Driver for HipDriver {
         // SAFETY: the caller passes live handles and valid addresses, as `Driver` requires.
         output(|out| unsafe { call!(self.hipStreamEndCapture(stream.raw(), out)) })
             .map(Handle::from_raw)
+    }
+
+    /// Adds the node by hand, because HIP 6.3 has no flag that captures a record as a node.
+    unsafe fn capture_event_node(
+        &self,
+        stream: StreamHandle,
+        node: EventNode,
+        event: EventHandle,
+    ) -> Result<()> {
+        let (stream, event) = (stream.raw(), event.raw());
+        let (mut status, mut id, mut graph, mut after, mut count) =
+            (0, 0, ptr::null_mut(), ptr::null(), 0);
+        // SAFETY: the caller passes live handles. The list `after` is valid until the capture changes.
+        unsafe {
+            call!(self.hipStreamGetCaptureInfo_v2(
+                stream,
+                &mut status,
+                &mut id,
+                &mut graph,
+                &mut after,
+                &mut count
+            ))?;
+            let mut added = output(|out| match node {
+                EventNode::Record => {
+                    call!(self.hipGraphAddEventRecordNode(out, graph, after, count, event))
+                }
+                EventNode::Wait => {
+                    call!(self.hipGraphAddEventWaitNode(out, graph, after, count, event))
+                }
+            })?;
+            call!(self.hipStreamUpdateCaptureDependencies(
+                stream,
+                &mut added,
+                1,
+                hipStreamSetCaptureDependencies
+            ))
+        }
     }
 
     unsafe fn instantiate(&self, graph: GraphHandle) -> Result<GraphExecHandle> {

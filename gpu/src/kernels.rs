@@ -22,10 +22,13 @@ pub enum Kernel {
     Scale,
     Sgd,
     AllReduce,
+    FillUpTo,
+    Collective,
+    SendRecv,
 }
 
 impl Kernel {
-    const SYMBOLS: [&CStr; 8] = [
+    const SYMBOLS: [&CStr; 11] = [
         c"sg_fill",
         c"sg_add",
         c"sg_mark",
@@ -34,6 +37,9 @@ impl Kernel {
         c"sg_scale",
         c"sg_sgd",
         c"sg_all_reduce",
+        c"sg_fill_up_to",
+        c"sg_collective",
+        c"sg_send_recv",
     ];
 
     /// The name that a profiler shows.
@@ -128,22 +134,32 @@ impl Kernels {
 
     /// Writes the pattern that [`Kernels::pattern`] describes.
     pub fn fill(&self, out: &Buffer, seed: u32, stream: &Stream) -> Result<()> {
-        let argument = sg_fill_args {
-            out: out.address,
-            count: out.elements() as u64,
-            dtype: out.dtype() as u32,
-            seed,
-        };
+        let argument = fill_argument(out, seed);
         // SAFETY: the kernel writes only the `count` elements of `out`.
         unsafe { self.launch(Kernel::Fill, tiles(argument.count), &argument, stream, None) }
     }
 
+    /// Writes the pattern that [`Kernels::pattern_up_to`] describes.
+    pub fn fill_up_to(&self, out: &Buffer, seed: u32, largest: u32, stream: &Stream) -> Result<()> {
+        assert!(largest > 0, "the pattern starts at 1");
+        let argument = sg_fill_up_to_args { fill: fill_argument(out, seed), largest, reserved: 0 };
+        // SAFETY: the kernel writes only the `count` elements of `out`.
+        unsafe {
+            self.launch(Kernel::FillUpTo, tiles(argument.fill.count), &argument, stream, None)
+        }
+    }
+
     /// One period of what [`Kernels::fill`] writes, computed on the host.
     pub fn pattern(seed: u32) -> impl ExactSizeIterator<Item = u64> {
+        Self::pattern_up_to(seed, 7)
+    }
+
+    /// One period of whole numbers from 1 to `largest`, as [`Kernels::fill_up_to`] writes them.
+    pub fn pattern_up_to(seed: u32, largest: u32) -> impl ExactSizeIterator<Item = u64> {
         (0..SG_PERIOD).map(move |index| {
             let mixed = seed.wrapping_mul(SG_PERIOD).wrapping_add(index).wrapping_mul(0x9e37_79b1);
             let mixed = (mixed ^ (mixed >> 15)).wrapping_mul(0x85eb_ca6b);
-            u64::from(1 + (mixed >> 16) % 7)
+            u64::from(1 + (mixed >> 16) % largest)
         })
     }
 
@@ -262,6 +278,36 @@ impl Kernels {
         // SAFETY: the caller meets this function's safety requirements.
         unsafe { self.launch(Kernel::AllReduce, argument.channels, argument, stream, stop) }
     }
+
+    /// Queues one rank's part of any collective of all ranks. `stop` completes when the kernel does.
+    ///
+    /// # Safety
+    /// The addresses must have the extents that `kernels.h` gives, until the kernel ends.
+    pub unsafe fn collective(
+        &self,
+        argument: &sg_collective_args,
+        stream: &Stream,
+        stop: Option<&Event>,
+    ) -> Result<()> {
+        // SAFETY: the caller meets this function's safety requirements.
+        unsafe { self.launch(Kernel::Collective, argument.call.channels, argument, stream, stop) }
+    }
+
+    /// Queues a send, a receive or both. `stop` completes when the kernel does.
+    ///
+    /// # Safety
+    /// The addresses must have the extents that `kernels.h` gives, until the kernel ends.
+    pub unsafe fn send_recv(
+        &self,
+        argument: &sg_send_recv_args,
+        stream: &Stream,
+        stop: Option<&Event>,
+    ) -> Result<()> {
+        let chunks = argument.send_bytes.max(argument.recv_bytes).div_ceil(SG_CHUNK_BYTES.into());
+        let blocks = chunks.min(SG_CHANNELS.into()) as u32;
+        // SAFETY: the caller meets this function's safety requirements.
+        unsafe { self.launch(Kernel::SendRecv, blocks, argument, stream, stop) }
+    }
 }
 
 impl Drop for Kernels {
@@ -270,6 +316,10 @@ impl Drop for Kernels {
         self.runtime
             .release_when_idle(self.device, || unsafe { self.runtime.0.unload(self.module) });
     }
+}
+
+fn fill_argument(out: &Buffer, seed: u32) -> sg_fill_args {
+    sg_fill_args { out: out.address, count: out.elements() as u64, dtype: out.dtype() as u32, seed }
 }
 
 /// The number of blocks that an element-wise kernel needs for this many elements.

@@ -6,6 +6,7 @@
 mod api;
 pub mod bindings;
 mod collective;
+mod communicators;
 mod cuda;
 mod driver;
 mod dtype;
@@ -33,4 +34,4 @@ pub use kernels::{Epilogue, Kernel, Kernels, Matmul};
 pub use memory::{Buffer, Pinned, Registered};
 pub use operation::{Collective, CollectiveKind, ReduceOp};
 pub use runtime::Runtime;
-pub use stream::{Event, Stream};
+pub use stream::{Event, Stream, StreamClass};

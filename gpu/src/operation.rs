@@ -3,6 +3,8 @@
 //! To add a collective, add its line to `collective_kinds!` below. Every `match` on
 //! [`CollectiveKind`] is exhaustive, so the compiler then lists the code that must handle it.
 
+use serde::{Deserialize, Serialize};
+
 use crate::DataType;
 
 /// Defines the enum, its list and its names from one table, so that they cannot disagree.
@@ -38,12 +40,28 @@ macro_rules! collective_kinds {
 collective_kinds! {
     /// Combines all ranks' inputs, element by element, and gives the result to every rank.
     AllReduce: "all_reduce", "ncclAllReduce";
+    /// Gives every rank all ranks' inputs, one after another.
+    AllGather: "all_gather", "ncclAllGather";
+    /// Combines all ranks' inputs, and gives each rank its own part of the result.
+    ReduceScatter: "reduce_scatter", "ncclReduceScatter";
+    /// Gives the root's input to every rank.
+    Broadcast: "broadcast", "ncclBroadcast";
+    /// Combines all ranks' inputs, and gives the result to the root.
+    Reduce: "reduce", "ncclReduce";
+    /// Gives each rank its own part of every rank's input. RCCL also calls it `ncclAllToAll`.
+    AllToAll: "all_to_all", "ncclAlltoAll";
+    /// Sends the input to one peer.
+    Send: "send", "ncclSend";
+    /// Receives the output from one peer.
+    Recv: "recv", "ncclRecv";
 }
 
 /// How a reduction combines elements. The discriminants are those of `ncclRedOp_t`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
 #[allow(missing_docs)]
 pub enum ReduceOp {
+    #[default]
     Sum,
     Prod,
     Max,
@@ -56,8 +74,7 @@ impl ReduceOp {
     pub const ALL: [Self; 5] = [Self::Sum, Self::Prod, Self::Max, Self::Min, Self::Avg];
 }
 
-/// What a collective call computes. Only the constructors make one, so a field can be added for a
-/// new kind, such as a broadcast's root, without a change to any caller.
+/// What a collective call computes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Collective {
@@ -65,23 +82,44 @@ pub struct Collective {
     pub kind: CollectiveKind,
     /// The element type of both buffers.
     pub dtype: DataType,
-    /// How the ranks' elements are combined.
+    /// How the ranks' elements are combined, if the collective reduces.
     pub op: ReduceOp,
     /// The C function's `count` argument, in elements.
     pub count: usize,
+    /// The root of a broadcast or a reduce, or the peer of a send or a receive.
+    pub root: u32,
 }
 
 impl Collective {
+    /// A collective of any kind. A kind that has no operator or no root ignores that argument.
+    pub fn new(
+        kind: CollectiveKind,
+        dtype: DataType,
+        op: ReduceOp,
+        count: usize,
+        root: u32,
+    ) -> Self {
+        Self { kind, dtype, op, count, root }
+    }
+
     /// An all-reduce of `count` elements.
     pub fn all_reduce(dtype: DataType, op: ReduceOp, count: usize) -> Self {
-        Self { kind: CollectiveKind::AllReduce, dtype, op, count }
+        Self::new(CollectiveKind::AllReduce, dtype, op, count, 0)
     }
 
     /// How many elements one rank reads from its input and writes to its output, in a communicator
     /// with the given number of ranks.
-    pub fn buffer_lengths(self, _ranks: u32) -> [usize; 2] {
+    pub fn buffer_lengths(self, ranks: u32) -> [usize; 2] {
+        let (one, all) = (self.count, self.count.saturating_mul(ranks as usize));
         match self.kind {
-            CollectiveKind::AllReduce => [self.count; 2],
+            CollectiveKind::AllReduce | CollectiveKind::Broadcast | CollectiveKind::Reduce => {
+                [one; 2]
+            }
+            CollectiveKind::AllGather => [one, all],
+            CollectiveKind::ReduceScatter => [all, one],
+            CollectiveKind::AllToAll => [all; 2],
+            CollectiveKind::Send => [one, 0],
+            CollectiveKind::Recv => [0, one],
         }
     }
 }
@@ -90,6 +128,24 @@ impl Collective {
 mod tests {
     use super::*;
     use crate::bindings::nccl::*;
+
+    #[test]
+    fn kind_codes_agree_with_the_kernels() {
+        use streamgate_kernels::args::*;
+        let kernels = [
+            SG_ALL_REDUCE,
+            SG_ALL_GATHER,
+            SG_REDUCE_SCATTER,
+            SG_BROADCAST,
+            SG_REDUCE,
+            SG_ALL_TO_ALL,
+        ];
+        let names = kernels.map(|code| CollectiveKind::ALL[code as usize].name());
+        assert_eq!(
+            names.join(" "),
+            "all_reduce all_gather reduce_scatter broadcast reduce all_to_all"
+        );
+    }
 
     #[test]
     fn operator_codes_agree_with_nccl() {

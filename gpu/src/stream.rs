@@ -16,6 +16,17 @@ impl StreamHandle {
     }
 }
 
+/// How a stream differs from a non-blocking one of the default priority.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum StreamClass {
+    /// The stream synchronises with the null stream.
+    Blocking,
+    /// The stream has the device's highest priority.
+    HighPriority,
+    /// The stream has the device's lowest priority, which on CUDA is the default one.
+    LowPriority,
+}
+
 /// A stream. One made by [`Stream::create`] is destroyed when dropped.
 pub struct Stream {
     pub(crate) runtime: Runtime,
@@ -27,6 +38,11 @@ impl Stream {
     /// A new non-blocking stream on the current device.
     pub fn create(runtime: Runtime) -> Result<Self> {
         Ok(Self { runtime, handle: runtime.0.create_stream()?, owned: true })
+    }
+
+    /// A new stream of this class on the current device.
+    pub fn create_as(runtime: Runtime, class: StreamClass) -> Result<Self> {
+        Ok(Self { runtime, handle: runtime.0.create_stream_as(class)?, owned: true })
     }
 
     /// The null stream of whichever device is current.

@@ -53,7 +53,9 @@ pub struct BenchRequest {
 #[derive(Debug, PartialEq)]
 pub struct ExploreRequest {
     pub seed: u64,
-    pub programs: u64,
+    /// The run ends at whichever of these two limits comes first. At least one is set.
+    pub programs: Option<u64>,
+    pub time: Option<Duration>,
     pub stack: StackOptions,
     pub options: RunOptions,
     pub out: Option<PathBuf>,

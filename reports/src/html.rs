@@ -78,6 +78,7 @@ fn history(runs: &[&Results]) -> Table {
 
 pub fn render(results: &Results, folder: &Path, earlier: &[Results]) -> io::Result<String> {
     let mut parts: Vec<_> = view::verdict_tables(results).into_iter().map(Part::Table).collect();
+    parts.extend(view::path_grids(results).into_iter().map(Part::Table));
     parts.extend(charts::timelines(results, folder).into_iter().map(Part::Figure));
     for latency in results.subjects().filter_map(|cell| cell.latency.as_ref()) {
         parts.extend([

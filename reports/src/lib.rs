@@ -10,6 +10,7 @@ mod html;
 mod junit;
 pub mod latency;
 mod markdown;
+pub mod paths;
 pub mod perf;
 mod run_verdict;
 pub mod sanitized;

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use crate::{
     gate::{Gate, Ruling},
     latency::Latency,
+    paths::Paths,
     sanitized::Sanitized,
 };
 
@@ -134,6 +135,9 @@ pub struct Cell {
     /// For a candidate of `bench`: its comparison with the baseline.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub latency: Option<Latency>,
+    /// For a launch-path case: what it probed, and where it failed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub paths: Option<Paths>,
     /// The words of `repro`, after the program's name.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub arguments: Vec<String>,

@@ -5,7 +5,14 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 use streamgate_gpu::Api;
 
-use crate::{CostPass, conformance::Question, ddp, rows::Pattern, scenario::Scenario};
+use crate::{
+    CostPass,
+    conformance::Question,
+    ddp,
+    paths::Probing,
+    rows::Pattern,
+    scenario::{Exploration, Scenario},
+};
 
 /// The instructions that all of a cell's processes share.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -67,6 +74,12 @@ pub enum Workload {
         /// Whether the function traces its work, and so needs the collector.
         is_traced: bool,
     },
+    /// Generates random scenarios, and runs them on the same communicators.
+    Explore(Exploration),
+    /// Probes launch paths.
+    Paths(Probing),
+    /// Trains a small network whose weights are sharded over the ranks, under the collector.
+    Fsdp(ddp::Shape),
 }
 
 /// What PyTorch does under its own profiler.
@@ -83,8 +96,19 @@ impl Workload {
         match self {
             Self::Scenario(scenario) => scenario.has_plain_collective(),
             Self::Scenarios(all) => all.iter().any(Scenario::has_plain_collective),
-            Self::Ddp(_) | Self::LaunchCost(_) | Self::Torch(TorchCase::Ddp, _) => true,
+            Self::Explore(_) => true,
+            Self::Ddp(_) | Self::Fsdp(_) | Self::LaunchCost(_) | Self::Torch(TorchCase::Ddp, _) => {
+                true
+            }
             _ => false,
+        }
+    }
+
+    /// Whether the workload asks the sanitizer's clocks, so that the sanitizer must be preloaded.
+    pub fn checks_order(&self) -> bool {
+        match self {
+            Self::Scenario(scenario) => scenario.check_order,
+            other => matches!(other, Self::Paths(_) | Self::Explore(_)),
         }
     }
 
@@ -94,6 +118,7 @@ impl Workload {
             self,
             Self::ProbeTracer
                 | Self::Ddp(_)
+                | Self::Fsdp(_)
                 | Self::Rows(_)
                 | Self::LaunchCost(CostPass::Traced)
                 | Self::Supplied { is_traced: true, .. }

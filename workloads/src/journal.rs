@@ -9,7 +9,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use crate::identity::Loaded;
 
@@ -76,6 +76,14 @@ pub enum Entry {
         /// The host time to enqueue one launch.
         enqueue_us: f64,
     },
+    /// The process has begun the probe or the random program with this number.
+    Began(u64),
+    /// The sanitizer found something during the random program with this number.
+    Suspect(u64),
+    /// The stack lacks what the probe or the random program with this number needs.
+    LeftOut(u64, String),
+    /// What a launch-path probe showed, as the JSON that [`crate::paths`] reads back.
+    Probed(serde_json::Value),
     /// The workload ran to its end.
     Done,
 }
@@ -112,19 +120,41 @@ impl Position {
     }
 }
 
-fn paths(scratch: &Path, process: u32) -> [PathBuf; 2] {
-    ["journal", "position"].map(|kind| scratch.join(format!("{process}.{kind}")))
+fn path(scratch: &Path, process: u32, kind: &str) -> PathBuf {
+    scratch.join(format!("{process}.{kind}"))
 }
 
-/// Reads all that a process has reported so far. A truncated last line is left out.
+fn thread_path(scratch: &Path, process: u32, thread: usize) -> PathBuf {
+    path(scratch, process, &format!("thread{thread}"))
+}
+
+/// The value on the first line of a file that is overwritten in place.
+fn first_line<T: DeserializeOwned>(path: &Path) -> Option<T> {
+    serde_json::from_str(fs::read_to_string(path).ok()?.lines().next()?).ok()
+}
+
+/// Reads all that a process has reported so far. A truncated last line is left out. If the process
+/// has several threads at work, the position says where each one stands.
 pub fn read(scratch: &Path, process: u32) -> (Vec<Entry>, Option<Position>) {
-    let [entries, position] =
-        paths(scratch, process).map(|path| fs::read_to_string(path).unwrap_or_default());
+    let entries = fs::read_to_string(path(scratch, process, "journal")).unwrap_or_default();
     let entries = entries.lines().map_while(|line| serde_json::from_str(line).ok()).collect();
-    (entries, position.lines().next().and_then(|line| serde_json::from_str(line).ok()))
+    let thread = |number| {
+        Some(format!(
+            "thread {number}: {}",
+            first_line::<String>(&thread_path(scratch, process, number))?
+        ))
+    };
+    let threads: Vec<String> = (1..).map_while(thread).collect();
+    let mut position: Option<Position> = first_line(&path(scratch, process, "position"));
+    if let Some(position) = position.as_mut().filter(|_| !threads.is_empty()) {
+        position.place += &format!(" [{}]", threads.join("; "));
+    }
+    (entries, position)
 }
 
 pub(crate) struct Journal {
+    scratch: PathBuf,
+    process: u32,
     entries: File,
     position_file: File,
     pub position: Position,
@@ -132,12 +162,24 @@ pub(crate) struct Journal {
 
 impl Journal {
     pub fn create(scratch: &Path, process: u32) -> io::Result<Self> {
-        let [entries, position] = paths(scratch, process).map(File::create);
-        Ok(Self { entries: entries?, position_file: position?, position: Position::default() })
+        let [entries, position] =
+            ["journal", "position"].map(|kind| File::create(path(scratch, process, kind)));
+        Ok(Self {
+            scratch: scratch.into(),
+            process,
+            entries: entries?,
+            position_file: position?,
+            position: Position::default(),
+        })
     }
 
     pub fn write(&mut self, entry: Entry) -> io::Result<()> {
-        self.entries.write_all(&line(&entry)?)
+        self.append(&entry)
+    }
+
+    /// Writes an entry from any thread.
+    pub fn append(&self, entry: &Entry) -> io::Result<()> {
+        (&self.entries).write_all(&line(entry)?)
     }
 
     /// Overwrites the position file. A longer earlier position leaves bytes after the first
@@ -146,6 +188,26 @@ impl Journal {
         place.clone_into(&mut self.position.place);
         self.position.stage = stage;
         self.position_file.write_all_at(&line(&self.position)?, 0)
+    }
+
+    /// Removes the positions of this many threads, which have all ended.
+    pub fn forget_threads(&self, count: usize) -> io::Result<()> {
+        (1..=count).try_for_each(|thread| {
+            fs::remove_file(thread_path(&self.scratch, self.process, thread))
+        })
+    }
+}
+
+/// The current step of one of several threads that work at the same time. They count from 1.
+pub(crate) struct ThreadPosition(File);
+
+impl ThreadPosition {
+    pub fn new(journal: &Journal, thread: usize) -> io::Result<Self> {
+        File::create(thread_path(&journal.scratch, journal.process, thread)).map(Self)
+    }
+
+    pub fn at(&self, place: &str) -> io::Result<()> {
+        self.0.write_all_at(&line(&place)?, 0)
     }
 }
 

@@ -10,7 +10,7 @@ use streamgate_gpu::{
 
 use crate::{
     error::Result,
-    expected,
+    expected::Values,
     journal::{Entry, Signature, Stage},
     world::World,
 };
@@ -83,22 +83,18 @@ pub(crate) fn reduce(
 
 /// Compares each rank's output with the host's model, and journals the first wrong element.
 pub(crate) fn check(world: &mut World<'_>, per_rank: &[RankBuffers]) -> Result<()> {
-    let inputs = (0..world.setup.ranks).map(|rank| Kernels::pattern(rank).collect()).collect();
-    let outputs =
-        expected::outputs(per_rank[0].collective, &inputs).expect("a sum is a whole number");
+    let (collective, ranks) = (per_rank[0].collective, world.setup.ranks);
+    let inputs = Values::repeating(ranks, collective.count, |rank| {
+        Kernels::pattern(rank).map(|n| n as f64).collect()
+    });
+    let outputs = inputs
+        .after(collective, &inputs, &[(0..ranks).collect()], false)
+        .expect("it is no average");
     for (buffers, member) in per_rank.iter().zip(&world.members) {
         world.runtime.set_device(member.device)?;
         let bytes = buffers.output.download(&buffers.stream)?;
-        let found = bytes.as_chunks().0.iter().copied().map(f32::from_le_bytes);
-        if let Some((index, (found, right))) = found
-            .zip(outputs[member.rank as usize].iter().cycle())
-            .enumerate()
-            .find(|&(_, (found, &right))| found != right as f32)
-        {
-            let detail = format!(
-                "element {index} of a sum of {} bytes is {found}, and should be {right}",
-                bytes.len()
-            );
+        if let Some((_, first)) = outputs.compare(member.rank, collective.dtype, &bytes) {
+            let detail = format!("in a sum of {} bytes, {first}", bytes.len());
             world.journal.write(Entry::Mismatch(Signature::WrongData, detail))?;
         }
     }

@@ -12,6 +12,7 @@ pub mod identity;
 mod job;
 pub mod journal;
 mod latency;
+pub mod paths;
 mod peers;
 mod process;
 pub mod rows;

@@ -59,7 +59,8 @@ pub fn run_with(
         Error::Stack(error) if journal.position.running && !error.is_out_of_memory() => {
             Entry::Failure(journal.position.signature(), detail)
         }
-        Error::SharingRefused(_) => Entry::Unavailable(error.to_string()),
+        Error::Defect(signature, _) => Entry::Failure(signature, detail),
+        Error::SharingRefused(_) | Error::Lacks(_) => Entry::Unavailable(error.to_string()),
         Error::Stack(_) | Error::Harness(_) => Entry::Doubt(detail),
     };
     journal.write(entry).map(|()| Exit::GivingUp)
@@ -120,6 +121,9 @@ fn attempt(
         Workload::Scenarios(all) => {
             in_world(&|world| all.iter().try_for_each(|one| scenario::interpret(one, world)))?
         }
+        Workload::Explore(exploration) => in_world(&|world| exploration.run(world))?,
+        Workload::Paths(probing) => in_world(&|world| probing.run(world))?,
+        Workload::Fsdp(shape) => in_world(&|world| ddp::train_sharded(*shape, world))?,
         Workload::Ddp(shape) => in_world(&|world| ddp::train(*shape, world))?,
         Workload::LaunchCost(pass) => in_world(&|world| cost::measure(*pass, world))?,
         Workload::Rows(patterns) => in_world(&|world| rows::run(patterns, world))?,

@@ -26,7 +26,7 @@ pub fn within(limit: Duration, done: impl Fn() -> bool) -> bool {
             return false;
         }
         // Polls become rarer as the wait goes on, so that a long wait costs little CPU time.
-        thread::sleep((waited / 8).clamp(Duration::from_micros(200), Duration::from_millis(10)));
+        thread::sleep((waited / 8).clamp(Duration::from_micros(20), Duration::from_millis(10)));
     }
 }
 

@@ -27,6 +27,12 @@ pub(crate) struct Setup {
     pub launches_paths: Vec<PathBuf>,
 }
 
+/// Whether a communicator's calls wait for their work on the host.
+pub(crate) enum Joining {
+    Blocking,
+    NonBlocking,
+}
+
 /// One rank of this process.
 pub struct Member {
     /// The rank's number among all ranks of the job.
@@ -83,6 +89,16 @@ impl<'a> World<'a> {
 
     /// Creates a communicator of all ranks, and returns the handle of each rank in this process.
     pub fn communicator(&mut self) -> Result<Vec<Communicator>> {
+        self.join(Joining::Blocking)
+    }
+
+    /// Fails if the library lacks the function with this name.
+    pub(crate) fn require(&self, function: &str) -> Result<()> {
+        let lacks = || Error::Lacks(format!("the library lacks {function}"));
+        self.collectives.has(function).then_some(()).ok_or_else(lacks)
+    }
+
+    pub(crate) fn join(&mut self, joining: Joining) -> Result<Vec<Communicator>> {
         self.journal.at("creating a communicator", Stage::Stack)?;
         let own_id = if self.members[0].rank == 0 {
             self.collectives.unique_id()?.to_vec()
@@ -94,7 +110,11 @@ impl<'a> World<'a> {
         let members: Vec<_> =
             self.members.iter().map(|member| (member.rank, member.device)).collect();
         let shared = self.setup.ranks > self.runtime.device_count()?;
-        match self.collectives.join(self.runtime, &id, self.setup.ranks, &members) {
+        let join = match joining {
+            Joining::Blocking => Collectives::join,
+            Joining::NonBlocking => Collectives::join_non_blocking,
+        };
+        match join(&self.collectives, self.runtime, &id, self.setup.ranks, &members) {
             Err(error) if shared && error.is_invalid_usage() => {
                 self.join_alone()?;
                 Err(Error::SharingRefused(error))
@@ -129,15 +149,22 @@ impl<'a> World<'a> {
             .try_for_each(|communicator| self.collectives.destroy(self.runtime, communicator))?)
     }
 
-    /// Makes `calls` as one NCCL group, inside a trace annotation. The built-in workloads group every
-    /// collective, because RCCL sends some ungrouped calls down a path that skips its ordering code.
+    /// Makes `calls` as one NCCL group, inside a trace annotation.
     pub fn with_group<'g>(
         &'g self,
         calls: impl FnOnce(&Group<'g>) -> streamgate_gpu::Result<()>,
     ) -> Result<()> {
-        let calls = || self.collectives.with_group(calls);
+        self.annotated(COLLECTIVE, || self.collectives.with_group(calls))
+    }
+
+    /// Makes `calls` inside a range of the trace with this name.
+    pub(crate) fn annotated(
+        &self,
+        name: &str,
+        calls: impl FnOnce() -> streamgate_gpu::Result<()>,
+    ) -> Result<()> {
         Ok(match &self.tracer {
-            Some(tracer) => tracer.annotate(COLLECTIVE, calls),
+            Some(tracer) => tracer.annotate(name, calls),
             None => calls(),
         }?)
     }

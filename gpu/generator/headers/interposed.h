@@ -13,7 +13,6 @@ typedef CUstream cudaStream_t;
 #include "nccl.h"
 
 /* RCCL's own collectives. */
-ncclResult_t ncclAllToAll(const void *, void *, size_t, ncclDataType_t, ncclComm_t comm, cudaStream_t stream);
 ncclResult_t ncclAllToAllv(const void *, const size_t *, const size_t *, void *, const size_t *, const size_t *,
                            ncclDataType_t, ncclComm_t comm, cudaStream_t stream);
 ncclResult_t ncclAllReduceWithBias(const void *, void *, size_t, ncclDataType_t, ncclRedOp_t, ncclComm_t comm,

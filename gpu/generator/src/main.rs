@@ -40,13 +40,16 @@ const UNITS: &[Unit] = &[
         functions: "hipInit hip(Runtime|Driver)GetVersion hipGetDeviceCount hip[GS]etDevice
             hipDeviceGet(Name|Attribute) hipDeviceSynchronize hipGetError(Name|String)
             hip(Get|PeekAt)LastError hipMalloc hipFree hipHost(Malloc|Free|Register|Unregister)
-            hipHostGetDevicePointer hipMem(cpy|set)(Async)? hipStreamCreate(WithFlags)?
-            hipStream(Destroy|Query|Synchronize|WaitEvent|GetDevice|GetId|IsCapturing)
+            hipHostGetDevicePointer hipMem(cpy|set)(Async)? hipStreamCreate(WithFlags|WithPriority)?
+            hipStream(Destroy|Query|Synchronize|WaitEvent|GetDevice|GetId|GetPriority|IsCapturing)
+            hipDeviceGetStreamPriorityRange hipStreamGetCaptureInfo_v2
+            hipStreamUpdateCaptureDependencies hipGraphAddEvent(Record|Wait)Node
             hipStream(Begin|End)Capture hipGraph(InstantiateWithFlags|Launch|Destroy|ExecDestroy)
             hipEventCreate(WithFlags)? hipEvent(Destroy|Record|Query|Synchronize|ElapsedTime)
             hipModule(LoadData|Unload|GetFunction|LaunchKernel) .*hipExtModuleLaunchKernel.*",
         items: "hipStream(Default|NonBlocking) hipHost(Malloc|Register)(Portable|Mapped|Coherent)
-            hipEvent(BlockingSync|DisableTiming|Interprocess|DisableSystemFence|ReleaseTo.*)",
+            hipEvent(BlockingSync|DisableTiming|Interprocess|DisableSystemFence|ReleaseTo.*)
+            hipStreamUpdateCaptureDependenciesFlags",
     },
     Unit {
         header: "gpu/generator/headers/cuda.h",
@@ -54,13 +57,14 @@ const UNITS: &[Unit] = &[
         language: "c",
         table: Some("Cuda"),
         functions: "cuInit cuDriverGetVersion cuDeviceGet(Count|Name)? cuDevicePrimaryCtxRetain
-            cuCtx(SetCurrent|GetDevice|Synchronize) cuGetErrorString cuMem(Alloc|Free)_v2
+            cuCtx(SetCurrent|GetDevice|Synchronize|GetStreamPriorityRange) cuStreamCreateWithPriority
+            cuEventRecordWithFlags cuGetErrorString cuMem(Alloc|Free)_v2
             cuMemHostAlloc cuMemFreeHost cuMemHost(Register|GetDevicePointer)_v2
             cuMemHostUnregister cuMemcpy(HtoD|DtoH|DtoD)Async_v2 cuMemsetD8Async
             cuStream(Create|Destroy_v2|Synchronize|Query|WaitEvent|IsCapturing|BeginCapture_v2)
             cuStreamEndCapture cuGraph(InstantiateWithFlags|Launch|Destroy|ExecDestroy)
             cuEvent(Create|Destroy_v2|Record) cuModule(LoadData|Unload|GetFunction) cuLaunchKernel",
-        items: "CUstream_flags CUevent_flags CU_MEMHOST(ALLOC|REGISTER)_(PORTABLE|DEVICEMAP)",
+        items: "CUstream_flags CUevent_(record_|wait_)?flags CU_MEMHOST(ALLOC|REGISTER)_(PORTABLE|DEVICEMAP)",
     },
     Unit {
         header: "gpu/generator/headers/nccl.h",
@@ -69,7 +73,8 @@ const UNITS: &[Unit] = &[
         table: Some("Nccl"),
         functions: "ncclGet(Version|UniqueId|ErrorString|LastError) ncclGroup(Start|End)
             ncclComm(InitRank|InitAll|Finalize|Destroy|Abort|GetAsyncError|Count|CuDevice|UserRank)
-            ncclAllReduce",
+            ncclComm(InitRankConfig|Split) ncclAll(Reduce|Gather|toAll|ToAll) ncclReduce(Scatter)?
+            ncclB(road)?cast ncclSend ncclRecv",
         items: "",
     },
     Unit {

@@ -1,4 +1,4 @@
-/* Loads and stores for every collective datatype. The 16-bit floats are converted in software, so
+/* Loads and stores for every collective datatype. The small floats are converted in software, so
  * that all targets round alike. Loads are volatile because they also read what another GPU wrote. */
 #ifndef STREAMGATE_ELEMENTS_H
 #define STREAMGATE_ELEMENTS_H
@@ -41,11 +41,29 @@ INLINE sg_u32 to_f16(float value) {
 
 INLINE sg_u32 to_bf16(float value) { return value != value ? 0x7fc0 : round_off(bits_of(value), 16); }
 
+INLINE float from_e4m3(sg_u32 byte) {
+  sg_u32 sign = (byte & 0x80) << 24, rest = byte & 0x7f;
+  if (rest == 0x7f) return float_of(sign | 0x7fc00000);
+  if (rest < 8) return float_of(sign | bits_of((float)rest * 0x1p-9f));
+  return float_of(sign | ((rest << 20) + ((127 - 7) << 23)));
+}
+
+/* Converts to an 8-bit float of the OCP formats. As in NCCL, it saturates at `largest`. */
+INLINE sg_u32 to_f8(float value, sg_u32 mantissa, sg_u32 bias, float largest) {
+  sg_u32 sign = bits_of(value) >> 24 & 0x80, rest = bits_of(value) & 0x7fffffff;
+  if (rest > 0x7f800000) return sign | 0x7f;
+  if (rest > bits_of(largest)) rest = bits_of(largest);
+  /* Adding `scale` rounds to a multiple of the spacing of subnormals. */
+  float scale = float_of((127 + 24 - bias - mantissa) << 23);
+  if (rest < (127 + 1 - bias) << 23) return sign | (bits_of(float_of(rest) + scale) - bits_of(scale));
+  return sign | round_off(rest - ((127 - bias) << 23), 23 - mantissa);
+}
+
 INLINE int is_real(sg_u32 dtype) { return dtype >= SG_F16; }
 INLINE int is_signed(sg_u32 dtype) { return dtype == SG_I8 || dtype == SG_I32 || dtype == SG_I64; }
 
 INLINE sg_u32 width_of(sg_u32 dtype) {
-  if (dtype == SG_I8 || dtype == SG_U8) return 1;
+  if (dtype == SG_I8 || dtype == SG_U8 || dtype >= SG_E4M3) return 1;
   if (dtype == SG_F16 || dtype == SG_BF16) return 2;
   if (dtype == SG_I32 || dtype == SG_U32 || dtype == SG_F32) return 4;
   return 8;
@@ -82,6 +100,8 @@ INLINE double load_number(sg_u32 dtype, sg_u64 base, sg_u64 i) {
   switch (dtype) {
   case SG_F16: return from_f16((sg_u32)bits);
   case SG_BF16: return float_of((sg_u32)bits << 16);
+  case SG_E4M3: return from_e4m3((sg_u32)bits);
+  case SG_E5M2: return from_f16((sg_u32)bits << 8);
   case SG_F32: return float_of((sg_u32)bits);
   case SG_F64: return (union bits64){.bits = bits}.value;
   default: return (double)(sg_i64)bits;
@@ -93,11 +113,20 @@ INLINE void store_number(sg_u32 dtype, sg_u64 base, sg_u64 i, double value) {
   switch (dtype) {
   case SG_F16: bits = to_f16((float)value); break;
   case SG_BF16: bits = to_bf16((float)value); break;
+  case SG_E4M3: bits = to_f8((float)value, 3, 7, 448); break;
+  case SG_E5M2: bits = to_f8((float)value, 2, 15, 57344); break;
   case SG_F32: bits = bits_of((float)value); break;
   case SG_F64: bits = (union bits64){.value = value}.bits; break;
   default: bits = (sg_u64)(sg_i64)value;
   }
   store_bits(dtype, base, i, bits);
+}
+
+/* Copies with all threads of the block, in words if both ends allow it. */
+INLINE void copy_bytes(sg_u64 to, sg_u64 from, sg_u64 bytes) {
+  sg_u64 words = (to | from) % 8 ? 0 : bytes / 8;
+  for (sg_u64 i = thread_id(); i < words; i += THREADS) store_bits(SG_U64, to, i, load_bits(SG_U64, from, i));
+  for (sg_u64 i = words * 8 + thread_id(); i < bytes; i += THREADS) store_bits(SG_U8, to, i, load_bits(SG_U8, from, i));
 }
 
 #endif

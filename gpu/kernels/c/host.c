@@ -4,7 +4,9 @@
 #include <stddef.h>
 #include <string.h>
 
-#define KERNELS(X) X(sg_fill) X(sg_add) X(sg_mark) X(sg_hold) X(sg_matmul) X(sg_scale) X(sg_sgd) X(sg_all_reduce)
+#define KERNELS(X)                                                                                  \
+  X(sg_fill) X(sg_fill_up_to) X(sg_add) X(sg_mark) X(sg_hold) X(sg_matmul) X(sg_scale) X(sg_sgd)    \
+  X(sg_all_reduce) X(sg_collective) X(sg_send_recv)
 
 #define RUNNER(name)                                                           \
   static void run_##name(const void *arguments, sg_u32 blocks) {               \

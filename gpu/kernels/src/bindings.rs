@@ -6,6 +6,7 @@ pub const SG_PERIOD: u32 = 61;
 pub const SG_CHANNELS: u32 = 16;
 pub const SG_CHUNK_BYTES: u32 = 32768;
 pub const SG_COUNTER_BYTES: u32 = 128;
+pub const SG_MAILBOX_BYTES: u32 = 32896;
 pub const SG_HOST_TICKS_PER_MS: u32 = 100000;
 pub type sg_u32 = ::std::os::raw::c_uint;
 pub type sg_u64 = ::std::os::raw::c_ulonglong;
@@ -19,6 +20,8 @@ pub const SG_F16: sg_type = 6;
 pub const SG_F32: sg_type = 7;
 pub const SG_F64: sg_type = 8;
 pub const SG_BF16: sg_type = 9;
+pub const SG_E4M3: sg_type = 10;
+pub const SG_E5M2: sg_type = 11;
 pub type sg_type = ::std::os::raw::c_uint;
 pub const SG_SUM: sg_op = 0;
 pub const SG_PROD: sg_op = 1;
@@ -26,6 +29,13 @@ pub const SG_MAX: sg_op = 2;
 pub const SG_MIN: sg_op = 3;
 pub const SG_AVG: sg_op = 4;
 pub type sg_op = ::std::os::raw::c_uint;
+pub const SG_ALL_REDUCE: sg_kind = 0;
+pub const SG_ALL_GATHER: sg_kind = 1;
+pub const SG_REDUCE_SCATTER: sg_kind = 2;
+pub const SG_BROADCAST: sg_kind = 3;
+pub const SG_REDUCE: sg_kind = 4;
+pub const SG_ALL_TO_ALL: sg_kind = 5;
+pub type sg_kind = ::std::os::raw::c_uint;
 pub const SG_HOLD_QUEUED: sg_hold_state = 0;
 pub const SG_HOLD_RUNNING: sg_hold_state = 1;
 pub const SG_HOLD_RELEASED: sg_hold_state = 2;
@@ -42,6 +52,13 @@ pub struct sg_fill_args {
     pub count: sg_u64,
     pub dtype: sg_u32,
     pub seed: sg_u32,
+}
+#[repr(C)]
+#[derive(Debug, Copy, Clone)]
+pub struct sg_fill_up_to_args {
+    pub fill: sg_fill_args,
+    pub largest: sg_u32,
+    pub reserved: sg_u32,
 }
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]
@@ -114,4 +131,25 @@ pub struct sg_all_reduce_args {
     pub dtype: sg_u32,
     pub op: sg_u32,
     pub reserved: sg_u32,
+}
+#[repr(C)]
+#[derive(Debug, Copy, Clone)]
+pub struct sg_collective_args {
+    pub call: sg_all_reduce_args,
+    pub kind: sg_u32,
+    pub root: sg_u32,
+}
+#[repr(C)]
+#[derive(Debug, Copy, Clone)]
+pub struct sg_send_recv_args {
+    pub in_: sg_u64,
+    pub out: sg_u64,
+    pub send_bytes: sg_u64,
+    pub recv_bytes: sg_u64,
+    pub outbox: sg_u64,
+    pub inbox: sg_u64,
+    pub failed: sg_u64,
+    pub limit_ticks: sg_u64,
+    pub rank: sg_u32,
+    pub receiver: sg_u32,
 }

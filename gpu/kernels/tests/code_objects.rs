@@ -38,6 +38,6 @@ fn every_kernel_takes_the_hosts_struct_and_nothing_hidden_and_needs_no_scratch()
             assert_eq!((scratch, arguments), (0, host.argument_bytes()), "{name} for {chip}");
             kernels += 1;
         }
-        assert_eq!(kernels, 8);
+        assert_eq!(kernels, 11);
     }
 }

@@ -60,6 +60,14 @@ pub const CU_EVENT_DISABLE_TIMING: CUevent_flags_enum = 2;
 pub const CU_EVENT_INTERPROCESS: CUevent_flags_enum = 4;
 pub type CUevent_flags_enum = ::std::os::raw::c_uint;
 pub use self::CUevent_flags_enum as CUevent_flags;
+pub const CU_EVENT_RECORD_DEFAULT: CUevent_record_flags_enum = 0;
+pub const CU_EVENT_RECORD_EXTERNAL: CUevent_record_flags_enum = 1;
+pub type CUevent_record_flags_enum = ::std::os::raw::c_uint;
+pub use self::CUevent_record_flags_enum as CUevent_record_flags;
+pub const CU_EVENT_WAIT_DEFAULT: CUevent_wait_flags_enum = 0;
+pub const CU_EVENT_WAIT_EXTERNAL: CUevent_wait_flags_enum = 1;
+pub type CUevent_wait_flags_enum = ::std::os::raw::c_uint;
+pub use self::CUevent_wait_flags_enum as CUevent_wait_flags;
 pub const CU_STREAM_CAPTURE_STATUS_NONE: CUstreamCaptureStatus_enum = 0;
 pub const CU_STREAM_CAPTURE_STATUS_ACTIVE: CUstreamCaptureStatus_enum = 1;
 pub const CU_STREAM_CAPTURE_STATUS_INVALIDATED: CUstreamCaptureStatus_enum = 2;
@@ -225,6 +233,13 @@ pub struct Cuda {
         unsafe extern "C" fn() -> CUresult,
         ::libloading::Error,
     >,
+    pub cuCtxGetStreamPriorityRange: Result<
+        unsafe extern "C" fn(
+            leastPriority: *mut ::std::os::raw::c_int,
+            greatestPriority: *mut ::std::os::raw::c_int,
+        ) -> CUresult,
+        ::libloading::Error,
+    >,
     pub cuModuleLoadData: Result<
         unsafe extern "C" fn(
             module: *mut CUmodule,
@@ -327,6 +342,14 @@ pub struct Cuda {
         ) -> CUresult,
         ::libloading::Error,
     >,
+    pub cuStreamCreateWithPriority: Result<
+        unsafe extern "C" fn(
+            phStream: *mut CUstream,
+            flags: ::std::os::raw::c_uint,
+            priority: ::std::os::raw::c_int,
+        ) -> CUresult,
+        ::libloading::Error,
+    >,
     pub cuStreamWaitEvent: Result<
         unsafe extern "C" fn(
             hStream: CUstream,
@@ -371,6 +394,14 @@ pub struct Cuda {
     >,
     pub cuEventRecord: Result<
         unsafe extern "C" fn(hEvent: CUevent, hStream: CUstream) -> CUresult,
+        ::libloading::Error,
+    >,
+    pub cuEventRecordWithFlags: Result<
+        unsafe extern "C" fn(
+            hEvent: CUevent,
+            hStream: CUstream,
+            flags: ::std::os::raw::c_uint,
+        ) -> CUresult,
         ::libloading::Error,
     >,
     pub cuEventDestroy_v2: Result<
@@ -440,6 +471,9 @@ impl Cuda {
         let cuCtxSetCurrent = __library.get(b"cuCtxSetCurrent\0").map(|sym| *sym);
         let cuCtxGetDevice = __library.get(b"cuCtxGetDevice\0").map(|sym| *sym);
         let cuCtxSynchronize = __library.get(b"cuCtxSynchronize\0").map(|sym| *sym);
+        let cuCtxGetStreamPriorityRange = __library
+            .get(b"cuCtxGetStreamPriorityRange\0")
+            .map(|sym| *sym);
         let cuModuleLoadData = __library.get(b"cuModuleLoadData\0").map(|sym| *sym);
         let cuModuleUnload = __library.get(b"cuModuleUnload\0").map(|sym| *sym);
         let cuModuleGetFunction = __library
@@ -469,6 +503,9 @@ impl Cuda {
             .map(|sym| *sym);
         let cuMemsetD8Async = __library.get(b"cuMemsetD8Async\0").map(|sym| *sym);
         let cuStreamCreate = __library.get(b"cuStreamCreate\0").map(|sym| *sym);
+        let cuStreamCreateWithPriority = __library
+            .get(b"cuStreamCreateWithPriority\0")
+            .map(|sym| *sym);
         let cuStreamWaitEvent = __library.get(b"cuStreamWaitEvent\0").map(|sym| *sym);
         let cuStreamBeginCapture_v2 = __library
             .get(b"cuStreamBeginCapture_v2\0")
@@ -484,6 +521,9 @@ impl Cuda {
         let cuStreamDestroy_v2 = __library.get(b"cuStreamDestroy_v2\0").map(|sym| *sym);
         let cuEventCreate = __library.get(b"cuEventCreate\0").map(|sym| *sym);
         let cuEventRecord = __library.get(b"cuEventRecord\0").map(|sym| *sym);
+        let cuEventRecordWithFlags = __library
+            .get(b"cuEventRecordWithFlags\0")
+            .map(|sym| *sym);
         let cuEventDestroy_v2 = __library.get(b"cuEventDestroy_v2\0").map(|sym| *sym);
         let cuLaunchKernel = __library.get(b"cuLaunchKernel\0").map(|sym| *sym);
         let cuGraphInstantiateWithFlags = __library
@@ -504,6 +544,7 @@ impl Cuda {
             cuCtxSetCurrent,
             cuCtxGetDevice,
             cuCtxSynchronize,
+            cuCtxGetStreamPriorityRange,
             cuModuleLoadData,
             cuModuleUnload,
             cuModuleGetFunction,
@@ -519,6 +560,7 @@ impl Cuda {
             cuMemcpyDtoDAsync_v2,
             cuMemsetD8Async,
             cuStreamCreate,
+            cuStreamCreateWithPriority,
             cuStreamWaitEvent,
             cuStreamBeginCapture_v2,
             cuStreamEndCapture,
@@ -528,6 +570,7 @@ impl Cuda {
             cuStreamDestroy_v2,
             cuEventCreate,
             cuEventRecord,
+            cuEventRecordWithFlags,
             cuEventDestroy_v2,
             cuLaunchKernel,
             cuGraphInstantiateWithFlags,
@@ -603,6 +646,16 @@ impl Cuda {
     }
     pub unsafe fn cuCtxSynchronize(&self) -> CUresult {
         (self.cuCtxSynchronize.as_ref().expect("Expected function, got error."))()
+    }
+    pub unsafe fn cuCtxGetStreamPriorityRange(
+        &self,
+        leastPriority: *mut ::std::os::raw::c_int,
+        greatestPriority: *mut ::std::os::raw::c_int,
+    ) -> CUresult {
+        (self
+            .cuCtxGetStreamPriorityRange
+            .as_ref()
+            .expect("Expected function, got error."))(leastPriority, greatestPriority)
     }
     pub unsafe fn cuModuleLoadData(
         &self,
@@ -747,6 +800,17 @@ impl Cuda {
             .as_ref()
             .expect("Expected function, got error."))(phStream, Flags)
     }
+    pub unsafe fn cuStreamCreateWithPriority(
+        &self,
+        phStream: *mut CUstream,
+        flags: ::std::os::raw::c_uint,
+        priority: ::std::os::raw::c_int,
+    ) -> CUresult {
+        (self
+            .cuStreamCreateWithPriority
+            .as_ref()
+            .expect("Expected function, got error."))(phStream, flags, priority)
+    }
     pub unsafe fn cuStreamWaitEvent(
         &self,
         hStream: CUstream,
@@ -818,6 +882,17 @@ impl Cuda {
             .cuEventRecord
             .as_ref()
             .expect("Expected function, got error."))(hEvent, hStream)
+    }
+    pub unsafe fn cuEventRecordWithFlags(
+        &self,
+        hEvent: CUevent,
+        hStream: CUstream,
+        flags: ::std::os::raw::c_uint,
+    ) -> CUresult {
+        (self
+            .cuEventRecordWithFlags
+            .as_ref()
+            .expect("Expected function, got error."))(hEvent, hStream, flags)
     }
     pub unsafe fn cuEventDestroy_v2(&self, hEvent: CUevent) -> CUresult {
         (self.cuEventDestroy_v2.as_ref().expect("Expected function, got error."))(hEvent)

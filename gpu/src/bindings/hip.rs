@@ -254,6 +254,12 @@ pub struct ihipGraph {
 pub type hipGraph_t = *mut ihipGraph;
 #[repr(C)]
 #[derive(Debug)]
+pub struct hipGraphNode {
+    _unused: [u8; 0],
+}
+pub type hipGraphNode_t = *mut hipGraphNode;
+#[repr(C)]
+#[derive(Debug)]
 pub struct hipGraphExec {
     _unused: [u8; 0],
 }
@@ -266,6 +272,9 @@ pub const hipStreamCaptureStatusNone: hipStreamCaptureStatus = 0;
 pub const hipStreamCaptureStatusActive: hipStreamCaptureStatus = 1;
 pub const hipStreamCaptureStatusInvalidated: hipStreamCaptureStatus = 2;
 pub type hipStreamCaptureStatus = ::std::os::raw::c_uint;
+pub const hipStreamAddCaptureDependencies: hipStreamUpdateCaptureDependenciesFlags = 0;
+pub const hipStreamSetCaptureDependencies: hipStreamUpdateCaptureDependenciesFlags = 1;
+pub type hipStreamUpdateCaptureDependenciesFlags = ::std::os::raw::c_uint;
 pub struct Hip {
     __library: ::libloading::Library,
     pub hipInit: Result<
@@ -339,6 +348,21 @@ pub struct Hip {
         ) -> hipError_t,
         ::libloading::Error,
     >,
+    pub hipStreamCreateWithPriority: Result<
+        unsafe extern "C" fn(
+            stream: *mut hipStream_t,
+            flags: ::std::os::raw::c_uint,
+            priority: ::std::os::raw::c_int,
+        ) -> hipError_t,
+        ::libloading::Error,
+    >,
+    pub hipDeviceGetStreamPriorityRange: Result<
+        unsafe extern "C" fn(
+            leastPriority: *mut ::std::os::raw::c_int,
+            greatestPriority: *mut ::std::os::raw::c_int,
+        ) -> hipError_t,
+        ::libloading::Error,
+    >,
     pub hipStreamDestroy: Result<
         unsafe extern "C" fn(stream: hipStream_t) -> hipError_t,
         ::libloading::Error,
@@ -363,6 +387,13 @@ pub struct Hip {
         unsafe extern "C" fn(
             stream: hipStream_t,
             streamId: *mut ::std::os::raw::c_ulonglong,
+        ) -> hipError_t,
+        ::libloading::Error,
+    >,
+    pub hipStreamGetPriority: Result<
+        unsafe extern "C" fn(
+            stream: hipStream_t,
+            priority: *mut ::std::os::raw::c_int,
         ) -> hipError_t,
         ::libloading::Error,
     >,
@@ -533,10 +564,30 @@ pub struct Hip {
         unsafe extern "C" fn(stream: hipStream_t, pGraph: *mut hipGraph_t) -> hipError_t,
         ::libloading::Error,
     >,
+    pub hipStreamGetCaptureInfo_v2: Result<
+        unsafe extern "C" fn(
+            stream: hipStream_t,
+            captureStatus_out: *mut hipStreamCaptureStatus,
+            id_out: *mut ::std::os::raw::c_ulonglong,
+            graph_out: *mut hipGraph_t,
+            dependencies_out: *mut *const hipGraphNode_t,
+            numDependencies_out: *mut usize,
+        ) -> hipError_t,
+        ::libloading::Error,
+    >,
     pub hipStreamIsCapturing: Result<
         unsafe extern "C" fn(
             stream: hipStream_t,
             pCaptureStatus: *mut hipStreamCaptureStatus,
+        ) -> hipError_t,
+        ::libloading::Error,
+    >,
+    pub hipStreamUpdateCaptureDependencies: Result<
+        unsafe extern "C" fn(
+            stream: hipStream_t,
+            dependencies: *mut hipGraphNode_t,
+            numDependencies: usize,
+            flags: ::std::os::raw::c_uint,
         ) -> hipError_t,
         ::libloading::Error,
     >,
@@ -561,6 +612,26 @@ pub struct Hip {
     >,
     pub hipGraphExecDestroy: Result<
         unsafe extern "C" fn(graphExec: hipGraphExec_t) -> hipError_t,
+        ::libloading::Error,
+    >,
+    pub hipGraphAddEventRecordNode: Result<
+        unsafe extern "C" fn(
+            pGraphNode: *mut hipGraphNode_t,
+            graph: hipGraph_t,
+            pDependencies: *const hipGraphNode_t,
+            numDependencies: usize,
+            event: hipEvent_t,
+        ) -> hipError_t,
+        ::libloading::Error,
+    >,
+    pub hipGraphAddEventWaitNode: Result<
+        unsafe extern "C" fn(
+            pGraphNode: *mut hipGraphNode_t,
+            graph: hipGraph_t,
+            pDependencies: *const hipGraphNode_t,
+            numDependencies: usize,
+            event: hipEvent_t,
+        ) -> hipError_t,
         ::libloading::Error,
     >,
     pub hipExtModuleLaunchKernel: Result<
@@ -641,6 +712,12 @@ impl Hip {
         let hipStreamCreateWithFlags = __library
             .get(b"hipStreamCreateWithFlags\0")
             .map(|sym| *sym);
+        let hipStreamCreateWithPriority = __library
+            .get(b"hipStreamCreateWithPriority\0")
+            .map(|sym| *sym);
+        let hipDeviceGetStreamPriorityRange = __library
+            .get(b"hipDeviceGetStreamPriorityRange\0")
+            .map(|sym| *sym);
         let hipStreamDestroy = __library.get(b"hipStreamDestroy\0").map(|sym| *sym);
         let hipStreamQuery = __library.get(b"hipStreamQuery\0").map(|sym| *sym);
         let hipStreamSynchronize = __library
@@ -648,6 +725,9 @@ impl Hip {
             .map(|sym| *sym);
         let hipStreamWaitEvent = __library.get(b"hipStreamWaitEvent\0").map(|sym| *sym);
         let hipStreamGetId = __library.get(b"hipStreamGetId\0").map(|sym| *sym);
+        let hipStreamGetPriority = __library
+            .get(b"hipStreamGetPriority\0")
+            .map(|sym| *sym);
         let hipStreamGetDevice = __library.get(b"hipStreamGetDevice\0").map(|sym| *sym);
         let hipEventCreateWithFlags = __library
             .get(b"hipEventCreateWithFlags\0")
@@ -689,8 +769,14 @@ impl Hip {
         let hipStreamEndCapture = __library
             .get(b"hipStreamEndCapture\0")
             .map(|sym| *sym);
+        let hipStreamGetCaptureInfo_v2 = __library
+            .get(b"hipStreamGetCaptureInfo_v2\0")
+            .map(|sym| *sym);
         let hipStreamIsCapturing = __library
             .get(b"hipStreamIsCapturing\0")
+            .map(|sym| *sym);
+        let hipStreamUpdateCaptureDependencies = __library
+            .get(b"hipStreamUpdateCaptureDependencies\0")
             .map(|sym| *sym);
         let hipGraphDestroy = __library.get(b"hipGraphDestroy\0").map(|sym| *sym);
         let hipGraphInstantiateWithFlags = __library
@@ -699,6 +785,12 @@ impl Hip {
         let hipGraphLaunch = __library.get(b"hipGraphLaunch\0").map(|sym| *sym);
         let hipGraphExecDestroy = __library
             .get(b"hipGraphExecDestroy\0")
+            .map(|sym| *sym);
+        let hipGraphAddEventRecordNode = __library
+            .get(b"hipGraphAddEventRecordNode\0")
+            .map(|sym| *sym);
+        let hipGraphAddEventWaitNode = __library
+            .get(b"hipGraphAddEventWaitNode\0")
             .map(|sym| *sym);
         let hipExtModuleLaunchKernel = __library
             .get(b"hipExtModuleLaunchKernel\0")
@@ -725,11 +817,14 @@ impl Hip {
             hipGetErrorString,
             hipStreamCreate,
             hipStreamCreateWithFlags,
+            hipStreamCreateWithPriority,
+            hipDeviceGetStreamPriorityRange,
             hipStreamDestroy,
             hipStreamQuery,
             hipStreamSynchronize,
             hipStreamWaitEvent,
             hipStreamGetId,
+            hipStreamGetPriority,
             hipStreamGetDevice,
             hipEventCreateWithFlags,
             hipEventCreate,
@@ -755,11 +850,15 @@ impl Hip {
             hipModuleLaunchKernel,
             hipStreamBeginCapture,
             hipStreamEndCapture,
+            hipStreamGetCaptureInfo_v2,
             hipStreamIsCapturing,
+            hipStreamUpdateCaptureDependencies,
             hipGraphDestroy,
             hipGraphInstantiateWithFlags,
             hipGraphLaunch,
             hipGraphExecDestroy,
+            hipGraphAddEventRecordNode,
+            hipGraphAddEventWaitNode,
             hipExtModuleLaunchKernel,
             _Z24hipExtModuleLaunchKernelP18ihipModuleSymbol_tjjjjjjmP12ihipStream_tPPvS4_P11ihipEvent_tS6_j,
         })
@@ -862,6 +961,27 @@ impl Hip {
             .as_ref()
             .expect("Expected function, got error."))(stream, flags)
     }
+    pub unsafe fn hipStreamCreateWithPriority(
+        &self,
+        stream: *mut hipStream_t,
+        flags: ::std::os::raw::c_uint,
+        priority: ::std::os::raw::c_int,
+    ) -> hipError_t {
+        (self
+            .hipStreamCreateWithPriority
+            .as_ref()
+            .expect("Expected function, got error."))(stream, flags, priority)
+    }
+    pub unsafe fn hipDeviceGetStreamPriorityRange(
+        &self,
+        leastPriority: *mut ::std::os::raw::c_int,
+        greatestPriority: *mut ::std::os::raw::c_int,
+    ) -> hipError_t {
+        (self
+            .hipDeviceGetStreamPriorityRange
+            .as_ref()
+            .expect("Expected function, got error."))(leastPriority, greatestPriority)
+    }
     pub unsafe fn hipStreamDestroy(&self, stream: hipStream_t) -> hipError_t {
         (self.hipStreamDestroy.as_ref().expect("Expected function, got error."))(stream)
     }
@@ -894,6 +1014,16 @@ impl Hip {
             .hipStreamGetId
             .as_ref()
             .expect("Expected function, got error."))(stream, streamId)
+    }
+    pub unsafe fn hipStreamGetPriority(
+        &self,
+        stream: hipStream_t,
+        priority: *mut ::std::os::raw::c_int,
+    ) -> hipError_t {
+        (self
+            .hipStreamGetPriority
+            .as_ref()
+            .expect("Expected function, got error."))(stream, priority)
     }
     pub unsafe fn hipStreamGetDevice(
         &self,
@@ -1131,6 +1261,29 @@ impl Hip {
             .as_ref()
             .expect("Expected function, got error."))(stream, pGraph)
     }
+    pub unsafe fn hipStreamGetCaptureInfo_v2(
+        &self,
+        stream: hipStream_t,
+        captureStatus_out: *mut hipStreamCaptureStatus,
+        id_out: *mut ::std::os::raw::c_ulonglong,
+        graph_out: *mut hipGraph_t,
+        dependencies_out: *mut *const hipGraphNode_t,
+        numDependencies_out: *mut usize,
+    ) -> hipError_t {
+        (self
+            .hipStreamGetCaptureInfo_v2
+            .as_ref()
+            .expect(
+                "Expected function, got error.",
+            ))(
+            stream,
+            captureStatus_out,
+            id_out,
+            graph_out,
+            dependencies_out,
+            numDependencies_out,
+        )
+    }
     pub unsafe fn hipStreamIsCapturing(
         &self,
         stream: hipStream_t,
@@ -1140,6 +1293,20 @@ impl Hip {
             .hipStreamIsCapturing
             .as_ref()
             .expect("Expected function, got error."))(stream, pCaptureStatus)
+    }
+    pub unsafe fn hipStreamUpdateCaptureDependencies(
+        &self,
+        stream: hipStream_t,
+        dependencies: *mut hipGraphNode_t,
+        numDependencies: usize,
+        flags: ::std::os::raw::c_uint,
+    ) -> hipError_t {
+        (self
+            .hipStreamUpdateCaptureDependencies
+            .as_ref()
+            .expect(
+                "Expected function, got error.",
+            ))(stream, dependencies, numDependencies, flags)
     }
     pub unsafe fn hipGraphDestroy(&self, graph: hipGraph_t) -> hipError_t {
         (self.hipGraphDestroy.as_ref().expect("Expected function, got error."))(graph)
@@ -1170,6 +1337,36 @@ impl Hip {
             .hipGraphExecDestroy
             .as_ref()
             .expect("Expected function, got error."))(graphExec)
+    }
+    pub unsafe fn hipGraphAddEventRecordNode(
+        &self,
+        pGraphNode: *mut hipGraphNode_t,
+        graph: hipGraph_t,
+        pDependencies: *const hipGraphNode_t,
+        numDependencies: usize,
+        event: hipEvent_t,
+    ) -> hipError_t {
+        (self
+            .hipGraphAddEventRecordNode
+            .as_ref()
+            .expect(
+                "Expected function, got error.",
+            ))(pGraphNode, graph, pDependencies, numDependencies, event)
+    }
+    pub unsafe fn hipGraphAddEventWaitNode(
+        &self,
+        pGraphNode: *mut hipGraphNode_t,
+        graph: hipGraph_t,
+        pDependencies: *const hipGraphNode_t,
+        numDependencies: usize,
+        event: hipEvent_t,
+    ) -> hipError_t {
+        (self
+            .hipGraphAddEventWaitNode
+            .as_ref()
+            .expect(
+                "Expected function, got error.",
+            ))(pGraphNode, graph, pDependencies, numDependencies, event)
     }
     pub unsafe fn hipExtModuleLaunchKernel(
         &self,

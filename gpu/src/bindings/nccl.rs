@@ -27,6 +27,28 @@ pub const ncclRemoteError: ncclResult_t = 6;
 pub const ncclInProgress: ncclResult_t = 7;
 pub const ncclNumResults: ncclResult_t = 8;
 pub type ncclResult_t = ::std::os::raw::c_uint;
+#[repr(C)]
+#[derive(Debug, Copy, Clone)]
+pub struct ncclConfig_v22800 {
+    pub size: usize,
+    pub magic: ::std::os::raw::c_uint,
+    pub version: ::std::os::raw::c_uint,
+    pub blocking: ::std::os::raw::c_int,
+    pub cgaClusterSize: ::std::os::raw::c_int,
+    pub minCTAs: ::std::os::raw::c_int,
+    pub maxCTAs: ::std::os::raw::c_int,
+    pub netName: *const ::std::os::raw::c_char,
+    pub splitShare: ::std::os::raw::c_int,
+    pub trafficClass: ::std::os::raw::c_int,
+    pub commName: *const ::std::os::raw::c_char,
+    pub collnetEnable: ::std::os::raw::c_int,
+    pub CTAPolicy: ::std::os::raw::c_int,
+    pub shrinkShare: ::std::os::raw::c_int,
+    pub nvlsCTAs: ::std::os::raw::c_int,
+    pub nChannelsPerNetPeer: ::std::os::raw::c_int,
+    pub nvlinkCentricSched: ::std::os::raw::c_int,
+}
+pub type ncclConfig_t = ncclConfig_v22800;
 pub const ncclSum: ncclRedOp_t = 0;
 pub const ncclProd: ncclRedOp_t = 1;
 pub const ncclMax: ncclRedOp_t = 2;
@@ -64,6 +86,16 @@ pub struct Nccl {
         unsafe extern "C" fn(uniqueId: *mut ncclUniqueId) -> ncclResult_t,
         ::libloading::Error,
     >,
+    pub ncclCommInitRankConfig: Result<
+        unsafe extern "C" fn(
+            comm: *mut ncclComm_t,
+            nranks: ::std::os::raw::c_int,
+            commId: ncclUniqueId,
+            rank: ::std::os::raw::c_int,
+            config: *mut ncclConfig_t,
+        ) -> ncclResult_t,
+        ::libloading::Error,
+    >,
     pub ncclCommInitRank: Result<
         unsafe extern "C" fn(
             comm: *mut ncclComm_t,
@@ -91,6 +123,16 @@ pub struct Nccl {
     >,
     pub ncclCommAbort: Result<
         unsafe extern "C" fn(comm: ncclComm_t) -> ncclResult_t,
+        ::libloading::Error,
+    >,
+    pub ncclCommSplit: Result<
+        unsafe extern "C" fn(
+            comm: ncclComm_t,
+            color: ::std::os::raw::c_int,
+            key: ::std::os::raw::c_int,
+            newcomm: *mut ncclComm_t,
+            config: *mut ncclConfig_t,
+        ) -> ncclResult_t,
         ::libloading::Error,
     >,
     pub ncclGetErrorString: Result<
@@ -129,6 +171,42 @@ pub struct Nccl {
         ) -> ncclResult_t,
         ::libloading::Error,
     >,
+    pub ncclReduce: Result<
+        unsafe extern "C" fn(
+            sendbuff: *const ::std::os::raw::c_void,
+            recvbuff: *mut ::std::os::raw::c_void,
+            count: usize,
+            datatype: ncclDataType_t,
+            op: ncclRedOp_t,
+            root: ::std::os::raw::c_int,
+            comm: ncclComm_t,
+            stream: cudaStream_t,
+        ) -> ncclResult_t,
+        ::libloading::Error,
+    >,
+    pub ncclBcast: Result<
+        unsafe extern "C" fn(
+            buff: *mut ::std::os::raw::c_void,
+            count: usize,
+            datatype: ncclDataType_t,
+            root: ::std::os::raw::c_int,
+            comm: ncclComm_t,
+            stream: cudaStream_t,
+        ) -> ncclResult_t,
+        ::libloading::Error,
+    >,
+    pub ncclBroadcast: Result<
+        unsafe extern "C" fn(
+            sendbuff: *const ::std::os::raw::c_void,
+            recvbuff: *mut ::std::os::raw::c_void,
+            count: usize,
+            datatype: ncclDataType_t,
+            root: ::std::os::raw::c_int,
+            comm: ncclComm_t,
+            stream: cudaStream_t,
+        ) -> ncclResult_t,
+        ::libloading::Error,
+    >,
     pub ncclAllReduce: Result<
         unsafe extern "C" fn(
             sendbuff: *const ::std::os::raw::c_void,
@@ -141,12 +219,79 @@ pub struct Nccl {
         ) -> ncclResult_t,
         ::libloading::Error,
     >,
+    pub ncclReduceScatter: Result<
+        unsafe extern "C" fn(
+            sendbuff: *const ::std::os::raw::c_void,
+            recvbuff: *mut ::std::os::raw::c_void,
+            recvcount: usize,
+            datatype: ncclDataType_t,
+            op: ncclRedOp_t,
+            comm: ncclComm_t,
+            stream: cudaStream_t,
+        ) -> ncclResult_t,
+        ::libloading::Error,
+    >,
+    pub ncclAllGather: Result<
+        unsafe extern "C" fn(
+            sendbuff: *const ::std::os::raw::c_void,
+            recvbuff: *mut ::std::os::raw::c_void,
+            sendcount: usize,
+            datatype: ncclDataType_t,
+            comm: ncclComm_t,
+            stream: cudaStream_t,
+        ) -> ncclResult_t,
+        ::libloading::Error,
+    >,
+    pub ncclAlltoAll: Result<
+        unsafe extern "C" fn(
+            sendbuff: *const ::std::os::raw::c_void,
+            recvbuff: *mut ::std::os::raw::c_void,
+            count: usize,
+            datatype: ncclDataType_t,
+            comm: ncclComm_t,
+            stream: cudaStream_t,
+        ) -> ncclResult_t,
+        ::libloading::Error,
+    >,
+    pub ncclSend: Result<
+        unsafe extern "C" fn(
+            sendbuff: *const ::std::os::raw::c_void,
+            count: usize,
+            datatype: ncclDataType_t,
+            peer: ::std::os::raw::c_int,
+            comm: ncclComm_t,
+            stream: cudaStream_t,
+        ) -> ncclResult_t,
+        ::libloading::Error,
+    >,
+    pub ncclRecv: Result<
+        unsafe extern "C" fn(
+            recvbuff: *mut ::std::os::raw::c_void,
+            count: usize,
+            datatype: ncclDataType_t,
+            peer: ::std::os::raw::c_int,
+            comm: ncclComm_t,
+            stream: cudaStream_t,
+        ) -> ncclResult_t,
+        ::libloading::Error,
+    >,
     pub ncclGroupStart: Result<
         unsafe extern "C" fn() -> ncclResult_t,
         ::libloading::Error,
     >,
     pub ncclGroupEnd: Result<
         unsafe extern "C" fn() -> ncclResult_t,
+        ::libloading::Error,
+    >,
+    pub ncclAllToAll: Result<
+        unsafe extern "C" fn(
+            input: *const ::std::os::raw::c_void,
+            output: *mut ::std::os::raw::c_void,
+            count: usize,
+            datatype: ncclDataType_t,
+            comm: ncclComm_t,
+            stream: cudaStream_t,
+        ) -> ncclResult_t,
         ::libloading::Error,
     >,
 }
@@ -166,11 +311,15 @@ impl Nccl {
         let __library = library.into();
         let ncclGetVersion = __library.get(b"ncclGetVersion\0").map(|sym| *sym);
         let ncclGetUniqueId = __library.get(b"ncclGetUniqueId\0").map(|sym| *sym);
+        let ncclCommInitRankConfig = __library
+            .get(b"ncclCommInitRankConfig\0")
+            .map(|sym| *sym);
         let ncclCommInitRank = __library.get(b"ncclCommInitRank\0").map(|sym| *sym);
         let ncclCommInitAll = __library.get(b"ncclCommInitAll\0").map(|sym| *sym);
         let ncclCommFinalize = __library.get(b"ncclCommFinalize\0").map(|sym| *sym);
         let ncclCommDestroy = __library.get(b"ncclCommDestroy\0").map(|sym| *sym);
         let ncclCommAbort = __library.get(b"ncclCommAbort\0").map(|sym| *sym);
+        let ncclCommSplit = __library.get(b"ncclCommSplit\0").map(|sym| *sym);
         let ncclGetErrorString = __library.get(b"ncclGetErrorString\0").map(|sym| *sym);
         let ncclGetLastError = __library.get(b"ncclGetLastError\0").map(|sym| *sym);
         let ncclCommGetAsyncError = __library
@@ -179,27 +328,47 @@ impl Nccl {
         let ncclCommCount = __library.get(b"ncclCommCount\0").map(|sym| *sym);
         let ncclCommCuDevice = __library.get(b"ncclCommCuDevice\0").map(|sym| *sym);
         let ncclCommUserRank = __library.get(b"ncclCommUserRank\0").map(|sym| *sym);
+        let ncclReduce = __library.get(b"ncclReduce\0").map(|sym| *sym);
+        let ncclBcast = __library.get(b"ncclBcast\0").map(|sym| *sym);
+        let ncclBroadcast = __library.get(b"ncclBroadcast\0").map(|sym| *sym);
         let ncclAllReduce = __library.get(b"ncclAllReduce\0").map(|sym| *sym);
+        let ncclReduceScatter = __library.get(b"ncclReduceScatter\0").map(|sym| *sym);
+        let ncclAllGather = __library.get(b"ncclAllGather\0").map(|sym| *sym);
+        let ncclAlltoAll = __library.get(b"ncclAlltoAll\0").map(|sym| *sym);
+        let ncclSend = __library.get(b"ncclSend\0").map(|sym| *sym);
+        let ncclRecv = __library.get(b"ncclRecv\0").map(|sym| *sym);
         let ncclGroupStart = __library.get(b"ncclGroupStart\0").map(|sym| *sym);
         let ncclGroupEnd = __library.get(b"ncclGroupEnd\0").map(|sym| *sym);
+        let ncclAllToAll = __library.get(b"ncclAllToAll\0").map(|sym| *sym);
         Ok(Nccl {
             __library,
             ncclGetVersion,
             ncclGetUniqueId,
+            ncclCommInitRankConfig,
             ncclCommInitRank,
             ncclCommInitAll,
             ncclCommFinalize,
             ncclCommDestroy,
             ncclCommAbort,
+            ncclCommSplit,
             ncclGetErrorString,
             ncclGetLastError,
             ncclCommGetAsyncError,
             ncclCommCount,
             ncclCommCuDevice,
             ncclCommUserRank,
+            ncclReduce,
+            ncclBcast,
+            ncclBroadcast,
             ncclAllReduce,
+            ncclReduceScatter,
+            ncclAllGather,
+            ncclAlltoAll,
+            ncclSend,
+            ncclRecv,
             ncclGroupStart,
             ncclGroupEnd,
+            ncclAllToAll,
         })
     }
     pub unsafe fn ncclGetVersion(
@@ -210,6 +379,19 @@ impl Nccl {
     }
     pub unsafe fn ncclGetUniqueId(&self, uniqueId: *mut ncclUniqueId) -> ncclResult_t {
         (self.ncclGetUniqueId.as_ref().expect("Expected function, got error."))(uniqueId)
+    }
+    pub unsafe fn ncclCommInitRankConfig(
+        &self,
+        comm: *mut ncclComm_t,
+        nranks: ::std::os::raw::c_int,
+        commId: ncclUniqueId,
+        rank: ::std::os::raw::c_int,
+        config: *mut ncclConfig_t,
+    ) -> ncclResult_t {
+        (self
+            .ncclCommInitRankConfig
+            .as_ref()
+            .expect("Expected function, got error."))(comm, nranks, commId, rank, config)
     }
     pub unsafe fn ncclCommInitRank(
         &self,
@@ -242,6 +424,19 @@ impl Nccl {
     }
     pub unsafe fn ncclCommAbort(&self, comm: ncclComm_t) -> ncclResult_t {
         (self.ncclCommAbort.as_ref().expect("Expected function, got error."))(comm)
+    }
+    pub unsafe fn ncclCommSplit(
+        &self,
+        comm: ncclComm_t,
+        color: ::std::os::raw::c_int,
+        key: ::std::os::raw::c_int,
+        newcomm: *mut ncclComm_t,
+        config: *mut ncclConfig_t,
+    ) -> ncclResult_t {
+        (self
+            .ncclCommSplit
+            .as_ref()
+            .expect("Expected function, got error."))(comm, color, key, newcomm, config)
     }
     pub unsafe fn ncclGetErrorString(
         &self,
@@ -298,6 +493,57 @@ impl Nccl {
             .as_ref()
             .expect("Expected function, got error."))(comm, rank)
     }
+    pub unsafe fn ncclReduce(
+        &self,
+        sendbuff: *const ::std::os::raw::c_void,
+        recvbuff: *mut ::std::os::raw::c_void,
+        count: usize,
+        datatype: ncclDataType_t,
+        op: ncclRedOp_t,
+        root: ::std::os::raw::c_int,
+        comm: ncclComm_t,
+        stream: cudaStream_t,
+    ) -> ncclResult_t {
+        (self
+            .ncclReduce
+            .as_ref()
+            .expect(
+                "Expected function, got error.",
+            ))(sendbuff, recvbuff, count, datatype, op, root, comm, stream)
+    }
+    pub unsafe fn ncclBcast(
+        &self,
+        buff: *mut ::std::os::raw::c_void,
+        count: usize,
+        datatype: ncclDataType_t,
+        root: ::std::os::raw::c_int,
+        comm: ncclComm_t,
+        stream: cudaStream_t,
+    ) -> ncclResult_t {
+        (self
+            .ncclBcast
+            .as_ref()
+            .expect(
+                "Expected function, got error.",
+            ))(buff, count, datatype, root, comm, stream)
+    }
+    pub unsafe fn ncclBroadcast(
+        &self,
+        sendbuff: *const ::std::os::raw::c_void,
+        recvbuff: *mut ::std::os::raw::c_void,
+        count: usize,
+        datatype: ncclDataType_t,
+        root: ::std::os::raw::c_int,
+        comm: ncclComm_t,
+        stream: cudaStream_t,
+    ) -> ncclResult_t {
+        (self
+            .ncclBroadcast
+            .as_ref()
+            .expect(
+                "Expected function, got error.",
+            ))(sendbuff, recvbuff, count, datatype, root, comm, stream)
+    }
     pub unsafe fn ncclAllReduce(
         &self,
         sendbuff: *const ::std::os::raw::c_void,
@@ -315,10 +561,107 @@ impl Nccl {
                 "Expected function, got error.",
             ))(sendbuff, recvbuff, count, datatype, op, comm, stream)
     }
+    pub unsafe fn ncclReduceScatter(
+        &self,
+        sendbuff: *const ::std::os::raw::c_void,
+        recvbuff: *mut ::std::os::raw::c_void,
+        recvcount: usize,
+        datatype: ncclDataType_t,
+        op: ncclRedOp_t,
+        comm: ncclComm_t,
+        stream: cudaStream_t,
+    ) -> ncclResult_t {
+        (self
+            .ncclReduceScatter
+            .as_ref()
+            .expect(
+                "Expected function, got error.",
+            ))(sendbuff, recvbuff, recvcount, datatype, op, comm, stream)
+    }
+    pub unsafe fn ncclAllGather(
+        &self,
+        sendbuff: *const ::std::os::raw::c_void,
+        recvbuff: *mut ::std::os::raw::c_void,
+        sendcount: usize,
+        datatype: ncclDataType_t,
+        comm: ncclComm_t,
+        stream: cudaStream_t,
+    ) -> ncclResult_t {
+        (self
+            .ncclAllGather
+            .as_ref()
+            .expect(
+                "Expected function, got error.",
+            ))(sendbuff, recvbuff, sendcount, datatype, comm, stream)
+    }
+    pub unsafe fn ncclAlltoAll(
+        &self,
+        sendbuff: *const ::std::os::raw::c_void,
+        recvbuff: *mut ::std::os::raw::c_void,
+        count: usize,
+        datatype: ncclDataType_t,
+        comm: ncclComm_t,
+        stream: cudaStream_t,
+    ) -> ncclResult_t {
+        (self
+            .ncclAlltoAll
+            .as_ref()
+            .expect(
+                "Expected function, got error.",
+            ))(sendbuff, recvbuff, count, datatype, comm, stream)
+    }
+    pub unsafe fn ncclSend(
+        &self,
+        sendbuff: *const ::std::os::raw::c_void,
+        count: usize,
+        datatype: ncclDataType_t,
+        peer: ::std::os::raw::c_int,
+        comm: ncclComm_t,
+        stream: cudaStream_t,
+    ) -> ncclResult_t {
+        (self
+            .ncclSend
+            .as_ref()
+            .expect(
+                "Expected function, got error.",
+            ))(sendbuff, count, datatype, peer, comm, stream)
+    }
+    pub unsafe fn ncclRecv(
+        &self,
+        recvbuff: *mut ::std::os::raw::c_void,
+        count: usize,
+        datatype: ncclDataType_t,
+        peer: ::std::os::raw::c_int,
+        comm: ncclComm_t,
+        stream: cudaStream_t,
+    ) -> ncclResult_t {
+        (self
+            .ncclRecv
+            .as_ref()
+            .expect(
+                "Expected function, got error.",
+            ))(recvbuff, count, datatype, peer, comm, stream)
+    }
     pub unsafe fn ncclGroupStart(&self) -> ncclResult_t {
         (self.ncclGroupStart.as_ref().expect("Expected function, got error."))()
     }
     pub unsafe fn ncclGroupEnd(&self) -> ncclResult_t {
         (self.ncclGroupEnd.as_ref().expect("Expected function, got error."))()
+    }
+    pub unsafe fn ncclAllToAll(
+        &self,
+        input: *const ::std::os::raw::c_void,
+        output: *mut ::std::os::raw::c_void,
+        count: usize,
+        datatype: ncclDataType_t,
+        comm: ncclComm_t,
+        stream: cudaStream_t,
+    ) -> ncclResult_t {
+        (self
+            .ncclAllToAll
+            .as_ref()
+            .expect(
+                "Expected function, got error.",
+            ))(input, output, count, datatype, comm, stream)
     }
 }

@@ -7,7 +7,7 @@ pub mod command;
 pub mod random;
 mod select;
 
-pub use select::{scenario_file, select};
+pub use select::{scenario_file, select, select_for};
 
 use crate::{
     cell::{Case, Work},
@@ -28,7 +28,9 @@ macro_rules! register {
 
 register! {
     ddp,
+    fsdp,
     scenarios,
+    paths,
     launch_cost,
     stream_rows,
     shared_queue,

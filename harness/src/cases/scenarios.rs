@@ -26,7 +26,11 @@ pub fn define(
     sized: impl Fn(Load) -> Scenario + 'static,
     options: &RunOptions,
 ) -> Result<Case, <Variant as FromStr>::Err> {
-    let layout = Layout::chosen(options);
+    let mut layout = Layout::chosen(options);
+    layout.ranks = options.ranks.or(smallest.ranks).unwrap_or(layout.ranks);
+    if smallest.needs_one_process() && options.gpus_per_process.is_none() {
+        layout.gpus_per_process = layout.ranks;
+    }
     let library = match smallest.validate(layout.ranks) {
         Ok(1..) => LibraryUse::Collectives,
         _ => LibraryUse::Communicators,

@@ -1,6 +1,6 @@
 //! Chooses cases by the filters and scenario files that a user gives.
 
-use std::path::Path;
+use std::{env, path::Path};
 
 use streamgate_workloads::{
     identity::fingerprint,
@@ -24,6 +24,22 @@ pub fn select(
     exact: bool,
     options: &RunOptions,
 ) -> Result<Vec<Selected>> {
+    select_for(&[], built_in, arguments, exact, options)
+}
+
+/// Selects as [`select`] does, for stacks with these `--env` variables. If they all order their
+/// communicators, a scenario file may rely on that without saying so.
+pub fn select_for(
+    env: &[(String, String)],
+    built_in: Vec<Case>,
+    arguments: &[String],
+    exact: bool,
+    options: &RunOptions,
+) -> Result<Vec<Selected>> {
+    let chosen = env.iter().filter(|(name, _)| name == Scenario::IMPLICIT_ORDER);
+    let is_ordered = chosen.map(|(_, value)| value == "1").min();
+    let is_ordered =
+        is_ordered.unwrap_or(env::var(Scenario::IMPLICIT_ORDER).is_ok_and(|value| value == "1"));
     let names: Vec<String> = built_in.iter().map(|case| case.name.clone()).collect();
     let match_count = |filter: &str| names.iter().filter(|name| name.contains(filter)).count();
     let is_file = |argument: &&String| {
@@ -54,8 +70,10 @@ pub fn select(
     }
     for path in files {
         let subject = format!("cannot read scenario {path}");
-        let scenario =
+        let mut scenario =
             Scenario::parse(&input::text(path.as_ref(), &subject)?).or_usage_error(&subject)?;
+        scenario.implicit_order |=
+            is_ordered && scenario.validate(Layout::chosen(options).ranks).is_err();
         if selection.iter().any(|other| other.case.name == scenario.name) {
             let problem = format!("another selected case is also called `{}`", scenario.name);
             return Err(Error::Usage(format!("{path}: {problem}")));
@@ -84,9 +102,9 @@ fn validate(case: &Case, subject: &str, options: &RunOptions) -> Result<()> {
         )));
     }
     match &case.work {
-        Work::Scenario(sized) => {
-            sized(options.load(Load::FULL)).validate(ranks).map(drop).or_usage_error(subject)
-        }
+        Work::Scenario(sized) => sized(options.load(Load::FULL))
+            .validate_for_processes(ranks, gpus_per_process)
+            .or_usage_error(subject),
         _ => Ok(()),
     }
 }

@@ -165,7 +165,7 @@ impl<'a> PlannedCell<'a> {
 
         let complete = |mut cell: Cell, spec: &CellSpec, judgement: &Judgement, inputs| {
             spec.describe(&mut cell, inputs);
-            (cell.level, cell.ranks) = (case.level, case.needs.layout.ranks);
+            (cell.level, cell.ranks) = (cell.level.or(case.level), case.needs.layout.ranks);
             if was_started && judgement.outcome != Outcome::Skip {
                 self.name_bundled_libraries(&mut cell);
             }

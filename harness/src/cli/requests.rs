@@ -12,6 +12,9 @@ use crate::{
     },
 };
 
+/// How many programs `explore` runs if it is given no limit.
+const DEFAULT_PROGRAMS: u64 = 1000;
+
 impl StackArgs {
     pub fn options(&self) -> StackOptions {
         StackOptions {
@@ -136,7 +139,8 @@ impl Explore {
         let sanitizer = self.sanitizer.options(true, false);
         ExploreRequest {
             seed: self.seed,
-            programs: self.programs,
+            programs: self.programs.or(self.time.is_none().then_some(DEFAULT_PROGRAMS)),
+            time: self.time,
             stack: self.stack.options(),
             options: RunOptions { ranks, timeout, sanitizer, ..RunOptions::default() },
             out: self.stack.out,

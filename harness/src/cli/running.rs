@@ -119,13 +119,16 @@ pub struct Explore {
     /// The same seed gives the same programs
     #[arg(long, value_name = "N", default_value = "0")]
     pub seed: u64,
-    /// How many programs to run, unless one fails
-    #[arg(long, value_name = "N", default_value = "1000", value_parser = value_parser!(u64).range(1..))]
-    pub programs: u64,
+    /// How many programs to run, unless one fails [default: 1000, or no limit with --time]
+    #[arg(long, value_name = "N", value_parser = value_parser!(u64).range(1..))]
+    pub programs: Option<u64>,
+    /// Begin no program after this long, such as 90s or 20m
+    #[arg(long, value_name = "TIME", value_parser = time)]
+    pub time: Option<Duration>,
     /// Ranks, each in a process of its own
     #[arg(long, value_name = "N", default_value = "2", value_parser = value_parser!(u32).range(2..=256))]
     pub ranks: u32,
-    /// The deadline of each batch of programs, such as 90s or 20m
+    /// The deadline of each set of processes, which runs programs for half of it
     #[arg(long, value_name = "TIME", value_parser = time)]
     pub timeout: Option<Duration>,
     #[command(flatten)]

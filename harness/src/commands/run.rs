@@ -21,7 +21,13 @@ pub fn run(request: &RunRequest) -> Result<ExitCode> {
     let RunRequest { filters, command, options, .. } = request;
     let mut selection = Vec::new();
     if command.is_empty() || !filters.is_empty() {
-        selection = cases::select(cases::built_in(options), filters, request.exact, options)?;
+        selection = cases::select_for(
+            &request.stacks.env,
+            cases::built_in(options),
+            filters,
+            request.exact,
+            options,
+        )?;
     }
     if !command.is_empty() {
         selection.push(cases::command::select(command)?);

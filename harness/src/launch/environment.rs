@@ -11,7 +11,7 @@ use std::{
 };
 
 use streamgate_ordering::Variant;
-use streamgate_workloads::Workload;
+use streamgate_workloads::{Workload, scenario::Scenario};
 
 use crate::{
     options::LauncherKind,
@@ -141,6 +141,11 @@ impl ProcessEnv {
             && let Some(blocks) = scenario.thread_cache()
         {
             self.set_default("GLIBC_TUNABLES", &format!("glibc.malloc.tcache_count={blocks}"));
+        }
+        if matches!(workload, Workload::Scenario(scenario) if scenario.implicit_order) {
+            self.set(Scenario::IMPLICIT_ORDER, "1");
+            // Before ROCm/rocm-systems #3175, RCCL ignores the first variable without this one.
+            self.set_default("RCCL_ENABLE_CONTEXT_TRACKING", "1");
         }
         if launcher == LauncherKind::Local {
             return self.set_default("NCCL_SOCKET_IFNAME", "lo");

@@ -116,7 +116,10 @@ impl<'a> Launcher<'a> {
         scratch: &Path,
     ) -> io::Result<(Job, JobConfig, Vec<ProcessSpec>)> {
         let mut env = ProcessEnv::new(spec.platform.env);
-        let sanitizer = spec.sanitizer.map(|_| self.workspace.sanitizer()).transpose()?;
+        let for_clocks =
+            spec.workload.checks_order().then(|| SanitizerConfig::with_clocks(spec.sanitizer));
+        let settings = for_clocks.as_ref().or(spec.sanitizer);
+        let sanitizer = settings.map(|_| self.workspace.sanitizer()).transpose()?;
         let collector =
             spec.workload.is_traced().then(|| self.workspace.collector()).transpose()?;
         let tools = sanitizer.into_iter().chain(collector);
@@ -126,7 +129,7 @@ impl<'a> Launcher<'a> {
             preloads: env.swap_in(&spec.swap, tools, self.workspace, scratch)?,
             ranks: spec.ranks,
             gpus_per_process: spec.gpus_per_process,
-            keeps_streams: spec.sanitizer.is_some_and(SanitizerConfig::keeps_streams),
+            keeps_streams: settings.is_some_and(SanitizerConfig::keeps_streams),
             artifacts: spec.folder.canonicalize()?,
             scratch: scratch.into(),
         };
@@ -147,7 +150,7 @@ impl<'a> Launcher<'a> {
         env.add_rank_defaults(&spec.workload, self.options.kind);
         env.extend(spec.env.iter().copied());
         env.set("STREAMGATE_SHM_TAG", config.tag());
-        env.extend(spec.sanitizer.iter().flat_map(|config| config.variables(&sanitizer_logs)));
+        env.extend(settings.iter().flat_map(|config| config.variables(&sanitizer_logs)));
         if let Workload::Command(_) = spec.workload {
             env.set("LD_DEBUG", "bindings");
             env.set("LD_DEBUG_OUTPUT", loader_logs.join("log"));
@@ -168,7 +171,7 @@ impl<'a> Launcher<'a> {
             .map(|config| LogReader::new(&sanitizer_logs, self.workspace, &config.suppressions));
         // In a batch of random scenarios, one finding is enough, and a lost edge can deadlock the
         // scenarios that come after it.
-        let stops_at_first = matches!(spec.workload, Workload::Scenarios(_));
+        let stops_at_first = matches!(spec.workload, Workload::Scenarios(_) | Workload::Explore(_));
         let is_decided = || stops_at_first && findings.as_mut().is_some_and(LogReader::has_error);
         let launcher_log = spec.folder.join("launcher.log");
         let ran = match self.options.kind {

@@ -3,7 +3,7 @@
 use std::{fs, path::Path};
 
 use serde::Deserialize;
-use streamgate_reports::{Cell, Outcome};
+use streamgate_reports::{Cell, Outcome, paths::Paths};
 use toml::{Spanned, value::Date};
 
 use crate::{
@@ -28,6 +28,8 @@ pub struct KnownFailure {
     /// The collective library's version, or its first numbers. `None` means every version.
     version: Option<Spanned<String>>,
     signature: Spanned<String>,
+    /// For a launch-path case, the conditions that are accepted. `None` means every condition.
+    conditions: Option<Spanned<Vec<String>>>,
     /// The last day on which the failure is accepted.
     pub expires: Date,
     #[serde(default)]
@@ -60,6 +62,15 @@ impl KnownFailure {
     pub fn check(&self, source: &Source) -> Result<()> {
         (self.signature.get_ref().parse::<Signature>())
             .map_err(|problem| source.error(self.signature.span(), problem))?;
+        if let Some(conditions) = &self.conditions
+            && (conditions.get_ref().is_empty() || !self.case.get_ref().starts_with(Paths::PREFIX))
+        {
+            let problem = format!(
+                "`conditions` lists at least one, and only a `{}` case has any",
+                Paths::PREFIX
+            );
+            return Err(source.error(conditions.span(), problem));
+        }
         let is_version = |text: &str| text.split('.').all(|number| number.parse::<u32>().is_ok());
         match self.version.as_ref().filter(|version| !is_version(version.get_ref())) {
             Some(wrong) => {
@@ -87,7 +98,12 @@ impl KnownFailure {
 
     /// Whether the cell fails just as this entry says.
     pub fn describes(&self, cell: &Cell) -> bool {
+        let has_only = |accepted: &Spanned<Vec<String>>| {
+            let found = cell.paths.as_ref().map_or(&[][..], |paths| &paths.conditions);
+            !found.is_empty() && found.iter().all(|one| accepted.get_ref().contains(&one.condition))
+        };
         cell.outcome == Outcome::Fail
+            && self.conditions.as_ref().is_none_or(has_only)
             && Signature::of(cell) == self.signature()
             && self.covers(cell)
     }

@@ -32,6 +32,12 @@ impl SanitizerConfig {
         }))
     }
 
+    /// The user's settings, if there are any, with the sanitizer on so that it keeps its clocks.
+    pub fn with_clocks(chosen: Option<&Self>) -> Self {
+        let chosen = chosen.cloned().unwrap_or_default();
+        Self { quarantine: chosen.quarantine.or(Some(DEFAULT_QUARANTINE)), ..chosen }
+    }
+
     pub fn sanitizes(&self) -> bool {
         self.quarantine.is_some()
     }

@@ -80,11 +80,11 @@ impl CellSpec {
             CaseSpec::ScenarioFile { path, .. } => arguments.words(["run", path]),
             CaseSpec::Command { .. } => arguments.words(["run"]),
             CaseSpec::Bench(_) => arguments.words(["bench"]),
-            CaseSpec::Explore { seed, programs } => arguments.words([
-                "explore",
-                &format!("--seed={seed}"),
-                &format!("--programs={programs}"),
-            ]),
+            CaseSpec::Explore { seed, programs, time } => {
+                arguments.words(["explore", &format!("--seed={seed}")]);
+                arguments.0.extend(programs.map(|programs| format!("--programs={programs}")));
+                arguments.option("--time", time.map(|time| time.as_secs_f64()));
+            }
         }
         if let Some(baseline) = &self.baseline {
             let runtime = &baseline.runtime.label;

@@ -38,8 +38,8 @@ impl CellSpec {
                 let arms = self.baseline.iter().map(StackSpec::options).chain([stack]).collect();
                 Request::Bench(BenchRequest { arms, bench, options, out: None })
             }
-            CaseSpec::Explore { seed, programs } => {
-                Request::Explore(ExploreRequest { seed, programs, stack, options, out: None })
+            CaseSpec::Explore { seed, programs, time } => {
+                Request::Explore(ExploreRequest { seed, programs, time, stack, options, out: None })
             }
         }
     }

@@ -92,7 +92,11 @@ pub fn examples() -> Vec<CellSpec> {
     bench.stack.env.insert("B".into(), "1".into());
     bench.options = RunOptions { timeout, launcher, ..RunOptions::default() };
     let explore = CellSpec {
-        case: CaseSpec::Explore { seed: u64::MAX, programs: 9 },
+        case: CaseSpec::Explore {
+            seed: u64::MAX,
+            programs: Some(9),
+            time: Some(std::time::Duration::from_secs(90)),
+        },
         options: RunOptions { ranks: Some(3), sanitizer, ..RunOptions::default() },
         ..plain()
     };

@@ -1,5 +1,7 @@
 //! The specification of a cell, and the id and the fingerprint that follow from it.
 
+use std::time::Duration;
+
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use streamgate_workloads::identity::fingerprint;
@@ -54,7 +56,8 @@ pub enum CaseSpec {
     Bench(BenchOptions),
     Explore {
         seed: u64,
-        programs: u64,
+        programs: Option<u64>,
+        time: Option<Duration>,
     },
 }
 

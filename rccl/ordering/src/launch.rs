@@ -74,7 +74,7 @@ impl Ordering {
         capturing: bool,
     ) -> Result<(), D::Error> {
         let fast = others.is_empty() && !capturing;
-        // A captured stream may not wait on eager work. Graph replays are ordered by their caller.
+        // A captured stream may not wait on eager work. The device orders a graph's replays.
         let internal = (!fast && !capturing).then_some(self.internal);
         let joined = || others.iter().copied().chain(internal);
 

@@ -7,19 +7,18 @@ use std::{
     time::Duration,
 };
 
-use streamgate_gpu::{
-    Collective, CollectiveKind, Event, Kernels, Registered, Runtime, Stream, StreamHandle, UniqueId,
-};
-use streamgate_kernels::args::{SG_CHANNELS, SG_CHUNK_BYTES, sg_all_reduce_args};
+use streamgate_gpu::{Event, Kernels, Registered, Runtime, Stream, StreamHandle, UniqueId};
 use streamgate_ordering::{self as ordering, Ordering, Variant};
 
 use crate::{
     error::{Error, Result},
+    implicit_order,
+    kernels::{Call, Launch, Planner},
     segment::{MAX_RANKS, Segment},
 };
 
 /// How long a rank waits for its peers, at start-up and inside a kernel.
-static PEER_TIMEOUT: LazyLock<Duration> = LazyLock::new(|| {
+pub static PEER_TIMEOUT: LazyLock<Duration> = LazyLock::new(|| {
     let milliseconds =
         env::var("STREAMGATE_REF_TIMEOUT_MS").ok().and_then(|value| value.parse().ok());
     Duration::from_millis(milliseconds.unwrap_or(120_000))
@@ -43,16 +42,10 @@ pub fn runtime() -> Result<Runtime> {
     Ok(*RUNTIME.get_or_init(|| runtime))
 }
 
-/// One collective call whose arguments have been checked. The buffers are device addresses.
-pub struct Call {
-    pub collective: Collective,
-    pub input: u64,
-    pub output: u64,
-    pub stream: ordering::Stream,
-}
-
 pub struct Communicator {
     pub device: u32,
+    /// Whether joining waits for the peers.
+    pub is_blocking: bool,
     ordering: Ordering,
     pub state: RankState,
 }
@@ -60,21 +53,22 @@ pub struct Communicator {
 /// One rank's identity and GPU resources. The fields drop in this order, which unregisters the
 /// segment before it is unmapped.
 pub struct RankState {
-    pub rank: u32,
-    pub ranks: u32,
+    pub planner: Planner,
     runtime: Runtime,
-    launched: u64,
+    variant: Variant,
     kernels: Kernels,
     done: Event,
     scratch: Event,
+    /// The event that every graph records when its replay ends. The first capture makes it.
+    replayed: Option<Event>,
     _internal: Stream,
-    registered: Registered,
+    _registered: Registered,
     pub segment: Segment,
 }
 
 impl Communicator {
     /// Joins a communicator on the current device. [`Self::wait_for_peers`] completes the join.
-    pub fn join(id: &UniqueId, rank: i32, ranks: i32) -> Result<Self> {
+    pub fn join(id: &UniqueId, rank: i32, ranks: i32, is_blocking: bool) -> Result<Self> {
         if !(1..=MAX_RANKS as i32).contains(&ranks) || !(0..ranks).contains(&rank) {
             return Err(Error::InvalidArgument(format!(
                 "rank {rank} of {ranks}: a communicator has 1 to {MAX_RANKS} ranks"
@@ -107,18 +101,29 @@ impl Communicator {
         };
         let (registered, kernels, done, scratch) = resources().inspect_err(|_| segment.fail())?;
         let state = RankState {
-            rank,
-            ranks,
+            planner: Planner::new(
+                rank,
+                ranks,
+                registered.device_address(),
+                kernels.ticks(*PEER_TIMEOUT),
+            ),
             runtime,
-            launched: 0,
+            variant,
             kernels,
             done,
             scratch,
+            replayed: None,
             _internal: internal,
-            registered,
+            _registered: registered,
             segment,
         };
-        Ok(Self { device, ordering, state })
+        Ok(Self { device, is_blocking, ordering, state })
+    }
+
+    /// The status that `ncclCommGetAsyncError` gives.
+    pub fn status(&self) -> Result<()> {
+        self.state.segment.check()?;
+        if self.state.segment.is_complete() { Ok(()) } else { Err(Error::InProgress) }
     }
 
     pub fn wait_for_peers(&self) -> Result<()> {
@@ -131,7 +136,12 @@ impl Communicator {
     /// # Safety
     /// The streams must be live, and the arrays valid until the work has ended.
     pub unsafe fn launch(&mut self, calls: &[Call]) -> Result<()> {
-        self.state.segment.check()?;
+        self.status().map_err(|error| match error {
+            Error::InProgress => {
+                Error::InvalidArgument("the communicator is still being made".into())
+            }
+            other => other,
+        })?;
         let mut newest_first = Vec::new();
         for stream in calls.iter().map(|call| call.stream) {
             if !newest_first.contains(&stream) {
@@ -139,22 +149,28 @@ impl Communicator {
             }
         }
         let (launch_stream, others) = (newest_first[0], &newest_first[1..]);
-        self.state.runtime.with_device(self.device, || {
-            let mut batch = Batch { state: &mut self.state, calls };
-            if batch.state.ranks == 1 {
-                // As in RCCL, a communicator of one rank never reaches the ordering code.
-                return calls
-                    .iter()
-                    .try_for_each(|call| batch.state.launch_kernel(call, call.stream, None));
+        let state = &mut self.state;
+        state.runtime.with_device(self.device, || {
+            let launches = state.planner.plan(&state.segment, calls);
+            if state.planner.ranks == 1 && !calls.iter().any(Call::is_point_to_point) {
+                // As in RCCL, a collective of one rank never reaches the ordering code.
+                return launches.iter().zip(calls).try_for_each(|(launch, call)| {
+                    // SAFETY: the segment outlives queued work, and the caller keeps the buffers.
+                    unsafe { launch.on(&state.kernels, &state.stream(call.stream), None) }
+                });
             }
-            let capturing = batch.state.stream(launch_stream).is_capturing()?;
+            let capturing = state.stream(launch_stream).is_capturing()?;
             for &other in others {
-                if batch.state.stream(other).is_capturing()? != capturing {
+                if state.stream(other).is_capturing()? != capturing {
                     return Err(Error::InvalidUsage(
                         "a group mixes captured and uncaptured streams".into(),
                     ));
                 }
             }
+            if capturing && state.replayed.is_none() {
+                state.replayed = Some(Event::create(state.runtime)?);
+            }
+            let mut batch = Batch { state, launches: &launches, device: self.device, capturing };
             self.ordering.launch(&mut batch, launch_stream, others, capturing)
         })
     }
@@ -174,55 +190,14 @@ impl RankState {
             ordering::Event::Scratch => &self.scratch,
         }
     }
-
-    /// Launches the kernel of one collective on `stream`, with `stop` as its stop event.
-    fn launch_kernel(
-        &mut self,
-        call: &Call,
-        stream: ordering::Stream,
-        stop: Option<ordering::Event>,
-    ) -> Result<()> {
-        let (stream, stop) = (self.stream(stream), stop.map(|event| self.event(event)));
-        // SAFETY: the segment's slot has the sizes that the kernel needs, and outlives queued work.
-        // The caller of `Communicator::launch` guarantees that the call's buffers are valid.
-        unsafe {
-            match call.collective.kind {
-                CollectiveKind::AllReduce => {
-                    self.kernels.all_reduce(&self.all_reduce_argument(call), &stream, stop)
-                }
-            }
-        }?;
-        self.launched += 1;
-        Ok(())
-    }
-
-    fn all_reduce_argument(&self, call: &Call) -> sg_all_reduce_args {
-        let Collective { dtype, op, count, .. } = call.collective;
-        let base = self.registered.device_address();
-        let (counters, staging) = self.segment.slot(self.launched);
-        let chunks = count.div_ceil(SG_CHUNK_BYTES as usize / dtype.bytes());
-        sg_all_reduce_args {
-            in_: call.input,
-            out: call.output,
-            count: count as u64,
-            counters: base + counters,
-            staging: base + staging,
-            failed: base,
-            limit_ticks: self.kernels.ticks(*PEER_TIMEOUT),
-            rank: self.rank,
-            ranks: self.ranks,
-            channels: chunks.min(SG_CHANNELS as usize) as u32,
-            dtype: dtype as u32,
-            op: op as u32,
-            reserved: 0,
-        }
-    }
 }
 
-/// One group's calls on one communicator, as the device that the ordering logic drives.
+/// One group's kernels on one communicator, as the device that the ordering logic drives.
 struct Batch<'a> {
-    state: &'a mut RankState,
-    calls: &'a [Call],
+    state: &'a RankState,
+    launches: &'a [Launch],
+    device: u32,
+    capturing: bool,
 }
 
 impl ordering::Device for Batch<'_> {
@@ -236,10 +211,33 @@ impl ordering::Device for Batch<'_> {
         Ok(self.state.stream(stream).wait(self.state.event(event))?)
     }
 
+    /// As in RCCL, a replay follows the communicator's last replay. As in NCCL, `safe` also orders
+    /// replays and eager launches against each other.
     fn launch(&mut self, stream: ordering::Stream, stop: Option<ordering::Event>) -> Result<()> {
-        let last = self.calls.len() - 1;
-        (self.calls.iter().enumerate()).try_for_each(|(index, call)| {
-            self.state.launch_kernel(call, stream, stop.filter(|_| index == last))
-        })
+        let state = self.state;
+        let (stream, is_safe) = (state.stream(stream), state.variant == Variant::Safe);
+        let launch_kernels = || {
+            (1..).zip(self.launches).try_for_each(|(number, launch)| {
+                let stop = stop.filter(|_| number == self.launches.len());
+                // SAFETY: the segment outlives queued work, and the caller of `Communicator::launch`
+                // keeps the buffers.
+                unsafe { launch.on(&state.kernels, &stream, stop.map(|event| state.event(event))) }
+            })
+        };
+        match &state.replayed {
+            // SAFETY: a graph may be replayed only while its communicator exists, which owns the events.
+            Some(replayed) if self.capturing => unsafe {
+                if is_safe {
+                    stream.capture_wait(&state.done)?;
+                }
+                stream.capture_wait(replayed)?;
+                launch_kernels()?;
+                return Ok(stream.capture_record(replayed)?);
+            },
+            Some(replayed) if is_safe => stream.wait(replayed)?,
+            _ => {}
+        }
+        let caller = (self.device, state.segment.range().0 as usize);
+        implicit_order::around(state.runtime, caller, state.variant, &stream, launch_kernels)
     }
 }

@@ -18,6 +18,9 @@ pub enum Error {
     InvalidUsage(String),
     #[error("a peer aborted, or did not reach a collective in time")]
     PeerLost,
+    /// A non-blocking communicator is still being made. This is a status, and no failure.
+    #[error("in progress")]
+    InProgress,
 }
 
 impl Error {
@@ -28,6 +31,7 @@ impl Error {
             Self::InvalidArgument(_) => ncclInvalidArgument,
             Self::InvalidUsage(_) => ncclInvalidUsage,
             Self::PeerLost => ncclRemoteError,
+            Self::InProgress => ncclInProgress,
         }
     }
 }

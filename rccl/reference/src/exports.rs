@@ -4,32 +4,37 @@
 //! valid as `nccl.h` documents.
 #![allow(non_snake_case, non_upper_case_globals)]
 
-use std::{
-    collections::BTreeMap,
-    ffi::{c_char, c_int, c_void},
-    sync::Arc,
-};
+use std::ffi::{c_char, c_int, c_void};
 
 use parking_lot::Mutex;
-use streamgate_gpu::{Collective, CollectiveKind, DataType, ReduceOp, UniqueId, bindings::nccl::*};
+use streamgate_gpu::{
+    Collective,
+    CollectiveKind::{self, *},
+    DataType, ReduceOp, UniqueId,
+    bindings::nccl::*,
+};
 use streamgate_ordering::Stream;
 
 use crate::{
-    communicator::{self, Call, Communicator},
+    communicator,
     error::{Error, Result},
-    group::{self, SharedCommunicator},
+    group,
+    kernels::Call,
+    lifetime::{self, Split, destroy, find},
     segment,
 };
 
-/// Live communicators by handle, so that a stale handle is an error and not a crash.
-static COMMUNICATORS: Mutex<BTreeMap<usize, SharedCommunicator>> = Mutex::new(BTreeMap::new());
 /// The text for `ncclGetLastError`. It never moves, because callers keep the pointer, and its last
 /// byte stays zero.
 static LAST_ERROR: Mutex<[u8; 1024]> = Mutex::new([0; _]);
 
 /// Turns a result into a status, and prints and stores the message of an error.
 fn report(result: Result<()>) -> ncclResult_t {
-    let Err(error) = result else { return ncclSuccess };
+    let error = match result {
+        Ok(()) => return ncclSuccess,
+        Err(Error::InProgress) => return ncclInProgress,
+        Err(error) => error,
+    };
     let text = error.to_string();
     eprintln!("ref:{} WARN {text}", communicator::variant_name().to_string_lossy());
     let mut last = LAST_ERROR.lock();
@@ -66,75 +71,74 @@ unsafe fn write_out<T>(out: *mut T, value: T) -> Result<()> {
     Ok(())
 }
 
-fn find(handle: ncclComm_t) -> Result<SharedCommunicator> {
-    COMMUNICATORS
-        .lock()
-        .get(&(handle as usize))
-        .cloned()
-        .ok_or_else(|| invalid("the communicator is null or destroyed"))
-}
-
-/// Destroys or aborts a communicator. Dropping the last reference to it waits for its device.
-fn destroy(handle: ncclComm_t, abort: bool) -> Result<()> {
-    if handle.is_null() {
-        return Ok(());
-    }
-    let communicator = find(handle)?;
-    if abort {
-        communicator.lock().state.segment.fail();
-    }
-    COMMUNICATORS.lock().remove(&(handle as usize));
-    Ok(())
-}
-
-unsafe fn join(out: *mut ncclComm_t, id: &UniqueId, rank: c_int, ranks: c_int) -> Result<()> {
+unsafe fn join(
+    out: *mut ncclComm_t,
+    id: &UniqueId,
+    rank: c_int,
+    ranks: c_int,
+    is_blocking: bool,
+) -> Result<()> {
     // SAFETY: the caller's pointers are null, or valid as `nccl.h` documents.
     unsafe {
         write_out(out, std::ptr::null_mut())?;
-        let communicator = Arc::new(Mutex::new(Communicator::join(id, rank, ranks)?));
-        group::submit(|group| group.add_join(communicator.clone()))?;
-        let handle = Arc::as_ptr(&communicator) as usize;
-        COMMUNICATORS.lock().insert(handle, communicator);
-        write_out(out, handle as ncclComm_t)
+        let communicator = lifetime::join(id, rank, ranks, is_blocking)?;
+        let handle = lifetime::handle_of(&communicator);
+        match group::submit(|group| group.add_join(communicator)) {
+            joined @ (Ok(()) | Err(Error::InProgress)) => write_out(out, handle).and(joined),
+            Err(error) => destroy(handle, true).and(Err(error)),
+        }
     }
 }
 
-fn data_type(code: ncclDataType_t) -> Result<DataType> {
-    let dtype = DataType::ALL.get(code as usize).copied();
-    dtype.ok_or_else(|| invalid("the datatype is not supported"))
-}
-
-fn reduce_op(code: ncclRedOp_t) -> Result<ReduceOp> {
-    let op = ReduceOp::ALL.get(code as usize).copied();
-    op.ok_or_else(|| invalid("the reduction operator is not supported"))
-}
-
-/// Adds a collective to the open group, or launches it at once if no group is open.
+/// Adds a call to the open group, or launches it at once if no group is open. `root` is the peer of
+/// a send or a receive.
 ///
 /// # Safety
 /// The buffers and the stream must be valid for the collective, as `nccl.h` documents.
 unsafe fn enqueue(
-    communicator: SharedCommunicator,
-    collective: Collective,
-    input: *const c_void,
-    output: *mut c_void,
+    kind: CollectiveKind,
+    (input, output, count): (*const c_void, *mut c_void, usize),
+    (dtype, op, root): (ncclDataType_t, ncclRedOp_t, c_int),
+    handle: ncclComm_t,
     stream: cudaStream_t,
 ) -> Result<()> {
-    if collective.count == 0 {
+    let communicator = find(handle)?;
+    let (rank, ranks) = {
+        let planner = &communicator.lock().state.planner;
+        (planner.rank, planner.ranks)
+    };
+    let dtype = DataType::ALL.into_iter().chain(DataType::FP8).nth(dtype as usize);
+    let dtype = dtype.ok_or_else(|| invalid("the datatype is not supported"))?;
+    let op = ReduceOp::ALL.get(op as usize);
+    let op = *op.ok_or_else(|| invalid("the reduction operator is not supported"))?;
+    let root = u32::try_from(root).ok().filter(|&root| root < ranks);
+    let root =
+        root.ok_or_else(|| invalid("the root or the peer is no rank of the communicator"))?;
+    if count == 0 {
         return Ok(());
     }
-    if input.is_null() || output.is_null() {
+    let reads = kind != Recv && (kind != Broadcast || rank == root);
+    let writes = kind != Send && (kind != Reduce || rank == root);
+    if reads && input.is_null() || writes && output.is_null() {
         return Err(invalid("an array is null"));
     }
     let (input, output, stream) = (input as u64, output as u64, Stream(stream as usize));
-    let call = Call { collective, input, output, stream };
+    let call =
+        Call { collective: Collective::new(kind, dtype, op, count, root), input, output, stream };
     // SAFETY: the caller guarantees that the buffers and the stream are valid.
     unsafe { group::submit(|group| group.add_call(communicator, call)) }
 }
 
 // A new kind of collective does not compile until it has an entry point. List that in `rccl.map` too.
 const _: fn(CollectiveKind) -> *const () = |kind| match kind {
-    CollectiveKind::AllReduce => ncclAllReduce as _,
+    AllReduce => ncclAllReduce as _,
+    AllGather => ncclAllGather as _,
+    ReduceScatter => ncclReduceScatter as _,
+    Broadcast => ncclBroadcast as _,
+    Reduce => ncclReduce as _,
+    AllToAll => ncclAlltoAll as _,
+    Send => ncclSend as _,
+    Recv => ncclRecv as _,
 };
 
 exports! {
@@ -144,7 +148,17 @@ exports! {
         write_out(out, ncclUniqueId { internal: segment::new_id()?.map(|byte| byte as c_char) })
     }
     fn ncclCommInitRank(out: *mut ncclComm_t, ranks: c_int, id: ncclUniqueId, rank: c_int) {
-        join(out, &id.internal.map(|byte| byte as u8), rank, ranks)
+        join(out, &id.internal.map(|byte| byte as u8), rank, ranks, true)
+    }
+    fn ncclCommInitRankConfig(out: *mut ncclComm_t, ranks: c_int, id: ncclUniqueId, rank: c_int, config: *mut ncclConfig_t) {
+        // The structure of an older release is shorter, so only the one field is read.
+        let is_blocking = config.is_null() || (*config).blocking != 0;
+        join(out, &id.internal.map(|byte| byte as u8), rank, ranks, is_blocking)
+    }
+    fn ncclCommSplit(parent: ncclComm_t, colour: c_int, key: c_int, out: *mut ncclComm_t, _config: *mut ncclConfig_t) {
+        write_out(out, std::ptr::null_mut())?;
+        let split = Split::request(find(parent)?, colour, key);
+        group::submit(|group| group.add_split(split, out))
     }
     fn ncclCommInitAll(out: *mut ncclComm_t, count: c_int, listed: *const c_int) {
         let runtime = communicator::runtime()?;
@@ -164,7 +178,7 @@ exports! {
         let id = segment::new_id()?;
         group::start();
         let joined = (0..count).zip(devices).try_for_each(|(rank, device)| {
-            runtime.with_device(device as u32, || join(out.add(rank as usize), &id, rank, count))
+            runtime.with_device(device as u32, || join(out.add(rank as usize), &id, rank, count, true))
         });
         if joined.is_err() {
             // Fail the communicator, or the ranks that did join would wait for the one that did
@@ -180,10 +194,10 @@ exports! {
     fn ncclCommDestroy(handle: ncclComm_t) { destroy(handle, false) }
     fn ncclCommAbort(handle: ncclComm_t) { destroy(handle, true) }
     fn ncclCommGetAsyncError(handle: ncclComm_t, out: *mut ncclResult_t) {
-        write_out(out, report(find(handle)?.lock().state.segment.check()))
+        write_out(out, report(find(handle)?.lock().status()))
     }
-    fn ncclCommCount(handle: ncclComm_t, out: *mut c_int) { write_out(out, find(handle)?.lock().state.ranks as c_int) }
-    fn ncclCommUserRank(handle: ncclComm_t, out: *mut c_int) { write_out(out, find(handle)?.lock().state.rank as c_int) }
+    fn ncclCommCount(handle: ncclComm_t, out: *mut c_int) { write_out(out, find(handle)?.lock().state.planner.ranks as c_int) }
+    fn ncclCommUserRank(handle: ncclComm_t, out: *mut c_int) { write_out(out, find(handle)?.lock().state.planner.rank as c_int) }
     fn ncclCommCuDevice(handle: ncclComm_t, out: *mut c_int) { write_out(out, find(handle)?.lock().device as c_int) }
     fn ncclGroupStart() {
         group::start();
@@ -194,9 +208,43 @@ exports! {
         input: *const c_void, output: *mut c_void, count: usize, dtype: ncclDataType_t,
         operator: ncclRedOp_t, handle: ncclComm_t, stream: cudaStream_t
     ) {
-        let communicator = find(handle)?;
-        let collective = Collective::all_reduce(data_type(dtype)?, reduce_op(operator)?, count);
-        enqueue(communicator, collective, input, output, stream)
+        enqueue(AllReduce, (input, output, count), (dtype, operator, 0), handle, stream)
+    }
+    fn ncclAllGather(input: *const c_void, output: *mut c_void, count: usize, dtype: ncclDataType_t, handle: ncclComm_t, stream: cudaStream_t) {
+        enqueue(AllGather, (input, output, count), (dtype, ncclSum, 0), handle, stream)
+    }
+    fn ncclReduceScatter(
+        input: *const c_void, output: *mut c_void, count: usize, dtype: ncclDataType_t,
+        operator: ncclRedOp_t, handle: ncclComm_t, stream: cudaStream_t
+    ) {
+        enqueue(ReduceScatter, (input, output, count), (dtype, operator, 0), handle, stream)
+    }
+    fn ncclBroadcast(
+        input: *const c_void, output: *mut c_void, count: usize, dtype: ncclDataType_t,
+        root: c_int, handle: ncclComm_t, stream: cudaStream_t
+    ) {
+        enqueue(Broadcast, (input, output, count), (dtype, ncclSum, root), handle, stream)
+    }
+    fn ncclBcast(array: *mut c_void, count: usize, dtype: ncclDataType_t, root: c_int, handle: ncclComm_t, stream: cudaStream_t) {
+        enqueue(Broadcast, (array, array, count), (dtype, ncclSum, root), handle, stream)
+    }
+    fn ncclReduce(
+        input: *const c_void, output: *mut c_void, count: usize, dtype: ncclDataType_t,
+        operator: ncclRedOp_t, root: c_int, handle: ncclComm_t, stream: cudaStream_t
+    ) {
+        enqueue(Reduce, (input, output, count), (dtype, operator, root), handle, stream)
+    }
+    fn ncclAlltoAll(input: *const c_void, output: *mut c_void, count: usize, dtype: ncclDataType_t, handle: ncclComm_t, stream: cudaStream_t) {
+        enqueue(AllToAll, (input, output, count), (dtype, ncclSum, 0), handle, stream)
+    }
+    fn ncclAllToAll(input: *const c_void, output: *mut c_void, count: usize, dtype: ncclDataType_t, handle: ncclComm_t, stream: cudaStream_t) {
+        enqueue(AllToAll, (input, output, count), (dtype, ncclSum, 0), handle, stream)
+    }
+    fn ncclSend(input: *const c_void, count: usize, dtype: ncclDataType_t, peer: c_int, handle: ncclComm_t, stream: cudaStream_t) {
+        enqueue(Send, (input, std::ptr::null_mut(), count), (dtype, ncclSum, peer), handle, stream)
+    }
+    fn ncclRecv(output: *mut c_void, count: usize, dtype: ncclDataType_t, peer: c_int, handle: ncclComm_t, stream: cudaStream_t) {
+        enqueue(Recv, (std::ptr::null(), output, count), (dtype, ncclSum, peer), handle, stream)
     }
 }
 

@@ -2,19 +2,20 @@
 
 use std::{cell::RefCell, mem, sync::Arc};
 
-use parking_lot::Mutex;
+use streamgate_gpu::bindings::nccl::ncclComm_t;
 
 use crate::{
-    communicator::{Call, Communicator},
     error::{Error, Result},
+    kernels::Call,
+    lifetime::{self, SharedCommunicator, Split},
 };
-
-pub type SharedCommunicator = Arc<Mutex<Communicator>>;
 
 #[derive(Default)]
 pub struct Group {
     depth: u32,
     joining: Vec<SharedCommunicator>,
+    /// Each split, and where its communicator's handle goes.
+    splits: Vec<(Split, *mut ncclComm_t)>,
     calls: Vec<(SharedCommunicator, Vec<Call>)>,
 }
 
@@ -27,6 +28,10 @@ impl Group {
     /// ranks.
     pub fn add_join(&mut self, communicator: SharedCommunicator) {
         self.joining.push(communicator);
+    }
+
+    pub fn add_split(&mut self, split: Split, out: *mut ncclComm_t) {
+        self.splits.push((split, out));
     }
 
     pub fn add_call(&mut self, communicator: SharedCommunicator, call: Call) {
@@ -44,7 +49,7 @@ pub fn start() {
 /// Closes a group. The outermost end completes the deferred joins and launches the deferred calls.
 ///
 /// # Safety
-/// The streams and buffers of every deferred call must still be valid.
+/// The streams, buffers and output pointers of every deferred call must still be valid.
 pub unsafe fn end() -> Result<()> {
     let outermost = GROUP.with_borrow_mut(|group| {
         group.depth = group
@@ -53,13 +58,22 @@ pub unsafe fn end() -> Result<()> {
             .ok_or_else(|| Error::InvalidUsage("no group is open".into()))?;
         Ok::<_, Error>((group.depth == 0).then(|| mem::take(group)))
     })?;
-    let Some(group) = outermost else { return Ok(()) };
-    group.joining.iter().try_for_each(|communicator| communicator.lock().wait_for_peers())?;
+    let Some(Group { mut joining, splits, calls, .. }) = outermost else { return Ok(()) };
+    for (split, out) in splits {
+        if let Some(communicator) = split.join()? {
+            // SAFETY: the caller meets this function's safety requirements.
+            unsafe { out.write(lifetime::handle_of(&communicator)) };
+            joining.push(communicator);
+        }
+    }
+    let (blocking, others): (Vec<_>, Vec<_>) =
+        joining.iter().partition(|one| one.lock().is_blocking);
+    blocking.iter().try_for_each(|communicator| communicator.lock().wait_for_peers())?;
     // SAFETY: the caller meets this function's safety requirements.
-    group
-        .calls
+    calls
         .iter()
-        .try_for_each(|(communicator, calls)| unsafe { communicator.lock().launch(calls) })
+        .try_for_each(|(communicator, calls)| unsafe { communicator.lock().launch(calls) })?;
+    if others.is_empty() { Ok(()) } else { Err(Error::InProgress) }
 }
 
 /// Adds work to the open group, or runs it at once if no group is open.

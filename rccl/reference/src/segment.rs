@@ -8,10 +8,11 @@ use std::{
     env,
     ffi::{CStr, c_void},
     fs::File,
+    hash::{BuildHasher, BuildHasherDefault, DefaultHasher},
     io::Read,
     num::NonZeroUsize,
     ptr::NonNull,
-    sync::atomic::{AtomicU32, Ordering::SeqCst},
+    sync::atomic::{AtomicI32, AtomicU32, Ordering::SeqCst},
     thread,
     time::{Duration, Instant},
 };
@@ -24,7 +25,7 @@ use nix::{
     },
 };
 use streamgate_gpu::UniqueId;
-use streamgate_kernels::args::{SG_CHANNELS, SG_CHUNK_BYTES, SG_COUNTER_BYTES};
+use streamgate_kernels::args::{SG_CHANNELS, SG_CHUNK_BYTES, SG_COUNTER_BYTES, SG_MAILBOX_BYTES};
 
 use crate::error::{Error, Result};
 
@@ -34,7 +35,10 @@ pub const MAX_RANKS: u32 = 256;
 /// can really overtake when nothing orders them. With one slot, the library would order them itself
 /// and hide the defect.
 const SLOTS: u64 = 4;
-const HEADER_BYTES: usize = 4096;
+/// The number of each rank's outboxes. Successive sends to one peer take turns, for the same reason.
+const OUTBOXES: u64 = 2;
+const OUTBOX_BYTES: u64 = (SG_CHANNELS * SG_MAILBOX_BYTES) as u64;
+const HEADER_BYTES: usize = 8192;
 const NAME_PREFIX: &str = "/streamgate-";
 
 #[repr(C)]
@@ -45,6 +49,15 @@ struct Header {
     ranks: AtomicU32,
     attached: AtomicU32,
     claimed: [AtomicU32; MAX_RANKS as usize],
+    splits: [SplitRequests; MAX_RANKS as usize],
+}
+
+/// What one rank has asked of `ncclCommSplit`.
+#[repr(C)]
+struct SplitRequests {
+    count: AtomicU32,
+    /// The colour and the key of the last two splits. A rank can be one split ahead of a peer.
+    choices: [[AtomicI32; 2]; 2],
 }
 const _: () = assert!(size_of::<Header>() <= HEADER_BYTES);
 
@@ -61,10 +74,13 @@ pub fn new_id() -> Result<UniqueId> {
         .filter(char::is_ascii_alphanumeric)
         .take(32)
         .collect();
-    let name = format!("{NAME_PREFIX}{tag}-{:032x}", u128::from_le_bytes(random));
-    let mut id = [0; _];
+    Ok(id_of(&format!("{NAME_PREFIX}{tag}"), u128::from_le_bytes(random)))
+}
+
+fn id_of(prefix: &str, number: u128) -> UniqueId {
+    let (name, mut id) = (format!("{prefix}-{number:032x}"), [0; _]);
     id[..name.len()].copy_from_slice(name.as_bytes());
-    Ok(id)
+    id
 }
 
 pub struct Segment {
@@ -102,23 +118,63 @@ impl Segment {
         Err(Error::InvalidUsage(conflict))
     }
 
+    /// Whether every rank has attached.
+    pub fn is_complete(&self) -> bool {
+        self.header().attached.load(SeqCst) == self.ranks
+    }
+
     pub fn wait_for_peers(&self, limit: Duration) -> Result<()> {
+        self.wait_for_all("joined", limit, || self.header().attached.load(SeqCst))
+    }
+
+    /// Waits until `count` gives the number of ranks. `what` is what the counted ranks have done.
+    fn wait_for_all(&self, what: &str, limit: Duration, count: impl Fn() -> u32) -> Result<()> {
         let start = Instant::now();
         loop {
-            let attached = self.header().attached.load(SeqCst);
-            if attached == self.ranks {
+            let count = count();
+            if count == self.ranks {
                 return Ok(());
             }
             self.check()?;
             if start.elapsed() > limit {
                 self.fail();
                 return Err(Error::System(format!(
-                    "only {attached} of {} ranks joined within {limit:?}",
+                    "only {count} of {} ranks {what} within {limit:?}",
                     self.ranks
                 )));
             }
             thread::sleep(Duration::from_micros(200));
         }
+    }
+
+    /// Publishes a rank's colour and key for its next split, and returns that split's number.
+    pub fn request_split(&self, rank: u32, colour: i32, key: i32) -> u32 {
+        let own = &self.header().splits[rank as usize];
+        let number = own.count.load(SeqCst) + 1;
+        let [own_colour, own_key] = &own.choices[number as usize % 2];
+        own_colour.store(colour, SeqCst);
+        own_key.store(key, SeqCst);
+        own.count.store(number, SeqCst);
+        number
+    }
+
+    /// Waits for every rank's request for the split with this number, and returns each one's colour
+    /// and key.
+    pub fn split_choices(&self, number: u32, limit: Duration) -> Result<Vec<[i32; 2]>> {
+        let all = &self.header().splits[..self.ranks as usize];
+        let asked = || all.iter().filter(|one| one.count.load(SeqCst) >= number).count() as u32;
+        self.wait_for_all("called ncclCommSplit", limit, asked)?;
+        let choice = |one: &SplitRequests| {
+            one.choices[number as usize % 2].each_ref().map(|word| word.load(SeqCst))
+        };
+        Ok(all.iter().map(choice).collect())
+    }
+
+    /// The id of one colour's communicator in the split with this number. All ranks get the same.
+    pub fn child_id(&self, number: u32, colour: i32) -> UniqueId {
+        let hash =
+            BuildHasherDefault::<DefaultHasher>::default().hash_one((&self.name, number, colour));
+        id_of(self.name.rsplit_once('-').map_or(NAME_PREFIX, |(prefix, _)| prefix), hash.into())
     }
 
     fn header(&self) -> &Header {
@@ -144,6 +200,12 @@ impl Segment {
         let counters = HEADER_BYTES as u64 + sequence % SLOTS * slot_bytes(self.ranks);
         (counters, counters + u64::from(SG_CHANNELS * self.ranks * SG_COUNTER_BYTES))
     }
+
+    /// The offset of the outbox for the send with this number from `sender` to any one peer.
+    pub fn outbox(&self, sender: u32, sequence: u64) -> u64 {
+        let first = HEADER_BYTES as u64 + SLOTS * slot_bytes(self.ranks);
+        first + (u64::from(sender) * OUTBOXES + sequence % OUTBOXES) * OUTBOX_BYTES
+    }
 }
 
 impl Drop for Segment {
@@ -162,7 +224,7 @@ fn slot_bytes(ranks: u32) -> u64 {
 }
 
 fn size(ranks: u32) -> usize {
-    HEADER_BYTES + (SLOTS * slot_bytes(ranks)) as usize
+    HEADER_BYTES + (SLOTS * slot_bytes(ranks) + u64::from(ranks) * OUTBOXES * OUTBOX_BYTES) as usize
 }
 
 fn map(name: &str, bytes: usize) -> Result<NonNull<c_void>> {

@@ -63,6 +63,11 @@ fn entry(results: &Results, cell: &Cell, signature: &str) -> Option<String> {
     for (key, text) in texts {
         table.extend(text.map(|text| format!("{key} = {}\n", toml_string(text))));
     }
+    if let Some(paths) = cell.paths.as_ref().filter(|paths| !paths.conditions.is_empty()) {
+        let lines =
+            paths.conditions.iter().map(|found| format!("  {},\n", toml_string(&found.condition)));
+        table += &format!("conditions = [\n{}]\n", lines.collect::<String>());
+    }
     let expires = humantime::parse_rfc3339(&results.started).ok()? + ACCEPTED_FOR;
     let expires = humantime::format_rfc3339_seconds(expires).to_string();
     Some(format!("{table}expires = {}", expires.split_once('T')?.0))

@@ -6,6 +6,7 @@ mod callers;
 mod cases;
 mod cell;
 mod latency;
+mod paths;
 mod repeats;
 mod table;
 mod versions;
@@ -17,6 +18,7 @@ pub use callers::callers;
 pub use cases::libraries;
 use cases::{cost, matrix, observations, rows};
 pub use latency::comparison;
+pub use paths::path_grids;
 pub use table::{Table, Text, Tone, distinct};
 use versions::first_bad;
 pub use versions::version_key;
@@ -26,12 +28,13 @@ use crate::{Cell, Evidence, Outcome, Results, Verdict};
 /// All the tables of the terminal and Markdown reports. A table with no content is left out.
 pub fn summary_tables(results: &Results) -> Vec<Table> {
     let latencies = results.subjects().filter_map(|cell| cell.latency.as_ref()).map(comparison);
-    verdict_tables(results).into_iter().chain(latencies).chain(detail_tables(results)).collect()
+    let measured = paths::path_lists(results).into_iter().chain(latencies);
+    verdict_tables(results).into_iter().chain(measured).chain(detail_tables(results)).collect()
 }
 
 /// The tables that explain the verdict.
 pub fn verdict_tables(results: &Results) -> Vec<Table> {
-    [rulings, matrix, repeats::repeats, first_bad]
+    [rulings, matrix, paths::failing_paths, repeats::repeats, first_bad]
         .iter()
         .filter_map(|table| table(results))
         .collect()

@@ -12,6 +12,7 @@ mod guard;
 mod hazard;
 pub mod log;
 mod model;
+mod query;
 mod stream_ref;
 mod streams;
 
@@ -21,6 +22,7 @@ pub use group::{CollectiveCall, Group};
 pub use guard::Guard;
 pub use hazard::{Hazard, Kind, Origin};
 pub use model::{Awaited, Model};
+pub use query::{Order, Point};
 pub use stream_ref::StreamRef;
 
 // These aliases keep compatibility with release 0.1.0.

@@ -14,6 +14,7 @@ mod log;
 mod lookup;
 mod modules;
 mod process;
+mod query;
 mod report;
 mod resolve;
 mod role;

@@ -154,17 +154,22 @@ impl Thread {
     /// The stream that `handle` means in a call of `function`.
     #[inline]
     pub fn stream_ref(&self, function: &Function, handle: usize) -> StreamRef {
+        self.resolve_stream(function.api, function.is_per_thread, handle)
+    }
+
+    /// The stream that `handle` means. `is_per_thread` says that the call is a per-thread form.
+    #[inline]
+    pub fn resolve_stream(&self, api: Api, is_per_thread: bool, handle: usize) -> StreamRef {
         if !StreamRef::is_special(handle) {
             return StreamRef { handle, ..StreamRef::default() };
         }
-        let is_own =
-            handle == 2 || function.is_per_thread && (handle == 0 || function.api == Api::Hip);
+        let is_own = handle == 2 || is_per_thread && (handle == 0 || api == Api::Hip);
         if is_own && self.serial.get() == 0 {
             self.serial.set(THREAD_EXIT.try_with(|owner| owner.0).unwrap_or(u64::MAX));
         }
         StreamRef {
             handle: if is_own { 2 } else { 0 },
-            device: self.device(function.api),
+            device: self.device(api),
             thread: if is_own { self.serial.get() } else { 0 },
         }
     }

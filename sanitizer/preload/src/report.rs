@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use streamgate_hazards::{
-    Hazard, Origin,
+    Hazard, Kind, Origin,
     log::{Entry, FINDING_COUNTERS, Stack, UNLOGGED},
 };
 
@@ -14,6 +14,11 @@ use crate::{
 };
 
 const MAX_FINDINGS: usize = 1000;
+
+/// How often a destroyed handle has been used.
+pub static MISUSES: AtomicU64 = AtomicU64::new(0);
+/// How often work has been left unordered.
+pub static UNORDERED: AtomicU64 = AtomicU64::new(0);
 
 /// The code segment that holds `address`, with its counters.
 #[inline]
@@ -47,6 +52,11 @@ fn key(hazard: &Hazard) -> FindingKey {
 /// Logs a finding, unless the same call stack has had one of its kind. `hazard.used` must be set.
 #[cold]
 pub fn finding(hazard: Hazard, is_certain: bool) {
+    match hazard.kind {
+        Kind::UseAfterDestroy | Kind::DoubleDestroy => &MISUSES,
+        Kind::UnorderedCollectives | Kind::EmptyWait | Kind::SkippedWait => &UNORDERED,
+    }
+    .fetch_add(1, Ordering::Relaxed);
     {
         let (log, key) = (&mut state().log, key(&hazard));
         if log.reported.contains(&key) {

@@ -6,7 +6,7 @@ use streamgate_gpu::DataType;
 
 use super::{
     Control, Scenario,
-    format::{Kernel, SCHEMA, Step},
+    step::{Call, Step},
 };
 use crate::journal::Signature;
 
@@ -54,50 +54,32 @@ fn concurrent_collectives(load: Load) -> Scenario {
     let mut steps = Vec::new();
     for (phase, dtype) in PHASES.into_iter().enumerate() {
         let elements = load.bytes.div_ceil(dtype.bytes());
-        steps.push(Step::Buffers { names: comms().map(data).collect(), dtype, elements });
-        steps.push(Step::Buffers {
-            names: comms().map(total).collect(),
-            dtype: DataType::F32,
-            elements,
-        });
-        steps.extend(comms().map(|comm| Step::Create {
-            stream: stream(phase, comm),
-            handle_of: None,
-            kind: None,
-        }));
+        let buffers = |names, dtype| Step::Buffers { names, dtype, elements, per_rank: false };
+        steps.push(buffers(comms().map(data).collect(), dtype));
+        steps.push(buffers(comms().map(total).collect(), DataType::F32));
+        steps.extend(comms().map(|comm| Step::create(&stream(phase, comm), None)));
         if let Some(stream) = phase.checked_sub(1).map(|before| stream(before, 0)) {
             steps
                 .extend([Step::Destroy { stream: stream.clone() }, Step::ProveDangling { stream }]);
         }
         // Each iteration has new data and adds its result to a total, so one check covers them all.
         let iteration = comms().flat_map(|comm| {
-            let on = || stream(phase, comm);
-            [
-                Step::Launch { stream: on(), kernel: Kernel::Fill, from: None, to: data(comm) },
-                Step::Collective { stream: on(), comm, from: data(comm), to: data(comm) },
-                Step::Launch {
-                    stream: on(),
-                    kernel: Kernel::Add,
-                    from: Some(data(comm)),
-                    to: total(comm),
-                },
-            ]
+            let (on, data) = (stream(phase, comm), data(comm));
+            let sum = Step::Collective(Call::sum(&on, comm, &data, &data));
+            [Step::fill(&on, &data, None), sum, Step::add(&on, &data, &total(comm))]
         });
         steps.push(Step::Repeat { times: load.iterations, steps: iteration.collect() });
-        steps.extend(comms().map(|comm| Step::Check { buffer: total(comm), signature: None }));
+        steps.extend(comms().map(|comm| Step::check(&total(comm))));
         let kept = usize::from(phase + 1 < PHASES.len());
         steps.extend(comms().skip(kept).map(|comm| Step::Destroy { stream: stream(phase, comm) }));
     }
+    let description = "Six communicators outlive three phases of six streams each";
     Scenario {
-        schema: SCHEMA,
-        name: "concurrent-collectives".into(),
-        description: "Six communicators outlive three phases of six streams each".into(),
-        communicators: COMMUNICATORS,
-        steps,
         control: Some(Control {
             variant: "record-on-switch".into(),
             signature: Signature::StaleStream,
             unless_destroy_blocks: false,
         }),
+        ..Scenario::new("concurrent-collectives".into(), description.into(), COMMUNICATORS, steps)
     }
 }

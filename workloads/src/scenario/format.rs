@@ -3,17 +3,17 @@
 use std::fmt;
 
 use serde::{Deserialize, Deserializer, Serialize, de};
-use streamgate_gpu::DataType;
 
+use super::step::{MadeBy, Step, is_default};
 use crate::journal::Signature;
 
-pub(super) const SCHEMA: u32 = 1;
+const SCHEMA: u32 = 1;
 /// The one stream that exists without being created.
-pub(super) const NULL_STREAM: &str = "null";
+pub(crate) const NULL_STREAM: &str = "null";
 
 /// A named list of steps that every rank runs.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Scenario {
     pub(super) schema: u32,
     /// The case's name in reports.
@@ -21,10 +21,22 @@ pub struct Scenario {
     /// A one-line description of what the scenario shows.
     #[serde(default)]
     pub description: String,
+    /// The number of ranks, unless the user chooses another.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub ranks: Option<u32>,
     #[serde(default = "one")]
-    pub(super) communicators: usize,
+    pub(crate) communicators: usize,
+    /// How the first communicators are made. The rest are made by `ncclCommInitRank`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) made_by: Vec<MadeBy>,
+    /// Whether the ranks run with `NCCL_LAUNCH_ORDER_IMPLICIT=1`, which orders communicators.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub implicit_order: bool,
+    /// Whether the sanitizer's vector clocks check the order of every call.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub check_order: bool,
     #[serde(deserialize_with = "steps_with_spans")]
-    pub(super) steps: Vec<Step>,
+    pub(crate) steps: Vec<Step>,
     /// The known-bad library that must fail the scenario.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub control: Option<Control>,
@@ -41,134 +53,6 @@ pub struct Control {
     /// Whether the defect is impossible on a runtime whose destroy is seen to wait for the work.
     #[serde(default)]
     pub unless_destroy_blocks: bool,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(
-    tag = "op",
-    deny_unknown_fields,
-    rename_all = "kebab-case",
-    rename_all_fields = "kebab-case"
-)]
-pub(super) enum Step {
-    Buffers {
-        names: Vec<String>,
-        #[serde(default, rename = "type")]
-        dtype: DataType,
-        #[serde(default = "default_elements")]
-        elements: usize,
-    },
-    Create {
-        stream: String,
-        #[serde(default, skip_serializing_if = "Option::is_none")]
-        handle_of: Option<String>,
-        #[serde(default, skip_serializing_if = "Option::is_none")]
-        kind: Option<StreamKind>,
-    },
-    Destroy {
-        stream: String,
-    },
-    Launch {
-        stream: String,
-        kernel: Kernel,
-        #[serde(default, skip_serializing_if = "Option::is_none")]
-        from: Option<String>,
-        to: String,
-    },
-    Copy {
-        stream: String,
-        from: String,
-        to: String,
-    },
-    Collective {
-        stream: String,
-        #[serde(default)]
-        comm: usize,
-        from: String,
-        to: String,
-    },
-    Group {
-        steps: Vec<Step>,
-    },
-    Remake {
-        #[serde(default)]
-        comm: usize,
-    },
-    Capture {
-        stream: String,
-        graph: String,
-        #[serde(default)]
-        comm: usize,
-        from: String,
-        to: String,
-    },
-    Replay {
-        stream: String,
-        graph: String,
-    },
-    Record {
-        stream: String,
-        event: String,
-    },
-    Wait {
-        stream: String,
-        event: String,
-    },
-    Sync {
-        #[serde(default, skip_serializing_if = "Option::is_none")]
-        stream: Option<String>,
-    },
-    Repeat {
-        times: u32,
-        steps: Vec<Step>,
-    },
-    Hold {
-        stream: String,
-    },
-    Release {
-        hold: String,
-    },
-    ProveDangling {
-        stream: String,
-    },
-    ProveIndependent {
-        stream: String,
-        hold: String,
-    },
-    ProveFree {
-        stream: String,
-        hold: String,
-    },
-    ExpectBlocked {
-        stream: String,
-        hold: String,
-    },
-    ExpectFree {
-        stream: String,
-        hold: String,
-    },
-    Check {
-        buffer: String,
-        #[serde(default, skip_serializing_if = "Option::is_none")]
-        signature: Option<Signature>,
-    },
-}
-
-/// The kinds of stream whose steps all run on a dedicated thread.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub(super) enum StreamKind {
-    /// An ordinary stream.
-    OwnThread,
-    /// The dedicated thread's per-thread stream.
-    PerThread,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub(super) enum Kernel {
-    Fill,
-    Add,
 }
 
 /// Deserialises the steps so that an error points to the step's own line. By default serde buffers
@@ -198,29 +82,17 @@ fn steps_with_spans<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<St
     Ok(Vec::<Located>::deserialize(deserializer)?.into_iter().map(|step| step.0).collect())
 }
 
-/// Whether any step that runs passes `test`, including those inside a `repeat`.
+/// Whether any step that runs passes `test`, including those inside a `repeat` or a `parallel`.
 fn any(steps: &[Step], test: fn(&Step) -> bool) -> bool {
-    steps.iter().any(|step| {
-        test(step) || matches!(step, Step::Repeat { times: 1.., steps } if any(steps, test))
+    steps.iter().any(|step| match step {
+        Step::Repeat { times: 1.., steps } => any(steps, test),
+        Step::Parallel { threads } => threads.iter().any(|steps| any(steps, test)),
+        step => test(step),
     })
 }
 
 fn one() -> usize {
     1
-}
-
-fn default_elements() -> usize {
-    1024
-}
-
-impl fmt::Display for Step {
-    /// Writes the step's `op`, and the stream or array that it acts on.
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let fields = serde_json::to_value(self).map_err(|_| fmt::Error)?;
-        let words: Vec<_> =
-            ["op", "stream", "buffer"].iter().filter_map(|&key| fields[key].as_str()).collect();
-        f.write_str(&words.join(" "))
-    }
 }
 
 /// Why a text is not a scenario.
@@ -234,6 +106,34 @@ pub enum ParseError {
 }
 
 impl Scenario {
+    /// The variable that makes a library order its communicators when it is 1.
+    pub const IMPLICIT_ORDER: &str = "NCCL_LAUNCH_ORDER_IMPLICIT";
+
+    pub(crate) fn new(
+        name: String,
+        description: String,
+        communicators: usize,
+        steps: Vec<Step>,
+    ) -> Self {
+        Self {
+            schema: SCHEMA,
+            name,
+            description,
+            ranks: None,
+            communicators,
+            made_by: Vec::new(),
+            implicit_order: false,
+            check_order: false,
+            steps,
+            control: None,
+        }
+    }
+
+    /// Whether all ranks must be in one process.
+    pub fn needs_one_process(&self) -> bool {
+        self.made_by.contains(&MadeBy::InitAll)
+    }
+
     /// Parses a scenario. [`Scenario::validate`] checks whether its steps make sense.
     pub fn parse(text: &str) -> Result<Self, ParseError> {
         #[derive(Deserialize)]
@@ -259,7 +159,7 @@ impl Scenario {
     }
 
     pub(crate) fn has_plain_collective(&self) -> bool {
-        any(&self.steps, |step| matches!(step, Step::Collective { .. }))
+        any(&self.steps, |step| matches!(step, Step::Collective(_)))
     }
 
     /// The scenario as a file that [`Scenario::parse`] reads back.

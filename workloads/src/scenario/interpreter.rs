@@ -1,126 +1,132 @@
 //! Runs a compiled scenario, taking each step on every rank of this process in turn.
 //!
 //! A failed check does not end the run, because the other processes still need this one in their
-//! collectives.
+//! collectives. A fault that the clocks show does, because unordered collectives can deadlock.
 
-use std::{mem::ManuallyDrop, time::Instant};
+use std::{
+    collections::HashMap,
+    mem,
+    time::{Duration, Instant},
+};
 
-use streamgate_gpu::{Buffer, CollectiveCall, CollectiveKind, HoldState, Kernel, Stream};
-use streamgate_trace::WorkKind;
+use streamgate_gpu::{Buffer, Collective, CollectiveCall, DataType, HoldState, ReduceOp};
 
 use super::{
-    Scenario,
-    format::StreamKind,
-    program::{CollectiveOp, NULL, Op, StreamId, rank_seed},
-    state::{Interpreter, RankResources},
+    communicators::Shared,
+    issuer::{Issuer, new_stream},
+    program::{CollectiveOp, NULL, Op, StreamId},
+    state::{Interpreter, RankResources, defect},
+    step::StreamKind,
     worker::Worker,
 };
 use crate::{
-    error::{Error, Result},
+    error::Result,
     expected::Values,
     journal::{Entry, Signature, Stage},
-    world::World,
+    wait::within,
 };
 
 /// The reason for no verdict when a capture blocks the host until a hold expires.
 const CAPTURE_WAITED: &str = "capturing a collective waited until the hold ran out. RCCL 2.21.5 uploads captured work on a \
     new stream and waits for it, and that stream can share the held hardware queue; raise GPU_MAX_HW_QUEUES";
 
-/// Compiles a scenario, and runs it on this process's ranks.
-pub(crate) fn interpret(scenario: &Scenario, world: &mut World<'_>) -> Result<()> {
-    let program = scenario
-        .compile(world.setup.ranks)
-        .map_err(|invalid| Error::Harness(invalid.to_string()))?;
-    let communicators =
-        (0..scenario.communicators).map(|_| world.communicator()).collect::<Result<_>>()?;
-    let ranks = world
-        .members
-        .iter()
-        .map(|member| RankResources::new(world, member, &program))
-        .collect::<Result<_>>()?;
-    world.begin()?;
-    let mut interpreter = ManuallyDrop::new(Interpreter {
-        world,
-        program: &program,
-        ranks,
-        communicators,
-        marks_used: 0,
-        ended_by_destroy: vec![false; program.holds],
-        blocked_the_host: vec![false; program.holds],
-        collective_time: None,
-        collective_pending: false,
-    });
-    let workers = program.stream_kinds.iter().map(|kind| kind.map(|_| Worker::start()).transpose());
-    let workers = ManuallyDrop::new(workers.collect::<std::io::Result<Vec<_>>>()?);
-    for (place, op) in &program.ops {
-        interpreter.world.journal.at(&format!("taking {place}"), op.stage())?;
-        match op.stream().and_then(|stream| workers[stream].as_ref()) {
-            Some(worker) => worker.run(|| interpreter.run(op))?,
-            None => interpreter.run(op)?,
+impl<'w> Interpreter<'_, 'w> {
+    /// Takes all steps, and waits for their work. `workers` gets the thread of each stream that has one.
+    pub(super) fn run_all(&mut self, workers: &mut [Option<Worker>]) -> Result<()> {
+        let program = self.program;
+        for (place, op) in &program.ops {
+            self.world.journal.at(&format!("taking {place}"), op.stage())?;
+            if let &Op::Create { stream, .. } = op {
+                if let Some((streams, worker)) =
+                    self.session.kept_streams.remove(&program.stream_names[stream])
+                {
+                    self.ranks
+                        .iter_mut()
+                        .zip(streams)
+                        .for_each(|(resources, kept)| resources.install(stream, kept));
+                    workers[stream] = worker;
+                    continue;
+                }
+                if let Some(StreamKind::OwnThread | StreamKind::PerThread) =
+                    program.stream_kinds[stream]
+                {
+                    workers[stream] = Some(Worker::start()?);
+                }
+            }
+            match op.stream().and_then(|stream| workers[stream].as_ref()) {
+                Some(worker) => worker.run(|| self.run(op))?,
+                None => self.run(op)?,
+            }
+            self.record_launches(op);
+        }
+        self.world.journal.at("waiting for the last work", Stage::Stack)?;
+        self.sync(None)?;
+        self.destroy_graphs();
+        for (id, name) in
+            program.stream_names.iter().enumerate().skip(1).filter(|_| self.session.is_probing)
+        {
+            let streams: Option<Vec<_>> =
+                self.ranks.iter_mut().map(|resources| resources.streams[id].take()).collect();
+            self.session
+                .kept_streams
+                .extend(streams.map(|streams| (name.clone(), (streams, workers[id].take()))));
+        }
+        Ok(())
+    }
+
+    fn issuer(&mut self) -> Issuer<'_, 'w> {
+        Issuer {
+            world: self.world,
+            program: self.program,
+            ranks: &self.ranks,
+            communicators: &mut self.session.communicators,
+            clocks: self.clocks,
+            own_streams: HashMap::new(),
         }
     }
-    interpreter.world.journal.at("waiting for the last work", Stage::Stack)?;
-    interpreter.sync(None)?;
-    interpreter.destroy_graphs();
-    let communicators = interpreter.communicators.drain(..).flatten().collect();
-    interpreter.world.close(communicators)?;
-    // Dropping the ranks' resources cannot block now, because all work has ended.
-    interpreter.ranks.clear();
-    Ok(())
-}
 
-impl Interpreter<'_, '_> {
     fn run(&mut self, op: &Op) -> Result<()> {
         let runtime = self.world.runtime;
-        let kernel = |kernel: Kernel| (WorkKind::Kernel, kernel.name());
         match *op {
             Op::Allocate { buffer, dtype, elements } => {
                 self.sync(None)?;
-                let allocate = |resources: &mut RankResources| {
+                self.for_each_rank(|_, resources| {
                     resources.buffers[buffer] = None;
                     Buffer::zeroed(runtime, dtype, elements)
                         .map(|array| resources.buffers[buffer] = Some(array))
-                };
-                self.for_each_rank(|_, resources| allocate(resources))?;
-                self.record_launch(NULL, WorkKind::Memset, "");
-                Ok(())
-            }
-            Op::Create { stream, .. }
-                if self.program.stream_kinds[stream] == Some(StreamKind::PerThread) =>
-            {
-                self.ranks
-                    .iter_mut()
-                    .for_each(|resources| resources.install(stream, Stream::per_thread(runtime)));
-                Ok(())
-            }
-            Op::Create { stream, handle_of: None } => self
-                .for_each_rank(|_, resources| {
-                    Stream::create(runtime).map(|new| resources.install(stream, new))
                 })
-                .map(drop),
+                .map(drop)
+            }
+            Op::Create { stream, handle_of: None } => {
+                let kind = self.program.stream_kinds[stream];
+                self.for_each_rank(|_, resources| {
+                    new_stream(runtime, kind).map(|new| resources.install(stream, new))
+                })
+                .map(drop)
+            }
             Op::Create { stream, handle_of: Some(old_stream) } => {
                 self.create_with_handle(stream, old_stream)
             }
             Op::Destroy { stream, ref pending_holds } => self.destroy(stream, pending_holds),
-            Op::Fill { stream, to, seed } => {
-                self.issue(stream, kernel(Kernel::Fill), |member, resources, on| {
-                    member.kernels.fill(resources.buffer(to), rank_seed(seed, member.rank), on)
-                })
+            Op::Fill { .. } | Op::Add { .. } | Op::Pause { .. } => {
+                self.issuer().issue(op).map(drop)
             }
-            Op::Add { stream, from, to } => {
-                self.issue(stream, kernel(Kernel::Add), |member, resources, on| {
-                    member.kernels.add(resources.buffer(from), resources.buffer(to), on)
+            Op::Copy { stream, from, to } => self
+                .for_each_rank(|_, resources| {
+                    resources.buffer(to).copy_from(resources.buffer(from), resources.stream(stream))
                 })
+                .map(drop),
+            Op::Group { .. } => self.group(op),
+            Op::Remake { comm } => {
+                let old = self.take_idle_communicator(comm)?;
+                self.world.close(old.into_handles().collect())?;
+                self.make_again(comm)
             }
-            Op::Copy { stream, from, to } => {
-                self.issue(stream, (WorkKind::Copy, "DtoD"), |_, resources, on| {
-                    resources.buffer(to).copy_from(resources.buffer(from), on)
-                })
-            }
-            Op::Group { ref collectives, .. } => self.group(collectives),
-            Op::Remake { comm } => self.remake(comm),
+            Op::Abort { comm, stream } => self.abort(comm, stream),
             Op::Capture { call } => self.capture(call),
-            Op::Replay { stream, graph, kind } => self.replay(stream, graph, kind),
+            Op::Replay { stream, graph, comm, is_alone, .. } => {
+                self.replay(stream, graph, comm, is_alone)
+            }
             Op::Record { stream, event } => self
                 .for_each_rank(|_, resources| {
                     resources.stream(stream).record(&resources.events[event])
@@ -132,6 +138,8 @@ impl Interpreter<'_, '_> {
                 })
                 .map(drop),
             Op::Sync { stream } => self.sync(stream),
+            Op::Poll { stream } => self.poll(stream),
+            Op::Parallel { ref threads } => self.parallel(threads),
             Op::Hold { stream, hold } => self.hold(stream, hold),
             Op::Release { hold } => {
                 self.ranks.iter().for_each(|resources| resources.holds[hold].release());
@@ -144,6 +152,7 @@ impl Interpreter<'_, '_> {
             Op::Expect { stream, hold, expectation } => {
                 self.expect_during_hold(stream, hold, expectation)
             }
+            Op::Check { .. } if self.session.ignores_data => Ok(()),
             Op::Check { buffer, ref expected, signature } => {
                 self.check(buffer, expected, signature)
             }
@@ -157,32 +166,87 @@ impl Interpreter<'_, '_> {
             .for_each(|graph| *graph = None);
     }
 
-    fn remake(&mut self, comm: usize) -> Result<()> {
+    fn take_idle_communicator(&mut self, comm: usize) -> Result<Shared> {
         self.sync(None)?;
         self.destroy_graphs();
-        self.world.close(std::mem::take(&mut self.communicators[comm]))?;
-        self.communicators[comm] = self.world.communicator()?;
+        Ok(mem::take(&mut self.session.communicators[comm]))
+    }
+
+    fn make_again(&mut self, comm: usize) -> Result<()> {
+        let all = &mut self.session.communicators;
+        all[comm] = Shared::make(self.world, self.program.made_by[comm], all)?;
         Ok(())
     }
 
-    fn replay(&mut self, stream: StreamId, graph: usize, kind: CollectiveKind) -> Result<()> {
+    /// Aborts a communicator. With a `stream`, rank 0 has a kernel there that waits for its peers,
+    /// and the abort must end it.
+    fn abort(&mut self, comm: usize, stream: Option<StreamId>) -> Result<()> {
+        let (runtime, old) = (self.world.runtime, self.take_idle_communicator(comm)?);
+        let buffers = mem::ManuallyDrop::new(
+            self.for_each_rank(|_, _| Buffer::zeroed(runtime, DataType::F32, 1))?,
+        );
+        // All ranks make a first call, because a library may connect in it and wait for its peers.
+        for last_caller in stream.map(|_| [u32::MAX, 0]).into_iter().flatten() {
+            self.sync(None)?;
+            self.world.with_group(|group| {
+                for (index, member) in self
+                    .world
+                    .members
+                    .iter()
+                    .enumerate()
+                    .filter(|(_, member)| member.rank <= last_caller)
+                {
+                    runtime.set_device(member.device)?;
+                    group.enqueue(CollectiveCall {
+                        collective: Collective::all_reduce(DataType::F32, ReduceOp::Sum, 1),
+                        input: (&buffers[index], 0),
+                        output: (&buffers[index], 0),
+                        communicator: &old.members[index].0,
+                        stream: self.ranks[index].stream(stream.unwrap_or(NULL)),
+                    })?;
+                }
+                Ok(())
+            })?;
+        }
+        self.world.peers.barrier()?;
+        old.into_handles().try_for_each(|handle| self.world.collectives.abort(runtime, handle))?;
         self.sync(None)?;
-        let _running = self.for_each_rank(|_, resources| {
-            let graph =
-                resources.graphs[graph].as_ref().expect("the compiler allows live graphs only");
-            // SAFETY: the compiler allows only graphs whose arrays and communicator still exist.
-            unsafe { graph.launch(resources.stream(stream)) }
-        })?;
-        self.record_launch(stream, WorkKind::Collective, kind.name());
-        self.sync(None)
+        drop(mem::ManuallyDrop::into_inner(buffers));
+        self.make_again(comm)
     }
 
-    /// Issues the collectives as one group, and returns the holds that expired while the host was
-    /// inside the library.
-    fn call_during_holds(&self, collectives: &[CollectiveOp]) -> Result<Vec<usize>> {
+    fn replay(
+        &mut self,
+        stream: StreamId,
+        graph: usize,
+        comm: usize,
+        is_alone: bool,
+    ) -> Result<()> {
+        if is_alone {
+            self.sync(None)?;
+        }
+        self.for_each_rank(|_, RankResources { graphs, streams, .. }| {
+            let (instance, graph) =
+                graphs[graph].as_mut().expect("the compiler allows live graphs only");
+            let on = streams[stream].as_ref().expect("the compiler allows live streams only");
+            // SAFETY: the compiler allows only graphs whose arrays and communicator still exist.
+            unsafe {
+                match instance {
+                    Some(instance) => instance.launch(on),
+                    None => graph.launch(on).map(|new| *instance = Some(new)),
+                }
+            }
+        })?;
+        // The clocks do not see the waits inside a graph.
+        self.session.communicators[comm].last_points.clear();
+        if is_alone { self.sync(None) } else { Ok(()) }
+    }
+
+    /// Runs `call`, and returns the holds that expired while the host was inside the library.
+    fn during_holds(&mut self, call: impl FnOnce(&mut Self) -> Result<()>) -> Result<Vec<usize>> {
         let mut holds: Vec<usize> =
             (0..self.program.holds).filter(|&hold| self.is_holding(hold)).collect();
-        self.call_library(collectives)?;
+        call(self)?;
         holds.retain(|&hold| {
             self.ranks.iter().any(|resources| resources.holds[hold].state() == HoldState::Expired)
         });
@@ -191,49 +255,37 @@ impl Interpreter<'_, '_> {
 
     fn capture(&mut self, call: CollectiveOp) -> Result<()> {
         self.for_each_rank(|_, resources| resources.stream(call.stream).begin_capture())?;
-        if !self.call_during_holds(&[call])?.is_empty() {
+        if !self.during_holds(|this| this.issuer().call(&[call]))?.is_empty() {
             self.report(Entry::Doubt(CAPTURE_WAITED.into()))?;
         }
         self.for_each_rank(|_, resources| {
             resources
                 .stream(call.stream)
                 .end_capture()
-                .map(|graph| resources.graphs.push(Some(graph)))
+                .map(|graph| resources.graphs.push(Some((None, graph))))
         })
         .map(drop)
     }
 
-    fn group(&mut self, collectives: &[CollectiveOp]) -> Result<()> {
-        for hold in self.call_during_holds(collectives)? {
+    fn group(&mut self, op: &Op) -> Result<()> {
+        let call = |this: &mut Self| {
+            let checked = this.issuer().issue(op)?;
+            let stops = !this.session.is_probing || this.session.stops_at_fault;
+            if let Some(fault) =
+                checked.faults.iter().min_by_key(|fault| fault.kind).filter(|_| stops)
+            {
+                this.session.stopped_at = Some(fault.clone());
+                return Err(defect(fault, ""));
+            }
+            this.observed.faults.extend(checked.faults);
+            this.observed.was_ordered_on_host |= checked.was_ordered_on_host;
+            Ok(())
+        };
+        for hold in self.during_holds(call)? {
             self.blocked_the_host[hold] = true;
         }
-        collectives.iter().for_each(|one| {
-            self.record_launch(one.stream, WorkKind::Collective, one.collective.kind.name())
-        });
         self.collective_pending = true;
         Ok(())
-    }
-
-    fn call_library(&self, collectives: &[CollectiveOp]) -> Result<()> {
-        self.world.with_group(|group| {
-            for one in collectives {
-                for ((member, resources), communicator) in
-                    self.world.members.iter().zip(&self.ranks).zip(&self.communicators[one.comm])
-                {
-                    // Select the device, because the null handle means the current device's null
-                    // stream.
-                    self.world.runtime.set_device(member.device)?;
-                    group.enqueue(CollectiveCall {
-                        collective: one.collective,
-                        input: (resources.buffer(one.from), 0),
-                        output: (resources.buffer(one.to), 0),
-                        communicator,
-                        stream: resources.stream(one.stream),
-                    })?;
-                }
-            }
-            Ok(())
-        })
     }
 
     fn sync(&mut self, stream: Option<StreamId>) -> Result<()> {
@@ -241,9 +293,22 @@ impl Interpreter<'_, '_> {
         self.for_each_rank(|_, resources| {
             stream.map_or_else(|| runtime.synchronize(), |id| resources.stream(id).synchronize())
         })?;
-        if std::mem::take(&mut self.collective_pending) {
-            self.collective_time = self.collective_time.into_iter().chain([start.elapsed()]).min();
+        if mem::take(&mut self.collective_pending) {
+            let shortest = &mut self.session.collective_time;
+            *shortest = shortest.iter().copied().chain([start.elapsed()]).min();
         }
+        Ok(())
+    }
+
+    /// Waits for a stream's work through a flag, so that the stack does not learn that it has ended.
+    fn poll(&mut self, stream: StreamId) -> Result<()> {
+        let marks = &self.session.poll_marks;
+        for ((member, resources), mark) in self.world.members.iter().zip(&self.ranks).zip(marks) {
+            self.world.runtime.set_device(member.device)?;
+            mark.clear();
+            member.kernels.mark(mark, resources.stream(stream))?;
+        }
+        within(Duration::MAX, || marks.iter().all(|mark| mark.is_set()));
         Ok(())
     }
 
@@ -251,13 +316,14 @@ impl Interpreter<'_, '_> {
         self.sync(None)?;
         let name = &self.program.buffer_names[buffer];
         let wrong = self.for_each_rank(|member, resources| {
-            let (array, period) = (resources.buffer(buffer), &expected[member.rank as usize]);
-            let bytes = array.download(resources.stream(NULL))?;
-            let found = bytes.chunks(array.dtype().bytes()).map(|element| array.dtype().decode(element));
-            let mut wrong = found.zip(period.iter().cycle()).enumerate().filter(|&(_, (found, &right))| found != right as f64);
-            Ok(wrong.next().map(|(index, (found, right))| {
-                let (count, all) = (wrong.count() + 1, array.elements());
-                format!("{count} of {all} elements of `{name}` are wrong: element {index} is {found}, and should be {right}")
+            let array = resources.buffer(buffer);
+            let wrong = expected.compare(
+                member.rank,
+                array.dtype(),
+                &array.download(resources.stream(NULL))?,
+            );
+            Ok(wrong.map(|(count, first)| {
+                format!("{count} of {} elements of `{name}` are wrong: {first}", array.elements())
             }))
         })?;
         wrong

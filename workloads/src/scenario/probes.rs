@@ -15,6 +15,7 @@ use streamgate_trace::WorkKind;
 
 use super::{
     heap,
+    issuer::new_stream,
     program::{Expectation, StreamId},
     state::{Interpreter, MAX_REPLACEMENTS, RankResources},
     timeouts::{BLOCKED, FREE, HOLD, OVERTAKE},
@@ -228,6 +229,7 @@ impl Interpreter<'_, '_> {
             return Ok(());
         }
         let (runtime, name) = (self.world.runtime, self.name(stream));
+        let kind = self.program.stream_kinds[stream];
         for replaced in 0.. {
             let mark = self.mark(stream)?;
             let overtook = self.wait_until(OVERTAKE, |ranks| {
@@ -255,10 +257,11 @@ impl Interpreter<'_, '_> {
                 if resources.marks[mark].is_set() {
                     Ok(())
                 } else {
-                    Stream::create(runtime).map(|new| resources.install(stream, new))
+                    new_stream(runtime, kind).map(|new| resources.install(stream, new))
                 }
             })?;
         }
+        self.shares_a_queue = true;
         self.report(Entry::Doubt(format!("no plain kernel on {name} overtook the hold: they share a hardware queue, which hides any missing or false edge")))?;
         self.report(Entry::Void(
             Signature::FalseEdge,

@@ -1,10 +1,10 @@
 //! A compiled scenario: loops unrolled, names turned into indices, expected values worked out.
 
-use std::sync::Arc;
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use streamgate_gpu::{Collective, CollectiveKind, DataType};
 
-use super::format::StreamKind;
+use super::step::{MadeBy, StreamKind};
 use crate::{
     expected::Values,
     journal::{Signature, Stage},
@@ -15,10 +15,32 @@ use crate::{
 pub type StreamId = usize;
 pub const NULL: StreamId = 0;
 
+/// Operations, each with the label of the step that it came from.
+pub type Ops = Vec<(Arc<str>, Op)>;
+
+/// Something that not every stack, or every spread of ranks over processes, can give a program.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Need {
+    Function(&'static str),
+    Fp8,
+    ImplicitOrder,
+    /// Threads call at once, so implicit order would differ between the ranks.
+    NoImplicitOrder,
+    SecondDevice,
+    /// All ranks are in one process.
+    OneProcess,
+    /// Each rank has a process of its own. One thread can drive several ranks only in a group.
+    OwnProcess,
+}
+
 #[derive(Default)]
 pub struct Program {
-    /// The operations, each with the label of the step that it came from.
-    pub ops: Vec<(Arc<str>, Op)>,
+    pub ops: Ops,
+    /// Each need, with the label of the first step that has it.
+    pub needs: BTreeMap<Need, Arc<str>>,
+    pub made_by: Vec<MadeBy>,
+    /// Whether the sanitizer's clocks check each call.
+    pub checks_order: bool,
     pub stream_names: Vec<String>,
     pub stream_kinds: Vec<Option<StreamKind>>,
     /// The streams whose handles a `create` asks for.
@@ -39,11 +61,19 @@ pub struct Program {
 /// A collective, with the indices of its stream, its communicator and its two buffers.
 #[derive(Clone, Copy)]
 pub struct CollectiveOp {
+    /// A send stands for a send to the rank that is `root` ahead, and a receive from the rank that
+    /// is as far behind.
     pub collective: Collective,
     pub stream: StreamId,
     pub comm: usize,
     pub from: usize,
     pub to: usize,
+    pub is_grouped: bool,
+    pub on_other_device: bool,
+    /// Whether only the library orders the call after its communicator's last one.
+    pub relies_on_call_order: bool,
+    /// Whether the call waits for a hold that has not been released.
+    pub is_held: bool,
 }
 
 /// What a stream must do during a hold.
@@ -79,6 +109,7 @@ pub enum Op {
         stream: StreamId,
         to: usize,
         seed: u32,
+        up_to: Option<u32>,
     },
     Add {
         stream: StreamId,
@@ -97,6 +128,12 @@ pub enum Op {
     Remake {
         comm: usize,
     },
+    /// Aborts a communicator, and makes it again. With a stream, rank 0 first queues a collective
+    /// there that its peers never join.
+    Abort {
+        comm: usize,
+        stream: Option<StreamId>,
+    },
     /// Captures a collective into a graph. Graphs are numbered in the order of their capture.
     Capture {
         call: CollectiveOp,
@@ -106,6 +143,9 @@ pub enum Op {
         graph: usize,
         /// The collective that the graph holds.
         kind: CollectiveKind,
+        comm: usize,
+        /// Whether the host waits for the device before and after.
+        is_alone: bool,
     },
     Record {
         stream: StreamId,
@@ -117,6 +157,16 @@ pub enum Op {
     },
     Sync {
         stream: Option<StreamId>,
+    },
+    Poll {
+        stream: StreamId,
+    },
+    Pause {
+        rank: u32,
+        time: Duration,
+    },
+    Parallel {
+        threads: Vec<Ops>,
     },
     Hold {
         stream: StreamId,
@@ -142,7 +192,7 @@ pub enum Op {
     },
     Check {
         buffer: usize,
-        expected: Values,
+        expected: Arc<Values>,
         signature: Signature,
     },
 }
@@ -153,10 +203,12 @@ impl Op {
         match *self {
             Self::Allocate { .. }
             | Self::Remake { .. }
+            | Self::Pause { .. }
+            | Self::Parallel { .. }
             | Self::Release { .. }
             | Self::ProveDangling { .. }
             | Self::Check { .. } => None,
-            Self::Sync { stream } => stream,
+            Self::Sync { stream } | Self::Abort { stream, .. } => stream,
             Self::Group { ref collectives, .. } => Some(collectives[0].stream),
             Self::Capture { call } => Some(call.stream),
             Self::Create { stream, .. }
@@ -167,6 +219,7 @@ impl Op {
             | Self::Replay { stream, .. }
             | Self::Record { stream, .. }
             | Self::Wait { stream, .. }
+            | Self::Poll { stream }
             | Self::Hold { stream, .. }
             | Self::ProveIndependent { stream, .. }
             | Self::Expect { stream, .. } => Some(stream),
@@ -177,9 +230,10 @@ impl Op {
     pub fn stage(&self) -> Stage {
         match self {
             Self::Group { after_destroy: true, .. } => Stage::AfterDestroy,
-            Self::Hold { .. } | Self::ProveIndependent { .. } | Self::Expect { .. } => {
-                Stage::OwnTime
-            }
+            Self::Pause { .. }
+            | Self::Hold { .. }
+            | Self::ProveIndependent { .. }
+            | Self::Expect { .. } => Stage::OwnTime,
             Self::Destroy { pending_holds, .. } if !pending_holds.is_empty() => Stage::OwnTime,
             _ => Stage::Stack,
         }

@@ -1,6 +1,28 @@
 //! Shrinks a failing scenario to the smallest one that still fails.
 
-use super::{Scenario, format::Step};
+use super::{
+    Scenario,
+    step::{Call, CallKind, Step},
+};
+
+/// The forms of a call that have one key at its default.
+fn plainer_calls(call: &Call) -> Vec<Step> {
+    let forms = [
+        Call { kind: CallKind::AllReduce, root: None, distance: None, ..call.clone() },
+        Call {
+            kind: CallKind::AllReduce,
+            root: None,
+            distance: None,
+            to: call.from.clone(),
+            ..call.clone()
+        },
+        Call { operator: None, ..call.clone() },
+        Call { grouped: None, ..call.clone() },
+        Call { other_device: false, ..call.clone() },
+        Call { comm: 0, ..call.clone() },
+    ];
+    forms.into_iter().filter(|form| form != call).map(Step::Collective).collect()
+}
 
 /// The simpler forms of one step.
 fn simpler_forms(step: &Step) -> Vec<Step> {
@@ -12,11 +34,13 @@ fn simpler_forms(step: &Step) -> Vec<Step> {
         Step::Create { stream, kind: Some(_), .. } => {
             vec![Step::Create { stream: stream.clone(), handle_of: None, kind: None }]
         }
-        Step::Buffers { names, dtype, elements } if names.len() > 1 => {
+        Step::Collective(call) => plainer_calls(call),
+        &Step::Buffers { ref names, dtype, elements, per_rank } if names.len() > 1 => {
             let without = |gone| Step::Buffers {
                 names: [&names[..gone], &names[gone + 1..]].concat(),
-                dtype: *dtype,
-                elements: *elements,
+                dtype,
+                elements,
+                per_rank,
             };
             (0..names.len()).map(without).collect()
         }
@@ -52,8 +76,11 @@ impl Scenario {
         let simplified = (0..count).flat_map(move |at| {
             simpler_forms(&self.steps[at]).into_iter().map(move |step| with(at..at + 1, Some(step)))
         });
-        cuts.chain(simplified)
-            .chain((self.communicators > 1).then(|| Self { communicators: 1, ..self.clone() }))
+        cuts.chain(simplified).chain((self.communicators > 1).then(|| Self {
+            communicators: 1,
+            made_by: Vec::new(),
+            ..self.clone()
+        }))
     }
 
     /// Shrinks the scenario for as long as `still_fails` accepts a smaller one. Only valid

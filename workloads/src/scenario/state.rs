@@ -3,17 +3,19 @@
 use std::{collections::HashMap, time::Duration};
 
 use streamgate_gpu::{
-    Buffer, Communicator, Event, Graph, Hold, HoldState, Mark, Stream, StreamHandle,
+    Buffer, Event, Graph, Hold, HoldState, Kernel, Mark, Replay, Stream, StreamHandle,
 };
 use streamgate_trace::WorkKind;
 
 use super::{
+    clocks::{Clocks, Fault},
     heap::Reserved,
     program::{NULL, Op, Program, StreamId},
+    session::Session,
     timeouts::Timeout,
 };
 use crate::{
-    error::Result,
+    error::{Error, Result},
     journal::Entry,
     wait::within,
     world::{Member, World},
@@ -40,26 +42,45 @@ pub struct RankResources {
     pub marks: Vec<Mark>,
     pub buffers: Vec<Option<Buffer>>,
     pub events: Vec<Event>,
-    /// The captured graphs, each `None` once destroyed. A library may wait for its graphs when a
-    /// communicator is destroyed.
-    pub graphs: Vec<Option<Graph>>,
+    /// The captured graphs with their instances, each `None` once destroyed. A library may wait for
+    /// its graphs when a communicator is destroyed.
+    pub graphs: Vec<Option<(Option<Replay>, Graph)>>,
+}
+
+/// What a probe showed on this process's ranks.
+#[derive(Default)]
+pub struct Observed {
+    /// What any other scenario would have written in the journal.
+    pub entries: Vec<Entry>,
+    pub faults: Vec<Fault>,
+    /// Whether a wait on the host kept the library's waits on the device from being put to the test.
+    pub was_ordered_on_host: bool,
 }
 
 pub struct Interpreter<'a, 'w> {
     pub world: &'a mut World<'w>,
+    pub session: &'a mut Session,
     pub program: &'a Program,
     pub ranks: Vec<RankResources>,
-    /// For each of the scenario's communicators, the handle of each rank in this process.
-    pub communicators: Vec<Vec<Communicator>>,
+    pub clocks: Option<Clocks>,
+    pub observed: Observed,
+    /// Whether a `prove-independent` step has failed.
+    pub shares_a_queue: bool,
     pub marks_used: usize,
     /// For each hold, whether a destroy waited for it, so that nothing can overtake it any more.
     pub ended_by_destroy: Vec<bool>,
     /// For each hold, whether it expired while the host was inside a collective call.
     pub blocked_the_host: Vec<bool>,
-    /// The shortest wait for a collective so far. The probes' timeouts grow with it.
-    pub collective_time: Option<Duration>,
     /// Whether a collective has been issued since the last synchronize.
     pub collective_pending: bool,
+}
+
+/// The error that ends a run at `fault`. `place` follows its description.
+pub fn defect(fault: &Fault, place: &str) -> Error {
+    Error::Defect(
+        fault.kind.signature(),
+        format!("by the sanitizer's clocks, {}{place}", fault.kind.description()),
+    )
 }
 
 /// The most marks that the probe for `op` can use.
@@ -116,7 +137,29 @@ impl RankResources {
     }
 }
 
-impl Interpreter<'_, '_> {
+impl<'a, 'w> Interpreter<'a, 'w> {
+    pub fn new(
+        world: &'a mut World<'w>,
+        session: &'a mut Session,
+        program: &'a Program,
+        ranks: Vec<RankResources>,
+        clocks: Option<Clocks>,
+    ) -> Self {
+        Self {
+            world,
+            session,
+            program,
+            ranks,
+            clocks,
+            observed: Observed::default(),
+            shares_a_queue: false,
+            marks_used: 0,
+            ended_by_destroy: vec![false; program.holds],
+            blocked_the_host: vec![false; program.holds],
+            collective_pending: false,
+        }
+    }
+
     /// Runs `step` for each rank, with that rank's device current.
     pub fn for_each_rank<T>(
         &mut self,
@@ -141,7 +184,27 @@ impl Interpreter<'_, '_> {
         Ok(())
     }
 
-    pub fn record_launch(&mut self, stream: StreamId, kind: WorkKind, name: &str) {
+    /// Adds the work of `op` to the launch records, unless the step does that as it launches.
+    pub fn record_launches(&mut self, op: &Op) {
+        let (stream, kind, name) = match *op {
+            Op::Allocate { .. } => (NULL, WorkKind::Memset, ""),
+            Op::Fill { stream, up_to: None, .. } => (stream, WorkKind::Kernel, Kernel::Fill.name()),
+            Op::Fill { stream, .. } => (stream, WorkKind::Kernel, Kernel::FillUpTo.name()),
+            Op::Add { stream, .. } => (stream, WorkKind::Kernel, Kernel::Add.name()),
+            Op::Poll { stream } => (stream, WorkKind::Kernel, Kernel::Mark.name()),
+            Op::Copy { stream, .. } => (stream, WorkKind::Copy, "DtoD"),
+            Op::Replay { stream, kind, .. } => (stream, WorkKind::Collective, kind.name()),
+            Op::Group { ref collectives, .. } => {
+                return collectives.iter().for_each(|one| {
+                    self.record_launch(one.stream, WorkKind::Collective, one.collective.kind.name())
+                });
+            }
+            _ => return,
+        };
+        self.record_launch(stream, kind, name);
+    }
+
+    fn record_launch(&mut self, stream: StreamId, kind: WorkKind, name: &str) {
         // A name can be created again, and then means another stream.
         let names = &self.program.stream_names;
         let label =
@@ -156,11 +219,15 @@ impl Interpreter<'_, '_> {
     }
 
     pub fn report(&mut self, entry: Entry) -> Result<()> {
+        if self.session.is_probing {
+            self.observed.entries.push(entry);
+            return Ok(());
+        }
         Ok(self.world.journal.write(entry)?)
     }
 
     pub fn limit(&self, Timeout(floor, round_trips): Timeout) -> Duration {
-        floor + self.collective_time.unwrap_or_default() * round_trips
+        floor + self.session.collective_time.unwrap_or_default() * round_trips
     }
 
     /// Polls until `done` returns true, and returns whether that happened within the timeout.

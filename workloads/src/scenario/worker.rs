@@ -16,19 +16,29 @@ unsafe impl Send for Task {}
 pub struct Worker {
     tasks: mpsc::Sender<Task>,
     done: mpsc::Receiver<()>,
+    _thread: Joined,
+}
+
+/// Waits for a thread when dropped, so that its per-thread streams are gone before the process exits.
+struct Joined(Option<thread::JoinHandle<()>>);
+
+impl Drop for Joined {
+    fn drop(&mut self) {
+        self.0.take().map(thread::JoinHandle::join);
+    }
 }
 
 impl Worker {
     pub fn start() -> std::io::Result<Self> {
         let ((tasks, inbox), (outbox, done)) = (mpsc::channel::<Task>(), mpsc::channel());
-        thread::Builder::new().spawn(move || {
+        let thread = thread::Builder::new().spawn(move || {
             for task in inbox {
                 // SAFETY: `run` keeps the closure alive, and does not touch it, until the reply below.
                 unsafe { (*task.0)() };
                 let _ = outbox.send(());
             }
         })?;
-        Ok(Self { tasks, done })
+        Ok(Self { tasks, done, _thread: Joined(Some(thread)) })
     }
 
     /// Runs `work` on the worker's thread and waits for its result. A panic continues in the caller.

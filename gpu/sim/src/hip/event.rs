@@ -54,9 +54,13 @@ impl State {
 
 pub fn record(handle: EventHandle, stream: StreamHandle) -> Status {
     let mut state = state::lock();
-    let device = state.event(handle)?.device;
+    state.event(handle)?;
     let key = state.resolve(stream, Call::Record)?;
-    if state.streams[&key].device != device {
+    record_on(&mut state, handle, key)
+}
+
+pub fn record_on(state: &mut State, handle: EventHandle, key: StreamHandle) -> Status {
+    if state.event(handle)?.device != state.streams[&key].device {
         return Err(hipErrorInvalidHandle);
     }
     let capture = state.streams[&key].capture;
@@ -72,6 +76,10 @@ pub fn record(handle: EventHandle, stream: StreamHandle) -> Status {
 pub fn stream_wait(stream: StreamHandle, handle: EventHandle) -> Status {
     let mut state = state::lock();
     let key = state.resolve(stream, Call::Wait)?;
+    wait_on(&mut state, key, handle)
+}
+
+pub fn wait_on(state: &mut State, key: StreamHandle, handle: EventHandle) -> Status {
     let event = state.event(handle)?;
     let (signal, remembered, capture) =
         (event.signal.clone(), event.remembered_stream, event.capture);

@@ -20,7 +20,7 @@ use super::{
     module::{self, Launch},
     settings,
     stale::Call,
-    state::{self, MemoryKind},
+    state::{self, MemoryKind, Node},
     stream, tools,
 };
 use crate::{Release, release};
@@ -110,6 +110,12 @@ unsafe fn write_out<T>(out: *mut T, value: impl FnOnce() -> Status<T>) -> Status
     Ok(())
 }
 
+/// Stores a value through an output pointer that may be null.
+unsafe fn write_optional<T>(out: *mut T, value: T) {
+    // SAFETY: the caller's pointers are valid as HIP's header documents.
+    let _ = unsafe { write_out(out, || Ok(value)) };
+}
+
 fn version() -> Status<c_int> {
     Ok(match release() {
         Release::Six => 60_300_000,
@@ -171,8 +177,19 @@ exports! {
         memory::fill(to as usize, value as u8, bytes, on.into())
     }
 
-    fn hipStreamCreate(out: *mut hipStream_t) { write_out(out, || Ok(stream::create(hipStreamDefault)?.into())) }
-    fn hipStreamCreateWithFlags(out: *mut hipStream_t, flags: c_uint) { write_out(out, || Ok(stream::create(flags)?.into())) }
+    fn hipStreamCreate(out: *mut hipStream_t) { write_out(out, || Ok(stream::create(hipStreamDefault, 0)?.into())) }
+    fn hipStreamCreateWithFlags(out: *mut hipStream_t, flags: c_uint) { write_out(out, || Ok(stream::create(flags, 0)?.into())) }
+    fn hipStreamCreateWithPriority(out: *mut hipStream_t, flags: c_uint, priority: c_int) {
+        write_out(out, || Ok(stream::create(flags, priority)?.into()))
+    }
+    fn hipDeviceGetStreamPriorityRange(lowest: *mut c_int, highest: *mut c_int) {
+        write_optional(lowest, stream::LOWEST_PRIORITY);
+        write_optional(highest, stream::HIGHEST_PRIORITY);
+        Ok(())
+    }
+    fn hipStreamGetPriority(on: hipStream_t, out: *mut c_int) {
+        write_out(out, || stream::inspect(on.into(), Call::GetDevice, |stream| stream.priority))
+    }
     fn hipStreamDestroy(on: hipStream_t) { stream::destroy(on.into()) }
     fn hipStreamQuery(on: hipStream_t) { stream::query(on.into()) }
     fn hipStreamSynchronize(on: hipStream_t) { stream::synchronize(on.into()) }
@@ -192,6 +209,34 @@ exports! {
     }
     fn hipStreamBeginCapture(on: hipStream_t, _mode: hipStreamCaptureMode) { graph::begin(on.into()) }
     fn hipStreamEndCapture(on: hipStream_t, out: *mut hipGraph_t) { write_out(out, || Ok(graph::end(on.into())?.into())) }
+    // A graph here is a list, so a node follows all earlier ones and no dependencies are kept.
+    fn hipStreamGetCaptureInfo_v2(
+        on: hipStream_t, status: *mut hipStreamCaptureStatus, id: *mut c_ulonglong, captured: *mut hipGraph_t,
+        dependencies: *mut *const hipGraphNode_t, count: *mut usize
+    ) {
+        let capture = stream::inspect(on.into(), Call::IsCapturing, |stream| stream.capture)?;
+        write_out(status, || Ok(capture.map_or(hipStreamCaptureStatusNone, |_| hipStreamCaptureStatusActive)))?;
+        if let Some(graph) = capture {
+            write_optional(id, graph.0 as c_ulonglong);
+            write_optional(captured, graph.into());
+            write_optional(dependencies, std::ptr::null());
+            write_optional(count, 0);
+        }
+        Ok(())
+    }
+    fn hipStreamUpdateCaptureDependencies(on: hipStream_t, _nodes: *mut hipGraphNode_t, _count: usize, _flags: c_uint) {
+        stream::inspect(on.into(), Call::IsCapturing, |stream| stream.capture)?.map(drop).ok_or(hipErrorIllegalState)
+    }
+    fn hipGraphAddEventRecordNode(
+        out: *mut hipGraphNode_t, captured: hipGraph_t, _after: *const hipGraphNode_t, _count: usize, handle: hipEvent_t
+    ) {
+        write_out(out, || Ok(graph::add_node(captured.into(), Node::Record(handle.into()))? as _))
+    }
+    fn hipGraphAddEventWaitNode(
+        out: *mut hipGraphNode_t, captured: hipGraph_t, _after: *const hipGraphNode_t, _count: usize, handle: hipEvent_t
+    ) {
+        write_out(out, || Ok(graph::add_node(captured.into(), Node::Wait(handle.into()))? as _))
+    }
     fn hipGraphInstantiateWithFlags(out: *mut hipGraphExec_t, captured: hipGraph_t, _flags: c_ulonglong) {
         write_out(out, || Ok(graph::instantiate(captured.into())?.into()))
     }

@@ -1,17 +1,16 @@
-//! Stream capture. A graph is a list of kernels in launch order, which honours any edges between them.
+//! Stream capture. A graph is a list of nodes in the order of their capture, which honours any edges between them.
 
 use streamgate_gpu::bindings::hip::*;
 
 use super::{
-    Status,
+    Status, event,
     handle::{GraphHandle, StreamHandle},
-    kernel::Dispatch,
     stale::Call,
-    state::{self, State},
+    state::{self, Node, State},
 };
 
 impl State {
-    fn add_graph(&mut self, nodes: Vec<Dispatch>) -> GraphHandle {
+    fn add_graph(&mut self, nodes: Vec<Node>) -> GraphHandle {
         self.graphs_made += 1;
         let handle = GraphHandle(self.graphs_made);
         self.graphs.insert(handle, nodes);
@@ -53,8 +52,22 @@ pub fn launch(graph: GraphHandle, stream: StreamHandle) -> Status {
     let mut state = state::lock();
     let key = state.resolve(stream, Call::Launch)?;
     let nodes = state.graphs.get(&graph).ok_or(hipErrorInvalidValue)?.clone();
-    nodes.into_iter().for_each(|node| _ = state.dispatch(key, node));
-    Ok(())
+    nodes.into_iter().try_for_each(|node| match node {
+        Node::Kernel(dispatch) => {
+            state.dispatch(key, dispatch);
+            Ok(())
+        }
+        Node::Record(handle) => event::record_on(&mut state, handle, key),
+        Node::Wait(handle) => event::wait_on(&mut state, key, handle),
+    })
+}
+
+/// Adds a node after all the graph's others, and returns its number, which counts from 1.
+pub fn add_node(graph: GraphHandle, node: Node) -> Status<usize> {
+    let mut state = state::lock();
+    let nodes = state.graphs.get_mut(&graph).ok_or(hipErrorInvalidValue)?;
+    nodes.push(node);
+    Ok(nodes.len())
 }
 
 pub fn destroy(graph: GraphHandle) -> Status {

@@ -16,7 +16,7 @@ use super::{
     kernel::{self, Dispatch, handle_of, known_kernel},
     packet::{Job, Signal},
     stale::Call,
-    state::{self, State},
+    state::{self, Node, State},
     tools,
 };
 
@@ -67,7 +67,7 @@ impl State {
     /// the graph and returns `None`.
     pub fn dispatch(&mut self, key: StreamHandle, dispatch: Dispatch) -> Option<Arc<Signal>> {
         if let Some(graph) = self.streams[&key].capture {
-            self.graphs.entry(graph).or_default().push(dispatch);
+            self.graphs.entry(graph).or_default().push(Node::Kernel(dispatch));
             return None;
         }
         let work = dispatch.work(self.queue_id(key));

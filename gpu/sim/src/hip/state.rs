@@ -35,8 +35,8 @@ pub struct State {
     pub events: HashMap<EventHandle, Event>,
     pub allocations: BTreeMap<usize, Allocation>,
     pub queues_made: u64,
-    /// The kernels of each graph and of each instantiated graph.
-    pub graphs: HashMap<GraphHandle, Vec<Dispatch>>,
+    /// The nodes of each graph and of each instantiated graph.
+    pub graphs: HashMap<GraphHandle, Vec<Node>>,
     pub graphs_made: usize,
 }
 
@@ -50,8 +50,17 @@ pub struct Device {
     pub draining: Vec<Arc<Signal>>,
 }
 
+#[derive(Clone)]
+pub enum Node {
+    Kernel(Dispatch),
+    Record(EventHandle),
+    Wait(EventHandle),
+}
+
 pub struct Queue {
     pub id: u64,
+    /// The priority of the queue's streams. As in HIP, each priority has a pool of its own.
+    pub priority: i32,
     pub engine: Engine,
     pub users: u32,
 }
@@ -60,8 +69,9 @@ pub struct Stream {
     pub device: u32,
     pub id: u64,
     pub kind: StreamKind,
-    /// The stream's hardware queue, as an index into the device's pool.
+    /// The stream's hardware queue, as an index into the device's queues.
     pub queue: usize,
+    pub priority: i32,
     /// The completion signal of the stream's newest packet.
     pub tail: Option<Arc<Signal>>,
     /// The graph that the stream is being captured into.
@@ -155,21 +165,23 @@ pub fn set_device(ordinal: i32) -> Status {
 }
 
 impl State {
-    /// Chooses a hardware queue for a new stream, and returns its index in the pool. The choice is
+    /// Chooses a hardware queue for a new stream, and returns its index on the device. The choice is
     /// an unused queue, a new queue while the pool has room, or else the queue with the fewest
     /// streams.
-    pub fn acquire_queue(&mut self, device: u32) -> usize {
+    pub fn acquire_queue(&mut self, device: u32, priority: i32) -> usize {
         static POOL: LazyLock<usize> =
             LazyLock::new(|| setting("GPU_MAX_HW_QUEUES", DEFAULT_QUEUES).max(1) as usize);
         let queues = &mut self.devices[device as usize].queues;
-        if queues.len() < *POOL && queues.iter().all(|queue| queue.users > 0) {
+        let pool = || queues.iter().filter(|queue| queue.priority == priority);
+        if pool().count() < *POOL && pool().all(|queue| queue.users > 0) {
             self.queues_made += 1;
             let engine = Engine::start_queue(self.queues_made, device);
-            queues.push(Queue { id: self.queues_made, engine, users: 0 });
+            queues.push(Queue { id: self.queues_made, priority, engine, users: 0 });
         }
         let (index, queue) = queues
             .iter_mut()
             .enumerate()
+            .filter(|(_, queue)| queue.priority == priority)
             .min_by_key(|(_, queue)| queue.users)
             .expect("the pool has a queue");
         queue.users += 1;

@@ -13,6 +13,9 @@ use super::{
     state::{self, State, Stream, StreamKind},
 };
 
+pub const HIGHEST_PRIORITY: i32 = -1;
+pub const LOWEST_PRIORITY: i32 = 1;
+
 /// A thread's per-thread streams, by device. They are destroyed when the thread exits.
 #[derive(Default)]
 struct ThreadStreams(HashMap<u32, StreamHandle>);
@@ -30,7 +33,7 @@ thread_local! {
 }
 
 impl State {
-    fn add_stream(&mut self, device: u32, kind: StreamKind) -> StreamHandle {
+    fn add_stream(&mut self, device: u32, kind: StreamKind, priority: i32) -> StreamHandle {
         let handle = self
             .free_handles
             .pop()
@@ -39,7 +42,8 @@ impl State {
             device,
             id: self.streams_made,
             kind,
-            queue: self.acquire_queue(device),
+            queue: self.acquire_queue(device, priority),
+            priority,
             tail: None,
             capture: None,
         };
@@ -58,7 +62,7 @@ impl State {
         match handle {
             StreamHandle::NULL | StreamHandle::LEGACY => {
                 let existing = self.devices[device as usize].null_stream;
-                let null = existing.unwrap_or_else(|| self.add_stream(device, StreamKind::Null));
+                let null = existing.unwrap_or_else(|| self.add_stream(device, StreamKind::Null, 0));
                 self.devices[device as usize].null_stream = Some(null);
                 Ok(null)
             }
@@ -66,7 +70,7 @@ impl State {
                 *streams
                     .0
                     .entry(device)
-                    .or_insert_with(|| self.add_stream(device, StreamKind::Blocking))
+                    .or_insert_with(|| self.add_stream(device, StreamKind::Blocking, 0))
             })),
             _ if self.streams.contains_key(&handle) => Ok(handle),
             _ => Err(stale::outcome(call, handle)),
@@ -129,13 +133,17 @@ impl State {
     }
 }
 
-pub fn create(flags: u32) -> Status<StreamHandle> {
+pub fn create(flags: u32, priority: i32) -> Status<StreamHandle> {
     let kind = match flags {
         hipStreamDefault => StreamKind::Blocking,
         hipStreamNonBlocking => StreamKind::NonBlocking,
         _ => return Err(hipErrorInvalidValue),
     };
-    Ok(state::lock().add_stream(state::current_device(), kind))
+    Ok(state::lock().add_stream(
+        state::current_device(),
+        kind,
+        priority.clamp(HIGHEST_PRIORITY, LOWEST_PRIORITY),
+    ))
 }
 
 /// Destroys a stream and waits for its work. The handle is invalid at once, but is not reused until

@@ -1,18 +1,22 @@
 //! Compiles the steps that use arrays, and tracks the values that each array must hold.
 
+use std::sync::Arc;
+
 use streamgate_gpu::{DataType, Kernels};
 
 use super::state::{Array, Checked, Compiler};
 use crate::{
-    expected::{self, Values},
+    expected::Values,
     journal::Signature,
     scenario::{
-        format::Kernel,
         order::{Race, Uses},
         program::{CollectiveOp, Op, StreamId, rank_seed},
+        step::Kernel,
     },
 };
 
+/// The largest number that a fill writes, unless its step names a smaller one.
+const LARGEST_FILL: u32 = 7;
 const MAX_BYTES: usize = 16 << 30;
 /// The most elements in an array. HIP refuses a launch of 2^32 work-items, which 16 GiB of one-byte
 /// elements would take.
@@ -51,7 +55,7 @@ impl Compiler {
         stream: StreamId,
         from: Option<usize>,
         to: usize,
-        values: Values,
+        values: Arc<Values>,
     ) -> Checked<()> {
         let now = self.enqueue(stream);
         let (clock, program) = (&self.streams[stream].clock, &self.program);
@@ -71,11 +75,10 @@ impl Compiler {
         })?;
         let target = &mut self.arrays[to];
         target.uses.write(now, clock).map_err(|found| race(to, found))?;
-        let largest = values.iter().flatten().copied().max().unwrap_or_default();
-        if largest > target.dtype.exact_up_to() {
-            let (name, ranks, dtype) = (&program.buffer_names[to], self.ranks, target.dtype);
+        if let Some(reason) = values.reason_not_to_check(target.dtype) {
             return Err(format!(
-                "with {ranks} ranks `{name}` reaches {largest}, which {dtype} does not hold exactly"
+                "with {} ranks `{}` {reason}",
+                self.ranks, program.buffer_names[to]
             ));
         }
         target.values = values;
@@ -91,7 +94,9 @@ impl Compiler {
             ));
         }
         self.sync(None)?;
-        let values = vec![vec![0; Kernels::pattern(0).len()]; self.ranks as usize];
+        let values =
+            Values::repeating(self.ranks, elements, |_| vec![0.0; Kernels::pattern(0).len()])
+                .into();
         let array = Array { dtype, elements, values, uses: Uses::default() };
         let buffer = self.array(name).unwrap_or(self.arrays.len());
         if buffer == self.arrays.len() {
@@ -110,25 +115,37 @@ impl Compiler {
         kernel: Kernel,
         from: Option<&str>,
         to: &str,
+        up_to: Option<u32>,
     ) -> Checked<Op> {
         let stream = self.live(stream)?;
         match (kernel, from) {
+            (Kernel::Fill, None)
+                if up_to.is_some_and(|up_to| !(1..=LARGEST_FILL).contains(&up_to)) =>
+            {
+                Err(format!("`up-to` is from 1 to {LARGEST_FILL}"))
+            }
             (Kernel::Fill, None) => {
                 self.fills += 1;
-                let (to, seed) = (self.array(to)?, self.fills);
-                let values = (0..self.ranks)
-                    .map(|rank| Kernels::pattern(rank_seed(seed, rank)).collect())
-                    .collect();
-                self.compute(stream, None, to, values).map(|()| Op::Fill { stream, to, seed })
+                let (to, seed, largest) =
+                    (self.array(to)?, self.fills, up_to.unwrap_or(LARGEST_FILL));
+                let period = |rank| {
+                    Kernels::pattern_up_to(rank_seed(seed, rank), largest)
+                        .map(|n| n as f64)
+                        .collect()
+                };
+                let values = Values::repeating(self.ranks, self.arrays[to].elements, period);
+                self.compute(stream, None, to, values.into()).map(|()| Op::Fill {
+                    stream,
+                    to,
+                    seed,
+                    up_to,
+                })
             }
+            (Kernel::Add, _) if up_to.is_some() => Err("the kernel `add` takes no `up-to`".into()),
             (Kernel::Add, Some(from)) => {
                 let (from, to) = self.pair(from, to, true)?;
-                let values = self.arrays[from]
-                    .values
-                    .iter()
-                    .zip(&self.arrays[to].values)
-                    .map(|(from, to)| add(from, to))
-                    .collect();
+                let target = &self.arrays[to];
+                let values = target.values.plus(&self.arrays[from].values, target.dtype).into();
                 self.compute(stream, Some(from), to, values).map(|()| Op::Add { stream, from, to })
             }
             (Kernel::Fill, Some(_)) => Err("the kernel `fill` takes no `from`".into()),
@@ -150,9 +167,19 @@ impl Compiler {
 
     /// Adds a collective to its stream, and updates the model of its output buffer.
     pub fn apply_collective(&mut self, call: CollectiveOp) -> Checked<()> {
-        let source = &self.arrays[call.from];
-        let values = expected::outputs(call.collective, &source.values)
-            .ok_or("its result is not a whole number, so it cannot be checked exactly")?;
+        let (source, teams) = (&self.arrays[call.from], &self.communicators[call.comm].teams);
+        let values = self.arrays[call.to].values.after(
+            call.collective,
+            &source.values,
+            teams,
+            call.from == call.to,
+        );
+        let values = values.map(Arc::new).map_err(|sum| {
+            format!(
+                "with {} ranks the average's sum reaches {sum}, which {} does not hold exactly",
+                self.ranks, source.dtype
+            )
+        })?;
         self.program.reduced_bytes += (source.elements * source.dtype.bytes()) as u64;
         self.compute(call.stream, Some(call.from), call.to, values)
     }
@@ -166,8 +193,4 @@ impl Compiler {
             signature: signature.unwrap_or(Signature::WrongData),
         })
     }
-}
-
-fn add(left: &[u64], right: &[u64]) -> Vec<u64> {
-    left.iter().zip(right).map(|(left, right)| left.saturating_add(*right)).collect()
 }

@@ -4,21 +4,24 @@
 //! correct stack.
 
 mod collectives;
+mod communicators;
 mod data;
 mod state;
 mod streams;
+mod threads;
 
 use std::sync::Arc;
 
-use self::state::{Checked, Communicator, Compiler};
+use self::state::{Checked, Compiler};
 use super::{
     Scenario,
-    format::{NULL_STREAM, Step},
-    program::{Expectation, NULL, Op, Program},
+    format::NULL_STREAM,
+    program::{Expectation, NULL, Need, Op, Program},
+    step::Step,
 };
 
 const MAX_STEPS: usize = 1_000_000;
-const MAX_COMMUNICATORS: usize = 64;
+const RANKS: std::ops::RangeInclusive<u32> = 2..=256;
 
 /// What is wrong with a scenario, and where.
 #[derive(Debug, thiserror::Error)]
@@ -30,6 +33,20 @@ impl Scenario {
     /// reduces.
     pub fn validate(&self, ranks: u32) -> Result<u64, Invalid> {
         self.compile(ranks).map(|program| program.reduced_bytes)
+    }
+
+    /// Checks the scenario as [`Self::validate`] does, for processes of this many ranks each.
+    pub fn validate_for_processes(&self, ranks: u32, per_process: u32) -> Result<(), Invalid> {
+        let refuse = |(need, place): (&Need, &Arc<str>)| match need {
+            Need::OwnProcess if per_process > 1 => Err(Invalid(format!(
+                "{place}: one thread can call for several ranks only in a group, and each process has {per_process}"
+            ))),
+            Need::OneProcess if per_process != ranks => Err(Invalid(format!(
+                "{place}: `init-all` needs all {ranks} ranks in one process, and each process has {per_process}"
+            ))),
+            _ => Ok(()),
+        };
+        self.compile(ranks)?.needs.iter().try_for_each(refuse)
     }
 
     /// Whether the scenario expects more than NCCL's documents promise: an order between a
@@ -47,16 +64,14 @@ impl Scenario {
         if self.name.trim().is_empty() {
             return refuse("its name is empty".into());
         }
-        if !(1..=MAX_COMMUNICATORS).contains(&self.communicators) {
-            return refuse(format!("`communicators` must be from 1 to {MAX_COMMUNICATORS}"));
+        if self.ranks.is_some_and(|ranks| !RANKS.contains(&ranks)) {
+            return refuse(format!("`ranks` must be from {} to {}", RANKS.start(), RANKS.end()));
         }
         let mut compiler = Compiler { ranks, ..Compiler::default() };
         assert_eq!(compiler.add_stream(NULL_STREAM, None, false), NULL);
-        for comm in 0..self.communicators {
-            let virtual_stream = compiler.add_stream(&format!("communicator {comm}"), None, false);
-            compiler.communicators.push(Communicator { virtual_stream, after_destroy: false });
-        }
+        compiler.add_communicators(self).map_err(Invalid)?;
         compiler.stream_ids.retain(|_, id| *id == NULL);
+        compiler.program.checks_order = self.check_order;
         compiler.program.allows_blocking_destroy =
             self.control.as_ref().is_some_and(|control| control.unless_destroy_blocks);
         compiler.steps(&label(&self.steps, "step "))?;
@@ -65,6 +80,9 @@ impl Scenario {
         }
         let asserts = |op: &Op| match op {
             Op::Expect { expectation, .. } => *expectation != Expectation::FreeForProof,
+            Op::Group { collectives, .. } => {
+                self.check_order && collectives.iter().any(|call| call.relies_on_call_order)
+            }
             op => matches!(op, Op::Check { .. }),
         };
         if !compiler.program.ops.iter().any(|(_, op)| asserts(op)) {
@@ -78,15 +96,21 @@ impl Scenario {
 struct Labelled<'a> {
     place: Arc<str>,
     step: &'a Step,
-    body: Vec<Labelled<'a>>,
+    /// The steps of a `repeat`, or those of each thread of a `parallel`.
+    bodies: Vec<Vec<Labelled<'a>>>,
 }
 
 fn label<'a>(steps: &'a [Step], prefix: &str) -> Vec<Labelled<'a>> {
     let one = |(number, step): (usize, &'a Step)| Labelled {
         place: format!("{prefix}{number} ({step})").into(),
         step,
-        body: match step {
-            Step::Repeat { steps, .. } => label(steps, &format!("{prefix}{number}.")),
+        bodies: match step {
+            Step::Repeat { steps, .. } => vec![label(steps, &format!("{prefix}{number}."))],
+            Step::Parallel { threads } => ((1..).zip(threads))
+                .map(|(thread, steps)| {
+                    label(steps, &format!("{prefix}{number}, thread {thread}, step "))
+                })
+                .collect(),
             _ => Vec::new(),
         },
     };
@@ -95,7 +119,7 @@ fn label<'a>(steps: &'a [Step], prefix: &str) -> Vec<Labelled<'a>> {
 
 impl Compiler {
     fn steps(&mut self, steps: &[Labelled<'_>]) -> Result<(), Invalid> {
-        for Labelled { place, step, body } in steps {
+        for Labelled { place, step, bodies } in steps {
             let invalid = |reason| Invalid(format!("{place}: {reason}"));
             self.steps_seen += 1;
             if self.steps_seen > MAX_STEPS {
@@ -103,11 +127,17 @@ impl Compiler {
                     "with its repeats, the scenario has over {MAX_STEPS} steps"
                 )));
             }
-            if let Step::Repeat { times, .. } = step {
-                if body.is_empty() {
+            self.place = place.clone();
+            self.check_allowed_in_thread(step).map_err(invalid)?;
+            match step {
+                Step::Repeat { .. } if bodies[0].is_empty() => {
                     return Err(invalid("it repeats no step".into()));
                 }
-                (0..*times).try_for_each(|_| self.steps(body))?;
+                Step::Repeat { times, .. } => {
+                    (0..*times).try_for_each(|_| self.steps(&bodies[0]))?
+                }
+                Step::Parallel { .. } => self.parallel(place, bodies)?,
+                _ => {}
             }
             let ops = self.step(step).map_err(invalid)?;
             self.program.ops.extend(ops.into_iter().map(|op| (place.clone(), op)));
@@ -117,25 +147,30 @@ impl Compiler {
 
     fn step(&mut self, step: &Step) -> Checked<Vec<Op>> {
         Ok(vec![match step {
-            Step::Repeat { .. } => return Ok(Vec::new()),
-            Step::Buffers { names, dtype, elements } => {
-                return names.iter().map(|name| self.allocate(name, *dtype, *elements)).collect();
+            Step::Repeat { .. } | Step::Parallel { .. } => return Ok(Vec::new()),
+            Step::Buffers { names, dtype, elements, per_rank } => {
+                let elements =
+                    elements.saturating_mul(if *per_rank { self.ranks as usize } else { 1 });
+                return names.iter().map(|name| self.allocate(name, *dtype, elements)).collect();
             }
             Step::Create { stream, handle_of, kind } => {
                 self.create(stream, handle_of.as_deref(), *kind)?
             }
             Step::Destroy { stream } => self.destroy(stream)?,
-            Step::Launch { stream, kernel, from, to } => {
-                self.launch(stream, *kernel, from.as_deref(), to)?
+            Step::Launch { stream, kernel, from, to, up_to } => {
+                self.launch(stream, *kernel, from.as_deref(), to, *up_to)?
             }
             Step::Copy { stream, from, to } => self.copy(stream, from, to)?,
-            Step::Collective { .. } => self.group(std::slice::from_ref(step))?,
+            Step::Collective(call) => self.single_call(call)?,
             Step::Group { steps } => self.group(steps)?,
             Step::Remake { comm } => self.remake(*comm)?,
-            Step::Capture { stream, graph, comm, from, to } => {
-                self.capture(graph, self.collective(stream, *comm, from, to)?)?
+            Step::Abort { comm, stream } => self.abort(*comm, stream.as_deref())?,
+            Step::Capture(call) => self.capture(call)?,
+            Step::Replay { stream, graph, sync } => {
+                self.replay(stream, graph, sync.unwrap_or(true))?
             }
-            Step::Replay { stream, graph } => self.replay(stream, graph)?,
+            Step::Poll { stream } => self.poll(stream)?,
+            Step::Pause { rank, milliseconds } => self.pause(*rank, *milliseconds)?,
             Step::Record { stream, event } => self.record(stream, event)?,
             Step::Wait { stream, event } => self.wait(stream, event)?,
             Step::Sync { stream } => self.sync(stream.as_deref())?,

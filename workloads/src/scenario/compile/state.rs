@@ -1,6 +1,9 @@
 //! What the compiler knows at some step of a scenario. The sibling modules hold its methods.
 
-use std::collections::{HashMap, HashSet};
+use std::{
+    collections::{HashMap, HashSet},
+    sync::Arc,
+};
 
 use streamgate_gpu::DataType;
 
@@ -8,7 +11,7 @@ use crate::{
     expected::Values,
     scenario::{
         order::{Clock, Timestamp, Uses},
-        program::{CollectiveOp, Program, StreamId},
+        program::{CollectiveOp, Need, Program, StreamId},
     },
 };
 
@@ -21,6 +24,10 @@ pub struct Compiler {
     pub ranks: u32,
     pub program: Program,
     pub steps_seen: usize,
+    /// The label of the step that is being compiled.
+    pub place: Arc<str>,
+    /// Whether that step belongs to a thread of a `parallel` step.
+    pub is_in_thread: bool,
     /// The latest stream of each name.
     pub stream_ids: HashMap<String, StreamId>,
     pub streams: Vec<StreamInfo>,
@@ -31,6 +38,8 @@ pub struct Compiler {
     /// The pairs of a stream and a held stream that a `prove-independent` step has covered.
     pub independent: HashSet<(StreamId, StreamId)>,
     pub communicators: Vec<Communicator>,
+    /// Under implicit order, the work that the last launch of any communicator had to wait for.
+    pub last_launch: Option<Clock>,
     /// The graphs whose arrays and communicator still exist, each with its number.
     pub graphs: HashMap<String, (usize, CollectiveOp)>,
     pub captures: usize,
@@ -39,7 +48,15 @@ pub struct Compiler {
     pub fills: u32,
 }
 
+impl Compiler {
+    pub fn need(&mut self, need: Need) {
+        self.program.needs.entry(need).or_insert_with(|| self.place.clone());
+    }
+}
+
 pub struct Communicator {
+    /// The ranks of each part, in that part's order. Only a split has several parts.
+    pub teams: Vec<Vec<u32>>,
     /// A virtual stream that models the order of the communicator's collectives. No step can name
     /// it.
     pub virtual_stream: StreamId,
@@ -64,6 +81,6 @@ pub struct ActiveHold {
 pub struct Array {
     pub dtype: DataType,
     pub elements: usize,
-    pub values: Values,
+    pub values: Arc<Values>,
     pub uses: Uses,
 }

@@ -2,9 +2,9 @@
 
 use super::state::{ActiveHold, Checked, Compiler, StreamInfo};
 use crate::scenario::{
-    format::StreamKind,
     order::{Clock, Timestamp},
     program::{Expectation, NULL, Op, StreamId},
+    step::StreamKind,
 };
 
 /// The most streams in a scenario. The clocks' memory grows with the square of this number.
@@ -57,14 +57,17 @@ impl Compiler {
         self.program.stream_kinds[id] == Some(StreamKind::PerThread)
     }
 
+    pub fn synchronises_with_null(&self, id: StreamId) -> bool {
+        matches!(self.program.stream_kinds[id], Some(StreamKind::PerThread | StreamKind::Blocking))
+    }
+
     /// Adds a piece of work to a stream.
     pub fn enqueue(&mut self, id: StreamId) -> Timestamp {
-        // The null stream and per-thread streams wait for each other.
         let is_partner = |other| {
             if id == NULL {
-                self.is_per_thread(other)
+                self.synchronises_with_null(other) && self.streams[other].live
             } else {
-                other == NULL && self.is_per_thread(id)
+                other == NULL && self.synchronises_with_null(id)
             }
         };
         let partners: Vec<Clock> = (0..self.streams.len())
@@ -99,6 +102,9 @@ impl Compiler {
         let per_thread = kind == Some(StreamKind::PerThread);
         if per_thread && handle_of.is_some() {
             return Err("a per-thread stream has a fixed handle".into());
+        }
+        if handle_of.is_some() && !matches!(kind, None | Some(StreamKind::OwnThread)) {
+            return Err("`handle-of` makes a non-blocking stream of the default priority".into());
         }
         Ok(Op::Create {
             stream: self.add_stream(name, kind, handle_of.is_none() && !per_thread),
@@ -156,7 +162,14 @@ impl Compiler {
         Ok(Op::Sync { stream })
     }
 
-    fn not_behind_a_hold(&self, clock: &Clock) -> Checked<()> {
+    /// Compiles a `poll`. It orders nothing in the model, since the stack is not told of it.
+    pub fn poll(&mut self, stream: &str) -> Checked<Op> {
+        let stream = self.live(stream)?;
+        self.enqueue(stream);
+        self.not_behind_a_hold(&self.streams[stream].clock).map(|()| Op::Poll { stream })
+    }
+
+    pub fn not_behind_a_hold(&self, clock: &Clock) -> Checked<()> {
         match self
             .holds
             .iter()
@@ -218,7 +231,12 @@ impl Compiler {
         if expectation != Expectation::Blocked {
             self.not_behind_a_hold(clock)?;
         } else if !clock.follows(hold.timestamp) {
-            return Err(format!("nothing orders stream `{name}` after the hold on `{held}`"));
+            let hint = if self.communicators.len() > 1 && self.last_launch.is_none() {
+                "; communicators follow each other only with `implicit-order = true`"
+            } else {
+                ""
+            };
+            return Err(format!("nothing orders stream `{name}` after the hold on `{held}`{hint}"));
         }
         if !self.independent.contains(&(stream, self.known(held)?)) {
             return Err(format!(

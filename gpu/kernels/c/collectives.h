@@ -1,0 +1,156 @@
+/* The kernels of the reference library. Ranks exchange chunks through host memory that they share. */
+#ifndef STREAMGATE_COLLECTIVES_H
+#define STREAMGATE_COLLECTIVES_H
+
+#include "elements.h"
+
+INLINE sg_u64 smaller(sg_u64 left, sg_u64 right) { return left < right ? left : right; }
+
+/* Reduces element i of every rank's chunk, in rank order so that all ranks get the same bits. */
+INLINE void reduce_real(sg_u32 dtype, sg_u32 op, sg_u32 ranks, sg_u64 out, sg_u64 chunks, sg_u64 i) {
+  double total = load_number(dtype, chunks, i);
+  for (sg_u64 rank = 1; rank < ranks; rank++) {
+    double next = load_number(dtype, chunks + rank * SG_CHUNK_BYTES, i);
+    if (op == SG_SUM || op == SG_AVG) total += next;
+    else if (op == SG_PROD) total *= next;
+    else if (op == SG_MAX ? next > total : next < total) total = next;
+  }
+  store_number(dtype, out, i, op == SG_AVG ? total / ranks : total);
+}
+
+INLINE void reduce_integer(sg_u32 dtype, sg_u32 op, sg_u32 ranks, sg_u64 out, sg_u64 chunks, sg_u64 i) {
+  sg_u64 total = load_integer(dtype, chunks, i);
+  for (sg_u64 rank = 1; rank < ranks; rank++) {
+    sg_u64 next = load_integer(dtype, chunks + rank * SG_CHUNK_BYTES, i);
+    int greater = is_signed(dtype) ? (sg_i64)next > (sg_i64)total : next > total;
+    if (op == SG_SUM || op == SG_AVG) total += next;
+    else if (op == SG_PROD) total *= next;
+    else if (greater == (op == SG_MAX)) total = next;
+  }
+  if (op == SG_AVG) total = is_signed(dtype) ? (sg_u64)((sg_i64)total / ranks) : total / ranks;
+  store_bits(dtype, out, i, total);
+}
+
+/* Reduces `count` elements into `out`. A sum of f32 is the common case, and has a loop of its own. */
+INLINE void reduce(const struct sg_all_reduce_args *a, sg_u64 out, sg_u64 chunks, sg_u64 count) {
+  if (a->dtype == SG_F32 && a->op == SG_SUM) {
+    for (sg_u64 i = thread_id(); i < count; i += THREADS) reduce_real(SG_F32, SG_SUM, a->ranks, out, chunks, i);
+    return;
+  }
+  for (sg_u64 i = thread_id(); i < count; i += THREADS) {
+    if (is_real(a->dtype)) reduce_real(a->dtype, a->op, a->ranks, out, chunks, i);
+    else reduce_integer(a->dtype, a->op, a->ranks, out, chunks, i);
+  }
+}
+
+/* One turn of a wait that began at `start`. Returns 0 if the communicator has failed. */
+INLINE int keep_waiting(sg_u64 failed, sg_u64 start, sg_u64 limit_ticks, sg_u32 spins) {
+  if (ticks() - start > limit_ticks) store_flag(failed, 1);
+  if (load_flag(failed)) return 0;
+  relax(spins);
+  return 1;
+}
+
+SHARED int wait_succeeded;
+
+/* Gives all threads the result of a wait that thread 0 made, and makes the peers' writes visible. */
+INLINE int share_result(int succeeded) {
+  if (thread_id() == 0) wait_succeeded = succeeded;
+  block_barrier();
+  succeeded = wait_succeeded;
+  system_fence();
+  return succeeded;
+}
+
+/* Ends the block's accesses to shared memory, before thread 0 tells a peer that they have ended. */
+INLINE void finish_accesses(void) {
+  system_fence();
+  block_barrier();
+}
+
+/* Publishes `round` and waits for every peer to reach it. Returns 0 if the communicator failed. */
+INLINE int wait_for_peers(const struct sg_all_reduce_args *a, sg_u64 counters, sg_u32 round) {
+  sg_u64 start = ticks();
+  store_flag(counters + (sg_u64)a->rank * SG_COUNTER_BYTES, round);
+  for (sg_u64 peer = 0; peer < a->ranks; peer++) {
+    for (sg_u32 spins = 0; (int)(load_flag(counters + peer * SG_COUNTER_BYTES) - round) < 0; spins++) {
+      if (!keep_waiting(a->failed, start, a->limit_ticks, spins)) return 0;
+    }
+  }
+  return 1;
+}
+
+/* One rank's part of a collective. Block c exchanges pieces c, c + channels, ... with block c of
+ * each peer, and with no other block. A rank's chunk holds one piece, or one for each peer if the
+ * peers get different data.
+ *
+ * Rounds alternate between two staging areas. A rank overwrites an area two rounds later. By then
+ * every peer has reached the round between, which it does only after it has read that area.
+ * The round number lives in the shared counters, not in the arguments, so a graph can replay this. */
+INLINE void collective(const struct sg_all_reduce_args *a, sg_u32 kind, sg_u32 root) {
+  int scatters = kind == SG_REDUCE_SCATTER || kind == SG_ALL_TO_ALL;
+  int gathers = kind == SG_ALL_GATHER || kind == SG_ALL_TO_ALL;
+  sg_u32 width = width_of(a->dtype), pieces = scatters ? a->ranks : 1, stride = SG_CHUNK_BYTES / pieces & ~7u;
+  sg_u64 channel = block_id(), total = a->count * width;
+  sg_u64 counters = a->counters + channel * a->ranks * SG_COUNTER_BYTES;
+  sg_u32 round = load_flag(counters + (sg_u64)a->rank * SG_COUNTER_BYTES);
+  for (sg_u64 first = channel * stride; first < total; first += (sg_u64)a->channels * stride) {
+    round++;
+    sg_u32 bytes = (sg_u32)smaller(total - first, stride);
+    sg_u64 chunks = a->staging + (channel * 2 + (round & 1)) * a->ranks * SG_CHUNK_BYTES;
+    for (sg_u64 piece = 0; piece < pieces && (kind != SG_BROADCAST || a->rank == root); piece++) {
+      copy_bytes(chunks + (sg_u64)a->rank * SG_CHUNK_BYTES + piece * stride, a->in + piece * total + first, bytes);
+    }
+    finish_accesses();
+    if (!share_result(thread_id() == 0 && wait_for_peers(a, counters, round))) return;
+    if (scatters) chunks += (sg_u64)a->rank * stride;
+    if (gathers) {
+      for (sg_u64 peer = 0; peer < a->ranks; peer++) {
+        copy_bytes(a->out + peer * total + first, chunks + peer * SG_CHUNK_BYTES, bytes);
+      }
+    } else if (kind == SG_BROADCAST) {
+      copy_bytes(a->out + first, chunks + (sg_u64)root * SG_CHUNK_BYTES, bytes);
+    } else if (kind != SG_REDUCE || a->rank == root) {
+      reduce(a, a->out + first, chunks, bytes / width);
+    }
+  }
+}
+
+KERNEL sg_all_reduce(struct sg_all_reduce_args a) { collective(&a, SG_ALL_REDUCE, 0); }
+
+KERNEL sg_collective(struct sg_collective_args a) { collective(&a.call, a.kind, a.root); }
+
+INLINE int wait_for_flag(const struct sg_send_recv_args *a, sg_u64 flag, sg_u32 value) {
+  sg_u64 start = ticks();
+  for (sg_u32 spins = 0; load_flag(flag) != value; spins++) {
+    if (!keep_waiting(a->failed, start, a->limit_ticks, spins)) return 0;
+  }
+  return 1;
+}
+
+/* Copies a chunk into or out of a mailbox once its flag is `before`, and then sets the flag to `after`. */
+INLINE int use_mailbox(const struct sg_send_recv_args *a, sg_u64 flag, sg_u32 before, sg_u32 after,
+                       sg_u64 to, sg_u64 from, sg_u64 bytes_left) {
+  if (!share_result(thread_id() == 0 && wait_for_flag(a, flag, before))) return 0;
+  copy_bytes(to, from, smaller(bytes_left, SG_CHUNK_BYTES));
+  finish_accesses();
+  if (thread_id() == 0) store_flag(flag, after);
+  return 1;
+}
+
+/* One send and one receive, either of which may be empty. They take turns, so that a ring of ranks
+ * cannot deadlock. A mailbox's flag is 0 while it is empty, and else its receiver's rank plus 1.
+ * As in NCCL, a send ends only when its receiver has taken the data. */
+KERNEL sg_send_recv(struct sg_send_recv_args a) {
+  sg_u64 channel = block_id(), first = channel * SG_CHUNK_BYTES;
+  sg_u64 outbox = a.outbox + channel * SG_MAILBOX_BYTES, inbox = a.inbox + channel * SG_MAILBOX_BYTES;
+  for (sg_u64 at = first; at < a.send_bytes || at < a.recv_bytes; at += SG_CHANNELS * SG_CHUNK_BYTES) {
+    if (at < a.send_bytes &&
+        !use_mailbox(&a, outbox, 0, a.receiver + 1, outbox + SG_COUNTER_BYTES, a.in + at, a.send_bytes - at)) return;
+    if (at < a.recv_bytes &&
+        !use_mailbox(&a, inbox, a.rank + 1, 0, a.out + at, inbox + SG_COUNTER_BYTES, a.recv_bytes - at)) return;
+  }
+  if (first < a.send_bytes && thread_id() == 0) wait_for_flag(&a, outbox, 0);
+}
+
+#endif

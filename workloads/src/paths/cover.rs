@@ -1,0 +1,78 @@
+//! Chooses few probes that between them have every wanted combination of values.
+
+use rand::{RngExt, SeedableRng, rngs::ChaCha8Rng};
+
+use super::probe::{Dimension, Probe};
+
+/// How many valid candidates compete for each probe.
+const CANDIDATES: usize = 24;
+/// A combination is impossible if this many random probes that have it are all invalid.
+const MOST_DRAWS: usize = 2000;
+
+/// Some dimensions, by index, and which combinations of their values no probe has yet.
+struct Wanted {
+    dimensions: Vec<usize>,
+    is_missing: Vec<bool>,
+}
+
+impl Wanted {
+    /// The number of the combination that a probe with these value indices has.
+    fn combination(&self, all: &[Dimension], choice: &[usize]) -> usize {
+        self.dimensions
+            .iter()
+            .fold(0, |number, &index| number * all[index].values.len() + choice[index])
+    }
+
+    /// Gives `choice` the combination with this number.
+    fn impose(&self, all: &[Dimension], mut number: usize, choice: &mut [usize]) {
+        for &index in self.dimensions.iter().rev() {
+            (choice[index], number) =
+                (number % all[index].values.len(), number / all[index].values.len());
+        }
+    }
+}
+
+/// Valid probes that have, for each list in `wanted`, every possible combination of those
+/// dimensions' values. Other dimensions are as in `base`. The result is the same on every machine.
+pub(super) fn cover(base: Probe, all: &[Dimension], wanted: Vec<Vec<usize>>) -> Vec<Probe> {
+    let all_missing = |dimensions: Vec<usize>| Wanted {
+        is_missing: vec![true; dimensions.iter().map(|&index| all[index].values.len()).product()],
+        dimensions,
+    };
+    let mut wanted: Vec<Wanted> = wanted.into_iter().map(all_missing).collect();
+    // The largest sets go first, since their probes cover the smaller sets along the way.
+    wanted.sort_by_key(|set| usize::MAX - set.is_missing.len());
+    let probe_of = |choice: &[usize]| {
+        (all.iter().zip(choice))
+            .fold(base, |probe, (one, &at)| probe.with((one.call, one.values[at])))
+    };
+    let (mut random, mut probes) = (ChaCha8Rng::seed_from_u64(0), Vec::new());
+    for set in 0..wanted.len() {
+        for number in 0..wanted[set].is_missing.len() {
+            let draw = |_| {
+                let mut choice: Vec<usize> = all
+                    .iter()
+                    .map(|one| random.random_range(0..one.values.len() as u32) as usize)
+                    .collect();
+                wanted[set].impose(all, number, &mut choice);
+                choice
+            };
+            let draws = if wanted[set].is_missing[number] { MOST_DRAWS } else { 0 };
+            let gain = |choice: &Vec<usize>| {
+                let new = wanted
+                    .iter()
+                    .filter(|set| set.is_missing[set.combination(all, choice)])
+                    .count();
+                (new, usize::MAX - probe_of(choice).bytes())
+            };
+            let candidates = (0..draws).map(draw).filter(|choice| probe_of(choice).is_valid());
+            let Some(best) = candidates.take(CANDIDATES).max_by_key(gain) else { continue };
+            for set in &mut wanted {
+                let covered = set.combination(all, &best);
+                set.is_missing[covered] = false;
+            }
+            probes.push(probe_of(&best));
+        }
+    }
+    probes
+}

@@ -1,0 +1,340 @@
+//! The families of probes: which dimensions each one varies, and which combinations it covers.
+
+use serde::{Deserialize, Serialize};
+use streamgate_gpu::{DataType, ReduceOp};
+
+use super::{
+    cover::cover,
+    probe::{
+        Between, CommunicatorUse, Dimension, EARLIER, Grouping, History, LATER, Probe, StreamUse,
+        Value,
+    },
+};
+use crate::scenario::step::CallKind;
+
+const MIB: usize = 1 << 20;
+/// The sizes that are paired with other values. The third is an odd number of elements of every
+/// type, and more than one chunk of the reference library.
+const SIZES: [usize; 4] = [1 << 10, 1, 40_008, MIB];
+/// Sizes just past those up to which RCCL takes a path of its own: DDA on gfx942, MSCCL, and DDA
+/// on gfx950.
+const LARGE_SIZES: [usize; 3] = [9 * MIB, 17 * MIB, 129 * MIB];
+/// The switches of a long history, which pass the usual sizes of tables and counters.
+const SWITCHES: u32 = 10_100;
+/// The same where ranks share a GPU, and each collective waits milliseconds for its turn.
+const SWITCHES_ON_A_SHARED_GPU: u32 = 1_100;
+/// More streams than the sanitizer keeps in quarantine, so that handles are reused.
+const NEW_STREAMS: u32 = 100;
+
+/// A set of probes that run as one case.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Family {
+    /// The collective, its grouping, size, datatype and operator, and in place or not.
+    Collectives,
+    /// Messages past the sizes at which RCCL changes its path.
+    Sizes,
+    /// Kinds of stream, groups on two streams, and another device being current.
+    Streams,
+    /// The ways to make a communicator, and calls of another one in between.
+    Communicators,
+    /// The earlier call's stream is destroyed.
+    AfterDestroy,
+    /// Thousands of calls and switches.
+    Histories,
+    /// Captures and replays among eager calls.
+    Graphs,
+    /// Every value once, for another number of ranks.
+    Ranks,
+    /// Every value once, on a communicator from `ncclCommInitAll`.
+    OneProcess,
+}
+
+// Each of these stands for its dimension.
+const KIND: Value = Value::Kind(CallKind::AllReduce);
+const GROUPING: Value = Value::Grouping(Grouping::Grouped);
+const SIZE: Value = Value::Bytes(SIZES[0]);
+const TYPE: Value = Value::Type(DataType::F32);
+const OPERATOR: Value = Value::Operator(ReduceOp::Sum);
+const IN_PLACE: Value = Value::InPlace(false);
+const STREAM: Value = Value::Stream(StreamUse::Plain);
+const DEVICE: Value = Value::OtherDevice(false);
+const REPLAYED: Value = Value::Replayed(false);
+const COMMUNICATOR: Value = Value::Communicator(CommunicatorUse::First);
+const BETWEEN: Value = Value::Between(Between::Nothing);
+const BACK: Value = Value::Back(false);
+
+const ONE_STREAM: [Value; 2] = [GROUPING, Value::Grouping(Grouping::Ungrouped)];
+
+/// The sizes at which a failure is tried, up to `largest`: one element, the powers of two, and the
+/// sizes of the probes.
+pub(super) fn size_ladder(largest: usize) -> Vec<Value> {
+    let mut sizes: Vec<usize> =
+        (4..28).map(|power| 1 << power).chain(SIZES).chain(LARGE_SIZES).collect();
+    sizes.sort_unstable();
+    sizes.dedup();
+    sizes.into_iter().filter(|&bytes| bytes <= largest).map(Value::Bytes).collect()
+}
+
+impl Family {
+    /// The values that the family gives the dimension of `plain`, which is the first of them.
+    fn values(self, plain: Value) -> Vec<Value> {
+        use {CommunicatorUse::*, StreamUse::*};
+        let has_one_stream =
+            matches!(self, Self::Collectives | Self::Sizes | Self::Histories | Self::Graphs);
+        let all: Vec<Value> = match plain {
+            Value::Kind(_) => CallKind::ALL.map(Value::Kind).into(),
+            Value::Grouping(_) if has_one_stream => ONE_STREAM.into(),
+            Value::Grouping(_) => {
+                [Grouping::Ungrouped, Grouping::TwoStreams].map(Value::Grouping).into()
+            }
+            Value::Bytes(_) => SIZES.map(Value::Bytes).into(),
+            Value::Type(_) => {
+                DataType::ALL.into_iter().chain(DataType::FP8).map(Value::Type).collect()
+            }
+            Value::Operator(_) => ReduceOp::ALL.map(Value::Operator).into(),
+            Value::InPlace(_) => vec![Value::InPlace(true)],
+            Value::Stream(_) => [Null, PerThread, Blocking, HighPriority, LowPriority, OtherThread]
+                .map(Value::Stream)
+                .into(),
+            Value::OtherDevice(_) => vec![Value::OtherDevice(true)],
+            Value::Replayed(_) => vec![Value::Replayed(true)],
+            Value::Communicator(_) if self == Self::AfterDestroy => {
+                vec![Value::Communicator(Second)]
+            }
+            Value::Communicator(_) => [Second, Split, NonBlocking].map(Value::Communicator).into(),
+            Value::Between(_) => match self {
+                Self::AfterDestroy => vec![Between::Destroy],
+                Self::Graphs => vec![Between::Capture],
+                Self::Communicators => vec![Between::OtherCommunicator],
+                _ => vec![Between::OtherCommunicator, Between::Destroy],
+            }
+            .into_iter()
+            .map(Value::Between)
+            .collect(),
+            Value::Back(_) => vec![Value::Back(true)],
+            Value::History(_) => Vec::new(),
+        };
+        [plain].into_iter().chain(all.into_iter().filter(|&value| value != plain)).collect()
+    }
+
+    /// The dimensions that the family varies.
+    pub(super) fn dimensions(self) -> Vec<Dimension> {
+        let of_a_call = [GROUPING, SIZE, TYPE, OPERATOR, IN_PLACE, KIND];
+        let varied = match self {
+            Self::Collectives => of_a_call.into(),
+            Self::Sizes => vec![GROUPING, SIZE, IN_PLACE, KIND],
+            Self::Streams => [&[DEVICE, STREAM, BACK][..], &of_a_call].concat(),
+            Self::Histories => vec![GROUPING],
+            Self::Graphs => vec![BETWEEN, REPLAYED, GROUPING, KIND],
+            Self::Communicators | Self::AfterDestroy | Self::Ranks | Self::OneProcess => {
+                [&[BETWEEN, COMMUNICATOR, DEVICE, STREAM, BACK][..], &of_a_call].concat()
+            }
+        };
+        let of = |call: usize| {
+            let own =
+                varied.iter().filter(move |plain| call == LATER || !plain.is_of_whole_probe());
+            own.map(move |&plain| Dimension { call, values: self.values(plain) })
+        };
+        of(EARLIER).chain(of(LATER)).collect()
+    }
+
+    /// The sets of dimensions whose every combination of values the family covers.
+    fn combinations(self, all: &[Dimension]) -> Vec<Vec<usize>> {
+        let index = |(call, plain): (usize, Value)| {
+            all.iter().position(|one| one.call == call && one.is_like(plain))
+        };
+        let on =
+            |call: usize, set: &[Value]| Vec::from_iter(set.iter().map(|&plain| (call, plain)));
+        let on_each_side = |sets: &[&[Value]]| {
+            Vec::from_iter(sets.iter().flat_map(|set| [on(EARLIER, set), on(LATER, set)]))
+        };
+        // These dimensions are paired with all others, and then come the larger sets.
+        let (paired, larger): (&[Value], _) = match self {
+            Self::Collectives => (
+                &[GROUPING, SIZE, TYPE, OPERATOR, IN_PLACE, KIND],
+                [
+                    on_each_side(&[&[KIND, GROUPING, SIZE], &[KIND, GROUPING, IN_PLACE]]),
+                    vec![on(LATER, &[KIND, TYPE, OPERATOR]), on(LATER, &[KIND, GROUPING, TYPE])],
+                ]
+                .concat(),
+            ),
+            Self::Streams => (
+                &[STREAM, DEVICE, BACK, GROUPING],
+                vec![
+                    vec![(EARLIER, STREAM), (LATER, STREAM), (LATER, BACK)],
+                    on(LATER, &[STREAM, GROUPING, KIND]),
+                ],
+            ),
+            Self::Communicators => {
+                (&[COMMUNICATOR, BETWEEN], vec![on(LATER, &[COMMUNICATOR, GROUPING, KIND])])
+            }
+            Self::AfterDestroy => (&[GROUPING], on_each_side(&[&[KIND, SIZE], &[KIND, STREAM]])),
+            Self::Graphs => (&[], vec![on(LATER, &[KIND, GROUPING])]),
+            Self::Ranks | Self::OneProcess => (
+                &[],
+                on_each_side(&[
+                    &[KIND, GROUPING],
+                    &[KIND, SIZE],
+                    &[GROUPING, SIZE],
+                    &[KIND, IN_PLACE],
+                    &[KIND, OPERATOR],
+                ]),
+            ),
+            Self::Sizes | Self::Histories => return Vec::new(),
+        };
+        let is_paired = |one: usize| paired.iter().any(|&plain| all[one].is_like(plain));
+        let pairs = (0..all.len()).flat_map(|one| (0..one).map(move |other| vec![other, one]));
+        let pairs = pairs.filter(|pair| pair.iter().copied().any(is_paired));
+        let larger = larger.into_iter().map(|set| set.into_iter().filter_map(index).collect());
+        (0..all.len()).map(|one| vec![one]).chain(pairs).chain(larger).collect()
+    }
+
+    /// The probes that are listed one by one. They are plain but for a few values, as the calls are
+    /// that reach RCCL's special paths.
+    fn listed(self, shares_gpus: bool) -> Vec<Probe> {
+        let plain = Probe::PLAIN;
+        let each = |probes: Vec<Probe>, values: &[Value]| {
+            Vec::from_iter(
+                probes.iter().flat_map(|probe| values.iter().map(|&value| probe.with_both(value))),
+            )
+        };
+        let (kinds, groupings) = (CallKind::ALL.map(Value::Kind), each(vec![plain], &ONE_STREAM));
+        let halves = each(groupings.clone(), &[DataType::F16, DataType::Bf16].map(Value::Type));
+        let commonest = [each(groupings.clone(), &kinds), halves].concat();
+        let [dda, msccl, largest] = LARGE_SIZES.map(Value::Bytes);
+        match self {
+            Self::Collectives => [commonest, each(groupings, &size_ladder(MIB))].concat(),
+            Self::Sizes => {
+                let in_place = |probe: &Probe| {
+                    Some(probe.with_both(Value::InPlace(true))).filter(Probe::is_valid)
+                };
+                let mut probes = each(each(groupings.clone(), &kinds), &[dda]);
+                // Each larger message is on one side only, and in place if it can be, to save time.
+                for (number, probe) in each(groupings.clone(), &kinds).iter().enumerate() {
+                    let probe = in_place(probe).unwrap_or(*probe);
+                    probes.push(probe.with((LATER, msccl)));
+                    probes.extend((number % 2 == 0).then(|| probe.with((EARLIER, msccl))));
+                }
+                let [grouped, ungrouped] =
+                    [0, 1].map(|index| groupings[index].with_both(Value::InPlace(true)));
+                probes.extend([grouped.with((LATER, largest)), ungrouped.with_both(largest)]);
+                probes
+            }
+            Self::Communicators => {
+                vec![plain.with((LATER, Value::Communicator(CommunicatorUse::AfterAbort)))]
+            }
+            Self::Histories => {
+                let switches = if shares_gpus { SWITCHES_ON_A_SHARED_GPU } else { SWITCHES };
+                let [grouped, ungrouped] = [groupings[0], groupings[1]];
+                let histories = [
+                    (grouped, History::Switches(switches / 2)),
+                    (ungrouped, History::Switches(switches / 2)),
+                    (grouped, History::OneStream(switches / 4)),
+                    (grouped, History::NewStreams(NEW_STREAMS)),
+                ];
+                histories
+                    .map(|(probe, history)| probe.with((LATER, Value::History(history))))
+                    .into()
+            }
+            Self::Graphs => {
+                // A hold takes a quarter of a second, so each collective has one of the three mixes.
+                let mixes = [[true, false], [false, true], [true, true]].into_iter().cycle();
+                let replay = |((kind, mix), probe): ((Value, [bool; 2]), &Probe)| {
+                    let [earlier, later] = mix.map(Value::Replayed);
+                    probe.with_both(kind).with((EARLIER, earlier)).with((LATER, later))
+                };
+                kinds.into_iter().zip(mixes).zip(groupings.iter().cycle()).map(replay).collect()
+            }
+            Self::Ranks => [
+                commonest,
+                vec![groupings[0].with((LATER, msccl)), groupings[1].with((LATER, dda))],
+            ]
+            .concat(),
+            Self::Streams | Self::AfterDestroy | Self::OneProcess => Vec::new(),
+        }
+    }
+
+    /// The family's probes. `dimensions` are its own, less the values in `lacking`.
+    pub(super) fn probes(
+        self,
+        dimensions: &[Dimension],
+        lacking: &[Value],
+        shares_gpus: bool,
+    ) -> Vec<Probe> {
+        // These families fix what happens between the calls, and vary it only to narrow a failure.
+        let fixed = match self {
+            Self::AfterDestroy => Some(Between::Destroy),
+            Self::Graphs => Some(Between::Capture),
+            _ => None,
+        };
+        let is_varied =
+            |one: &&Dimension| !(one.is_like(REPLAYED) || fixed.is_some() && one.is_like(BETWEEN));
+        let varied: Vec<Dimension> = dimensions.iter().filter(is_varied).cloned().collect();
+        let base = Probe { between: fixed.unwrap_or(Between::Nothing), ..Probe::PLAIN };
+        let mut probes = self.listed(shares_gpus);
+        probes.retain(|probe| probe.settings().all(|(_, value)| !lacking.contains(&value)));
+        let covering = cover(base, &varied, self.combinations(&varied));
+        // An abort comes last, since narrowing its failure would abort again and again.
+        if self == Self::Communicators { [covering, probes] } else { [probes, covering] }.concat()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::paths::steps::{Context, Style};
+
+    const ALL: [Family; 9] = {
+        use Family::*;
+        [
+            Collectives,
+            Sizes,
+            Streams,
+            Communicators,
+            AfterDestroy,
+            Histories,
+            Graphs,
+            Ranks,
+            OneProcess,
+        ]
+    };
+
+    fn probes(family: Family) -> Vec<Probe> {
+        family.probes(&family.dimensions(), &[], true)
+    }
+
+    #[test]
+    fn every_pair_of_values_that_a_call_can_have_is_probed_on_each_side() {
+        let all: Vec<Probe> = ALL.into_iter().flat_map(probes).collect();
+        let dimensions = Family::Ranks.dimensions();
+        let settings = || dimensions.iter().flat_map(Dimension::settings);
+        let is_destroy = |(_, value): (usize, Value)| value == Value::Between(Between::Destroy);
+        let mut pairs = 0;
+        for (one, other) in settings().flat_map(|one| settings().map(move |other| (one, other))) {
+            let simplest = Probe::PLAIN.with(one).with(other);
+            if one.0 == other.0 && simplest.has(one) && simplest.is_valid() {
+                pairs += 1;
+                let is_probed = all.iter().any(|probe| probe.has(one) && probe.has(other));
+                assert!(
+                    is_probed || is_destroy(one) || is_destroy(other),
+                    "{one:?} with {other:?}"
+                );
+            }
+        }
+        assert!(pairs > 2000, "{pairs}");
+    }
+
+    #[test]
+    fn every_probe_is_a_valid_scenario_on_two_three_and_eight_ranks() {
+        for (family, ranks) in
+            ALL.into_iter().flat_map(|family| [2, 3, 8].map(|ranks| (family, ranks)))
+        {
+            let context = Context::new(family, ranks);
+            for probe in probes(family) {
+                let style = if probe.needs_hold() { Style::Held } else { Style::Checked };
+                let valid = context.scenario(&probe, style).validate(ranks);
+                assert!(probe.is_valid() && valid.is_ok(), "{probe:?} on {ranks}: {valid:?}");
+            }
+        }
+    }
+}
