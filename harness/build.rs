@@ -41,9 +41,11 @@ const ARCHIVE_BUILD_SCRIPT: &str = r#"fn main() {
 
 /// Settings for the nested build's profile when the harness is a debug build. They halve the nested
 /// build's time. Two crates stay optimised, or their frames would fill the call stacks that the
-/// sanitizer reports. The libraries of a release build keep cargo's release defaults.
+/// sanitizer reports. So does ruzstd, which decompresses gigabytes. The libraries of a release build
+/// keep cargo's release defaults.
 const DEBUG_SETTINGS: &str = "opt-level = 0\ncodegen-units = 1\n[profile.release.package]\n\
-    streamgate-reference.opt-level = 2\nstreamgate-sanitizer.opt-level = 2\n";
+    streamgate-reference.opt-level = 2\nstreamgate-sanitizer.opt-level = 2\n\
+    ruzstd.opt-level = 3\n";
 
 const AUDIT_LIBRARY: &str = "one-copy/lib/libstreamgate-one-copy.so";
 

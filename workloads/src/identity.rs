@@ -6,10 +6,12 @@
 
 use std::{
     collections::BTreeSet,
+    env,
     fs::{self, File},
-    io::{self, Read},
-    os::unix::fs::FileTypeExt,
+    io::{self, Read, Write},
+    os::unix::fs::{FileTypeExt, MetadataExt},
     path::{Path, PathBuf},
+    time::UNIX_EPOCH,
 };
 
 use serde::{Deserialize, Serialize};
@@ -77,6 +79,37 @@ pub fn sha256(path: &Path) -> io::Result<String> {
     }
 }
 
+/// A library's SHA-256. The processes of one command hash a large library only once between them.
+fn library_sha256(path: &Path) -> io::Result<String> {
+    /// A file that has changed more recently could change again without getting a new time.
+    const SETTLED_SECONDS: i64 = 3;
+    const LARGE_BYTES: u64 = 16 << 20;
+    let status = fs::metadata(path)?;
+    let now = UNIX_EPOCH.elapsed().unwrap_or_default().as_secs() as i64;
+    match env::var_os("STREAMGATE_SHARED_FOLDER") {
+        Some(folder) if status.len() >= LARGE_BYTES && status.ctime() + SETTLED_SECONDS <= now => {
+            saved_sha256(path, folder.as_ref())
+        }
+        _ => sha256(path),
+    }
+}
+
+/// A file's SHA-256, which is saved in `folder` under the file's inode and the time of its last
+/// change. No program can set that time, so a changed file is always hashed again.
+fn saved_sha256(path: &Path, folder: &Path) -> io::Result<String> {
+    let status = fs::metadata(path)?;
+    let key = (path, status.dev(), status.ino(), status.len(), status.ctime(), status.ctime_nsec());
+    let name = folder.join(format!("sha256-{}", fingerprint(&format!("{key:?}"))));
+    let opened = File::options().read(true).append(true).create(true).open(name);
+    let Ok(mut saved) = opened.and_then(|file| file.lock().map(|()| file)) else {
+        return sha256(path);
+    };
+    match io::read_to_string(&saved) {
+        Ok(hash) if hash.len() == 2 * Sha256::output_size() => Ok(hash),
+        _ => sha256(path).inspect(|hash| drop(saved.write_all(hash.as_bytes()))),
+    }
+}
+
 pub(crate) fn bindings(symbols: &[&str]) -> io::Result<Vec<Binding>> {
     let mut bindings: Vec<Binding> = Vec::new();
     for &symbol in symbols {
@@ -85,7 +118,7 @@ pub(crate) fn bindings(symbols: &[&str]) -> io::Result<Vec<Binding>> {
         match bindings.iter_mut().find(|binding| binding.path == path) {
             Some(binding) => binding.symbols.push(symbol.into()),
             None => bindings.push(Binding {
-                sha256: sha256(&path)?,
+                sha256: library_sha256(&path)?,
                 path,
                 symbols: vec![symbol.into()],
             }),
@@ -133,6 +166,19 @@ mod tests {
         let found = bindings(&["malloc", "no_such_symbol", "free"]).unwrap();
         assert_eq!((found.len(), found[0].symbols.join(" ")), (1, "malloc free".into()));
         assert!(found[0].path.to_string_lossy().contains("libc"));
+    }
+
+    #[test]
+    fn a_saved_hash_is_used_until_the_file_changes() {
+        let (folder, file) =
+            (tempfile::tempdir().unwrap(), tempfile::NamedTempFile::new().unwrap());
+        let hash = || saved_sha256(file.path(), folder.path()).unwrap();
+        assert_eq!(hash(), fingerprint(""));
+        let saved = fs::read_dir(&folder).unwrap().next().unwrap().unwrap().path();
+        fs::write(saved, fingerprint("saved")).unwrap();
+        assert_eq!(hash(), fingerprint("saved"));
+        fs::write(&file, "abc").unwrap();
+        assert_eq!(hash(), fingerprint("abc"));
     }
 
     #[test]

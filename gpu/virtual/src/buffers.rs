@@ -1,11 +1,11 @@
-//! Allocations that have no address until they are mapped, as `hipMemCreate` and HIP's pools make.
+//! Device memory.
 //!
-//! One buffer can be mapped at several addresses, and neighbouring mappings must form one range.
-//! Each buffer is therefore a part of one sparse file, which is mapped at the device address itself.
+//! One buffer can be mapped at several addresses and in several processes, and neighbouring mappings
+//! must form one range. Each buffer is therefore a part of one sparse file, which is mapped at the device address itself.
 
 use std::{
     collections::BTreeMap,
-    ffi::c_int,
+    ffi::{CStr, c_int},
     fs::File,
     io,
     mem::ManuallyDrop,
@@ -23,10 +23,56 @@ use parking_lot::Mutex;
 const FIRST_MAP_OFFSET: u64 = 1 << 56;
 const PAGE_BYTES: u64 = 4096;
 
+/// A range of the file. Each process that shares it holds a read lock on the range, so the last one
+/// to release it knows that it is the last.
 #[derive(Clone, Copy)]
-struct Buffer {
-    offset: u64,
-    bytes: u64,
+pub struct Buffer {
+    pub offset: u64,
+    pub bytes: u64,
+}
+
+impl Buffer {
+    fn lock(self, file: &File, kind: c_int) -> bool {
+        let range = libc::flock {
+            l_type: kind as i16,
+            l_whence: libc::SEEK_SET as i16,
+            l_start: self.offset as i64,
+            l_len: self.bytes as i64,
+            l_pid: 0,
+        };
+        // SAFETY: the call only reads the local variable that it is given.
+        unsafe { libc::fcntl(file.as_raw_fd(), libc::F_OFD_SETLK, &range) == 0 }
+    }
+
+    pub fn retain(self, file: &File) -> bool {
+        self.lock(file, libc::F_RDLCK)
+    }
+
+    /// Gives the memory back to the system, unless another open file retains it.
+    pub fn release(self, file: &File) {
+        if self.lock(file, libc::F_UNLCK) && self.lock(file, libc::F_WRLCK) {
+            let mode = libc::FALLOC_FL_PUNCH_HOLE | libc::FALLOC_FL_KEEP_SIZE;
+            // SAFETY: the call takes no pointers.
+            unsafe {
+                libc::fallocate(file.as_raw_fd(), mode, self.offset as i64, self.bytes as i64)
+            };
+            self.lock(file, libc::F_UNLCK);
+        }
+    }
+
+    /// Maps the range at `address`.
+    ///
+    /// # Safety
+    /// The addresses must be reserved for this, since whatever was there is replaced.
+    pub unsafe fn map(self, file: c_int, address: u64) -> io::Result<()> {
+        let (access, flags) =
+            (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_SHARED | libc::MAP_FIXED);
+        // SAFETY: the caller meets this function's safety requirements.
+        let mapped = unsafe {
+            libc::mmap(address as _, self.bytes as usize, access, flags, file, self.offset as i64)
+        };
+        checked(mapped as i64).map(drop)
+    }
 }
 
 struct Store {
@@ -43,10 +89,13 @@ fn checked(status: i64) -> io::Result<i64> {
     if status == -1 { Err(io::Error::last_os_error()) } else { Ok(status) }
 }
 
+/// The name of the files that [`memory_file`] makes.
+pub const FILE_NAME: &CStr = c"streamgate-virtual-buffer";
+
 fn memory_file() -> io::Result<File> {
     // SAFETY: the name is a C string, and nothing else owns the new descriptor.
     unsafe {
-        let file = libc::memfd_create(c"streamgate-virtual-buffer".as_ptr(), libc::MFD_CLOEXEC);
+        let file = libc::memfd_create(FILE_NAME.as_ptr(), libc::MFD_CLOEXEC);
         checked(file.into()).map(|_| File::from_raw_fd(file))
     }
 }
@@ -64,16 +113,28 @@ pub fn create(allocation: u64, bytes: u64) -> io::Result<()> {
     Ok(())
 }
 
-/// Frees a buffer's memory. Allocations of other kinds are ignored.
+/// Frees a buffer's memory, unless another process still uses it. Allocations of other kinds are ignored.
 pub fn free(allocation: u64) {
     let mut store = STORE.lock();
     if let (Some(buffer), Some(file)) = (store.by_allocation.remove(&allocation), &store.file) {
-        let mode = libc::FALLOC_FL_PUNCH_HOLE | libc::FALLOC_FL_KEEP_SIZE;
-        // SAFETY: the call takes no pointers.
-        unsafe {
-            libc::fallocate(file.as_raw_fd(), mode, buffer.offset as i64, buffer.bytes as i64)
-        };
+        buffer.release(file);
     }
+}
+
+/// A buffer and the descriptor of its file. The buffer is retained for this process.
+pub fn share(allocation: u64) -> Option<(Buffer, c_int)> {
+    let store = STORE.lock();
+    let (buffer, file) = (*store.by_allocation.get(&allocation)?, store.file.as_ref()?);
+    buffer.retain(file).then_some((buffer, file.as_raw_fd()))
+}
+
+/// Adds at most a page of data to the file, and returns its offset there.
+pub fn append(data: &[u8]) -> io::Result<u64> {
+    let mut store = STORE.lock();
+    let offset = store.length;
+    store.file.as_ref().ok_or(io::ErrorKind::NotFound)?.write_all_at(data, offset)?;
+    store.length += PAGE_BYTES;
+    Ok(offset)
 }
 
 /// The size of a buffer, or `None` if the allocation is not one.
@@ -124,24 +185,14 @@ pub unsafe fn map(allocation: u64, offset: u64, length: u64, address: u64) -> io
         .filter(|_| fits)
         .and_then(backing)
         .ok_or(io::Error::from_raw_os_error(libc::EINVAL))?;
-    let (access, flags) = (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_SHARED | libc::MAP_FIXED);
     // SAFETY: the caller meets this function's safety requirements.
-    let mapped = unsafe {
-        libc::mmap(address as _, length as usize, access, flags, file, (start + offset) as i64)
-    };
-    checked(mapped as i64).map(drop)
+    unsafe { Buffer { offset: start + offset, bytes: length }.map(file, address) }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::memory;
-
-    fn reserve(pages: usize) -> u64 {
-        let (bytes, flags) = (pages * PAGE_BYTES as usize, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS);
-        // SAFETY: the kernel chooses the address.
-        unsafe { libc::mmap(std::ptr::null_mut(), bytes, libc::PROT_NONE, flags, -1, 0) as u64 }
-    }
+    use crate::{memory, testing::reserve};
 
     #[test]
     fn neighbouring_buffers_form_one_range_and_keep_their_bytes_at_another_address() {

@@ -9,7 +9,7 @@ pub const FIRMWARE_VERSION: u32 = 177;
 pub const XGMI_WEIGHT: u32 = 15;
 
 pub struct Chip {
-    name: &'static str,
+    pub name: &'static str,
     pub target_version: u32,
     pub pci_id: u32,
     pub dies: u32,

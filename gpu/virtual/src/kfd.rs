@@ -11,7 +11,7 @@ use std::{
 };
 
 use crate::{
-    aql, buffers, config, events, gpu_clock, log, memory, now,
+    aql, buffers, config, events, gpu_clock, ipc, log, memory, now,
     queue::{self, Ring},
     sdma,
 };
@@ -33,14 +33,15 @@ const UNMAP_MEMORY_FROM_GPU: u8 = 0x19;
 const SET_XNACK_MODE: u8 = 0x21;
 const AVAILABLE_MEMORY: u8 = 0x23;
 const EXPORT_DMABUF: u8 = 0x24;
+const IPC_IMPORT_HANDLE: u8 = 0x80;
+const IPC_EXPORT_HANDLE: u8 = 0x81;
 
-/// The ioctls that import memory: GET_DMABUF_INFO, IMPORT_DMABUF and IPC_IMPORT_HANDLE.
-const IMPORTS: [u8; 3] = [0x1c, 0x1d, 0x80];
+/// The ioctls that import a dma-buf: GET_DMABUF_INFO and IMPORT_DMABUF.
+const IMPORTS: [u8; 2] = [0x1c, 0x1d];
 /// The ioctls that succeed with no effect, because they configure hardware: SET_MEMORY_POLICY,
 /// UPDATE_QUEUE, SET_SCRATCH_BACKING_VA, GET_TILE_CONFIG, SET_TRAP_HANDLER, ACQUIRE_VM, SET_CU_MASK
-/// and RUNTIME_ENABLE. IPC_EXPORT_HANDLE is listed too, because RCCL exports handles that nothing
-/// imports.
-const IGNORED: [u8; 9] = [0x04, 0x07, 0x11, 0x12, 0x13, 0x15, 0x1a, 0x25, 0x81];
+/// and RUNTIME_ENABLE.
+const IGNORED: [u8; 8] = [0x04, 0x07, 0x11, 0x12, 0x13, 0x15, 0x1a, 0x25];
 /// The ioctls that fail, as they may on a real driver, and that the runtime does without:
 /// ALLOC_QUEUE_GWS, SMI_EVENTS, SVM, DBG_TRAP and PC_SAMPLE.
 const DECLINED: [u8; 5] = [0x1e, 0x1f, 0x20, 0x26, 0x85];
@@ -49,7 +50,9 @@ const QUEUE_SDMA: u32 = 1;
 const QUEUE_AQL: u32 = 2;
 const QUEUE_SDMA_XGMI: u32 = 3;
 const QUEUE_SDMA_BY_ENGINE: u32 = 4;
+const ALLOCATION_IS_DEVICE_MEMORY: u32 = 1;
 const ALLOCATION_IS_HOST_MEMORY: u32 = 1 << 2;
+const ALLOCATION_IS_EXECUTABLE: u32 = 1 << 30;
 
 #[repr(C)]
 struct CreateQueue {
@@ -123,6 +126,24 @@ struct Export {
     descriptor: i32,
 }
 
+#[repr(C)]
+struct IpcExport {
+    handle: u64,
+    shared: ipc::Handle,
+    gpu: u32,
+    flags: u32,
+}
+
+#[repr(C)]
+struct IpcImport {
+    handle: u64,
+    address: u64,
+    map_offset: u64,
+    shared: ipc::Handle,
+    gpu: u32,
+    flags: u32,
+}
+
 /// Handles one ioctl. The error is an `errno`.
 ///
 /// # Safety
@@ -158,8 +179,19 @@ pub unsafe fn ioctl(request: u64, argument: *mut c_void) -> Result<(), i32> {
                 let handle = *argument!(u64);
                 memory::remove_alias(handle);
                 buffers::free(handle);
+                ipc::close(handle);
             }
             EXPORT_DMABUF => export(argument!(Export))?,
+            IPC_EXPORT_HANDLE => {
+                let request = argument!(IpcExport);
+                request.shared = ipc::export(request.handle, request.flags).ok_or(libc::EINVAL)?;
+            }
+            IPC_IMPORT_HANDLE => {
+                let request = argument!(IpcImport);
+                (request.handle, request.map_offset) = (new_handle(), ipc::MAP_OFFSET);
+                request.flags = ipc::import(request.handle, request.shared, request.address)
+                    .map_err(|_| libc::EINVAL)?;
+            }
             MAP_MEMORY_TO_GPU | UNMAP_MEMORY_FROM_GPU => {
                 let map = argument!(Map);
                 map.done = map.count;
@@ -183,7 +215,7 @@ pub unsafe fn ioctl(request: u64, argument: *mut c_void) -> Result<(), i32> {
             _ if IGNORED.contains(&number) => {}
             _ if DECLINED.contains(&number) => return Err(libc::EINVAL),
             _ if IMPORTS.contains(&number) => log::exit_unsupported(&format!(
-                "the KFD ioctl {number:#04x}, which imports IPC memory"
+                "the KFD ioctl {number:#04x}, which imports a dma-buf"
             )),
             _ => log::exit_unsupported(&format!("the KFD ioctl {number:#04x}")),
         }
@@ -210,17 +242,25 @@ unsafe fn apertures(request: &mut Apertures) {
     request.count = config::gpus();
 }
 
+fn new_handle() -> u64 {
+    static HANDLES: AtomicU64 = AtomicU64::new(1);
+    HANDLES.fetch_add(1, Ordering::Relaxed)
+}
+
 /// Handles an allocation. If the request has an address, the runtime has reserved it and will map
 /// the device file over it. Otherwise the runtime will export the allocation and map it through
 /// libdrm.
 fn allocate(request: &mut Allocate) -> Result<(), i32> {
-    static HANDLES: AtomicU64 = AtomicU64::new(1);
-    request.handle = HANDLES.fetch_add(1, Ordering::Relaxed);
-    if request.address == 0 {
+    request.handle = new_handle();
+    // Device memory is shared memory from the start, since it may be in use when it is exported.
+    // Code is never exported, and private memory is faster to fill.
+    let can_be_exported = request.flags & (ALLOCATION_IS_DEVICE_MEMORY | ALLOCATION_IS_EXECUTABLE)
+        == ALLOCATION_IS_DEVICE_MEMORY;
+    if request.address == 0 || can_be_exported {
         buffers::create(request.handle, request.bytes).map_err(|_| libc::ENOMEM)?;
     }
     if request.flags & ALLOCATION_IS_HOST_MEMORY == 0 {
-        request.map_offset = 0;
+        request.map_offset = buffers::map_offset(request.handle).unwrap_or(0);
     } else if request.address != request.map_offset {
         memory::add_alias(request.handle, request.address, request.map_offset, request.bytes);
     }
@@ -230,7 +270,7 @@ fn allocate(request: &mut Allocate) -> Result<(), i32> {
 fn export(request: &mut Export) -> Result<(), i32> {
     if buffers::bytes(request.handle).is_none() {
         log::exit_unsupported(&format!(
-            "the KFD ioctl {EXPORT_DMABUF:#04x} on memory that is not from hipMemCreate or a pool"
+            "the KFD ioctl {EXPORT_DMABUF:#04x} on memory that is not device memory"
         ));
     }
     request.descriptor = buffers::export(request.handle).map_err(|_| libc::EMFILE)?;

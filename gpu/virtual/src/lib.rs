@@ -7,12 +7,14 @@
 mod aql;
 mod blit;
 mod buffers;
+mod bundle;
 mod code_object;
 mod config;
 mod dispatch;
 mod dispatch_packet;
 mod events;
 mod hooks;
+mod ipc;
 mod kfd;
 mod log;
 mod memory;

@@ -91,9 +91,14 @@ pub unsafe fn fill(to: u64, bytes: u64, pattern: &[u8]) {
     }
     // SAFETY: the caller meets this function's safety requirements.
     let range = unsafe { slice::from_raw_parts_mut(pointer::<u8>(to), bytes as usize) };
-    range
-        .chunks_mut(pattern.len().max(1))
-        .for_each(|piece| piece.copy_from_slice(&pattern[..piece.len()]));
+    // Each step doubles the filled part, so a large fill is a few copies.
+    let mut filled = pattern.len().min(range.len());
+    range[..filled].copy_from_slice(&pattern[..filled]);
+    while 0 < filled && filled < range.len() {
+        let more = filled.min(range.len() - filled);
+        range.copy_within(..more, filled);
+        filled += more;
+    }
 }
 
 /// Returns a copy of the bytes at a device address.

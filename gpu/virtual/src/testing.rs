@@ -7,6 +7,13 @@ pub fn address<T>(values: &mut [T]) -> u64 {
     values.as_mut_ptr() as u64
 }
 
+/// Reserves addresses that cannot be accessed until something is mapped there.
+pub fn reserve(pages: usize) -> u64 {
+    let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS;
+    // SAFETY: the kernel chooses the address.
+    unsafe { libc::mmap(std::ptr::null_mut(), pages * 4096, libc::PROT_NONE, flags, -1, 0) as u64 }
+}
+
 /// Bytes that count up from zero, so that each byte's value is its original offset.
 pub fn counting<const BYTES: usize>() -> [u8; BYTES] {
     std::array::from_fn(|index| index as u8)

@@ -27,7 +27,8 @@ const RANK_DEFAULTS: [(&str, &str); 2] = [
     ("CUDA_DEVICE_MAX_CONNECTIONS", "32"),
 ];
 
-/// Defaults on the virtual device, which has no network, no scratch memory and no IPC handles.
+/// Defaults on the virtual device, which has no network and no dma-bufs, and allocates scratch memory
+/// itself.
 const VIRTUAL_DEFAULTS: [(&str, &str); 6] = [
     ("HSA_ENABLE_IPC_MODE_LEGACY", "1"),
     ("HSA_NO_SCRATCH_RECLAIM", "1"),
@@ -126,6 +127,7 @@ impl ProcessEnv {
         }
 
         self.set("STREAMGATE_VIRTUAL_FOLDER", scratch);
+        self.set("STREAMGATE_SHARED_FOLDER", workspace.path());
         if let Some(device) = &swap.runtime.device {
             VIRTUAL_DEFAULTS.into_iter().for_each(|(name, value)| self.set_default(name, value));
             self.set("STREAMGATE_VIRTUAL_GPUS", device.gpus.to_string());

@@ -8,7 +8,9 @@ use std::{
     sync::OnceLock,
 };
 
-use crate::{buffers, kfd};
+use crate::{buffers, ipc, kfd};
+
+const LARGE_MAPPING_BYTES: usize = 32 << 20;
 
 /// One empty file serves as every device node. Its device and inode numbers identify its
 /// descriptors.
@@ -55,10 +57,20 @@ hooks! {
         if flags & libc::MAP_ANONYMOUS != 0 || !is_device(file) {
             return map(access, flags, file, offset);
         }
+        if offset as u64 == ipc::MAP_OFFSET {
+            return at as c_long;
+        }
         let (access, placement) = (libc::PROT_READ | libc::PROT_WRITE, flags & libc::MAP_FIXED);
         match buffers::backing(offset as u64) {
             Some((file, offset)) => map(access, placement | libc::MAP_SHARED, file, offset as i64),
-            None => map(access, placement | libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE, -1, 0),
+            None => {
+                let mapped = map(access, placement | libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE, -1, 0);
+                // Page faults are most of the cost of loading a large code object.
+                if mapped != -1 && bytes >= LARGE_MAPPING_BYTES {
+                    libc::madvise(mapped as *mut c_void, bytes, libc::MADV_HUGEPAGE);
+                }
+                mapped
+            }
         }
     }
 }

@@ -1,14 +1,14 @@
 //! Replaces the rocm_smi calls that would reach a driver, and intercepts the HSA calls that reveal
-//! kernels' names and layouts.
+//! kernels' names and layouts, and the HIP call that registers a library's GPU code.
 
 use std::{
-    ffi::{CStr, c_char, c_int, c_void},
+    ffi::{CStr, CString, c_char, c_int, c_void},
     mem, slice,
 };
 
 use super::write_out;
 use crate::{
-    blit,
+    blit, bundle,
     config::{self, FIRMWARE_VERSION, XGMI_WEIGHT},
     dispatch, log,
 };
@@ -25,6 +25,19 @@ struct SmiVersion {
     numbers: [u32; 3],
     build: *const c_char,
 }
+
+/// The layout of the argument of `__hipRegisterFatBinary`.
+#[repr(C)]
+#[derive(Clone, Copy)]
+struct FatBinary {
+    magic: u32,
+    version: u32,
+    bundle: *const u8,
+    unused: *const c_void,
+}
+
+/// The `magic` and `version` of a [`FatBinary`] that points to an offload bundle.
+const FAT_BINARY_FORMAT: (u32, u32) = (u32::from_be_bytes(*b"HIPF"), 1);
 
 hooks! {
     fn [virtual_rsmi_init](_flags: u64) -> c_int { 0 }
@@ -51,30 +64,66 @@ hooks! {
         status
     }
 
-    // HIP compiles its own kernels when it starts, and loads them through this call.
+    // HIP loads every code object through this call, also the one that it compiles for itself.
     fn [virtual_hsa_code_object_reader_create_from_memory](elf: *const u8, bytes: usize, out: *mut u64) -> u32 {
         let real: unsafe extern "C" fn(*const u8, usize, *mut u64) -> u32 = hsa_function(c"hsa_code_object_reader_create_from_memory");
-        let status = real(elf, bytes, out);
+        if elf.is_null() {
+            return real(elf, bytes, out);
+        }
+        let elf = bundle::original(slice::from_raw_parts(elf, bytes));
+        let status = real(elf.as_ptr(), elf.len(), out);
         if status == 0 {
-            blit::register_layouts(slice::from_raw_parts(elf, bytes));
+            blit::register_layouts(elf);
         }
         status
     }
+
+    // A library with GPU code calls this when it is loaded.
+    fn [virtual___hipRegisterFatBinary](binary: *const FatBinary) -> *mut c_void {
+        let real: unsafe extern "C" fn(*const FatBinary) -> *mut c_void = real_function("libamdhip64", c"__hipRegisterFatBinary");
+        let is_bundle = ((*binary).magic, (*binary).version) == FAT_BINARY_FORMAT;
+        match is_bundle.then(|| bundle::replacement((*binary).bundle)).flatten() {
+            Some(bundle) => real(Box::leak(Box::new(FatBinary { bundle: bundle.as_ptr(), ..*binary }))),
+            None => real(binary),
+        }
+    }
 }
 
-/// Finds the HSA runtime's own function. `RTLD_NEXT` is not enough, because it misses a runtime
-/// that a plugin loaded, as under Python.
 unsafe fn hsa_function<F: Copy>(name: &CStr) -> F {
+    // SAFETY: the caller gives the function's type.
+    unsafe { real_function("libhsa-runtime64", name) }
+}
+
+/// Finds a library's own function. `RTLD_NEXT` is not enough, because it misses a library that a
+/// plugin loaded, as under Python.
+unsafe fn real_function<F: Copy>(library: &str, name: &CStr) -> F {
     // SAFETY: the strings are C strings, and the caller gives the function's type.
     unsafe {
         let find =
-            |library| Some(libc::dlsym(library, name.as_ptr())).filter(|found| !found.is_null());
-        let loaded =
-            || libc::dlopen(c"libhsa-runtime64.so.1".as_ptr(), libc::RTLD_NOW | libc::RTLD_NOLOAD);
-        let found = find(libc::RTLD_NEXT)
-            .or_else(|| Some(loaded()).filter(|hsa| !hsa.is_null()).and_then(find));
+            |handle| Some(libc::dlsym(handle, name.as_ptr())).filter(|found| !found.is_null());
+        let open = |path: CString| libc::dlopen(path.as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD);
+        let found = find(libc::RTLD_NEXT).or_else(|| {
+            loaded_path(library).map(open).filter(|handle| !handle.is_null()).and_then(find)
+        });
         mem::transmute_copy(
-            &found.unwrap_or_else(|| log::exit_unsupported("a process without libhsa-runtime64")),
+            &found
+                .unwrap_or_else(|| log::exit_unsupported(&format!("a process without {library}"))),
         )
     }
+}
+
+/// The path of the first loaded library whose file name starts with `prefix`.
+fn loaded_path(prefix: &str) -> Option<CString> {
+    unsafe extern "C" fn add(info: *mut libc::dl_phdr_info, _: usize, all: *mut c_void) -> c_int {
+        // SAFETY: the loader passes a valid entry, and `all` is the vector below.
+        unsafe { (*all.cast::<Vec<CString>>()).push(CStr::from_ptr((*info).dlpi_name).into()) };
+        0
+    }
+    let mut all = Vec::<CString>::new();
+    // SAFETY: the callback is given the vector that it expects.
+    unsafe { libc::dl_iterate_phdr(Some(add), (&raw mut all).cast()) };
+    all.into_iter().find(|path| {
+        let name = path.to_bytes().rsplit(|&byte| byte == b'/').next();
+        name.is_some_and(|name| name.starts_with(prefix.as_bytes()))
+    })
 }
