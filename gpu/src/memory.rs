@@ -6,7 +6,7 @@
 use std::{ptr, sync::atomic::AtomicU32};
 
 use crate::{
-    DataType, Result, Runtime, Stream, StreamHandle,
+    DataType, Result, Runtime, Stream,
     driver::Direction,
     open_groups::{self, Resource},
 };
@@ -23,13 +23,17 @@ pub struct Buffer {
 impl Buffer {
     /// Allocates an array of zeros on the current device, and waits for the null stream.
     pub fn zeroed(runtime: Runtime, dtype: DataType, elements: usize) -> Result<Self> {
+        let (buffer, null) =
+            (Self::uninitialised(runtime, dtype, elements)?, Stream::null(runtime));
+        buffer.clear(&null)?;
+        null.synchronize().map(|()| buffer)
+    }
+
+    /// Allocates an array on the current device, and leaves its contents as they are.
+    pub fn uninitialised(runtime: Runtime, dtype: DataType, elements: usize) -> Result<Self> {
         let device = runtime.current_device()?;
         let address = runtime.0.allocate(elements.saturating_mul(dtype.bytes()))?;
-        let buffer = Self { runtime, device, address, dtype, elements };
-        // SAFETY: the range was just allocated.
-        unsafe { runtime.0.zero(address, buffer.bytes(), StreamHandle::NULL) }?;
-        Stream::null(runtime).synchronize()?;
-        Ok(buffer)
+        Ok(Self { runtime, device, address, dtype, elements })
     }
 
     /// The element type.
@@ -85,16 +89,23 @@ impl Buffer {
 
     /// Copies the array to the host after the work queued on `stream`, and waits for the copy.
     pub fn download(&self, stream: &Stream) -> Result<Vec<u8>> {
-        let mut host = vec![0; self.bytes()];
+        self.download_into(Vec::new(), stream)
+    }
+
+    /// Downloads as [`Self::download`] does, to the start of `host` if that is long enough.
+    pub fn download_into(&self, mut host: Vec<u8>, stream: &Stream) -> Result<Vec<u8>> {
+        if host.len() < self.bytes() {
+            host = vec![0; self.bytes()];
+        }
         let to = host.as_mut_ptr() as u64;
-        // SAFETY: `host` has this size. It is returned once the copy has ended, and leaked if the
+        // SAFETY: `host` has at least this size. It is returned once the copy has ended, and leaked if the
         // wait fails.
         unsafe {
             self.runtime.0.copy(
                 Direction::DeviceToHost,
                 to,
                 self.address,
-                host.len(),
+                self.bytes(),
                 stream.handle,
             )
         }?;

@@ -9,7 +9,7 @@ use crate::{
     CostPass,
     conformance::Question,
     ddp,
-    paths::Probing,
+    paths::{Family, Probing},
     rows::Pattern,
     scenario::{Exploration, Scenario},
 };
@@ -109,6 +109,30 @@ impl Workload {
         match self {
             Self::Scenario(scenario) => scenario.check_order,
             other => matches!(other, Self::Paths(_) | Self::Explore(_)),
+        }
+    }
+
+    /// The hardware queues that the workload needs on CUDA, for kernels and for copies. `None` leaves
+    /// the latter to the driver. Each queue adds milliseconds to the start of every process, and
+    /// processes start one at a time. But with too few, an unrelated stream waits for a hold.
+    pub fn cuda_connections(&self) -> (usize, Option<usize>) {
+        const DEFAULT: usize = 8;
+        const MOST: usize = 32;
+        match self {
+            Self::Scenario(scenario) => {
+                let (streams, has_copies) = scenario.concurrency();
+                (streams.saturating_add(DEFAULT).min(MOST), (!has_copies).then_some(1))
+            }
+            Self::Paths(Probing { family: Family::Graphs, .. }) => (2 * DEFAULT, Some(1)),
+            Self::Ask(Question::Queues) => (MOST, Some(1)),
+            Self::Paths(_)
+            | Self::Ask(_)
+            | Self::Ddp(_)
+            | Self::Fsdp(_)
+            | Self::LaunchCost(_)
+            | Self::Health
+            | Self::Probe { .. } => (DEFAULT, Some(1)),
+            _ => (MOST, None),
         }
     }
 

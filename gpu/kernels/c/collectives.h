@@ -4,8 +4,6 @@
 
 #include "elements.h"
 
-INLINE sg_u64 smaller(sg_u64 left, sg_u64 right) { return left < right ? left : right; }
-
 /* Reduces element i of every rank's chunk, in rank order so that all ranks get the same bits. */
 INLINE void reduce_real(sg_u32 dtype, sg_u32 op, sg_u32 ranks, sg_u64 out, sg_u64 chunks, sg_u64 i) {
   double total = load_number(dtype, chunks, i);

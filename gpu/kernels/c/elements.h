@@ -15,6 +15,7 @@ union bits64 {
   double value;
 };
 
+INLINE sg_u64 smaller(sg_u64 left, sg_u64 right) { return left < right ? left : right; }
 INLINE float float_of(sg_u32 bits) { return (union bits32){.bits = bits}.value; }
 INLINE sg_u32 bits_of(float value) { return (union bits32){.value = value}.bits; }
 
@@ -108,18 +109,20 @@ INLINE double load_number(sg_u32 dtype, sg_u64 base, sg_u64 i) {
   }
 }
 
-INLINE void store_number(sg_u32 dtype, sg_u64 base, sg_u64 i, double value) {
-  sg_u64 bits;
+INLINE sg_u64 bits_of_number(sg_u32 dtype, double value) {
   switch (dtype) {
-  case SG_F16: bits = to_f16((float)value); break;
-  case SG_BF16: bits = to_bf16((float)value); break;
-  case SG_E4M3: bits = to_f8((float)value, 3, 7, 448); break;
-  case SG_E5M2: bits = to_f8((float)value, 2, 15, 57344); break;
-  case SG_F32: bits = bits_of((float)value); break;
-  case SG_F64: bits = (union bits64){.value = value}.bits; break;
-  default: bits = (sg_u64)(sg_i64)value;
+  case SG_F16: return to_f16((float)value);
+  case SG_BF16: return to_bf16((float)value);
+  case SG_E4M3: return to_f8((float)value, 3, 7, 448);
+  case SG_E5M2: return to_f8((float)value, 2, 15, 57344);
+  case SG_F32: return bits_of((float)value);
+  case SG_F64: return (union bits64){.value = value}.bits;
+  default: return (sg_u64)(sg_i64)value;
   }
-  store_bits(dtype, base, i, bits);
+}
+
+INLINE void store_number(sg_u32 dtype, sg_u64 base, sg_u64 i, double value) {
+  store_bits(dtype, base, i, bits_of_number(dtype, value));
 }
 
 /* Copies with all threads of the block, in words if both ends allow it. */

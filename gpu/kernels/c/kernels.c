@@ -6,23 +6,22 @@
   for (sg_u64 i = (sg_u64)block_id() * SG_TILE + thread_id();      \
        i < (count) && i < ((sg_u64)block_id() + 1) * SG_TILE; i += THREADS)
 
-INLINE void fill(const struct sg_fill_args *a, sg_u32 dtype, sg_u32 largest) {
-  FOR_EACH_IN_TILE(i, a->count) {
-    sg_u32 mixed = ((sg_u32)(i % SG_PERIOD) + a->seed * SG_PERIOD) * 0x9e3779b1u;
+/* A thread computes one value of the pattern, and writes it to each of its places in the tile. */
+INLINE void fill(const struct sg_fill_args *a, sg_u32 largest) {
+  sg_u64 first = (sg_u64)block_id() * SG_TILE, end = smaller(a->count, first + SG_TILE);
+  for (sg_u64 start = first + thread_id(); start < smaller(end, first + SG_PERIOD); start += THREADS) {
+    sg_u32 mixed = ((sg_u32)(start % SG_PERIOD) + a->seed * SG_PERIOD) * 0x9e3779b1u;
     mixed = (mixed ^ mixed >> 15) * 0x85ebca6bu;
-    store_number(dtype, a->out, i, 1 + (mixed >> 16) % largest);
+    sg_u64 bits = bits_of_number(a->dtype, 1 + (mixed >> 16) % largest);
+    for (sg_u64 i = start; i < end; i += SG_PERIOD) store_bits(a->dtype, a->out, i, bits);
   }
 }
 
-/* Writes whole numbers from 1 to 7, so sums are exact and a missing term shows. The largest arrays
- * are of f32, so that type has a loop of its own. */
-KERNEL sg_fill(struct sg_fill_args a) {
-  if (a.dtype == SG_F32) fill(&a, SG_F32, 7);
-  else fill(&a, a.dtype, 7);
-}
+/* Writes whole numbers from 1 to 7, so sums are exact and a missing term shows. */
+KERNEL sg_fill(struct sg_fill_args a) { fill(&a, 7); }
 
 /* Writes smaller numbers, for products and for types that hold few whole numbers. */
-KERNEL sg_fill_up_to(struct sg_fill_up_to_args a) { fill(&a.fill, a.fill.dtype, a.largest); }
+KERNEL sg_fill_up_to(struct sg_fill_up_to_args a) { fill(&a.fill, a.largest); }
 
 KERNEL sg_add(struct sg_add_args a) {
   FOR_EACH_IN_TILE(i, a.count) {

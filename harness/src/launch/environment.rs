@@ -20,13 +20,6 @@ use crate::{
     workspace::{Workspace, is_valid_for_loader},
 };
 
-/// Ranks get these variables unless the user sets them.
-const RANK_DEFAULTS: [(&str, &str); 2] = [
-    ("NCCL_DEBUG", "WARN"),
-    // CUDA's counterpart of hardware queues. With the default 8, unrelated streams wait for a hold.
-    ("CUDA_DEVICE_MAX_CONNECTIONS", "32"),
-];
-
 /// Defaults on the virtual device, which has no network and no dma-bufs, and allocates scratch memory
 /// itself.
 const VIRTUAL_DEFAULTS: [(&str, &str); 6] = [
@@ -138,7 +131,12 @@ impl ProcessEnv {
 
     /// Adds what the processes of a job need, wherever the user has set nothing else.
     pub fn add_rank_defaults(&mut self, workload: &Workload, launcher: LauncherKind) {
-        RANK_DEFAULTS.into_iter().for_each(|(name, value)| self.set_default(name, value));
+        self.set_default("NCCL_DEBUG", "WARN");
+        let (for_kernels, for_copies) = workload.cuda_connections();
+        self.set_default("CUDA_DEVICE_MAX_CONNECTIONS", &for_kernels.to_string());
+        if let Some(count) = for_copies {
+            self.set_default("CUDA_DEVICE_MAX_COPY_CONNECTIONS", &count.to_string());
+        }
         if let Workload::Scenario(scenario) = workload
             && let Some(blocks) = scenario.thread_cache()
         {

@@ -8,6 +8,9 @@ use super::suppressions::Suppressions;
 use crate::{error::Result, options::SanitizerOptions};
 
 const DEFAULT_QUARANTINE: u32 = 64;
+/// Enough for a library that remembers its last few streams. Each of HIP's streams takes dozens of
+/// the driver's 4096 events, and without one a wait spins.
+const QUARANTINE_FOR_CLOCKS: u32 = 8;
 
 /// The settings of the preloaded library that is both the sanitizer and the guard.
 #[derive(Clone, Default)]
@@ -35,7 +38,7 @@ impl SanitizerConfig {
     /// The user's settings, if there are any, with the sanitizer on so that it keeps its clocks.
     pub fn with_clocks(chosen: Option<&Self>) -> Self {
         let chosen = chosen.cloned().unwrap_or_default();
-        Self { quarantine: chosen.quarantine.or(Some(DEFAULT_QUARANTINE)), ..chosen }
+        Self { quarantine: chosen.quarantine.or(Some(QUARANTINE_FOR_CLOCKS)), ..chosen }
     }
 
     pub fn sanitizes(&self) -> bool {

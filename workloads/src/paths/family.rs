@@ -22,9 +22,9 @@ const LARGE_SIZES: [usize; 3] = [9 * MIB, 17 * MIB, 129 * MIB];
 /// The switches of a long history, which pass the usual sizes of tables and counters.
 const SWITCHES: u32 = 10_100;
 /// The same where ranks share a GPU, and each collective waits milliseconds for its turn.
-const SWITCHES_ON_A_SHARED_GPU: u32 = 1_100;
-/// More streams than the sanitizer keeps in quarantine, so that handles are reused.
-const NEW_STREAMS: u32 = 100;
+const SWITCHES_ON_A_SHARED_GPU: u32 = 600;
+/// More streams than a table of 64 holds, and than the sanitizer keeps in quarantine.
+const NEW_STREAMS: u32 = 70;
 
 /// A set of probes that run as one case.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -63,6 +63,7 @@ const COMMUNICATOR: Value = Value::Communicator(CommunicatorUse::First);
 const BETWEEN: Value = Value::Between(Between::Nothing);
 const BACK: Value = Value::Back(false);
 
+const NON_BLOCKING: Value = Value::Communicator(CommunicatorUse::NonBlocking);
 const ONE_STREAM: [Value; 2] = [GROUPING, Value::Grouping(Grouping::Ungrouped)];
 
 /// The sizes at which a failure is tried, up to `largest`: one element, the powers of two, and the
@@ -208,16 +209,25 @@ impl Family {
                 let in_place = |probe: &Probe| {
                     Some(probe.with_both(Value::InPlace(true))).filter(Probe::is_valid)
                 };
-                let mut probes = each(each(groupings.clone(), &kinds), &[dda]);
-                // Each larger message is on one side only, and in place if it can be, to save time.
-                for (number, probe) in each(groupings.clone(), &kinds).iter().enumerate() {
-                    let probe = in_place(probe).unwrap_or(*probe);
-                    probes.push(probe.with((LATER, msccl)));
-                    probes.extend((number % 2 == 0).then(|| probe.with((EARLIER, msccl))));
+                let mut probes = Vec::new();
+                // To save time, a large message is on one side only, and the groupings take turns
+                // at all but one size.
+                for (number, probe) in
+                    each(each(vec![plain], &kinds), &ONE_STREAM).iter().enumerate()
+                {
+                    let other = if number % 4 % 3 == 0 { (EARLIER, msccl) } else { (LATER, dda) };
+                    probes.extend([
+                        probe.with(other),
+                        in_place(probe).unwrap_or(*probe).with((LATER, msccl)),
+                    ]);
                 }
                 let [grouped, ungrouped] =
                     [0, 1].map(|index| groupings[index].with_both(Value::InPlace(true)));
-                probes.extend([grouped.with((LATER, largest)), ungrouped.with_both(largest)]);
+                probes.extend([
+                    grouped.with((LATER, largest)),
+                    ungrouped.with((LATER, largest)),
+                    ungrouped.with((EARLIER, largest)),
+                ]);
                 probes
             }
             Self::Communicators => {
@@ -245,12 +255,13 @@ impl Family {
                 };
                 kinds.into_iter().zip(mixes).zip(groupings.iter().cycle()).map(replay).collect()
             }
-            Self::Ranks => [
-                commonest,
-                vec![groupings[0].with((LATER, msccl)), groupings[1].with((LATER, dda))],
-            ]
-            .concat(),
-            Self::Streams | Self::AfterDestroy | Self::OneProcess => Vec::new(),
+            Self::Ranks => {
+                let large = [groupings[0].with((LATER, msccl)), groupings[1].with((LATER, dda))];
+                let large = large.map(|probe| probe.with_both(Value::InPlace(true)));
+                [commonest, large.into(), each(groupings, &[NON_BLOCKING])].concat()
+            }
+            Self::OneProcess => each(groupings, &[NON_BLOCKING]),
+            Self::Streams | Self::AfterDestroy => Vec::new(),
         }
     }
 
@@ -269,8 +280,13 @@ impl Family {
         };
         let is_varied =
             |one: &&Dimension| !(one.is_like(REPLAYED) || fixed.is_some() && one.is_like(BETWEEN));
-        let varied: Vec<Dimension> = dimensions.iter().filter(is_varied).cloned().collect();
+        let mut varied: Vec<Dimension> = dimensions.iter().filter(is_varied).cloned().collect();
         let base = Probe { between: fixed.unwrap_or(Between::Nothing), ..Probe::PLAIN };
+        // These families have the non-blocking communicator in a listed probe. Its pairs with other
+        // values are those of `Communicators`.
+        if matches!(self, Self::Ranks | Self::OneProcess) {
+            varied.iter_mut().for_each(|one| one.values.retain(|&value| value != NON_BLOCKING));
+        }
         let mut probes = self.listed(shares_gpus);
         probes.retain(|probe| probe.settings().all(|(_, value)| !lacking.contains(&value)));
         let covering = cover(base, &varied, self.combinations(&varied));

@@ -110,10 +110,12 @@ impl Plan {
         self.lacking.iter().map(|(value, reason)| (value.grid_entry(), reason.as_str()))
     }
 
-    fn control_probes(&self) -> Vec<Probe> {
-        // Two groups on two streams each are ordered by a stream of the library's own.
+    fn control_probes(&self, family: Family) -> Vec<Probe> {
+        // Two groups on two streams each are ordered by a stream of the library's own, and HIP's
+        // destroy orders all that follows it.
         let must_fail = |probe: &&Probe| {
             probe.depends_on_library()
+                && (probe.between != Between::Destroy || family == Family::AfterDestroy)
                 && probe.calls.iter().all(|call| call.grouping != Grouping::TwoStreams)
         };
         let is_slow = |probe: &Probe| {
@@ -131,7 +133,7 @@ impl Probing {
         let (first, fatal, mut known) = match &self.selection {
             Selection::All { first, fatal, known } => (*first, &fatal[..], Some(known.clone())),
             Selection::Control => {
-                plan.probes = plan.control_probes();
+                plan.probes = plan.control_probes(self.family);
                 (0, &[][..], None)
             }
             Selection::Only(probes) => {

@@ -113,7 +113,7 @@ impl Writer<'_> {
     }
 
     fn set_up(&self) -> Vec<Step> {
-        let (mut steps, mut small) = (Vec::new(), vec![SMALL]);
+        let (mut steps, mut streams, mut small) = (Vec::new(), Vec::new(), vec![SMALL]);
         for (index, call) in self.probe.calls.iter().enumerate() {
             let [_, input, output, other_stream, other_array] = NAMES[index];
             let one = call.bytes.div_ceil(call.dtype.bytes());
@@ -130,14 +130,15 @@ impl Writer<'_> {
                 false => vec![buffers(&[input], read), buffers(&[output], written)],
             });
             if call.stream != StreamUse::Null {
-                steps.push(Step::create(&self.stream(index), self.stream_kind(index).0));
+                streams.push(Step::create(&self.stream(index), self.stream_kind(index).0));
             }
             if call.grouping == Grouping::TwoStreams {
-                steps.push(Step::create(other_stream, None));
+                streams.push(Step::create(other_stream, None));
                 small.push(other_array);
             }
         }
-        steps.extend([Step::buffers(&small, DataType::F32, 1), Step::create(FIRST_STREAM, None)]);
+        steps.push(Step::buffers(&small, DataType::F32, 1));
+        steps.extend(streams.into_iter().chain([Step::create(FIRST_STREAM, None)]));
         if self.probe.communicator == CommunicatorUse::AfterAbort {
             steps.push(Step::Abort { comm: self.comm, stream: Some(FIRST_STREAM.into()) });
         }

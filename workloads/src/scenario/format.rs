@@ -158,6 +158,19 @@ impl Scenario {
         any(&self.steps, |step| matches!(step, Step::ProveDangling { .. })).then_some(0)
     }
 
+    /// How many streams the scenario and its library may use at once, and whether a copy of the
+    /// scenario's may be among their work. NCCL has up to four streams for each communicator.
+    pub(crate) fn concurrency(&self) -> (usize, bool) {
+        let created = self.steps.iter().filter(|step| matches!(step, Step::Create { .. })).count();
+        let is_nested = |step: &Step| matches!(step, Step::Repeat { steps, .. } if any(steps, |step| matches!(step, Step::Create { .. })));
+        let streams = if self.steps.iter().any(is_nested) {
+            usize::MAX
+        } else {
+            created + 4 * self.communicators
+        };
+        (streams, any(&self.steps, |step| matches!(step, Step::Copy { .. })))
+    }
+
     pub(crate) fn has_plain_collective(&self) -> bool {
         any(&self.steps, |step| matches!(step, Step::Collective(_)))
     }

@@ -88,12 +88,19 @@ impl<'w> Interpreter<'_, 'w> {
     fn run(&mut self, op: &Op) -> Result<()> {
         let runtime = self.world.runtime;
         match *op {
-            Op::Allocate { buffer, dtype, elements } => {
+            Op::Allocate { ref arrays } => {
                 self.sync(None)?;
                 self.for_each_rank(|_, resources| {
-                    resources.buffers[buffer] = None;
-                    Buffer::zeroed(runtime, dtype, elements)
-                        .map(|array| resources.buffers[buffer] = Some(array))
+                    for &(buffer, dtype, elements) in arrays {
+                        resources.buffers[buffer] = None;
+                        resources.buffers[buffer] =
+                            Some(Buffer::uninitialised(runtime, dtype, elements)?);
+                    }
+                    let null = resources.stream(NULL);
+                    arrays
+                        .iter()
+                        .try_for_each(|&(buffer, ..)| resources.buffer(buffer).clear(null))?;
+                    null.synchronize()
                 })
                 .map(drop)
             }
@@ -315,17 +322,16 @@ impl<'w> Interpreter<'_, 'w> {
     fn check(&mut self, buffer: usize, expected: &Values, signature: Signature) -> Result<()> {
         self.sync(None)?;
         let name = &self.program.buffer_names[buffer];
+        let mut host = mem::take(&mut self.session.downloaded);
         let wrong = self.for_each_rank(|member, resources| {
             let array = resources.buffer(buffer);
-            let wrong = expected.compare(
-                member.rank,
-                array.dtype(),
-                &array.download(resources.stream(NULL))?,
-            );
+            host = array.download_into(mem::take(&mut host), resources.stream(NULL))?;
+            let wrong = expected.compare(member.rank, array.dtype(), &host);
             Ok(wrong.map(|(count, first)| {
                 format!("{count} of {} elements of `{name}` are wrong: {first}", array.elements())
             }))
         })?;
+        self.session.downloaded = host;
         wrong
             .into_iter()
             .flatten()

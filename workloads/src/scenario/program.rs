@@ -90,10 +90,9 @@ pub enum Expectation {
 
 /// One operation of a compiled scenario.
 pub enum Op {
+    /// Makes arrays of zeros, each given by its index, its type and its length.
     Allocate {
-        buffer: usize,
-        dtype: DataType,
-        elements: usize,
+        arrays: Vec<(usize, DataType, usize)>,
     },
     Create {
         stream: StreamId,

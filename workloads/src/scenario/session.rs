@@ -41,6 +41,8 @@ pub struct Session {
     pub(super) poll_marks: Vec<Mark>,
     /// The shortest wait for a collective so far. The probes' timeouts grow with it.
     pub(super) collective_time: Option<Duration>,
+    /// The host memory that `check` steps download into.
+    pub(super) downloaded: Vec<u8>,
     has_fp8: Option<bool>,
     /// The last program's resources. They outlive the communicators, or else that program.
     leftovers: (Vec<RankResources>, Vec<Option<Worker>>),

@@ -187,7 +187,9 @@ impl<'a, 'w> Interpreter<'a, 'w> {
     /// Adds the work of `op` to the launch records, unless the step does that as it launches.
     pub fn record_launches(&mut self, op: &Op) {
         let (stream, kind, name) = match *op {
-            Op::Allocate { .. } => (NULL, WorkKind::Memset, ""),
+            Op::Allocate { ref arrays } => {
+                return arrays.iter().for_each(|_| self.record_launch(NULL, WorkKind::Memset, ""));
+            }
             Op::Fill { stream, up_to: None, .. } => (stream, WorkKind::Kernel, Kernel::Fill.name()),
             Op::Fill { stream, .. } => (stream, WorkKind::Kernel, Kernel::FillUpTo.name()),
             Op::Add { stream, .. } => (stream, WorkKind::Kernel, Kernel::Add.name()),

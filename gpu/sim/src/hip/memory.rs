@@ -69,6 +69,9 @@ pub fn allocate(bytes: usize, kind: MemoryKind) -> Status<usize> {
     if address == libc::MAP_FAILED {
         return Err(hipErrorOutOfMemory);
     }
+    // Without huge pages, the page faults of a large array cost more than the kernels that use it.
+    // SAFETY: the advice changes no contents, and the range was just mapped.
+    unsafe { libc::madvise(address, bytes, libc::MADV_HUGEPAGE) };
     state::lock().allocations.insert(address as usize, Allocation::new(bytes, kind));
     Ok(address as usize)
 }

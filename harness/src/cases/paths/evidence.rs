@@ -26,13 +26,19 @@ pub struct Findings {
 
 pub fn gather(runner: JobRunner<'_>, search: &Search, folder: &Path) -> Result<Findings> {
     let (mut findings, ranks) = (Findings::default(), other_ranks(runner, search, folder)?);
-    for ((number, condition), ranks) in (1..).zip(&search.conditions).zip(ranks) {
+    let mut conditions = Vec::from_iter(search.conditions.iter().zip(ranks));
+    conditions.sort_by_key(|(condition, _)| gravity(&condition.failure));
+    for (condition, ranks) in conditions {
         let text = match (condition.describe(&search.plan), ranks) {
             (text, Some(ranks)) if text == Condition::EVERYWHERE => format!("only {ranks}"),
             (text, Some(ranks)) => format!("{text}, {ranks}"),
             (text, None) => text,
         };
-        let (name, failure) = (format!("failure-{number}"), &condition.failure);
+        let (name, failure) = (format!("failure-{}", findings.failures.len() + 1), &condition.failure);
+        // One cause can lose both a group's order and the order between calls.
+        if findings.failures.iter().any(|(known, stored)| known.signature == failure.signature && stored.condition == text) {
+            continue;
+        }
         let Some((mut scenario, confirmation)) =
             reproduce(runner, search, condition, &folder.join(&name))?
         else {

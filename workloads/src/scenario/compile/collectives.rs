@@ -9,7 +9,7 @@ use crate::{
     expected::reduces,
     scenario::{
         program::{CollectiveOp, NULL, Need, Op, StreamId},
-        step::{Call, CallKind, Step},
+        step::{Call, CallKind, MadeBy, Step},
     },
 };
 
@@ -130,6 +130,13 @@ impl Compiler {
             let new = self.eager(call)?;
             if !new.is_grouped {
                 return Err("a member of a group cannot have `grouped = false`".into());
+            }
+            let is_blocking =
+                |call: &CollectiveOp| self.program.made_by[call.comm] != MadeBy::NonBlocking;
+            if collectives.first().is_some_and(|first| is_blocking(first) != is_blocking(&new)) {
+                return Err(
+                    "NCCL allows no group of both blocking and non-blocking communicators".into()
+                );
             }
             if collectives
                 .iter()

@@ -85,8 +85,9 @@ impl Compiler {
         Ok(())
     }
 
-    /// Declares an array. Declaring a name again replaces its array.
-    pub fn allocate(&mut self, name: &str, dtype: DataType, elements: usize) -> Checked<Op> {
+    /// Declares an array. Declaring a name again replaces its array. Arrays that are declared one
+    /// after another share one operation, and so one wait for the device.
+    pub fn allocate(&mut self, name: &str, dtype: DataType, elements: usize) -> Checked<()> {
         if !(1..=MAX_ELEMENTS.min(MAX_BYTES / dtype.bytes())).contains(&elements) {
             return Err(format!(
                 "an array has from 1 to {MAX_ELEMENTS} elements, and at most {} GiB",
@@ -106,7 +107,14 @@ impl Compiler {
             self.arrays[buffer] = array;
             self.graphs.retain(|_, (_, captured)| ![captured.from, captured.to].contains(&buffer));
         }
-        Ok(Op::Allocate { buffer, dtype, elements })
+        match self.program.ops.last_mut() {
+            Some((_, Op::Allocate { arrays })) => arrays.push((buffer, dtype, elements)),
+            _ => self.program.ops.push((
+                self.place.clone(),
+                Op::Allocate { arrays: vec![(buffer, dtype, elements)] },
+            )),
+        }
+        Ok(())
     }
 
     pub fn launch(

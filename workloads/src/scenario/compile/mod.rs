@@ -139,19 +139,22 @@ impl Compiler {
                 Step::Parallel { .. } => self.parallel(place, bodies)?,
                 _ => {}
             }
-            let ops = self.step(step).map_err(invalid)?;
-            self.program.ops.extend(ops.into_iter().map(|op| (place.clone(), op)));
+            let op = self.step(step).map_err(invalid)?;
+            self.program.ops.extend(op.map(|op| (place.clone(), op)));
         }
         Ok(())
     }
 
-    fn step(&mut self, step: &Step) -> Checked<Vec<Op>> {
-        Ok(vec![match step {
-            Step::Repeat { .. } | Step::Parallel { .. } => return Ok(Vec::new()),
+    fn step(&mut self, step: &Step) -> Checked<Option<Op>> {
+        Ok(Some(match step {
+            Step::Repeat { .. } | Step::Parallel { .. } => return Ok(None),
             Step::Buffers { names, dtype, elements, per_rank } => {
                 let elements =
                     elements.saturating_mul(if *per_rank { self.ranks as usize } else { 1 });
-                return names.iter().map(|name| self.allocate(name, *dtype, elements)).collect();
+                return names
+                    .iter()
+                    .try_for_each(|name| self.allocate(name, *dtype, elements))
+                    .map(|()| None);
             }
             Step::Create { stream, handle_of, kind } => {
                 self.create(stream, handle_of.as_deref(), *kind)?
@@ -188,6 +191,6 @@ impl Compiler {
                 self.expect_during_hold(stream, hold, Expectation::Free)?
             }
             Step::Check { buffer, signature } => self.check(buffer, *signature)?,
-        }])
+        }))
     }
 }
