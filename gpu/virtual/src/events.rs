@@ -31,7 +31,12 @@ static CHANGED: Condvar = Condvar::new();
 
 pub fn create(for_signal: bool, resets_itself: bool) -> Option<u32> {
     let mut events = EVENTS.lock();
-    let id = (1..MAX_EVENTS).find(|id| !events.contains_key(id))?;
+    if events.len() + 1 >= MAX_EVENTS as usize {
+        return None;
+    }
+    // The id after the highest is nearly always free, and searching for the lowest would be slow.
+    let highest = events.last_key_value().map_or(0, |(&id, _)| id);
+    let id = (highest + 1..MAX_EVENTS).chain(1..MAX_EVENTS).find(|id| !events.contains_key(id))?;
     events.insert(id, Event { resets_itself, is_set: false, age: for_signal.then_some(1) });
     Some(id)
 }

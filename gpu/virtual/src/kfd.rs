@@ -287,7 +287,14 @@ unsafe fn create_queue(request: &mut CreateQueue) -> Result<(), i32> {
     // SAFETY: the caller meets this function's safety requirements.
     request.id = unsafe {
         queue::start(
-            Ring { base, bytes: ring_bytes.into(), written, read, closing: false.into() },
+            Ring {
+                base,
+                bytes: ring_bytes.into(),
+                written,
+                read,
+                closing: false.into(),
+                is_in_packet: false.into(),
+            },
             step,
         )
     }

@@ -1,11 +1,11 @@
 //! A ring of packets, and the thread that runs them. Doorbells are plain memory here, so the thread
-//! polls.
+//! polls. Whoever knows that it has work wakes it sooner.
 
 use std::{
     collections::BTreeMap,
     sync::{
         Arc,
-        atomic::{AtomicBool, AtomicU64, Ordering},
+        atomic::{AtomicBool, AtomicU64, Ordering, fence},
     },
     thread::{self, JoinHandle},
     time::Duration,
@@ -22,7 +22,21 @@ pub struct Ring {
     pub written: u64,
     pub read: u64,
     pub closing: AtomicBool,
+    /// Whether the thread has begun the packet at the read counter.
+    pub is_in_packet: AtomicBool,
 }
+
+/// What a queue's thread can sleep for.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Sleep {
+    ForPacket,
+    /// For something that its packet waits for, such as a signal.
+    InPacket,
+}
+
+/// The interval between polls doubles from the first of these to the second.
+const SHORTEST_SLEEP: Duration = Duration::from_micros(100);
+const LONGEST_SLEEP: Duration = Duration::from_millis(4);
 
 /// Why a queue stops running packets.
 #[derive(Debug, PartialEq)]
@@ -54,16 +68,19 @@ impl Ring {
         self.counter(self.read).fetch_add(by, Ordering::Release);
     }
 
+    fn has_work(&self) -> bool {
+        self.counter(self.written).load(Ordering::Acquire) > self.position()
+    }
+
     /// Polls until `ready`. The interval grows, because most queues are idle most of the time.
     pub fn wait_until(&self, ready: impl Fn() -> bool) -> Result<(), Stop> {
-        for polls in 0u64.. {
-            if ready() {
-                break;
-            }
+        let mut interval = SHORTEST_SLEEP;
+        while !ready() {
             if self.closing.load(Ordering::Relaxed) {
                 return Err(Stop::Closed);
             }
-            thread::sleep(Duration::from_micros((10 + polls * 5).min(1000)));
+            thread::park_timeout(interval);
+            interval = LONGEST_SLEEP.min(2 * interval);
         }
         Ok(())
     }
@@ -78,12 +95,15 @@ pub unsafe fn start(ring: Ring, step: Step) -> std::io::Result<u32> {
     let ring = Arc::new(ring);
     let shared = ring.clone();
     let thread = thread::Builder::new().name("virtual-queue".into()).spawn(move || {
-        let has_work =
-            || shared.counter(shared.written).load(Ordering::Acquire) > shared.position();
         loop {
-            // SAFETY: the caller meets this function's safety requirements.
-            match shared.wait_until(has_work).and_then(|()| unsafe { step(&shared) }) {
-                Ok(()) => {}
+            shared.is_in_packet.store(false, Ordering::SeqCst);
+            let outcome = shared.wait_until(|| shared.has_work()).and_then(|()| {
+                shared.is_in_packet.store(true, Ordering::SeqCst);
+                // SAFETY: the caller meets this function's safety requirements.
+                unsafe { step(&shared) }
+            });
+            match outcome {
+                Ok(()) => wake(Sleep::InPacket),
                 Err(Stop::Closed) => return,
                 Err(Stop::Unsupported(what)) => log::exit_unsupported(&what),
             }
@@ -95,10 +115,61 @@ pub unsafe fn start(ring: Ring, step: Step) -> std::io::Result<u32> {
     Ok(id)
 }
 
+/// Wakes the other queues that have work and sleep for this reason. A missed wake-up only costs time.
+pub fn wake(reason: Sleep) {
+    fence(Ordering::SeqCst);
+    let own = thread::current().id();
+    for (ring, thread) in QUEUES.lock().values() {
+        let is_in_packet = ring.is_in_packet.load(Ordering::Relaxed);
+        if is_in_packet == (reason == Sleep::InPacket)
+            && ring.has_work()
+            && thread.thread().id() != own
+        {
+            thread.thread().unpark();
+        }
+    }
+}
+
 pub fn stop(id: u32) {
     let removed = QUEUES.lock().remove(&id);
     if let Some((ring, thread)) = removed {
         ring.closing.store(true, Ordering::Relaxed);
+        thread.thread().unpark();
         let _ = thread.join();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    static SLEEPS_ENDED: AtomicU64 = AtomicU64::new(0);
+
+    /// A packet that sleeps until its thread is woken.
+    unsafe fn sleep(ring: &Ring) -> Result<(), Stop> {
+        thread::park();
+        SLEEPS_ENDED.fetch_add(1, Ordering::SeqCst);
+        ring.advance(1);
+        Ok(())
+    }
+
+    #[test]
+    fn a_queue_in_a_packet_is_woken_by_a_signal_and_not_by_a_doorbell() {
+        let [written, read] = [1, 0].map(|count| Box::into_raw(Box::<u64>::new(count)) as u64);
+        let ring = Ring { written, read, closing: false.into(), ..crate::testing::closing_ring() };
+        // SAFETY: the step reads no packet, and the counters are never freed.
+        let id = unsafe { start(ring, sleep) }.unwrap();
+        while !QUEUES.lock()[&id].0.is_in_packet.load(Ordering::SeqCst) {
+            thread::yield_now();
+        }
+        wake(Sleep::ForPacket);
+        thread::sleep(Duration::from_millis(20));
+        assert_eq!(SLEEPS_ENDED.load(Ordering::SeqCst), 0);
+        wake(Sleep::InPacket);
+        let ended = |_| {
+            (thread::sleep(Duration::from_millis(1)), SLEEPS_ENDED.load(Ordering::SeqCst)).1 == 1
+        };
+        assert!((0..20_000).any(ended));
+        stop(id);
     }
 }

@@ -21,7 +21,14 @@ pub fn counting<const BYTES: usize>() -> [u8; BYTES] {
 
 /// A ring on which a packet that would have to wait returns [`Stop::Closed`] at once.
 pub fn closing_ring() -> Ring {
-    Ring { base: 0, bytes: 0, written: 0, read: 0, closing: true.into() }
+    Ring {
+        base: 0,
+        bytes: 0,
+        written: 0,
+        read: 0,
+        closing: true.into(),
+        is_in_packet: false.into(),
+    }
 }
 
 pub fn unsupported<T>(what: &str) -> Result<T, Stop> {

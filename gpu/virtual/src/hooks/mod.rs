@@ -18,6 +18,7 @@ macro_rules! hooks {
 
 mod drm;
 mod paths;
+mod signals;
 mod system;
 mod vendor;
 

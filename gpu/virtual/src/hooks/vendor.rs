@@ -89,7 +89,7 @@ hooks! {
     }
 }
 
-unsafe fn hsa_function<F: Copy>(name: &CStr) -> F {
+pub unsafe fn hsa_function<F: Copy>(name: &CStr) -> F {
     // SAFETY: the caller gives the function's type.
     unsafe { real_function("libhsa-runtime64", name) }
 }
