@@ -4,6 +4,7 @@
 //! Each struct mirrors the leading fields of the ioctl's argument in `linux/kfd_ioctl.h`.
 
 use std::{
+    cell::Cell,
     ffi::c_void,
     slice,
     sync::atomic::{AtomicU64, Ordering},
@@ -52,7 +53,13 @@ const QUEUE_SDMA_XGMI: u32 = 3;
 const QUEUE_SDMA_BY_ENGINE: u32 = 4;
 const ALLOCATION_IS_DEVICE_MEMORY: u32 = 1;
 const ALLOCATION_IS_HOST_MEMORY: u32 = 1 << 2;
-const ALLOCATION_IS_EXECUTABLE: u32 = 1 << 30;
+/// The runtime divides blocks of this size among small allocations.
+const SHARED_BLOCK_BYTES: u64 = 2 << 20;
+
+thread_local! {
+    /// Whether the thread is in the HSA loader, so that it allocates memory for code.
+    pub static IS_LOADING_CODE: Cell<bool> = const { Cell::new(false) };
+}
 
 #[repr(C)]
 struct CreateQueue {
@@ -254,8 +261,8 @@ fn allocate(request: &mut Allocate) -> Result<(), i32> {
     request.handle = new_handle();
     // Device memory is shared memory from the start, since it may be in use when it is exported.
     // Code is never exported, and private memory is faster to fill.
-    let can_be_exported = request.flags & (ALLOCATION_IS_DEVICE_MEMORY | ALLOCATION_IS_EXECUTABLE)
-        == ALLOCATION_IS_DEVICE_MEMORY;
+    let is_large_code = IS_LOADING_CODE.get() && request.bytes > SHARED_BLOCK_BYTES;
+    let can_be_exported = request.flags & ALLOCATION_IS_DEVICE_MEMORY != 0 && !is_large_code;
     if request.address == 0 || can_be_exported {
         buffers::create(request.handle, request.bytes).map_err(|_| libc::ENOMEM)?;
     }

@@ -10,7 +10,7 @@ use super::write_out;
 use crate::{
     blit, bundle,
     config::{self, FIRMWARE_VERSION, XGMI_WEIGHT},
-    dispatch, log,
+    dispatch, kfd, log,
 };
 
 const RSMI_LINK_XGMI: c_int = 2;
@@ -75,6 +75,14 @@ hooks! {
         if status == 0 {
             blit::register_layouts(elf);
         }
+        status
+    }
+
+    fn [virtual_hsa_executable_load_agent_code_object](executable: u64, agent: u64, reader: u64, options: *const c_char, out: *mut u64) -> u32 {
+        let real: unsafe extern "C" fn(u64, u64, u64, *const c_char, *mut u64) -> u32 = hsa_function(c"hsa_executable_load_agent_code_object");
+        kfd::IS_LOADING_CODE.set(true);
+        let status = real(executable, agent, reader, options, out);
+        kfd::IS_LOADING_CODE.set(false);
         status
     }
 
