@@ -7,6 +7,7 @@ use crate::{
     dispatch_packet::Dispatch,
     events, gpu_clock, log, memory, now,
     queue::{Ring, Stop},
+    waiters,
 };
 
 const PACKET_BYTES: u64 = 64;
@@ -77,7 +78,9 @@ unsafe fn execute(ring: &Ring, packet: &[u64; 8]) -> Result<(), Stop> {
         (VENDOR, VENDOR_COMMANDS) => unsafe { check_commands(packet) },
         (VENDOR, VENDOR_BARRIER_VALUE) => {
             let [signal, wanted, mask, condition] = [packet[1], packet[2], packet[3], packet[4]];
-            let is_met = comparison(condition as u32)?;
+            let is_met = waiters::comparison(condition as u32).ok_or_else(|| {
+                Stop::Unsupported(format!("the signal condition {}", condition as u32))
+            })?;
             ring.wait_until(|| {
                 signal == 0 || is_met(&(value(signal) & mask as i64), &(wanted as i64))
             })
@@ -87,12 +90,6 @@ unsafe fn execute(ring: &Ring, packet: &[u64; 8]) -> Result<(), Stop> {
         }
         (kind, _) => Err(Stop::Unsupported(format!("the AQL packet of type {kind}"))),
     }
-}
-
-/// The comparison that an `hsa_signal_condition_t` selects.
-fn comparison(condition: u32) -> Result<fn(&i64, &i64) -> bool, Stop> {
-    let known = [i64::eq, i64::ne, i64::lt, i64::ge].get(condition as usize).copied();
-    known.ok_or_else(|| Stop::Unsupported(format!("the signal condition {condition}")))
 }
 
 /// Checks that a PM4 buffer holds only commands with no effect, because the device executes none.

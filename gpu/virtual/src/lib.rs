@@ -23,6 +23,7 @@ mod sdma;
 #[cfg(test)]
 mod testing;
 mod topology;
+mod waiters;
 
 /// The time in nanoseconds, on the clock that the driver reports as the system's.
 fn now() -> u64 {

@@ -13,7 +13,7 @@ use std::{
 
 use parking_lot::Mutex;
 
-use crate::{log, memory};
+use crate::{log, memory, waiters};
 
 pub struct Ring {
     pub base: u64,
@@ -115,9 +115,13 @@ pub unsafe fn start(ring: Ring, step: Step) -> std::io::Result<u32> {
     Ok(id)
 }
 
-/// Wakes the other queues that have work and sleep for this reason. A missed wake-up only costs time.
+/// Wakes the other queues that have work and sleep for this reason. What can end a packet's wait can
+/// end a host thread's too. A missed wake-up only costs time.
 pub fn wake(reason: Sleep) {
     fence(Ordering::SeqCst);
+    if reason == Sleep::InPacket {
+        waiters::wake();
+    }
     let own = thread::current().id();
     for (ring, thread) in QUEUES.lock().values() {
         let is_in_packet = ring.is_in_packet.load(Ordering::Relaxed);

@@ -1,12 +1,16 @@
-//! Intercepts the HSA calls after which a queue may have work, so that its thread need not poll often.
+//! Intercepts the HSA calls after which a queue may have work, so that its thread need not poll often,
+//! and the call in which a host thread waits for a queue.
 
-use std::sync::OnceLock;
+use std::{
+    sync::{OnceLock, atomic::AtomicI64},
+    time::Duration,
+};
 
 use super::vendor::hsa_function;
-use crate::queue::{self, Sleep};
-
-/// `HSA_WAIT_STATE_BLOCKED`.
-const WAIT_BLOCKED: u32 = 0;
+use crate::{
+    queue::{self, Sleep},
+    waiters::{self, Condition},
+};
 
 /// The HSA runtime's own function, which is looked up once.
 macro_rules! real {
@@ -52,9 +56,15 @@ hooks! {
         after_copy(real(to, to_agent, from, from_agent, bytes, count, awaited, done, engine, forces_engine))
     }
 
-    // A thread that spins would take a core from the queue that it waits for. The state is only a hint.
-    fn [virtual_hsa_signal_wait_scacquire](signal: u64, condition: u32, value: i64, timeout: u64, _state: u32) -> i64 {
+    // The timeout is in ticks of the system's clock, which are nanoseconds here. A signal's value is
+    // its second word.
+    fn [virtual_hsa_signal_wait_scacquire](signal: *mut i64, condition: u32, wanted: i64, timeout: u64, state: u32) -> i64 {
         queue::wake(Sleep::ForPacket);
-        real!(c"hsa_signal_wait_scacquire" as unsafe extern "C" fn(u64, u32, i64, u64, u32) -> i64)(signal, condition, value, timeout, WAIT_BLOCKED)
+        let has_timed_out = waiters::comparison(condition).is_some_and(|compare| {
+            let value = AtomicI64::from_ptr(signal.add(1));
+            !waiters::wait(Condition { value, compare, wanted }, Duration::from_nanos(timeout))
+        });
+        let real = real!(c"hsa_signal_wait_scacquire" as unsafe extern "C" fn(*mut i64, u32, i64, u64, u32) -> i64);
+        real(signal, condition, wanted, if has_timed_out { 0 } else { timeout }, state)
     }
 }
