@@ -14,6 +14,9 @@ const RUNTIMES: [(&str, &str, Option<&str>); 4] = [
     ("cuda", "cuda", None),
 ];
 
+/// The cases that a machine with too few GPUs skips. `--ignored` runs them.
+const NEED_SEVERAL_GPUS: [&str; 2] = ["paths/one-process", "paths/eight-ranks"];
+
 fn run(case: &str, target: &str, tree: Option<&str>) -> Result<(), Failed> {
     let out = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR"))?;
     let output = Command::new(env!("CARGO_BIN_EXE_streamgate"))
@@ -49,6 +52,7 @@ fn main() -> ExitCode {
         streamgate::case_names().into_iter().map(move |case| {
             let ignored = !streamgate::has_target(target)
                 || (case.starts_with("torch-") && !(target != "sim" && has_pytorch()))
+                || (NEED_SEVERAL_GPUS.contains(&&*case) && target != "sim")
                 || (case == "backend-parity" && target == "cuda");
             Trial::test(format!("{name}::{case}"), move || run(&case, target, tree))
                 .with_ignored_flag(ignored)

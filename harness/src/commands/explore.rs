@@ -93,6 +93,10 @@ impl Explorer<'_> {
                 let folder = self.session.folder.path.join(&cell.id);
                 return fs::remove_dir_all(folder).or_machine_error(&cell.id);
             }
+            Outcome::Fail => {
+                let note = "No program fails again by itself, so the failure is rare or needs the earlier programs.";
+                self.session.note(note);
+            }
             Outcome::Pass => {
                 cell.detail = judgement.detail;
                 self.session.note(&format!("Explored: {}.", cell.detail));

@@ -49,8 +49,15 @@ fn run(sandbox: &Sandbox, command: &str) -> CommandOutput {
         };
         command = command.replacen(word, &format!("{word} --target {target}"), 1);
     }
-    // `explore` takes the stand-in librccl for a real one, and starts new ranks for every eight programs.
-    let command = command.replace("streamgate explore", "streamgate explore --programs 40");
+    // The whole suite and a thousand programs would take minutes, and other tests run them.
+    let mut command = command.replace("streamgate explore", "streamgate explore --programs 40");
+    if let ["streamgate", word @ ("run" | "sweep"), "--target", _, option, ..] =
+        command.split(' ').collect::<Vec<_>>()[..]
+        && option.starts_with("--")
+        && !command.contains(" -- ")
+    {
+        command = command.replacen(word, &format!("{word} fsdp dangling paths/after-destroy"), 1);
+    }
     let mut shell = sandbox.shell("", &command.replace("--discover", "--discover=."));
     sandbox.finished(shell.output().unwrap())
 }

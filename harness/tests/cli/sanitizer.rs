@@ -248,6 +248,12 @@ fn explore_finds_and_shrinks_a_failure_that_replays() {
     sandbox
         .run("explore --programs 150 --seed 9")
         .expect(0, &["150 programs of seed 9", "1 of 1 controls caught"]);
+    sandbox
+        .run("explore --time 0.5s")
+        .expect(0, &["of seed 0 computed the right values", "--time 0.5"]);
+    sandbox
+        .run("explore --programs 60 --time 1h --env STREAMGATE_SIM_DEVICES=1")
+        .expect(0, &["60 programs of seed 0", "left out, since making another device current"]);
     Sandbox::with_faulty_library()
         .run("explore --rccl faulty.so --env FAULT=maximum")
         .expect(1, &["wrong-data", "was shrunk"]);
@@ -268,5 +274,5 @@ fn an_empty_wait_outside_a_collective_is_a_finding_unless_the_collective_library
 fn explore_names_a_failure_that_does_not_come_again() {
     Sandbox::with_faulty_library()
         .run("explore --rccl faulty.so --programs 20 --env FAULT=crash-once")
-        .expect(125, &["did not pass at first", "SIGABRT"]);
+        .expect(1, &["No program fails again by itself", "SIGABRT"]);
 }

@@ -96,3 +96,38 @@ fn an_expectation_that_a_blocking_destroy_made_untestable_is_no_pass_unless_the_
         .run("run mine.toml")
         .expect(125, &["a destroy ended the hold"]);
 }
+
+#[test]
+fn communicators_follow_each_other_if_the_scenario_or_the_stacks_variable_says_so() {
+    let ordered = include_str!("../../../workloads/scenarios/13-implicit-order.toml");
+    let sandbox = with_scenario(&ordered.replace("implicit-order = true", ""));
+    sandbox.run("run mine.toml").expect(2, &["step"]);
+    sandbox
+        .run("run mine.toml --env NCCL_LAUNCH_ORDER_IMPLICIT=1")
+        .expect(0, &["1 of 1 controls caught"]);
+}
+
+#[test]
+fn a_scenario_chooses_its_ranks_and_processes_and_is_skipped_where_the_stack_lacks_something() {
+    let scenario = r#"schema = 1
+        name = "mine"
+        ranks = 4
+        communicators = 2
+        made-by = ["init-all", "split-halves"]
+        steps = [
+          { op = "buffers", names = ["x", "y"], elements = 5 },
+          { op = "buffers", names = ["both"], elements = 10 },
+          { op = "create", stream = "a", kind = "low-priority" },
+          { op = "abort", comm = 1, stream = "a" },
+          { op = "launch", stream = "a", kernel = "fill", to = "x" },
+          { op = "collective", kind = "send-recv", distance = 3, stream = "a", from = "x", to = "y" },
+          { op = "collective", kind = "all-gather", comm = 1, stream = "a", from = "y", to = "both", other-device = true },
+          { op = "check", buffer = "both" },
+        ]"#;
+    let ran = with_scenario(scenario).run("run mine.toml");
+    assert_eq!(ran.expect(0, &[]).cells()[0]["ranks"], 4);
+    let one_rank_each = scenario.replace("init-all", "init-rank");
+    with_scenario(&one_rank_each)
+        .run("run mine.toml --env STREAMGATE_SIM_DEVICES=1")
+        .expect(125, &["needs two GPUs"]);
+}

@@ -205,3 +205,20 @@ fn the_guard_holds_a_stream_until_the_library_is_seen_to_leave_it_and_holds_few(
     guard.destroy_communicator(1);
     assert_eq!(guard.take_forgotten().len(), 3);
 }
+
+#[test]
+fn a_point_is_followed_through_an_event_or_a_host_wait_and_otherwise_not() {
+    let mut model = Model::default();
+    let origin = || Origin { call: "test", stack: [].into() };
+    let [first, second] = [0x100, 0x200].map(|handle| StreamRef { handle, ..StreamRef::default() });
+    [first, second].into_iter().for_each(|on| model.create_stream(on, false, origin()));
+    model.create_event(0x300, false, origin());
+    let point = model.point(first);
+    assert_eq!([first, second].map(|on| model.order(on, point)), [Order::OnDevice, Order::None]);
+    model.record(0x300, first, None);
+    model.wait(second, 0x300, true, None);
+    assert_eq!(model.order(second, point), Order::OnDevice);
+    let awaited = model.await_stream(first);
+    model.awaited(&awaited);
+    assert_eq!(model.order(second, point), Order::OnHost);
+}

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     family::size_ladder,
-    probe::{Dimension, History, Probe, Setting, Value},
+    probe::{Between, Dimension, History, Probe, Setting, Value},
     run::Plan,
     steps::Style,
 };
@@ -145,11 +145,15 @@ impl Condition {
         failure: Failure,
         mut run: impl FnMut(&Probe) -> Result<Outcome, E>,
     ) -> Result<Self, E> {
-        let mut is_complete = true;
+        let (mut is_complete, has_destroy) = (true, probe.between == Between::Destroy);
         // Returns whether the probe fails in the same way, or `None` if it does not tell.
         let mut fails = |probe: &Probe| -> Result<Option<bool>, E> {
+            // Where the runtime orders the calls, as HIP's destroy does, a pass says nothing.
+            let is_moot =
+                !probe.depends_on_library() || probe.between == Between::Destroy && !has_destroy;
             if !probe.is_valid()
-                || failure.signature == Signature::LostEdge && !probe.depends_on_library()
+                || !plan.context.allows(probe)
+                || failure.signature == Signature::LostEdge && is_moot
             {
                 return Ok(None);
             }

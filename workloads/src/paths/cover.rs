@@ -2,7 +2,7 @@
 
 use rand::{RngExt, SeedableRng, rngs::ChaCha8Rng};
 
-use super::probe::{Dimension, Probe};
+use super::probe::{Between, Dimension, Probe};
 
 /// How many valid candidates compete for each probe.
 const CANDIDATES: usize = 24;
@@ -46,6 +46,13 @@ pub(super) fn cover(base: Probe, all: &[Dimension], wanted: Vec<Vec<usize>>) -> 
         (all.iter().zip(choice))
             .fold(base, |probe, (one, &at)| probe.with((one.call, one.values[at])))
     };
+    // If the runtime orders a probe's calls by itself, the probe counts only for the one combination
+    // that it was drawn for.
+    let shows_order = |choice: &[usize]| {
+        let probe = probe_of(choice);
+        probe.depends_on_library()
+            && (probe.between != Between::Destroy || base.between == Between::Destroy)
+    };
     let (mut random, mut probes) = (ChaCha8Rng::seed_from_u64(0), Vec::new());
     for set in 0..wanted.len() {
         for number in 0..wanted[set].is_missing.len() {
@@ -63,11 +70,11 @@ pub(super) fn cover(base: Probe, all: &[Dimension], wanted: Vec<Vec<usize>>) -> 
                     .iter()
                     .filter(|set| set.is_missing[set.combination(all, choice)])
                     .count();
-                (new, usize::MAX - probe_of(choice).bytes())
+                (shows_order(choice), new, usize::MAX - probe_of(choice).bytes())
             };
             let candidates = (0..draws).map(draw).filter(|choice| probe_of(choice).is_valid());
             let Some(best) = candidates.take(CANDIDATES).max_by_key(gain) else { continue };
-            for set in &mut wanted {
+            for set in wanted.iter_mut().filter(|_| shows_order(&best)) {
                 let covered = set.combination(all, &best);
                 set.is_missing[covered] = false;
             }

@@ -261,7 +261,16 @@ impl Family {
                 [commonest, large.into(), each(groupings, &[NON_BLOCKING])].concat()
             }
             Self::OneProcess => each(groupings, &[NON_BLOCKING]),
-            Self::Streams | Self::AfterDestroy => Vec::new(),
+            // RCCL orders these in several ways, so no other value may hide one of them.
+            Self::Streams => {
+                let ways = self.values(GROUPING);
+                let pair = |&earlier| {
+                    ways.iter()
+                        .map(move |&later| plain.with((EARLIER, earlier)).with((LATER, later)))
+                };
+                each(ways.iter().flat_map(pair).collect(), &self.values(BACK))
+            }
+            Self::AfterDestroy => Vec::new(),
         }
     }
 
@@ -298,7 +307,7 @@ impl Family {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::paths::steps::{Context, Style};
+    use crate::paths::{Plan, steps::Style};
 
     const ALL: [Family; 9] = {
         use Family::*;
@@ -341,16 +350,26 @@ mod tests {
     }
 
     #[test]
-    fn every_probe_is_a_valid_scenario_on_two_three_and_eight_ranks() {
-        for (family, ranks) in
-            ALL.into_iter().flat_map(|family| [2, 3, 8].map(|ranks| (family, ranks)))
-        {
-            let context = Context::new(family, ranks);
-            for probe in probes(family) {
+    fn every_probe_is_a_valid_scenario_on_any_number_of_ranks() {
+        let on_each = |family| [2, 3, 7, 8].map(|ranks| (family, ranks));
+        for (family, ranks) in ALL.into_iter().flat_map(on_each) {
+            let Plan { probes, context, .. } = Plan::new(family, ranks, Vec::new(), true);
+            assert!(!probes.is_empty());
+            for probe in probes {
                 let style = if probe.needs_hold() { Style::Held } else { Style::Checked };
                 let valid = context.scenario(&probe, style).validate(ranks);
                 assert!(probe.is_valid() && valid.is_ok(), "{probe:?} on {ranks}: {valid:?}");
             }
         }
+    }
+
+    #[test]
+    fn the_arrays_of_many_ranks_stay_within_a_machines_memory() {
+        let largest = |ranks| {
+            Plan::new(Family::Sizes, ranks, Vec::new(), true).probes.iter().map(Probe::bytes).max()
+        };
+        assert!(
+            largest(8) > Some(128 * MIB) && largest(64) < Some(18 * MIB) && largest(256).is_none()
+        );
     }
 }

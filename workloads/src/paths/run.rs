@@ -3,12 +3,13 @@
 use std::mem::ManuallyDrop;
 
 use serde::{Deserialize, Serialize};
+use streamgate_gpu::ReduceOp;
 
 use super::{
     condition::{Condition, Failure, Outcome},
     family::Family,
     probe::{Between, CommunicatorUse, Dimension, Grouping, History, LATER, Probe, Value},
-    steps::{Context, Style},
+    steps::{Context, MOST_BYTES, Style},
     wording::GridEntry,
 };
 use crate::{
@@ -97,12 +98,15 @@ impl Plan {
         if values.contains(&Value::Communicator(CommunicatorUse::Split)) {
             context.made_by[CommunicatorUse::Split as usize] = MadeBy::InitRank;
         }
-        Self {
-            probes: family.probes(&dimensions, &values, shares_gpus),
-            lacking,
-            dimensions,
-            context,
-        }
+        let mut probes = family.probes(&dimensions, &values, shares_gpus);
+        // A probe whose average cannot be checked still covers its other values, as a sum.
+        let as_sum = |probe: &Probe| probe.with_both(Value::Operator(ReduceOp::Sum));
+        probes
+            .iter_mut()
+            .filter(|probe| !context.allows(probe))
+            .for_each(|probe| *probe = as_sum(probe));
+        probes.retain(|probe| context.allows(probe));
+        Self { probes, lacking, dimensions, context }
     }
 
     /// The values that are out of reach, each with the reason.
@@ -141,6 +145,9 @@ impl Probing {
                 (0, &[][..], None)
             }
         };
+        if plan.probes.is_empty() {
+            return Err(Error::Lacks(format!("no probe's arrays fit in {} GiB", MOST_BYTES >> 30)));
+        }
         runner.report(&Report::Planned(plan.clone()))?;
         // If the plainest probe has wrong data, either no kernel runs or no collective is right.
         // The data can then show no more, and would only hide what the order shows.
@@ -296,6 +303,12 @@ impl Runner<'_, '_> {
             let what = match value {
                 Value::Type(dtype) if dtype.exact_up_to() < ranks.into() => {
                     Some(format!("{dtype} cannot hold a sum over {ranks} ranks"))
+                }
+                Value::Bytes(bytes) if bytes * (ranks as usize).pow(2) > MOST_BYTES => {
+                    Some(format!(
+                        "an all-gather on {ranks} ranks would take over {} GiB",
+                        MOST_BYTES >> 30
+                    ))
                 }
                 _ => self.session.lacks(&scenario, self.world)?,
             };

@@ -25,6 +25,8 @@ const NAMES: [[&str; 5]; 2] = [["a", "x1", "y1", "c", "w1"], ["b", "x2", "y2", "
 const FIRST_STREAM: &str = "start";
 const HISTORY_STREAM: &str = "other";
 const SMALL: &str = "w";
+/// The largest size of one array on all ranks together, which may all be on one GPU or in one host.
+pub(super) const MOST_BYTES: usize = 2 << 30;
 
 /// How a probe's order is observed.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -54,6 +56,22 @@ impl Context {
         let split =
             if ranks >= 4 && ranks.is_multiple_of(2) { MadeBy::SplitHalves } else { MadeBy::Split };
         Self { ranks, made_by: [first, MadeBy::InitRank, split, MadeBy::NonBlocking] }
+    }
+
+    /// Whether the probe can run on this many ranks: its arrays are not too large, and its type holds
+    /// an average closely enough for a check.
+    pub fn allows(&self, probe: &Probe) -> bool {
+        let ranks = self.ranks as usize;
+        probe.calls.iter().all(|call| {
+            let is_wide = matches!(
+                call.kind,
+                CallKind::AllGather | CallKind::ReduceScatter | CallKind::AllToAll
+            );
+            let is_rounded =
+                call.op == ReduceOp::Avg && call.dtype.is_float() && !ranks.is_power_of_two();
+            call.bytes * ranks * if is_wide { ranks } else { 1 } <= MOST_BYTES
+                && (!is_rounded || 2 * (ranks as u64 + 1) <= call.dtype.exact_up_to())
+        })
     }
 
     pub fn scenario(&self, probe: &Probe, style: Style) -> Scenario {

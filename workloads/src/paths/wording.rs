@@ -172,8 +172,7 @@ impl Phrase {
             }
             _ if failing == [grouped, two_streams] || failing == [grouped] => {
                 self.before.extend(passing.contains(&ungrouped).then(|| either(&[grouped])));
-                self.after
-                    .extend(passing.contains(&two_streams).then(|| "alone in their group".into()));
+                self.after.extend(passing.contains(&two_streams).then(|| "on one stream".into()));
             }
             _ if failing == [grouped, ungrouped] => self.after.push("on one stream".into()),
             first if passing.len() < failing.len() => {
