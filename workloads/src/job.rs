@@ -130,6 +130,8 @@ impl Workload {
             | Self::Ddp(_)
             | Self::Fsdp(_)
             | Self::LaunchCost(_)
+            | Self::Rows(_)
+            | Self::Supplied { .. }
             | Self::Health
             | Self::Probe { .. } => (DEFAULT, Some(1)),
             _ => (MOST, None),

@@ -66,21 +66,43 @@ INLINE void finish_accesses(void) {
   block_barrier();
 }
 
-/* Publishes `round` and waits for every peer to reach it. Returns 0 if the communicator failed. */
-INLINE int wait_for_peers(const struct sg_all_reduce_args *a, sg_u64 counters, sg_u32 round) {
-  sg_u64 start = ticks();
-  store_flag(counters + (sg_u64)a->rank * SG_COUNTER_BYTES, round);
-  for (sg_u64 peer = 0; peer < a->ranks; peer++) {
-    for (sg_u32 spins = 0; (int)(load_flag(counters + peer * SG_COUNTER_BYTES) - round) < 0; spins++) {
-      if (!keep_waiting(a->failed, start, a->limit_ticks, spins)) return 0;
+/* Loops over this block's channels that have a piece in the round that starts at byte `start`. */
+#define FOR_EACH_PIECE(channel, first, channels, start, stride, total)                   \
+  for (sg_u64 channel = block_id(), first = (start) + channel * (stride);                \
+       channel < channels_end(channels) && first < (total); channel++, first += (stride))
+
+/* The counter in which `rank` publishes the last round that it has reached on a channel. */
+INLINE sg_u64 counter(const struct sg_all_reduce_args *a, sg_u64 channel, sg_u64 rank) {
+  return a->counters + (channel * a->ranks + rank) * SG_COUNTER_BYTES;
+}
+
+INLINE sg_u32 own_round(const struct sg_all_reduce_args *a, sg_u64 channel) { return load_flag(counter(a, channel, a->rank)); }
+
+/* All ranks' chunks of a round. */
+INLINE sg_u64 chunks_of(const struct sg_all_reduce_args *a, sg_u64 channel, sg_u32 round) {
+  return a->staging + (channel * 2 + (round & 1)) * a->ranks * SG_CHUNK_BYTES;
+}
+
+/* Publishes the next round and waits for every peer to reach it. Returns 0 if the communicator failed. */
+INLINE int meet_peers(const struct sg_all_reduce_args *a, sg_u64 start, sg_u32 stride, sg_u64 total) {
+  sg_u64 began = ticks();
+  FOR_EACH_PIECE(channel, first, a->channels, start, stride, total) {
+    store_flag(counter(a, channel, a->rank), own_round(a, channel) + 1);
+  }
+  FOR_EACH_PIECE(channel, first, a->channels, start, stride, total) {
+    sg_u32 round = own_round(a, channel);
+    for (sg_u64 peer = 0; peer < a->ranks; peer++) {
+      for (sg_u32 spins = 0; (int)(load_flag(counter(a, channel, peer)) - round) < 0; spins++) {
+        if (!keep_waiting(a->failed, began, a->limit_ticks, spins)) return 0;
+      }
     }
   }
   return 1;
 }
 
-/* One rank's part of a collective. Block c exchanges pieces c, c + channels, ... with block c of
- * each peer, and with no other block. A rank's chunk holds one piece, or one for each peer if the
- * peers get different data.
+/* One rank's part of a collective. Channel c exchanges pieces c, c + channels, ... with channel c of
+ * each peer, and with no other. A rank's chunk holds one piece, or one for each peer if the peers
+ * get different data.
  *
  * Rounds alternate between two staging areas. A rank overwrites an area two rounds later. By then
  * every peer has reached the round between, which it does only after it has read that area.
@@ -89,27 +111,28 @@ INLINE void collective(const struct sg_all_reduce_args *a, sg_u32 kind, sg_u32 r
   int scatters = kind == SG_REDUCE_SCATTER || kind == SG_ALL_TO_ALL;
   int gathers = kind == SG_ALL_GATHER || kind == SG_ALL_TO_ALL;
   sg_u32 width = width_of(a->dtype), pieces = scatters ? a->ranks : 1, stride = SG_CHUNK_BYTES / pieces & ~7u;
-  sg_u64 channel = block_id(), total = a->count * width;
-  sg_u64 counters = a->counters + channel * a->ranks * SG_COUNTER_BYTES;
-  sg_u32 round = load_flag(counters + (sg_u64)a->rank * SG_COUNTER_BYTES);
-  for (sg_u64 first = channel * stride; first < total; first += (sg_u64)a->channels * stride) {
-    round++;
-    sg_u32 bytes = (sg_u32)smaller(total - first, stride);
-    sg_u64 chunks = a->staging + (channel * 2 + (round & 1)) * a->ranks * SG_CHUNK_BYTES;
-    for (sg_u64 piece = 0; piece < pieces && (kind != SG_BROADCAST || a->rank == root); piece++) {
-      copy_bytes(chunks + (sg_u64)a->rank * SG_CHUNK_BYTES + piece * stride, a->in + piece * total + first, bytes);
+  sg_u64 total = channels_end(a->channels) ? a->count * width : 0;
+  for (sg_u64 start = 0; start + (sg_u64)block_id() * stride < total; start += (sg_u64)a->channels * stride) {
+    FOR_EACH_PIECE(channel, first, a->channels, start, stride, total) {
+      sg_u64 own = chunks_of(a, channel, own_round(a, channel) + 1) + (sg_u64)a->rank * SG_CHUNK_BYTES;
+      for (sg_u64 piece = 0; piece < pieces && (kind != SG_BROADCAST || a->rank == root); piece++) {
+        copy_bytes(own + piece * stride, a->in + piece * total + first, smaller(total - first, stride));
+      }
     }
     finish_accesses();
-    if (!share_result(thread_id() == 0 && wait_for_peers(a, counters, round))) return;
-    if (scatters) chunks += (sg_u64)a->rank * stride;
-    if (gathers) {
-      for (sg_u64 peer = 0; peer < a->ranks; peer++) {
-        copy_bytes(a->out + peer * total + first, chunks + peer * SG_CHUNK_BYTES, bytes);
+    if (!share_result(thread_id() == 0 && meet_peers(a, start, stride, total))) return;
+    FOR_EACH_PIECE(channel, first, a->channels, start, stride, total) {
+      sg_u32 bytes = (sg_u32)smaller(total - first, stride);
+      sg_u64 chunks = chunks_of(a, channel, own_round(a, channel)) + (scatters ? (sg_u64)a->rank * stride : 0);
+      if (gathers) {
+        for (sg_u64 peer = 0; peer < a->ranks; peer++) {
+          copy_bytes(a->out + peer * total + first, chunks + peer * SG_CHUNK_BYTES, bytes);
+        }
+      } else if (kind == SG_BROADCAST) {
+        copy_bytes(a->out + first, chunks + (sg_u64)root * SG_CHUNK_BYTES, bytes);
+      } else if (kind != SG_REDUCE || a->rank == root) {
+        reduce(a, a->out + first, chunks, bytes / width);
       }
-    } else if (kind == SG_BROADCAST) {
-      copy_bytes(a->out + first, chunks + (sg_u64)root * SG_CHUNK_BYTES, bytes);
-    } else if (kind != SG_REDUCE || a->rank == root) {
-      reduce(a, a->out + first, chunks, bytes / width);
     }
   }
 }
@@ -140,15 +163,20 @@ INLINE int use_mailbox(const struct sg_send_recv_args *a, sg_u64 flag, sg_u32 be
  * cannot deadlock. A mailbox's flag is 0 while it is empty, and else its receiver's rank plus 1.
  * As in NCCL, a send ends only when its receiver has taken the data. */
 KERNEL sg_send_recv(struct sg_send_recv_args a) {
-  sg_u64 channel = block_id(), first = channel * SG_CHUNK_BYTES;
-  sg_u64 outbox = a.outbox + channel * SG_MAILBOX_BYTES, inbox = a.inbox + channel * SG_MAILBOX_BYTES;
-  for (sg_u64 at = first; at < a.send_bytes || at < a.recv_bytes; at += SG_CHANNELS * SG_CHUNK_BYTES) {
-    if (at < a.send_bytes &&
-        !use_mailbox(&a, outbox, 0, a.receiver + 1, outbox + SG_COUNTER_BYTES, a.in + at, a.send_bytes - at)) return;
-    if (at < a.recv_bytes &&
-        !use_mailbox(&a, inbox, a.rank + 1, 0, a.out + at, inbox + SG_COUNTER_BYTES, a.recv_bytes - at)) return;
+  sg_u64 longer = a.send_bytes > a.recv_bytes ? a.send_bytes : a.recv_bytes;
+  for (sg_u64 start = 0; start < longer; start += SG_CHANNELS * SG_CHUNK_BYTES) {
+    FOR_EACH_PIECE(channel, first, SG_CHANNELS, start, SG_CHUNK_BYTES, a.send_bytes) {
+      sg_u64 box = a.outbox + channel * SG_MAILBOX_BYTES;
+      if (!use_mailbox(&a, box, 0, a.receiver + 1, box + SG_COUNTER_BYTES, a.in + first, a.send_bytes - first)) return;
+    }
+    FOR_EACH_PIECE(channel, first, SG_CHANNELS, start, SG_CHUNK_BYTES, a.recv_bytes) {
+      sg_u64 box = a.inbox + channel * SG_MAILBOX_BYTES;
+      if (!use_mailbox(&a, box, a.rank + 1, 0, a.out + first, box + SG_COUNTER_BYTES, a.recv_bytes - first)) return;
+    }
   }
-  if (first < a.send_bytes && thread_id() == 0) wait_for_flag(&a, outbox, 0);
+  FOR_EACH_PIECE(channel, first, SG_CHANNELS, 0, SG_CHUNK_BYTES, a.send_bytes) {
+    if (thread_id() == 0) wait_for_flag(&a, a.outbox + channel * SG_MAILBOX_BYTES, 0);
+  }
 }
 
 #endif

@@ -80,6 +80,11 @@ INLINE void block_barrier(void) {}
 
 #endif
 
+/* The end of the channels that this block serves, from its own number on. On a GPU that is one. The
+ * host runs blocks one after another, so there block 0 serves them all. It then waits for its peers
+ * a sixteenth as often, and on a busy machine each wait costs a time slice. */
+INLINE sg_u32 channels_end(sg_u32 channels) { return THREADS > 1 ? block_id() + 1 : block_id() ? 0 : channels; }
+
 #define AT(type, address) ((GLOBAL type *)(address))
 
 /* Flags use only system-scope loads and stores, because PCIe may lack read-modify-write atomics. */

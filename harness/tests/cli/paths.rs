@@ -48,21 +48,25 @@ fn conditions(ran: &CommandOutput) -> Vec<String> {
         .collect()
 }
 
-/// Each mutant must fail its case under just this condition. The saved scenario must fail on the
+/// Each mutant must fail its case under this condition. The saved scenario must fail on the
 /// mutant too, and pass on the library that it was made from.
 fn assert_narrowed(mutants: &[(&str, &str, &str)]) {
     let sandbox = with_library("", &[]);
     for &(case, loss, condition) in mutants {
         let ran = run(&sandbox, &format!("paths/{case}"), loss);
         let signature = condition.split(' ').next().unwrap();
-        assert_eq!(
-            conditions(ran.expect(1, &["1 of 1 controls caught", "reproduces it"])),
-            [condition],
-            "{loss}"
-        );
+        let found = conditions(ran.expect(1, &["1 of 1 controls caught", "reproduces it"]));
+        // A mutant that drops a call's waits also drops those that join that call's group.
+        let is_expected =
+            |one: &String| one == condition || one.contains("in a group on two streams");
+        assert!(found.iter().all(is_expected), "{loss}: {found:#?}");
+        let number = 1 + found
+            .iter()
+            .position(|one| one == condition)
+            .unwrap_or_else(|| panic!("{loss}: {found:#?}"));
         assert_eq!(cell(&ran)["signature"], signature);
-        let saved =
-            sandbox.path("out").join(cell(&ran)["id"].as_str().unwrap()).join("failure-1.toml");
+        let saved = sandbox
+            .path(&format!("out/{}/failure-{number}.toml", cell(&ran)["id"].as_str().unwrap()));
         let scenario = fs::read_to_string(saved).unwrap();
         assert!(scenario.lines().count() < 45, "{scenario}");
         sandbox.write("saved.toml", scenario);
@@ -99,11 +103,11 @@ fn a_lost_edge_is_narrowed_to_its_streams_device_or_communicator() {
 fn a_lost_edge_is_narrowed_to_its_ranks() {
     assert_narrowed(&[
         ("three-ranks", "three-ranks", "lost-edge only with 3 ranks and not with 2"),
-        ("graphs", "rank-1", "lost-edge only on rank 1"),
+        ("collectives", "rank-1", "lost-edge only on rank 1"),
     ]);
     let ran = run(&with_library("", &[]), "paths/eight-ranks", "dda");
     assert_eq!(
-        conditions(ran.expect(1, &[])),
+        conditions(ran.expect(1, &[]))[..1],
         [
             "lost-edge only ungrouped f32 or f16 or bf16 sum all-reduce, with 8 ranks and not with 2 or 3"
         ]
@@ -133,7 +137,11 @@ fn a_loss_that_needs_a_large_message_a_history_a_graph_an_abort_or_a_thread_is_f
 #[test]
 fn wrong_data_and_a_crash_are_narrowed_and_the_other_probes_still_run() {
     assert_narrowed(&[
-        ("one-process", "all-to-all --env EFFECT=wrong-data", "wrong-data only all-to-all"),
+        (
+            "one-process",
+            "all-to-all --env EFFECT=wrong-data",
+            "wrong-data only all-to-all from 16 bytes",
+        ),
         ("graphs", "receive --env EFFECT=crash", "crash only ungrouped send-recv"),
     ]);
 }
@@ -158,7 +166,7 @@ fn a_library_that_uses_a_destroyed_stream_fails_with_a_scenario_that_crashes() {
     ran.expect(1, &["FAIL stale-stream", "reproduces it with no sanitizer", "died of SIGSEGV"]);
     assert_eq!(
         conditions(&ran)[0],
-        "stale-stream only calls on one stream once the last stream is destroyed"
+        "stale-stream only calls on one stream once the last stream is destroyed, after calls on one stream"
     );
 }
 

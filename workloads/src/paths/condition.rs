@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     family::size_ladder,
-    probe::{Between, Dimension, History, Probe, Setting, Value},
+    probe::{Between, Dimension, History, LATER, Probe, Setting, Value},
     run::Plan,
     steps::Style,
 };
@@ -78,12 +78,21 @@ pub struct Condition {
     pub(super) failing: Vec<Setting>,
     pub(super) passing: Vec<Setting>,
     pub(super) extent: Extent,
+    /// Whether one call fails by itself, as the earlier or as the later one.
+    is_of_one_call: bool,
 }
 
 impl Condition {
     /// The condition of a failure that is not to be narrowed.
     pub fn of_one(probe: Probe, failure: Failure) -> Self {
-        Self { failure, probe, failing: Vec::new(), passing: Vec::new(), extent: Extent::Once }
+        Self {
+            failure,
+            probe,
+            failing: Vec::new(),
+            passing: Vec::new(),
+            extent: Extent::Once,
+            is_of_one_call: false,
+        }
     }
 
     /// Whether the probe is one of those that should fail.
@@ -91,7 +100,8 @@ impl Condition {
         match self.extent {
             Extent::Once => *probe == self.probe,
             Extent::Always | Extent::NotAtFirst => {
-                !self.passing.iter().any(|&setting| probe.has(setting))
+                let meets = |probe: &Probe| !self.passing.iter().any(|&setting| probe.has(setting));
+                meets(probe) || self.is_of_one_call && meets(&probe.mirrored())
             }
         }
     }
@@ -177,6 +187,14 @@ impl Condition {
                 if fails(&plainer)? == Some(true) { probe = plainer } else { needed.push(plainer) }
             }
         }
+        // Wrong data or a crash needs no second call. The one at fault is then made the later one.
+        let plain = Probe::PLAIN.calls[LATER];
+        let is_of_one_call = matches!(failure.signature, Signature::WrongData | Signature::Crash)
+            && probe.calls.contains(&plain)
+            && fails(&probe.mirrored())? == Some(true);
+        if is_of_one_call && probe.calls[LATER] == plain {
+            probe = probe.mirrored();
+        }
         let (mut failing, mut passing) = (Vec::new(), Vec::new());
         // Sizes go first, so that the rest is tried at the smallest size that fails.
         let (sizes, others): (Vec<_>, Vec<_>) =
@@ -213,7 +231,7 @@ impl Condition {
         // If the same probe no longer fails, the variations have shown a change over time.
         let is_steady = fails(&probe)? == Some(true) && is_complete;
         Ok(if is_steady {
-            Self { failure, probe, failing, passing, extent: Extent::Always }
+            Self { failure, probe, failing, passing, extent: Extent::Always, is_of_one_call }
         } else {
             Self::of_one(probe, failure)
         })

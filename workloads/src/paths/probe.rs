@@ -201,6 +201,12 @@ impl Probe {
         self.with((EARLIER, value)).with((LATER, value))
     }
 
+    /// The probe with its two calls swapped.
+    pub(super) fn mirrored(mut self) -> Self {
+        self.calls.reverse();
+        self
+    }
+
     pub(super) fn has(&self, setting: Setting) -> bool {
         self.with(setting) == *self
     }
