@@ -97,6 +97,7 @@ macro_rules! pages {
 pages! {
     fused_gap: "docs/fused-gap.md",
     new_runner: "docs/new-runner.md",
+    paths: "docs/paths.md",
     release: "docs/release.md",
     results: "docs/results.md",
     running: "docs/running.md",
