@@ -51,7 +51,6 @@ INLINE void block_barrier(void) { __asm__ volatile("barrier.sync 0;" ::: "memory
 
 #else
 
-#include <sched.h>
 #include <time.h>
 
 #define KERNEL static void
@@ -67,15 +66,10 @@ INLINE sg_u64 ticks(void) {
   return ((sg_u64)now.tv_sec * 1000000000 + (sg_u64)now.tv_nsec) / (1000000 / SG_HOST_TICKS_PER_MS);
 }
 INLINE void system_fence(void) { __atomic_thread_fence(__ATOMIC_SEQ_CST); }
-/* Yields during a spin. Queues outnumber cores, so the awaited peer may need this core. */
-INLINE void relax(sg_u32 spins) {
-  if (spins < 16) {
-    sched_yield();
-  } else {
-    /* The sleep doubles every four spins, from 50 us to 3.2 ms, so that a long hold costs little CPU time. */
-    nanosleep(&(struct timespec){0, 50000L << (spins < 40 ? (spins - 16) / 4 : 6)}, 0);
-  }
-}
+/* Sleeps during a spin. Queues outnumber cores, so the awaited peer may need this core. On a busy
+ * machine sched_yield gives up a whole time slice, and a short sleep does not. The sleep doubles every
+ * four spins, from 10 us to 2.6 ms, so that a long hold costs little CPU time. */
+INLINE void relax(sg_u32 spins) { nanosleep(&(struct timespec){0, 10000L << (spins < 32 ? spins / 4 : 8)}, 0); }
 INLINE void block_barrier(void) {}
 
 #endif

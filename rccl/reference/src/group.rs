@@ -69,10 +69,10 @@ pub unsafe fn end() -> Result<()> {
     let (blocking, others): (Vec<_>, Vec<_>) =
         joining.iter().partition(|one| one.lock().is_blocking);
     blocking.iter().try_for_each(|communicator| communicator.lock().wait_for_peers())?;
-    // SAFETY: the caller meets this function's safety requirements.
-    calls
-        .iter()
-        .try_for_each(|(communicator, calls)| unsafe { communicator.lock().launch(calls) })?;
+    for (communicator, calls) in &calls {
+        // SAFETY: the caller meets this function's safety requirements.
+        unsafe { communicator.lock().launch(calls) }?;
+    }
     if others.is_empty() { Ok(()) } else { Err(Error::InProgress) }
 }
 

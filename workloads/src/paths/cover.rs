@@ -32,9 +32,14 @@ impl Wanted {
     }
 }
 
-/// Valid probes that have, for each list in `wanted`, every possible combination of those
-/// dimensions' values. Other dimensions are as in `base`. The result is the same on every machine.
-pub(super) fn cover(base: Probe, all: &[Dimension], wanted: Vec<Vec<usize>>) -> Vec<Probe> {
+/// Probes that have, for each list in `wanted`, every possible combination of those
+/// dimensions' values. Other dimensions are as in `base`, and each probe passes `is_allowed`. The result is the same on every machine.
+pub(super) fn cover(
+    base: Probe,
+    all: &[Dimension],
+    wanted: Vec<Vec<usize>>,
+    is_allowed: impl Fn(&Probe) -> bool,
+) -> Vec<Probe> {
     let all_missing = |dimensions: Vec<usize>| Wanted {
         is_missing: vec![true; dimensions.iter().map(|&index| all[index].values.len()).product()],
         dimensions,
@@ -72,7 +77,7 @@ pub(super) fn cover(base: Probe, all: &[Dimension], wanted: Vec<Vec<usize>>) -> 
                     .count();
                 (shows_order(choice), new, usize::MAX - probe_of(choice).bytes())
             };
-            let candidates = (0..draws).map(draw).filter(|choice| probe_of(choice).is_valid());
+            let candidates = (0..draws).map(draw).filter(|choice| is_allowed(&probe_of(choice)));
             let Some(best) = candidates.take(CANDIDATES).max_by_key(gain) else { continue };
             for set in wanted.iter_mut().filter(|_| shows_order(&best)) {
                 let covered = set.combination(all, &best);

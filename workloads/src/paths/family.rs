@@ -6,11 +6,11 @@ use streamgate_gpu::{DataType, ReduceOp};
 use super::{
     cover::cover,
     probe::{
-        Between, CommunicatorUse, Dimension, EARLIER, Grouping, History, LATER, Probe, StreamUse,
-        Value,
+        Between, CommunicatorUse, Dimension, EARLIER, Grouping, History, LATER, Probe, ProbeCall,
+        StreamUse, Value,
     },
 };
-use crate::scenario::step::CallKind;
+use crate::{expected::reduces, scenario::step::CallKind};
 
 const MIB: usize = 1 << 20;
 /// The sizes that are paired with other values. The third is an odd number of elements of every
@@ -298,7 +298,16 @@ impl Family {
         }
         let mut probes = self.listed(shares_gpus);
         probes.retain(|probe| probe.settings().all(|(_, value)| !lacking.contains(&value)));
-        let covering = cover(base, &varied, self.combinations(&varied));
+        // RCCL has had faults in its 8-bit arithmetic. One case is enough to report them.
+        let adds_fp8 = |call: &ProbeCall| {
+            DataType::FP8.contains(&call.dtype)
+                && reduces(call.kind.function())
+                && matches!(call.op, ReduceOp::Sum | ReduceOp::Avg)
+        };
+        let is_allowed = |probe: &Probe| {
+            probe.is_valid() && (self == Self::Collectives || !probe.calls.iter().any(adds_fp8))
+        };
+        let covering = cover(base, &varied, self.combinations(&varied), is_allowed);
         // An abort comes last, since narrowing its failure would abort again and again.
         if self == Self::Communicators { [covering, probes] } else { [probes, covering] }.concat()
     }

@@ -221,41 +221,23 @@ fn inferred(faults: &[Fault]) -> Option<Failure> {
 
 /// Judges a probe by what all processes saw. A fault in the order is the cause of any wrong data.
 fn outcome(all: &[Seen]) -> Outcome {
-    let first = |pick: fn(&Entry) -> Option<(Option<Signature>, &String)>| {
-        let of = |seen: &Seen| {
-            seen.entries
-                .iter()
-                .find_map(pick)
-                .map(|(kind, text)| (kind, format!("rank {}: {text}", seen.first_rank)))
+    let entries =
+        || all.iter().flat_map(|seen| seen.entries.iter().map(|entry| (seen.first_rank, entry)));
+    // What a hold showed goes before what the data showed, and both go before a doubt.
+    let finding = |(rank, entry): (u32, &Entry)| {
+        let (precedence, signature, text) = match entry {
+            Entry::Failure(signature, detail) => (0, Some(*signature), detail),
+            Entry::Mismatch(signature, detail) => (1, Some(*signature), detail),
+            Entry::Doubt(reason) | Entry::Void(_, reason) => (2, None, reason),
+            _ => return None,
         };
-        all.iter().find_map(of)
+        Some((precedence, (signature, format!("rank {rank}: {text}"))))
     };
+    let found = entries()
+        .filter_map(finding)
+        .min_by_key(|&(precedence, _)| precedence)
+        .map(|(_, found)| found);
     let faults: Vec<Fault> = all.iter().flat_map(|seen| seen.faults.clone()).collect();
-    let found = first(|entry| {
-        if let Entry::Failure(signature, detail) = entry {
-            Some((Some(*signature), detail))
-        } else {
-            None
-        }
-    })
-    .or_else(|| {
-        first(|entry| {
-            if let Entry::Mismatch(signature, detail) = entry {
-                Some((Some(*signature), detail))
-            } else {
-                None
-            }
-        })
-    })
-    .or_else(|| {
-        first(|entry| {
-            if let Entry::Doubt(reason) | Entry::Void(_, reason) = entry {
-                Some((None, reason))
-            } else {
-                None
-            }
-        })
-    });
     match (inferred(&faults), found) {
         (Some(failure), _) => Outcome::Fail(failure),
         (None, Some((Some(signature), detail))) => Outcome::Fail(Failure::seen(signature, detail)),
