@@ -24,8 +24,8 @@ const LIBRARY_CRATES: [(&str, &str); 5] = [
     ("virtual", "gpu/virtual"),
 ];
 /// The folders of the workspace crates that the library crates depend on.
-const SUPPORT_FOLDERS: [&str; 5] =
-    ["gpu", "gpu/kernels", "profiler/trace", "rccl/ordering", "sanitizer/model"];
+const SUPPORT_FOLDERS: [&str; 6] =
+    ["gpu", "gpu/interpreter", "gpu/kernels", "profiler/trace", "rccl/ordering", "sanitizer/model"];
 
 /// The build script of the archive crate. It saves each library crate's source folder, which only a
 /// dependent's build script can learn, in a file that is named after the variable.
@@ -41,11 +41,11 @@ const ARCHIVE_BUILD_SCRIPT: &str = r#"fn main() {
 
 /// Settings for the nested build's profile when the harness is a debug build. They halve the nested
 /// build's time. Two crates stay optimised, or their frames would fill the call stacks that the
-/// sanitizer reports. So does ruzstd, which decompresses gigabytes. The libraries of a release build
-/// keep cargo's release defaults.
+/// sanitizer reports. So do ruzstd and the interpreter, which do the virtual device's heavy work.
+/// The libraries of a release build keep cargo's release defaults.
 const DEBUG_SETTINGS: &str = "opt-level = 0\ncodegen-units = 1\n[profile.release.package]\n\
     streamgate-reference.opt-level = 2\nstreamgate-sanitizer.opt-level = 2\n\
-    ruzstd.opt-level = 3\n";
+    ruzstd.opt-level = 3\nstreamgate-interpreter.opt-level = 2\n";
 
 const AUDIT_LIBRARY: &str = "one-copy/lib/libstreamgate-one-copy.so";
 

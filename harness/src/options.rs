@@ -71,6 +71,26 @@ pub struct StackOptions {
     pub discover: Option<Discover>,
     pub virtual_gpus: Option<u32>,
     pub virtual_chip: Option<String>,
+    pub virtual_kernels: Option<VirtualKernels>,
+}
+
+/// Which kernels the virtual device interprets.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum VirtualKernels {
+    Auto,
+    Execute,
+    Skip,
+}
+
+impl VirtualKernels {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Auto => "auto",
+            Self::Execute => "execute",
+            Self::Skip => "skip",
+        }
+    }
 }
 
 /// Where `--discover` looks for ROCm trees.

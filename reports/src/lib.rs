@@ -26,7 +26,8 @@ pub use atomic::{create_atomically, remove_drafts, write_atomically};
 pub use charts::Timeline;
 pub use folder::{Error, has_results, load, save, save_reports, save_results};
 pub use schema::{
-    Cell, Cost, Evidence, Level, Library, Observation, Outcome, Results, RowCount, RowShare,
+    Cell, Cost, Evidence, Kernels, Level, Library, Observation, Outcome, Results, RowCount,
+    RowShare,
 };
 pub use terminal::{callers, cell_line, comparison, terminal};
 pub use verdict::Verdict;

@@ -96,6 +96,9 @@ pub struct Cell {
     /// Whether a kernel that the virtual device cannot run took part, so that only order was judged.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub data_unchecked: bool,
+    /// How the virtual device ran the cell's kernels. `None` on other targets, and if none was launched.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub kernels: Option<Kernels>,
     /// What the runtime was seen to do, for a conformance case.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub observations: Vec<Observation>,
@@ -191,6 +194,18 @@ pub enum Evidence {
     HostOnly,
     /// A vendor's runtime on a GPU.
     Hardware,
+}
+
+/// How the virtual device ran kernels. If they ran in several ways, the last of these applies.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Kernels {
+    /// streamgate's own kernels ran as code that was compiled for the host.
+    HostBuild,
+    /// A kernel's GPU code was interpreted.
+    Executed,
+    /// A kernel was not run, or not to its end.
+    Skipped,
 }
 
 /// A library that the ranks used.

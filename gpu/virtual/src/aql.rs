@@ -3,9 +3,7 @@
 use std::sync::atomic::{AtomicI64, AtomicU16, Ordering};
 
 use crate::{
-    dispatch,
-    dispatch_packet::Dispatch,
-    events, gpu_clock, log, memory, now,
+    dispatch, dispatch_packet, events, gpu_clock, log, memory, now,
     queue::{Ring, Stop},
     waiters,
 };
@@ -39,13 +37,17 @@ struct Signal {
     end: u64,
 }
 
+fn current_slot(ring: &Ring) -> u64 {
+    ring.base + ring.position() * PACKET_BYTES % ring.bytes
+}
+
 /// Runs the ring's next AQL packet, and completes its signal.
 ///
 /// # Safety
 /// The ring, and all memory that its packets point to, must be valid as they would be for a real
 /// device.
 pub unsafe fn step(ring: &Ring) -> Result<(), Stop> {
-    let slot = memory::pointer::<[u64; 8]>(ring.base + ring.position() * PACKET_BYTES % ring.bytes);
+    let slot = memory::pointer::<[u64; 8]>(current_slot(ring));
     // SAFETY: the slot is in the ring; the rest of a packet is complete once its header is valid.
     unsafe {
         let header = AtomicU16::from_ptr(slot.cast());
@@ -71,7 +73,9 @@ unsafe fn execute(ring: &Ring, packet: &[u64; 8]) -> Result<(), Stop> {
     let dependencies = || packet[1..6].iter().copied().filter(|&signal| signal != 0);
     match (packet[0] as u8, (packet[0] >> 16) as u8) {
         // SAFETY: the caller meets this function's safety requirements.
-        (DISPATCH, _) => unsafe { dispatch::run(ring, &Dispatch::from_packet(packet)) },
+        (DISPATCH, _) => unsafe {
+            dispatch::run(ring, &dispatch_packet::launch(ring, packet, current_slot(ring)))
+        },
         (BARRIER_AND, _) => ring.wait_until(|| dependencies().all(|signal| value(signal) == 0)),
         (BARRIER_OR, _) => ring.wait_until(|| dependencies().any(|signal| value(signal) == 0)),
         // SAFETY: the caller meets this function's safety requirements.

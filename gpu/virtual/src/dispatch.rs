@@ -1,17 +1,20 @@
-//! Runs a dispatched kernel. streamgate's own kernels run as their host builds, and the runtime's
-//! are emulated. Any other kernel is logged and skipped.
+//! Decides how a dispatched kernel runs: interpreted, as its host build, or not at all.
 
 use std::{collections::BTreeMap, ffi::CString};
 
 use parking_lot::RwLock;
+use streamgate_interpreter::Launch;
 use streamgate_kernels::HostKernel;
 
 use crate::{
-    blit,
-    dispatch_packet::Dispatch,
+    config::{self, Kernels},
+    interpret::{self, Kernel},
     log, memory,
     queue::{Ring, Stop},
 };
+
+/// The prefix of the names of HIP's own kernels. Those of the HSA runtime have no names.
+const HIP_PREFIX: &[u8] = b"__amd_rocclr_";
 
 /// Kernel names by the address of their descriptors, as the runtime looked them up.
 static NAMES: RwLock<BTreeMap<u64, CString>> = RwLock::new(BTreeMap::new());
@@ -24,27 +27,38 @@ pub fn register_name(descriptor: u64, symbol: &[u8]) {
     );
 }
 
-/// Runs the kernel that `dispatch` names.
+/// Runs the kernel that `launch` names.
 ///
 /// # Safety
-/// The dispatch must come from a packet that the runtime wrote.
-pub unsafe fn run(ring: &Ring, dispatch: &Dispatch) -> Result<(), Stop> {
-    let name = NAMES.read().get(&dispatch.descriptor).cloned();
-    // SAFETY: the caller guarantees that the dispatch is valid, and `name` is the name of its
-    // kernel.
-    unsafe {
-        let Some(name) = name else { return blit::hsa::run(dispatch) };
-        match (HostKernel::find(&name), name.to_string_lossy()) {
-            (Some(kernel), _) => run_host_build(kernel, dispatch),
-            (None, name) if name.starts_with(blit::PREFIX) => blit::run(ring, &name, dispatch)?,
-            (None, name) => log::unknown_kernel(&name),
+/// The launch must come from a packet that the runtime wrote.
+pub unsafe fn run(ring: &Ring, launch: &Launch) -> Result<(), Stop> {
+    let name = NAMES.read().get(&launch.descriptor).cloned();
+    let kernel = Kernel {
+        name: &name.as_ref().map_or("(unnamed)".into(), |name| name.to_string_lossy()),
+        is_runtimes: name.as_ref().is_none_or(|name| name.to_bytes().starts_with(HIP_PREFIX)),
+    };
+    let (mode, host_build) = (config::kernels(), name.as_deref().and_then(HostKernel::find));
+    match host_build.filter(|_| mode != Kernels::Execute) {
+        Some(host_build) => {
+            log::once("ran", "host-build");
+            // SAFETY: the launch is valid, and is one of this kernel.
+            unsafe { run_host_build(host_build, launch) };
+        }
+        None if mode == Kernels::Skip && !kernel.is_runtimes => log::unknown_kernel(kernel.name),
+        None => {
+            // Copies and fills are always interpreted, so they say nothing of how the others ran.
+            if mode == Kernels::Execute || !kernel.is_runtimes {
+                log::once("ran", "executed");
+            }
+            interpret::run(ring, &kernel, launch, mode)?;
         }
     }
     Ok(())
 }
 
-unsafe fn run_host_build(kernel: &HostKernel, dispatch: &Dispatch) {
-    let arguments = memory::pointer::<u64>(dispatch.arguments);
+unsafe fn run_host_build(kernel: &HostKernel, launch: &Launch) {
+    let arguments = memory::pointer::<u64>(launch.arguments);
+    let blocks = launch.grid[0].div_ceil(launch.workgroup[0].max(1).into());
     // SAFETY: the argument buffer belongs to a dispatch of this kernel, so its size and addresses
     // are valid.
     unsafe {
@@ -52,6 +66,6 @@ unsafe fn run_host_build(kernel: &HostKernel, dispatch: &Dispatch) {
         // addresses are aligned words, and no count or size is as large as an address.
         let words = (0..kernel.argument_bytes().div_ceil(8))
             .map(|index| memory::host_address(arguments.add(index).read_unaligned()));
-        kernel.run(&words.flat_map(u64::to_le_bytes).collect::<Vec<_>>(), dispatch.blocks(0));
+        kernel.run(&words.flat_map(u64::to_le_bytes).collect::<Vec<_>>(), blocks);
     }
 }

@@ -1,25 +1,23 @@
 //! The fields of an AQL kernel dispatch packet.
 
-/// The kernel, the arguments and the sizes that a dispatch packet gives.
-pub struct Dispatch {
-    pub descriptor: u64,
-    pub arguments: u64,
-    /// The sizes of the grid and of one block, in work-items.
-    pub grid: [u32; 3],
-    pub block: [u16; 3],
-}
+use streamgate_interpreter::Launch;
 
-impl Dispatch {
-    pub fn from_packet(packet: &[u64; 8]) -> Self {
-        Self {
-            descriptor: packet[4],
-            arguments: packet[5],
-            grid: [(packet[1] >> 32) as u32, packet[2] as u32, (packet[2] >> 32) as u32],
-            block: [(packet[0] >> 32) as u16, (packet[0] >> 48) as u16, packet[1] as u16],
-        }
-    }
+use crate::queue::Ring;
 
-    pub fn blocks(&self, axis: usize) -> u32 {
-        self.grid[axis].div_ceil(self.block[axis].max(1).into())
+/// The offset of the read counter in `amd_queue_t`.
+const READ_COUNTER_OFFSET: u64 = 128;
+
+/// The launch that the ring's current packet describes. `address` is where the packet is.
+pub fn launch(ring: &Ring, packet: &[u64; 8], address: u64) -> Launch {
+    Launch {
+        workgroup: [(packet[0] >> 32) as u16, (packet[0] >> 48) as u16, packet[1] as u16],
+        grid: [(packet[1] >> 32) as u32, packet[2] as u32, (packet[2] >> 32) as u32],
+        scratch_bytes: packet[3] as u32,
+        lds_bytes: (packet[3] >> 32) as u32,
+        descriptor: packet[4],
+        arguments: packet[5],
+        packet: address,
+        queue: ring.read - READ_COUNTER_OFFSET,
+        index: ring.position(),
     }
 }

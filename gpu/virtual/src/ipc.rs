@@ -12,7 +12,10 @@ use std::{
 
 use parking_lot::Mutex;
 
-use crate::buffers::{self, Buffer};
+use crate::{
+    buffers::{self, Buffer},
+    memory,
+};
 
 /// The offset in the device file at which the runtime is told to map imported memory. [`import`] has
 /// already mapped it, but the runtime records the memory's GPU only if it is given an offset.
@@ -58,6 +61,7 @@ pub unsafe fn import(allocation: u64, handle: Handle, address: u64) -> io::Resul
     // SAFETY: the caller meets this function's safety requirements.
     unsafe { buffer.map(file.as_raw_fd(), address) }?;
     buffer.retain(&file);
+    memory::map(allocation, address, address, bytes);
     IMPORTS.lock().insert(allocation, (file, buffer));
     Ok(flags as u32)
 }
@@ -72,7 +76,7 @@ pub fn close(allocation: u64) {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{memory, testing::reserve};
+    use crate::testing::reserve;
 
     #[test]
     fn imported_memory_is_shared_and_lasts_until_its_last_user_frees_it() {

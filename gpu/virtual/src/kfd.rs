@@ -11,6 +11,8 @@ use std::{
     time::Duration,
 };
 
+use streamgate_interpreter::{LDS_APERTURE, SCRATCH_APERTURE};
+
 use crate::{
     aql, buffers, config, events, gpu_clock, ipc, log, memory, now,
     queue::{self, Ring},
@@ -184,7 +186,7 @@ pub unsafe fn ioctl(request: u64, argument: *mut c_void) -> Result<(), i32> {
             ALLOC_MEMORY_OF_GPU => allocate(argument!(Allocate))?,
             FREE_MEMORY_OF_GPU => {
                 let handle = *argument!(u64);
-                memory::remove_alias(handle);
+                memory::unmap_all(handle);
                 buffers::free(handle);
                 ipc::close(handle);
             }
@@ -233,8 +235,8 @@ pub unsafe fn ioctl(request: u64, argument: *mut c_void) -> Result<(), i32> {
 unsafe fn apertures(request: &mut Apertures) {
     const FOUR_GIB: u64 = 1 << 32;
     let ranges = [
-        [1 << 48, (1 << 48) + FOUR_GIB - 1],
-        [2 << 48, (2 << 48) + FOUR_GIB - 1],
+        [LDS_APERTURE, LDS_APERTURE + FOUR_GIB - 1],
+        [SCRATCH_APERTURE, SCRATCH_APERTURE + FOUR_GIB - 1],
         [16 << 20, (1 << 47) - 1],
     ];
     for index in 0..request.count.min(config::gpus()) {
@@ -266,10 +268,13 @@ fn allocate(request: &mut Allocate) -> Result<(), i32> {
     if request.address == 0 || can_be_exported {
         buffers::create(request.handle, request.bytes).map_err(|_| libc::ENOMEM)?;
     }
-    if request.flags & ALLOCATION_IS_HOST_MEMORY == 0 {
-        request.map_offset = buffers::map_offset(request.handle).unwrap_or(0);
-    } else if request.address != request.map_offset {
-        memory::add_alias(request.handle, request.address, request.map_offset, request.bytes);
+    if request.flags & ALLOCATION_IS_HOST_MEMORY != 0 {
+        memory::map(request.handle, request.address, request.map_offset, request.bytes);
+        return Ok(());
+    }
+    request.map_offset = buffers::map_offset(request.handle).unwrap_or(0);
+    if request.address != 0 {
+        memory::map(request.handle, request.address, request.address, request.bytes);
     }
     Ok(())
 }

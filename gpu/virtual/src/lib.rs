@@ -1,25 +1,25 @@
 //! The virtual device: a preloaded stand-in for `/dev/kfd`, on which AMD's real libraries run.
 //!
 //! The device presents a synthetic topology, answers the driver's ioctls, and runs AQL and SDMA
-//! queues on threads. A dispatch runs the host build of the kernel with that name. No GPU
-//! instruction is executed.
+//! queues on threads. A dispatched kernel's machine code is interpreted, unless it is one of
+//! streamgate's own, whose host build is faster.
 
 mod aql;
-mod blit;
 mod buffers;
 mod bundle;
-mod code_object;
 mod config;
 mod dispatch;
 mod dispatch_packet;
 mod events;
 mod hooks;
+mod interpret;
 mod ipc;
 mod kfd;
 mod log;
 mod memory;
 mod queue;
 mod sdma;
+mod stuck;
 #[cfg(test)]
 mod testing;
 mod topology;

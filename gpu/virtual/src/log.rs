@@ -1,6 +1,6 @@
 //! The device's log, which goes to the file that `STREAMGATE_VIRTUAL_LOG` names.
 //!
-//! Each line is a word and a value: `unsupported WHAT`, `unknown-kernel NAME` or `packets COUNT`.
+//! Each line is a word and a value. `docs/virtual.md` lists them.
 
 use std::{
     collections::BTreeSet,
@@ -12,14 +12,14 @@ use std::{
 
 use parking_lot::Mutex;
 
-/// The exit status for an unsupported feature, `EX_UNAVAILABLE`.
+/// The exit statuses for an unsupported feature and for a kernel's fault: `EX_UNAVAILABLE` and
+/// `EX_SOFTWARE`.
 const EXIT_UNSUPPORTED: i32 = 69;
+const EXIT_FAULT: i32 = 70;
 
 static PACKETS: AtomicU64 = AtomicU64::new(0);
-/// The unknown kernels that have been logged, so that none is logged twice.
-pub static UNKNOWN_KERNELS: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
 
-fn write(word: &str, value: &str) {
+pub fn write(word: &str, value: &str) {
     if let Some(Ok(mut log)) = env::var_os("STREAMGATE_VIRTUAL_LOG")
         .map(|path| File::options().create(true).append(true).open(path))
     {
@@ -27,20 +27,38 @@ fn write(word: &str, value: &str) {
     }
 }
 
+/// Writes a line unless this process has written it before.
+pub fn once(word: &'static str, value: &str) {
+    static WRITTEN: Mutex<BTreeSet<(&str, String)>> = Mutex::new(BTreeSet::new());
+    if WRITTEN.lock().insert((word, value.into())) {
+        write(word, value);
+    }
+}
+
+fn exit(status: i32) -> ! {
+    // SAFETY: the call takes no pointers. It skips the exit handlers, which would wait for the
+    // queues.
+    unsafe { libc::_exit(status) }
+}
+
 /// Logs an unsupported feature and ends the process. Continuing would leave the runtime waiting for
 /// ever.
 pub fn exit_unsupported(what: &str) -> ! {
     write("unsupported", what);
     eprintln!("streamgate's virtual device does not support {what}");
-    // SAFETY: the call takes no pointers. It skips the exit handlers, which would wait for the
-    // queues.
-    unsafe { libc::_exit(EXIT_UNSUPPORTED) }
+    exit(EXIT_UNSUPPORTED)
 }
 
+/// Logs a kernel's fault and ends the process, as the HSA runtime does on a GPU.
+pub fn exit_for_fault(what: &str) -> ! {
+    write("fault", what);
+    eprintln!("GPU fault on streamgate's virtual device: {what}");
+    exit(EXIT_FAULT)
+}
+
+/// Logs a kernel that was skipped, or was not run to its end.
 pub fn unknown_kernel(name: &str) {
-    if UNKNOWN_KERNELS.lock().insert(name.into()) {
-        write("unknown-kernel", name);
-    }
+    once("unknown-kernel", name);
 }
 
 pub fn count_packet() {

@@ -6,30 +6,69 @@
 
 use std::{collections::BTreeMap, ptr, slice};
 
-use parking_lot::RwLock;
+use parking_lot::{RwLock, RwLockReadGuard};
+use streamgate_interpreter::Region;
 
-struct Alias {
-    bytes: u64,
-    host: u64,
+struct Mapping {
+    region: Region,
     allocation: u64,
+    /// Virtual memory is mapped once for each GPU.
+    count: u32,
 }
 
-/// The registered host memory, keyed by its device address.
-static ALIASES: RwLock<BTreeMap<u64, Alias>> = RwLock::new(BTreeMap::new());
+/// All memory that a kernel may access, keyed by its device address.
+static MAPPINGS: RwLock<BTreeMap<u64, Mapping>> = RwLock::new(BTreeMap::new());
 
-pub fn add_alias(allocation: u64, device: u64, host: u64, bytes: u64) {
-    ALIASES.write().insert(device, Alias { bytes, host, allocation });
+/// Records that `bytes` of an allocation are at `device`, and for the CPU at `host`.
+pub fn map(allocation: u64, device: u64, host: u64, bytes: u64) {
+    let (mut mappings, region) = (MAPPINGS.write(), Region { start: device, bytes, host });
+    let same =
+        mappings.get(&device).filter(|old| (old.allocation, old.region) == (allocation, region));
+    let count = same.map_or(1, |old| old.count + 1);
+    mappings.insert(device, Mapping { region, allocation, count });
 }
 
-pub fn remove_alias(allocation: u64) {
-    ALIASES.write().retain(|_, alias| alias.allocation != allocation);
+/// Undoes one call of [`map`].
+pub fn unmap(device: u64) {
+    let mut mappings = MAPPINGS.write();
+    match mappings.get_mut(&device) {
+        Some(mapping) if mapping.count > 1 => mapping.count -= 1,
+        _ => drop(mappings.remove(&device)),
+    }
+}
+
+pub fn unmap_all(allocation: u64) {
+    MAPPINGS.write().retain(|_, mapping| mapping.allocation != allocation);
+}
+
+/// The mappings, which cannot change while this exists. Its thread must call nothing else of this
+/// module meanwhile.
+pub struct Mappings(RwLockReadGuard<'static, BTreeMap<u64, Mapping>>);
+
+impl Mappings {
+    pub fn hold() -> Self {
+        Self(MAPPINGS.read())
+    }
+
+    fn region_at(&self, address: u64) -> Option<Region> {
+        let (_, mapping) = self.0.range(..=address).next_back()?;
+        mapping.region.contains(address, 1).then_some(mapping.region)
+    }
+
+    /// The mapping that holds `address`, together with the next if that continues it. One access can
+    /// span two pieces of virtual memory.
+    pub fn joined_region(&self, address: u64) -> Option<Region> {
+        let first = self.region_at(address)?;
+        let next = self.0.get(&(first.start + first.bytes)).map(|next| next.region);
+        let next = next.filter(|next| next.host == first.host + first.bytes);
+        Some(Region { bytes: first.bytes + next.map_or(0, |next| next.bytes), ..first })
+    }
 }
 
 pub fn host_address(device: u64) -> u64 {
-    match ALIASES.read().range(..=device).next_back() {
-        Some((start, alias)) if device - start < alias.bytes => alias.host + (device - start),
-        _ => device,
-    }
+    Mappings::hold()
+        .region_at(device)
+        .map_or(device, |region| region.host + (device - region.start))
 }
 
 pub fn pointer<T>(device: u64) -> *mut T {
@@ -105,6 +144,7 @@ pub unsafe fn fill(to: u64, bytes: u64, pattern: &[u8]) {
 ///
 /// # Safety
 /// The range must be memory that the runtime has given the device.
+#[cfg(test)]
 pub unsafe fn read(from: u64, bytes: u64) -> Vec<u8> {
     // SAFETY: the caller meets this function's safety requirements.
     unsafe { slice::from_raw_parts(pointer(from), bytes as usize) }.to_vec()
@@ -116,12 +156,24 @@ mod tests {
 
     #[test]
     fn an_alias_covers_its_range_until_it_is_freed() {
-        add_alias(7, 0x1000, 0x9000, 0x100);
+        map(7, 0x1000, 0x9000, 0x100);
         assert_eq!(
             [0xfff, 0x1000, 0x10ff, 0x1100].map(host_address),
             [0xfff, 0x9000, 0x90ff, 0x1100]
         );
-        remove_alias(7);
+        unmap_all(7);
         assert_eq!(host_address(0x1000), 0x1000);
+    }
+
+    #[test]
+    fn virtual_memory_lasts_until_every_gpu_has_unmapped_it_and_neighbours_are_joined() {
+        let bytes_at = |address| Mappings::hold().joined_region(address).map(|region| region.bytes);
+        [0x2000, 0x2000, 0x2100].into_iter().for_each(|address| map(8, address, address, 0x100));
+        map(9, 0x2200, 0x9000, 0x100);
+        assert_eq!([0x1fff, 0x20ff, 0x2100].map(bytes_at), [None, Some(0x200), Some(0x100)]);
+        unmap(0x2000);
+        assert_eq!(bytes_at(0x2000), Some(0x200));
+        unmap(0x2000);
+        assert_eq!(bytes_at(0x2000), None);
     }
 }

@@ -45,6 +45,8 @@ pub enum Stop {
     Closed,
     /// The device cannot do what a packet asks. The text names the packet or the kernel.
     Unsupported(String),
+    /// A kernel did what would be a fault on a GPU. The text says what and where.
+    Fault(String),
 }
 
 /// Runs the packet at the ring's read counter, and moves the counter past it.
@@ -106,6 +108,7 @@ pub unsafe fn start(ring: Ring, step: Step) -> std::io::Result<u32> {
                 Ok(()) => wake(Sleep::InPacket),
                 Err(Stop::Closed) => return,
                 Err(Stop::Unsupported(what)) => log::exit_unsupported(&what),
+                Err(Stop::Fault(what)) => log::exit_for_fault(&what),
             }
         }
     })?;

@@ -17,6 +17,7 @@ pub fn record_judgement(cell: &mut Cell, judgement: &Judgement, platform: &Platf
     cell.notes.clone_from(&judgement.notes);
     cell.sanitizer = judgement.sanitizer.as_ref().map(|report| report.stored.clone());
     cell.data_unchecked = judgement.data_unchecked;
+    cell.kernels = judgement.kernels;
     // If no rank ran long enough to report its evidence, the probe's evidence is used.
     cell.evidence = judgement.evidence.or(platform.evidence);
     cell.devices = platform.loaded.devices.iter().take(cell.ranks as usize).cloned().collect();

@@ -72,7 +72,7 @@ impl<'a> JobRunner<'a> {
         }
         let (each, devices) = (self.needs.layout.gpus_per_process, platform.device_count());
         let library = self.swap().library.filter(|_| self.needs.library != LibraryUse::None);
-        // The virtual device runs none of PyTorch's kernels, so PyTorch runs there only on request.
+        // The virtual device cannot run PyTorch's matrix kernels, so PyTorch runs there only on request.
         let runs_pytorch = platform.is_hardware()
             || platform.runtime.target == Target::Virtual && self.options.python.is_some();
         Some(Problem::Skip(match self.needs.client {

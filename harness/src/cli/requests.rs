@@ -28,6 +28,7 @@ impl StackArgs {
                 .map(|dir| dir.map_or(Discover::Installed, Discover::In)),
             virtual_gpus: self.virtual_gpus,
             virtual_chip: self.virtual_chip.clone(),
+            virtual_kernels: self.virtual_kernels,
         }
     }
 }

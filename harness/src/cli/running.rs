@@ -38,6 +38,9 @@ pub struct StackArgs {
     /// Which GPU --target virtual presents [default: gfx942]
     #[arg(long, value_name = "CHIP", value_parser = CHIPS)]
     pub virtual_chip: Option<String>,
+    /// How --target virtual runs GPU kernels [default: auto]
+    #[arg(long, value_name = "MODE")]
+    pub virtual_kernels: Option<crate::options::VirtualKernels>,
     /// A new or empty folder for the results [default for runs: streamgate-results/TIME]
     #[arg(long, value_name = "DIR")]
     pub out: Option<PathBuf>,

@@ -8,7 +8,10 @@ use clap::{
 };
 use streamgate_reports::Level;
 
-use crate::{options::LauncherKind, target::Target};
+use crate::{
+    options::{LauncherKind, VirtualKernels},
+    target::Target,
+};
 
 impl ValueEnum for Target {
     fn value_variants<'a>() -> &'a [Self] {
@@ -42,6 +45,23 @@ impl ValueEnum for LauncherKind {
             Self::Srun => ("srun", "Slurm"),
         };
         Some(PossibleValue::new(name).help(help))
+    }
+}
+
+impl ValueEnum for VirtualKernels {
+    fn value_variants<'a>() -> &'a [Self] {
+        &[Self::Auto, Self::Execute, Self::Skip]
+    }
+
+    fn to_possible_value(&self) -> Option<PossibleValue> {
+        let help = match self {
+            Self::Auto => "Run streamgate's own kernels as host code, and interpret all others",
+            Self::Execute => "Interpret every kernel; an unknown instruction gives no verdict",
+            Self::Skip => {
+                "Run streamgate's own kernels as host code, and skip a library's or a program's"
+            }
+        };
+        Some(PossibleValue::new(self.name()).help(help))
     }
 }
 

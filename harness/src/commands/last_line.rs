@@ -42,6 +42,9 @@ pub fn last_line(found: ToolResult, status: ProgramStatus, device: &DeviceLog) -
         _ if let Some(what) = &device.unsupported => {
             no_verdict(format!("the virtual device does not support {what}."))
         }
+        _ if let Some(what) = &device.fault => {
+            (format!("FAIL: a GPU fault: {what}.{failure}"), exit_code(Verdict::Defect))
+        }
         ToolResult::NothingSeen(why) => no_verdict(why),
         ToolResult::Incomplete(why) if status.is_success() => no_verdict(why),
         ToolResult::NoErrors(word, what) if status.is_success() => {
@@ -53,7 +56,13 @@ pub fn last_line(found: ToolResult, status: ProgramStatus, device: &DeviceLog) -
             (format!("{word}: the program {status}. Until then: {what}"), code)
         }
     };
-    LastLine { text: line + &kernels_not_run(&device.unknown_kernels), code }
+    let mut text = line + &kernels_not_run(&device.unknown_kernels);
+    text.extend(
+        device.unknown_instruction.iter().map(|what| format!(" The device cannot run {what}.")),
+    );
+    let stuck = device.running.values().filter(|_| !status.is_success());
+    text.extend(stuck.map(|state| format!(" At the end: {state}.")));
+    LastLine { text, code }
 }
 
 fn kernels_not_run(names: &[String]) -> String {

@@ -1,7 +1,10 @@
 //! Judges one finished job: first whether it tested the intended stack, and then what it showed.
 
 use streamgate_reports::Outcome;
-use streamgate_workloads::{Workload, journal::Entry};
+use streamgate_workloads::{
+    Workload,
+    journal::{Entry, Signature},
+};
 
 use super::{
     command,
@@ -19,7 +22,9 @@ fn gather_evidence(finished: &FinishedJob) -> Judgement {
         _ => None,
     });
     let unknown_kernel = ranks::unknown_kernel(processes);
-    let unchecked = unknown_kernel
+    let instruction =
+        processes.iter().find_map(|process| process.device.unknown_instruction.as_ref());
+    let unchecked = (instruction.or(unknown_kernel))
         .map(|kernel| format!("the data was not checked: the virtual device cannot run {kernel}"));
     Judgement {
         outcome: Outcome::Pass,
@@ -30,6 +35,7 @@ fn gather_evidence(finished: &FinishedJob) -> Judgement {
             process.entries.iter().any(|entry| matches!(entry, Entry::DestroyBlocks))
         }),
         data_unchecked: unknown_kernel.is_some(),
+        kernels: processes.iter().filter_map(|process| process.device.kernels).max(),
         untraced: first_entry(processes, |_, entry| match entry {
             Entry::Untraced(reason) => Some(reason.clone()),
             _ => None,
@@ -80,5 +86,21 @@ pub fn judge(spec: &JobSpec<'_>, finished: &FinishedJob) -> Judgement {
         }
     };
     problem.into_iter().for_each(|problem| judgement.set(problem));
+    add_kernel_states(&mut judgement, finished);
     judgement
+}
+
+/// Adds to a failure's detail which kernels faulted on the virtual device, and to a hang's which were
+/// still running.
+fn add_kernel_states(judgement: &mut Judgement, finished: &FinishedJob) {
+    let is_hang = finished.reason == EndReason::Deadline
+        || judgement.signature == Some(Signature::Hang.into());
+    for process in finished.processes.iter().filter(|_| judgement.outcome != Outcome::Pass) {
+        let stuck = process.device.running.values().filter(|_| is_hang);
+        for state in process.device.fault.iter().chain(stuck) {
+            if !judgement.detail.contains(state) {
+                judgement.detail += &format!("; {}", process.with_rank(state));
+            }
+        }
+    }
 }

@@ -2,7 +2,7 @@
 
 use std::{fmt, str::FromStr};
 
-use streamgate_reports::{Cell, Evidence, Outcome};
+use streamgate_reports::{Cell, Evidence, Kernels, Outcome};
 use streamgate_trace::Check;
 use streamgate_workloads::{identity::Loaded, journal};
 
@@ -36,6 +36,7 @@ pub struct Judgement {
     pub destroy_blocks: bool,
     /// Whether a kernel computed nothing, so that the data shows neither a defect nor its absence.
     pub data_unchecked: bool,
+    pub kernels: Option<Kernels>,
     /// What a question to the runtime or a self-test found.
     pub answer: Option<String>,
     /// Why there is no trace, if one was wanted.

@@ -125,6 +125,7 @@ impl ProcessEnv {
             VIRTUAL_DEFAULTS.into_iter().for_each(|(name, value)| self.set_default(name, value));
             self.set("STREAMGATE_VIRTUAL_GPUS", device.gpus.to_string());
             self.set("STREAMGATE_VIRTUAL_CHIP", &device.chip);
+            self.set("STREAMGATE_VIRTUAL_KERNELS", device.kernels.name());
         }
         Ok(preloads)
     }

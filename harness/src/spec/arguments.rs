@@ -2,7 +2,7 @@
 
 use super::types::{CaseSpec, CellSpec};
 use crate::{
-    options::{BenchOptions, LauncherKind, SanitizerOptions},
+    options::{BenchOptions, LauncherKind, SanitizerOptions, VirtualKernels},
     variables::Environment,
 };
 
@@ -45,6 +45,9 @@ impl Arguments {
         self.option("--python", options.python.as_ref().map(|path| path.display()));
         self.option("--virtual-gpus", stack.virtual_device.as_ref().map(|device| device.gpus));
         self.option("--virtual-chip", stack.virtual_device.as_ref().map(|device| &device.chip));
+        let kernels = stack.virtual_device.as_ref().map(|device| device.kernels);
+        let unusual = kernels.filter(|&kernels| kernels != VirtualKernels::Auto);
+        self.option("--virtual-kernels", unusual.map(VirtualKernels::name));
         self.option("--quarantine", *quarantine);
         self.option("--suppressions", suppressions.as_ref().map(|path| path.display()));
         self.option("--ranks", options.ranks);

@@ -16,6 +16,7 @@ impl StackSpec {
             discover: None,
             virtual_gpus: self.virtual_device.as_ref().map(|device| device.gpus),
             virtual_chip: self.virtual_device.as_ref().map(|device| device.chip.clone()),
+            virtual_kernels: self.virtual_device.as_ref().map(|device| device.kernels),
         }
     }
 }

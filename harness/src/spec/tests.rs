@@ -60,7 +60,11 @@ pub fn examples() -> Vec<CellSpec> {
     scenario.case =
         CaseSpec::ScenarioFile { name: "mine".into(), path: "a b.toml".into(), sha256: "1".into() };
     scenario.stack.target = Target::Virtual;
-    scenario.stack.virtual_device = Some(VirtualDevice { gpus: 2, chip: "gfx950".into() });
+    scenario.stack.virtual_device = Some(VirtualDevice {
+        gpus: 2,
+        chip: "gfx950".into(),
+        kernels: crate::options::VirtualKernels::Execute,
+    });
     scenario.stack.env.insert("A".into(), "b=c d".into());
     scenario.options = RunOptions {
         ranks: Some(4),

@@ -33,10 +33,12 @@ impl StackMatrix {
     pub fn new(options: &StackOptions, workspace: &Workspace) -> Result<Self> {
         let mut notes = Vec::new();
         if options.target != Target::Virtual
-            && (options.virtual_gpus.is_some() || options.virtual_chip.is_some())
+            && (options.virtual_gpus.is_some()
+                || options.virtual_chip.is_some()
+                || options.virtual_kernels.is_some())
         {
             return Err(Error::Usage(
-                "--virtual-gpus and --virtual-chip need --target virtual".into(),
+                "--virtual-gpus, --virtual-chip and --virtual-kernels need --target virtual".into(),
             ));
         }
         let trees = [options.rocm.clone(), discover(options)?].concat();

@@ -8,7 +8,7 @@ use streamgate_gpu::Api;
 use super::{library::Library, tree};
 use crate::{
     error::{Context, Error, Result},
-    options::StackOptions,
+    options::{StackOptions, VirtualKernels},
     target::Target,
     workspace::{CANNOT_UNPACK, Workspace},
 };
@@ -37,6 +37,17 @@ pub struct Runtime {
 pub struct VirtualDevice {
     pub gpus: u32,
     pub chip: String,
+    /// A release that did not store this skipped kernels.
+    #[serde(default = "skip", skip_serializing_if = "is_skip")]
+    pub kernels: VirtualKernels,
+}
+
+fn skip() -> VirtualKernels {
+    VirtualKernels::Skip
+}
+
+fn is_skip(kernels: &VirtualKernels) -> bool {
+    *kernels == VirtualKernels::Skip
 }
 
 impl Runtime {
@@ -74,8 +85,11 @@ impl Runtime {
             own_collectives: tree::find(&folder, tree::RCCL),
             loader: tree::own_loader(&library.path),
             library: Some(library),
-            device: (target == Target::Virtual)
-                .then(|| VirtualDevice { gpus: options.virtual_gpus.unwrap_or(4), chip: chip() }),
+            device: (target == Target::Virtual).then(|| VirtualDevice {
+                gpus: options.virtual_gpus.unwrap_or(4),
+                chip: chip(),
+                kernels: options.virtual_kernels.unwrap_or(VirtualKernels::Auto),
+            }),
         })
     }
 

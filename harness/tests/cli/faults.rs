@@ -105,6 +105,7 @@ fn wrong_sums_are_no_finding_where_the_librarys_kernel_did_not_run() {
     let ran = Sandbox::with_faulty_library()
         .run(&format!("run ddp dangling --rccl faulty.so --env FAULT=kernel-not-run {NARROW_DDP}"));
     assert!(ran.expect(0, &[]).subjects().all(|cell| cell["data_unchecked"] == true));
+    assert!(ran.subjects().all(|cell| cell["kernels"] == "skipped"));
 }
 
 #[test]

@@ -60,6 +60,15 @@ fn each_tool_ends_with_what_the_virtual_device_did_not_do() {
 
         let ran = after_hip(&sandbox, tool, &(logged("unsupported a packet") + "; exit 69"));
         assert_ends(&ran, 125, "NO VERDICT: the virtual device does not support a packet.");
+
+        let ran = after_hip(&sandbox, tool, &(logged("fault a wild store") + "; exit 70"));
+        assert_ends(&ran, 1, "FAIL: a GPU fault: a wild store.");
+
+        let lines =
+            ["running 1 one polls", "running 2 two polls", "ended 1"].map(logged).join("; ");
+        let ran = after_hip(&sandbox, tool, &(lines + "; exit 3"));
+        let last = assert_ends(&ran, 3, "FAIL: ");
+        assert!(last.ends_with(" At the end: two polls.") && !last.contains("one polls"), "{last}");
     }
 }
 

@@ -18,6 +18,7 @@ mod paths;
 mod perf;
 mod processes;
 mod profile;
+mod real_kernels;
 mod real_memory;
 mod real_rccl;
 mod real_rocm;

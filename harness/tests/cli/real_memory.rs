@@ -70,9 +70,8 @@ fn real_hip_moves_the_right_bytes_with_the_hsa_runtimes_kernels_in_place_of_copy
 
 #[test]
 #[ignore = "needs real HIP"]
-fn real_hip_is_stopped_with_the_reason_when_it_imports_ipc_memory() {
+fn real_hip_shares_device_memory_with_another_process() {
     for program in Program::for_each_tree() {
-        program.profile("ipc-export").expect(0, &[]);
-        program.profile("ipc-import").expect(125, &["which imports IPC memory", "status 69"]);
+        program.run("sanitize", "ipc", &[]).expect(0, &ALL_RIGHT);
     }
 }

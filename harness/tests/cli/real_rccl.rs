@@ -28,7 +28,8 @@ fn real_rccl_passes_the_default_run_with_the_shipped_known_failures_and_not_with
     let ran = run(&sandbox, "--known-failures known.toml");
     ran.expect(0, &["4 of the failures excused"]);
     let ddp = ran.subjects().next().unwrap();
-    assert!(ddp["case"] == "ddp" && ddp["outcome"] == "pass" && ddp["data_unchecked"] == true);
+    assert!(ddp["case"] == "ddp" && ddp["outcome"] == "pass" && ddp["kernels"] == "executed");
+    assert!(ran.cells().iter().all(|cell| cell["data_unchecked"].is_null()));
     assert!(Path::new(ddp["rccl"].as_str().unwrap()).starts_with(tree()));
 
     // The run is resumed, since the cells take minutes and the known failures change none of them.
@@ -66,4 +67,29 @@ fn real_rccl_is_caught_with_the_calls_of_each_later_ordering() {
 fn real_rccl_shows_the_sanitizer_its_launches_and_has_no_findings_where_it_keeps_order() {
     run(&Sandbox::new(), "dangling stream-switch --virtual-gpus 2 --sanitize")
         .expect(0, &["resembles"]);
+}
+
+#[test]
+#[ignore = "needs real RCCL"]
+fn real_rccl_computes_what_the_host_does_in_each_protocol() {
+    let (sandbox, hip) = (Sandbox::new(), crate::real_rocm::hip_in(&tree()));
+    let flags =
+        format!("-O2 -Wl,--allow-shlib-undefined {}", hip.with_file_name("librccl.so.1").display());
+    sandbox.cc(&Path::new(FIXTURES).join("collectives.c"), &flags, Some(&hip), "collectives");
+    let run = |protocol: &str, arguments: &str| {
+        let mut command = sandbox.command("guard --target virtual --rocm");
+        command.args([&tree(), "--", "./collectives"]).args(arguments.split(' '));
+        let tuning =
+            [("NCCL_PROTO", protocol), ("NCCL_DEBUG", "INFO"), ("NCCL_DEBUG_SUBSYS", "TUNING")];
+        sandbox.finished(command.envs(tuning).env("NCCL_SOCKET_IFNAME", "lo").output().unwrap())
+    };
+    for (protocol, other) in [("LL", "SIMPLE"), ("SIMPLE", "LL")] {
+        for ranks in [2, 4] {
+            let ran = run(protocol, &ranks.to_string());
+            ran.expect(0, &[&format!("proto {protocol} ")]);
+            assert_eq!(ran.stdout.matches("62 results are right").count(), ranks);
+            assert!(!ran.stdout.contains(&format!("proto {other} ")));
+        }
+    }
+    run("LL", "2 wrong").expect(4, &["wrong data in all-reduce"]);
 }

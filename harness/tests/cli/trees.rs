@@ -82,4 +82,5 @@ fn a_dry_run_prints_the_plan_and_what_cannot_load_and_writes_nothing() {
     assert!(!sandbox.path("out").exists());
     sandbox.run_exactly("sweep --discover=libs/ref-tag").expect(125, &["found no ROCm tree"]);
     sandbox.run("run --virtual-gpus 2").expect(2, &["need --target virtual"]);
+    sandbox.run("run --virtual-kernels skip").expect(2, &["need --target virtual"]);
 }

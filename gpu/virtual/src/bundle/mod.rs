@@ -59,7 +59,19 @@ pub fn original(elf: &[u8]) -> &[u8] {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::code_object::layouts;
+
+    /// The metadata note, which has the kernels' names and arguments.
+    fn metadata(elf: &[u8]) -> &[u8] {
+        use object::{
+            LittleEndian,
+            elf::FileHeader64,
+            read::elf::{FileHeader, ProgramHeader},
+        };
+        let segments =
+            FileHeader64::parse(elf).unwrap().program_headers(LittleEndian, elf).unwrap();
+        let notes = segments.iter().find_map(|segment| segment.notes(LittleEndian, elf).unwrap());
+        notes.unwrap().next().unwrap().unwrap().desc()
+    }
 
     #[test]
     fn a_stripped_code_object_keeps_its_metadata_and_leads_back_to_the_whole_one() {
@@ -71,7 +83,7 @@ mod tests {
         assert_eq!(pairs.clone().count(), 3);
         for ((_, whole), (_, stripped)) in pairs {
             assert!(stripped.len() < whole.len());
-            assert_eq!(layouts(stripped, "sg_"), layouts(whole, "sg_"));
+            assert!(metadata(stripped) == metadata(whole));
             assert!(original(stripped) == *whole && original(&stripped[1..]) == &stripped[1..]);
         }
     }

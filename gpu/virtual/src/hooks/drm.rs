@@ -5,7 +5,7 @@
 use std::ffi::{c_char, c_int, c_ulong, c_void};
 
 use super::{system::open_device, write_out};
-use crate::{GPU_KILOHERTZ, buffers, log};
+use crate::{GPU_KILOHERTZ, buffers, log, memory};
 
 /// The size of `struct amdgpu_gpu_info` in 32-bit words. The runtime reads only the two words
 /// below.
@@ -59,12 +59,16 @@ hooks! {
     }
     fn [virtual_amdgpu_bo_free](_buffer: u64) -> c_int { 0 }
 
-    // All GPUs and the CPU share one mapping, so it stays until the runtime reuses or frees its address.
+    // All GPUs and the CPU share one mapping, so the CPU keeps it until the runtime reuses or frees its address.
     fn [virtual_amdgpu_bo_va_op](buffer: u64, offset: u64, bytes: u64, address: u64, _access: u64, operation: u32) -> c_int {
         match operation {
             OPERATION_MAP => buffers::map(buffer, offset, bytes, address)
+                .map(|()| memory::map(buffer, address, address, bytes))
                 .map_or_else(|error| -error.raw_os_error().unwrap_or(libc::EINVAL), |()| 0),
-            OPERATION_UNMAP => 0,
+            OPERATION_UNMAP => {
+                memory::unmap(address);
+                0
+            }
             _ => log::exit_unsupported(&format!("the operation {operation} of amdgpu_bo_va_op")),
         }
     }

@@ -1,5 +1,5 @@
-//! Replaces the rocm_smi calls that would reach a driver, and intercepts the HSA calls that reveal
-//! kernels' names and layouts, and the HIP call that registers a library's GPU code.
+//! Replaces the rocm_smi calls that would reach a driver, and intercepts the calls through which
+//! GPU code is registered, loaded and named.
 
 use std::{
     ffi::{CStr, CString, c_char, c_int, c_void},
@@ -8,7 +8,7 @@ use std::{
 
 use super::write_out;
 use crate::{
-    blit, bundle,
+    bundle,
     config::{self, FIRMWARE_VERSION, XGMI_WEIGHT},
     dispatch, kfd, log,
 };
@@ -71,11 +71,7 @@ hooks! {
             return real(elf, bytes, out);
         }
         let elf = bundle::original(slice::from_raw_parts(elf, bytes));
-        let status = real(elf.as_ptr(), elf.len(), out);
-        if status == 0 {
-            blit::register_layouts(elf);
-        }
-        status
+        real(elf.as_ptr(), elf.len(), out)
     }
 
     fn [virtual_hsa_executable_load_agent_code_object](executable: u64, agent: u64, reader: u64, options: *const c_char, out: *mut u64) -> u32 {
