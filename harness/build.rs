@@ -45,7 +45,7 @@ const ARCHIVE_BUILD_SCRIPT: &str = r#"fn main() {
 /// The libraries of a release build keep cargo's release defaults.
 const DEBUG_SETTINGS: &str = "opt-level = 0\ncodegen-units = 1\n[profile.release.package]\n\
     streamgate-reference.opt-level = 2\nstreamgate-sanitizer.opt-level = 2\n\
-    ruzstd.opt-level = 3\nstreamgate-interpreter.opt-level = 2\n";
+    ruzstd.opt-level = 3\nstreamgate-interpreter.opt-level = 3\n";
 
 const AUDIT_LIBRARY: &str = "one-copy/lib/libstreamgate-one-copy.so";
 

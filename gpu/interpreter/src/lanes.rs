@@ -44,14 +44,15 @@ fn signs(mask: u64, part: usize) -> __m256i {
 impl Row {
     pub const ZERO: Self = Self([0; LANES]);
 
+    /// The lanes, eight at a time.
     #[inline(always)]
-    fn parts(&self) -> &[__m256i; 8] {
+    pub fn parts(&self) -> &[__m256i; 8] {
         // SAFETY: both types are 256 bytes of plain data, and a row is the more aligned.
         unsafe { mem::transmute(self) }
     }
 
     #[inline(always)]
-    fn parts_mut(&mut self) -> &mut [__m256i; 8] {
+    pub fn parts_mut(&mut self) -> &mut [__m256i; 8] {
         // SAFETY: both types are 256 bytes of plain data, and a row is the more aligned.
         unsafe { mem::transmute(self) }
     }

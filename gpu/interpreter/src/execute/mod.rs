@@ -3,6 +3,7 @@
 mod cross_lane;
 mod memory;
 mod modifiers;
+mod quads;
 mod scalar;
 mod scratch;
 mod transfer;

@@ -36,7 +36,7 @@ pub fn run(
     };
     let registers = &mut wave.rows[row..row + bytes.div_ceil(4)];
     let is_uniform = lanes & !offsets.between(offsets[first], offsets[first]) == 0;
-    if is_uniform && (start | bytes) % 4 == 0 {
+    if is_uniform && (start | bytes).is_multiple_of(4) {
         for (register, memory) in registers.iter_mut().zip(&mut wave.scratch[start / 4..]) {
             if is_load { register.blend(memory, lanes) } else { memory.blend(register, lanes) }
         }
@@ -47,7 +47,8 @@ pub fn run(
         if is_load && bytes < 4 {
             registers[0][lane] = 0;
         }
-        let (step, mask) = if (start | bytes) % 4 == 0 { (4, u32::MAX) } else { (1, 0xff) };
+        let (step, mask) =
+            if (start | bytes).is_multiple_of(4) { (4, u32::MAX) } else { (1, 0xff) };
         for byte in (0..bytes).step_by(step) {
             let register = (&mut registers[byte / 4][lane], byte % 4 * 8);
             let memory = (&mut wave.scratch[(start + byte) / 4][lane], (start + byte) % 4 * 8);

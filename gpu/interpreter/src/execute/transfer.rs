@@ -10,6 +10,7 @@ use std::{
     sync::atomic::{AtomicU32, AtomicU64, Ordering::SeqCst},
 };
 
+use super::quads;
 use crate::{
     address_space::{load, store},
     lanes::{Active, LANES, Row},
@@ -103,6 +104,10 @@ unsafe fn load_units<T: Unit<WORDS>, const WORDS: usize>(rows: &mut [Row], from:
         }
         return;
     }
+    if let (Ok(rows), u64::MAX) = (<&mut [Row; 4]>::try_from(&mut *rows), from.lanes) {
+        // SAFETY: the caller has checked every lane's address.
+        return unsafe { quads::load_all(rows, from.host, from.offsets) };
+    }
     let mut load_lane = |lane: usize| {
         // SAFETY: the caller has checked the lane's address.
         let words = unsafe { load::<T>(from.pointer(lane)) }.to_words();
@@ -125,6 +130,10 @@ unsafe fn load_units<T: Unit<WORDS>, const WORDS: usize>(rows: &mut [Row], from:
 #[target_feature(enable = "avx2,fma,f16c")]
 unsafe fn store_units<T: Unit<WORDS>, const WORDS: usize>(rows: &[Row], to: Target<'_>) {
     let rows = &rows[..WORDS];
+    if let (Ok(rows), u64::MAX) = (<&[Row; 4]>::try_from(rows), to.lanes) {
+        // SAFETY: the caller has checked every lane's address.
+        return unsafe { quads::store_all(rows, to.host, to.offsets) };
+    }
     for lane in Active(to.lanes) {
         let mut words = [0; WORDS];
         for word in 0..WORDS {

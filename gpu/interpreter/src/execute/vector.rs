@@ -19,7 +19,10 @@ pub fn run(wave: &mut Wave, vector: &Vector) -> Result<(), Cause> {
     }
     let mut rows = [TEMPORARY; 4];
     for (slot, source) in vector.sources().iter().enumerate() {
-        rows[slot] = locate(wave, source, slot);
+        rows[slot % 4] = match source.operand {
+            Operand::Vector(row) => row.into(),
+            _ => locate(wave, source, slot),
+        };
     }
     compute(wave, vector, rows);
     write(wave, vector, vector.computation.result.map_or(0, Type::words), wave.exec());

@@ -70,6 +70,7 @@ const STATEMENTS: &[&str] = &[
     "((LDS u16 *)lds[id])[?u32 % 16] = ?u32 >> 16; hash += ((LDS u32 *)lds[id])[?u32 % 8];",
     "((GLOBAL u16 *)own)[?u32 % 16] = ?u32 >> 16; hash += ((GLOBAL i8 *)own)[?u32 % 32];",
     "hash += exchange(?c ? (void *)stack : ?c ? (void *)lds[id] : (void *)own, ?u32, ?u64);",
+    "((GLOBAL u32x4 *)own)[?u32 % 2] = ?u32x4 + ((GLOBAL const u32x4 *)in)[id * 8 + ?u32 % 8]; *(LDS u32x4 *)lds[id] += ?u32x4;",
     "record = rebuild(record, ?u64); hash += record.other + record.words[1];", "hash += recurse(?u32 % 3, ?u32);",
     "hash += functions[?u32 % 2](?u64);", "wide[?u32 % 16] += ?u32; hash += wide[uniform1 % 16];",
     "wide[uniform0 % 16] = ?u32; hash += wide[?u32 % 16];",

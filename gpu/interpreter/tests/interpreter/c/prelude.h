@@ -87,7 +87,7 @@ PACKED(u8x4, u8) PACKED(i16x2, i16) PACKED(u16x2, u16) PACKED(f16x2, f16) PACKED
 struct record { u8 byte; i16 half; u32 field : 11; i32 other : 13; u64 wide; u32 words[3]; };
 struct __attribute__((packed)) unaligned { u8 skipped; u32 word; u64 wide; u16 half; };
 
-SHARED u64 lds[WORK_ITEMS][4];
+SHARED _Alignas(16) u64 lds[WORK_ITEMS][4];
 static const i16 table[8] = {3, -1, 4, -1000, 5, 9, -2, 26535};
 
 CALLED u64 exchange(void *anywhere, u32 index, u64 value) {
