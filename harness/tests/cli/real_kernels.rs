@@ -102,7 +102,7 @@ fn real_hip_has_a_hang_explained_by_the_address_that_its_kernel_polls() {
 #[ignore = "needs real HIP"]
 fn real_hip_passes_with_our_own_gpu_code_on_every_chip() {
     let is_whole = std::env::var_os("STREAMGATE_TEST_WHOLE_RUN").is_some();
-    // Debian's HIP 6.4 rejects gfx950, as 6.3 does.
+    // gfx950 is tried only on HIP 7, since Debian's HIP 6.4 rejects it.
     let knows_gfx950 = |tree: &str| hip_in(tree).extension().unwrap() != "6";
     for tree in trees() {
         for (chip, part) in [

@@ -33,7 +33,7 @@ enum { WORK_ITEMS = 96, INPUTS = 16, OUTPUTS = 32, TOTALS = 8 };
 #define fma_f16 __builtin_fmaf16
 /* Hides where a value comes from. That avoids four patterns that clang 22 miscompiles for these GPUs:
  *   (f16)(float * float)            becomes v_fma_mixlo_f16 with +0 added, which loses a negative zero;
- *   an f16 with the bits of an i8   is read with SDWA's BYTE_0, without its sign extension;
+ *   a float with the bits of an i8  or an i16 is read through SDWA, without its sign extension;
  *   -(f16x2){x, 0}                  keeps a positive zero;
  *   ctz of a reversed u16           counts the leading zeros of 32 bits. */
 #define OPAQUE(value) ({ __auto_type hidden = (value); __asm__("" : "+v"(hidden)); hidden; })
@@ -70,7 +70,7 @@ INTEGER(i8) INTEGER(u8) INTEGER(i16) INTEGER(u16) INTEGER(i32) INTEGER(u32) INTE
 /* Targets differ in the sign and the payload of a NaN, and in which zero is the lesser. */
 #define REAL(T, BITS)                                                                             \
   INLINE u64 bits_##T(T a) { return a != a ? 1 : CAST(BITS, a); }                                 \
-  INLINE T from_bits_##T(u64 a) { T value = CAST(T, (BITS)(sizeof(T) == 2 ? OPAQUE((u32)a) : a)); return value != value ? (T)__builtin_nanf("") : value; } \
+  INLINE T from_bits_##T(u64 a) { T value = CAST(T, (BITS)(sizeof(T) <= 4 ? OPAQUE((u32)a) : a)); return value != value ? (T)__builtin_nanf("") : value; } \
   INLINE T min_##T(T a, T b) { return __builtin_elementwise_min(a, b) + (T)0.0f; }                \
   INLINE T max_##T(T a, T b) { return __builtin_elementwise_max(a, b) + (T)0.0f; }                \
   INLINE T number_##T(T a) { return a != a ? (T)1.0f : a; }
