@@ -118,7 +118,7 @@ impl Values {
     /// a send to the rank that is `root` ahead, with a receive from the rank as far behind. Each of
     /// `teams` lists the ranks of one communicator, in that communicator's order.
     ///
-    /// Fails with the largest sum if an average's sum is too large for the type.
+    /// Fails with the largest partial result of an average or a product, if the type does not hold it.
     pub fn after(
         &self,
         collective: Collective,
@@ -230,6 +230,17 @@ fn reduce(inputs: &[&Contents], dtype: DataType, op: ReduceOp) -> Result<Content
     };
     let mut total =
         inputs[1..].iter().fold(inputs[0].clone(), |total, next| total.zip(next, combine));
+    // A zero factor can come last, after the other factors have overflowed.
+    if op == ReduceOp::Prod {
+        let partial = inputs[1..]
+            .iter()
+            .fold(inputs[0].clone(), |total, next| total.zip(next, |a, b| a.max(1.0) * b.max(1.0)));
+        if total.largest() <= dtype.exact_up_to() as f64
+            && partial.largest() > dtype.exact_up_to() as f64
+        {
+            return Err(partial.largest());
+        }
+    }
     if op == ReduceOp::Avg {
         if total.largest() > dtype.exact_up_to() as f64 {
             return Err(total.largest());
@@ -294,6 +305,17 @@ mod tests {
         assert_eq!(result(AllGather, ReduceOp::Sum, [1, 0], false), "4 6 1 2 | 4 6 1 2");
         let roots = ReduceOp::ALL.map(|op| result(Reduce, op, [0, 1], false)[6..].to_owned());
         assert_eq!(roots, ["5 8", "4 12", "4 6", "1 2", "2 4"]);
+    }
+
+    #[test]
+    fn a_product_is_refused_if_it_overflows_before_its_zero_factor() {
+        let product = |factor: f64| {
+            let factors =
+                Values::repeating(3, 1, |rank| vec![if rank == 2 { 0.0 } else { factor }]);
+            let collective = Collective::all_reduce(DataType::F16, ReduceOp::Prod, 1);
+            factors.after(collective, &factors, &[vec![0, 1, 2]], false).map(|all| all.largest())
+        };
+        assert_eq!([product(7.0), product(300.0)], [Ok(0.0), Err(90_000.0)]);
     }
 
     #[test]

@@ -168,6 +168,8 @@ fn a_call_whose_keys_or_arrays_do_not_fit_its_kind_is_refused() {
             "broadcast takes no `operator`",
         ),
         ("kind = 'send-recv', from = 'x', to = 'y', distance = 2", "`distance` is from 1 to 1"),
+        ("from = 'x', to = 'y', nested = true", ""),
+        ("from = 'x', to = 'y', nested = true, grouped = false", "a `nested` call cannot"),
         ("from = 'x', to = 'y', root = 0", "all-reduce takes no `root`"),
         ("from = 'x', to = 'y', graph = 'g'", "only a `capture` step"),
         ("kind = 'allgather', from = 'x', to = 'w'", "unknown variant `allgather`"),
@@ -195,7 +197,7 @@ fn a_result_that_cannot_be_checked_is_refused() {
     refused(&[start, FILL_ON_A, SUM_ON_A, CHECK], "which e5m2 does not hold exactly");
     refused(
         &[start, FILL_ON_A, &call("from = 'x', to = 'y', operator = 'avg'"), CHECK],
-        "the average's sum reaches",
+        "a partial result reaches",
     );
     assert_eq!(problem(&[start, &FILL_ON_A.replace(" }", ", up-to = 4 }"), SUM_ON_A, CHECK]), "");
     refused(&[&FILL_ON_A.replace(" }", ", up-to = 0 }"), CHECK], "`up-to` is from 1 to 7");
@@ -300,6 +302,11 @@ fn threads_share_nothing_and_cannot_deadlock() {
             "waits for other streams by itself",
         ),
         (threads(SUM_ON_A, "{ op = 'create', stream = 'c' }"), "must destroy the stream `c`"),
+        (
+            threads(SUM_ON_A, "{ op = 'create', stream = 'c' }, { op = 'destroy', stream = 'c' }")
+                + ", { op = 'create', stream = 'd', handle-of = 'c' }",
+            "known only to the thread that made it",
+        ),
         (threads(DESTROY_A, fill_on_b), "only a stream that it has created"),
         (threads(SUM_ON_A, CHECK), "a thread can only"),
         (threads(SUM_ON_A, ""), "each with a step"),

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     family::size_ladder,
-    probe::{Between, Dimension, History, LATER, Probe, Setting, Value},
+    probe::{Between, CommunicatorUse, Dimension, History, LATER, Probe, Setting, Value},
     run::Plan,
     steps::Style,
 };
@@ -112,9 +112,11 @@ impl Condition {
     }
 
     /// Whether a hold must show the failure if it is real. A hold cannot if the failure needs a
-    /// history, or if some ranks keep the order and so hold the others back.
+    /// history or a communicator's first calls, or if some ranks keep the order and so hold the others back.
     pub fn must_show_under_hold(&self, plan: &Plan) -> bool {
-        self.extent == Extent::Always && self.failure.ranks.len() == plan.context.ranks as usize
+        self.extent == Extent::Always
+            && self.probe.communicator != CommunicatorUse::AfterAbort
+            && self.failure.ranks.len() == plan.context.ranks as usize
     }
 
     /// Notes the probes that had `passed` before the failure.
@@ -132,7 +134,6 @@ impl Condition {
         let mut probes = vec![Probe { history: History::None, ..self.probe }];
         let calls = u32::try_from(self.failure.earlier_calls).unwrap_or(u32::MAX);
         match self.probe.history {
-            History::None if self.extent == Extent::Always => {}
             History::None | History::Switches(_) => {
                 probes.push(Probe { history: History::Switches(calls), ..self.probe })
             }

@@ -123,9 +123,9 @@ impl Family {
         let of_a_call = [GROUPING, SIZE, TYPE, OPERATOR, IN_PLACE, KIND];
         let varied = match self {
             Self::Collectives => of_a_call.into(),
-            Self::Sizes => vec![GROUPING, SIZE, IN_PLACE, KIND],
+            Self::Sizes => vec![DEVICE, GROUPING, SIZE, IN_PLACE, KIND],
             Self::Streams => [&[DEVICE, STREAM, BACK][..], &of_a_call].concat(),
-            Self::Histories => vec![GROUPING],
+            Self::Histories => vec![GROUPING, KIND],
             Self::Graphs => vec![BETWEEN, REPLAYED, GROUPING, KIND],
             Self::Communicators | Self::AfterDestroy | Self::Ranks | Self::OneProcess => {
                 [&[BETWEEN, COMMUNICATOR, DEVICE, STREAM, BACK][..], &of_a_call].concat()
@@ -202,34 +202,10 @@ impl Family {
         let (kinds, groupings) = (CallKind::ALL.map(Value::Kind), each(vec![plain], &ONE_STREAM));
         let halves = each(groupings.clone(), &[DataType::F16, DataType::Bf16].map(Value::Type));
         let commonest = [each(groupings.clone(), &kinds), halves].concat();
-        let [dda, msccl, largest] = LARGE_SIZES.map(Value::Bytes);
+        let [dda, msccl, _] = LARGE_SIZES.map(Value::Bytes);
         match self {
             Self::Collectives => [commonest, each(groupings, &size_ladder(MIB))].concat(),
-            Self::Sizes => {
-                let in_place = |probe: &Probe| {
-                    Some(probe.with_both(Value::InPlace(true))).filter(Probe::is_valid)
-                };
-                let mut probes = Vec::new();
-                // To save time, a large message is on one side only, and the groupings take turns
-                // at all but one size.
-                for (number, probe) in
-                    each(each(vec![plain], &kinds), &ONE_STREAM).iter().enumerate()
-                {
-                    let other = if number % 4 % 3 == 0 { (EARLIER, msccl) } else { (LATER, dda) };
-                    probes.extend([
-                        probe.with(other),
-                        in_place(probe).unwrap_or(*probe).with((LATER, msccl)),
-                    ]);
-                }
-                let [grouped, ungrouped] =
-                    [0, 1].map(|index| groupings[index].with_both(Value::InPlace(true)));
-                probes.extend([
-                    grouped.with((LATER, largest)),
-                    ungrouped.with((LATER, largest)),
-                    ungrouped.with((EARLIER, largest)),
-                ]);
-                probes
-            }
+            Self::Sizes => self.large_probes(each(each(vec![plain], &kinds), &ONE_STREAM)),
             Self::Communicators => {
                 vec![plain.with((LATER, Value::Communicator(CommunicatorUse::AfterAbort)))]
             }
@@ -242,9 +218,9 @@ impl Family {
                     (grouped, History::OneStream(switches / 4)),
                     (grouped, History::NewStreams(NEW_STREAMS)),
                 ];
-                histories
-                    .map(|(probe, history)| probe.with((LATER, Value::History(history))))
-                    .into()
+                let histories =
+                    histories.map(|(probe, history)| probe.with((LATER, Value::History(history))));
+                [histories.into(), each(groupings, &kinds)].concat()
             }
             Self::Graphs => {
                 // A hold takes a quarter of a second, so each collective has one of the three mixes.
@@ -258,7 +234,13 @@ impl Family {
             Self::Ranks => {
                 let large = [groupings[0].with((LATER, msccl)), groupings[1].with((LATER, dda))];
                 let large = large.map(|probe| probe.with_both(Value::InPlace(true)));
-                [commonest, large.into(), each(groupings, &[NON_BLOCKING])].concat()
+                // DDA takes ungrouped calls of these collectives, on 16-bit floats too.
+                let wide = [CallKind::AllGather, CallKind::ReduceScatter, CallKind::AllToAll];
+                let halves = [DataType::F16, DataType::Bf16].map(Value::Type);
+                let of_dda = each(each(vec![groupings[1]], &wide.map(Value::Kind)), &halves);
+                let of_dda = of_dda.iter().map(|probe| probe.with((LATER, Value::Bytes(2 * MIB))));
+                [commonest, large.into(), of_dda.collect(), each(groupings, &[NON_BLOCKING])]
+                    .concat()
             }
             Self::OneProcess => each(groupings, &[NON_BLOCKING]),
             // RCCL orders these in several ways, so no other value may hide one of them.
@@ -272,6 +254,44 @@ impl Family {
             }
             Self::AfterDestroy => Vec::new(),
         }
+    }
+
+    /// The probes past 1 MiB. `calls` has each collective, grouped and then ungrouped. To save time,
+    /// a large message is on one side only, and the other values take turns.
+    fn large_probes(self, calls: Vec<Probe>) -> Vec<Probe> {
+        let [dda, msccl, largest] = LARGE_SIZES.map(Value::Bytes);
+        let in_place = Value::InPlace(true);
+        let mut turns = [
+            DataType::ALL.into_iter().rev().map(Value::Type).collect(),
+            self.values(OPERATOR),
+            self.values(STREAM),
+            vec![in_place, in_place, IN_PLACE],
+            self.values(BACK),
+        ]
+        .map(|values| values.into_iter().cycle().peekable());
+        let mut probes = Vec::new();
+        for (number, probe) in calls.iter().enumerate() {
+            let plain = if number % 4 % 3 == 0 { (EARLIER, msccl) } else { (LATER, dda) };
+            let mut varied = probe.with((LATER, msccl));
+            for values in &mut turns {
+                let fitting = values.next_if(|&value| varied.with((LATER, value)).is_valid());
+                varied = fitting.map_or(varied, |value| varied.with((LATER, value)));
+            }
+            probes.extend([probe.with(plain), varied]);
+        }
+        let (grouped, ungrouped) = (calls[0], calls[1]);
+        let of = |mib: usize| ungrouped.with((LATER, Value::Bytes(mib * MIB)));
+        probes.extend([
+            of(2).with((LATER, Value::OtherDevice(true))),
+            of(4).with((LATER, Value::Communicator(CommunicatorUse::Second))),
+            of(8),
+            of(32).with((LATER, Value::Kind(CallKind::AllGather))),
+            of(64),
+            grouped.with_both(in_place).with((LATER, largest)),
+            ungrouped.with_both(in_place).with((LATER, largest)),
+            ungrouped.with_both(in_place).with((EARLIER, largest)),
+        ]);
+        probes
     }
 
     /// The family's probes. `dimensions` are its own, less the values in `lacking`.
@@ -356,6 +376,16 @@ mod tests {
             }
         }
         assert!(pairs > 2000, "{pairs}");
+    }
+
+    #[test]
+    fn a_large_message_is_probed_with_each_type_operator_and_stream() {
+        let mut large = probes(Family::Sizes);
+        large.retain(|probe| probe.calls[LATER].bytes > 16 * MIB);
+        let others = [OPERATOR, STREAM, IN_PLACE, BACK].map(|plain| Family::Sizes.values(plain));
+        for value in others.concat().into_iter().chain(DataType::ALL.map(Value::Type)) {
+            assert!(large.iter().any(|probe| probe.has((LATER, value))), "{value:?}");
+        }
     }
 
     #[test]

@@ -15,7 +15,7 @@ pub(super) const LATER: usize = 1;
 pub(super) enum Grouping {
     Grouped,
     Ungrouped,
-    /// The call shares its group with a small all-reduce on another stream.
+    /// The call shares its group with a small all-reduce on another stream, and is nested in a second.
     TwoStreams,
 }
 
@@ -38,7 +38,7 @@ pub(super) enum CommunicatorUse {
     Second,
     Split,
     NonBlocking,
-    /// The second, aborted in the middle of a collective and made again.
+    /// The second, aborted in the middle of a collective and made again. The calls are its first two.
     AfterAbort,
 }
 

@@ -1,6 +1,6 @@
 //! Runs a family's probes in the ranks, and narrows each failure in the same processes.
 
-use std::mem::ManuallyDrop;
+use std::{fs, mem::ManuallyDrop};
 
 use serde::{Deserialize, Serialize};
 use streamgate_gpu::ReduceOp;
@@ -297,7 +297,11 @@ impl Runner<'_, '_> {
             lacking.extend(what.map(|what| (value, what)));
         }
         // Nodes can differ in their GPUs, and all ranks must choose the same probes.
-        let own = (lacking, ranks > self.world.runtime.device_count()?);
+        let node = fs::read("/proc/sys/kernel/random/boot_id").unwrap_or_default();
+        let nodes = self.world.peers.gather(&node)?;
+        let on_node =
+            nodes.iter().filter(|other| **other == node).count() * self.world.members.len();
+        let own = (lacking, on_node > self.world.runtime.device_count()? as usize);
         let (mut lacking, mut shares_gpus) = (Vec::<(Value, String)>::new(), false);
         for (values, shares) in self.world.peers.gather(&own)? {
             shares_gpus |= shares;

@@ -221,6 +221,7 @@ impl Writer<'_> {
             distance: (call.kind == CallKind::SendRecv && index == LATER && self.size > 2)
                 .then_some(self.size - 1),
             grouped: (call.grouping == Grouping::Ungrouped).then_some(false),
+            nested: call.grouping == Grouping::TwoStreams,
             other_device: call.on_other_device,
             ..Call::sum(&self.stream(index), self.comm, NAMES[index][1], self.output(index))
         }
@@ -270,7 +271,10 @@ impl Writer<'_> {
 
     fn unheld(&self, style: Style) -> Vec<Step> {
         let earlier = self.stream(EARLIER);
-        let mut steps = [self.captures(), self.lead_in().into()].concat();
+        let mut steps = self.captures();
+        if self.probe.communicator != CommunicatorUse::AfterAbort {
+            steps.extend(self.lead_in());
+        }
         steps.extend([self.fill(EARLIER, EARLIER), self.call(EARLIER)]);
         steps.extend(
             (style != Style::CheckedInFlight).then(|| Step::Poll { stream: earlier.clone() }),

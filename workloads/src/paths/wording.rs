@@ -11,10 +11,11 @@ use super::{
 use crate::{expected::reduces, scenario::step::CallKind};
 
 /// The grid's classes of size: the largest size of each, and its name.
-const SIZE_CLASSES: [(usize, &str); 6] = [
+const SIZE_CLASSES: [(usize, &str); 7] = [
     (8, "one element"),
     (32 << 10, "up to 32 KiB"),
     (1 << 20, "up to 1 MiB"),
+    (8 << 20, "up to 8 MiB"),
     (16 << 20, "past 8 MiB"),
     (128 << 20, "past 16 MiB"),
     (usize::MAX, "past 128 MiB"),
@@ -98,7 +99,7 @@ impl Value {
                 pair("non-blocking", "on a non-blocking communicator")
             }
             Self::Communicator(CommunicatorUse::AfterAbort) => {
-                pair("made after an abort", "on a communicator made after an abort")
+                pair("made after an abort", "on a new communicator, made after an abort")
             }
             Self::Between(Between::Nothing) => pair("nothing", "with nothing in between"),
             Self::Between(Between::OtherCommunicator) => {

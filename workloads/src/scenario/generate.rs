@@ -17,6 +17,8 @@ const STREAMS: [&str; 5] = [NULL_STREAM, "a", "b", "c", "d"];
 const ARRAYS: [&str; 4] = ["p", "q", "r", "s"];
 /// Arrays with a part for each rank.
 const WIDE_ARRAYS: [&str; 3] = ["t", "u", "v"];
+/// The largest size of one such array on all ranks together.
+const MOST_WIDE_BYTES: usize = 1 << 30;
 const EVENTS: [&str; 2] = ["e", "f"];
 const LENGTHS: std::ops::RangeInclusive<usize> = 6..=28;
 /// Every scenario has the first few of these, so that all can share one set of communicators.
@@ -85,6 +87,7 @@ impl StepGenerator {
             distance: (kind == CallKind::SendRecv)
                 .then(|| self.random.random_range(1..self.ranks.max(2))),
             grouped: (may_be_ungrouped && self.random.random_bool(0.5)).then_some(false),
+            nested: !may_be_ungrouped && self.random.random_ratio(1, 4),
             other_device: self.uses_other_device && self.random.random_bool(0.5),
         }
     }
@@ -152,6 +155,7 @@ impl Scenario {
         let communicators = *[1, 1, 1, 1, 1, 1, 2, 2, 3, 4].choose(&mut random).expect("a list");
         let length = random.random_range(LENGTHS);
         let bytes = SIZES.choose_weighted(&mut random, |&(_, weight)| weight).expect("a list").0;
+        let bytes = bytes.min(MOST_WIDE_BYTES.div_ceil((ranks as usize).pow(2).max(1)));
         let dtypes = [&DataType::ALL[..], &DataType::FP8, &[DataType::F32; 6]].concat();
         let dtype = *dtypes.choose(&mut random).expect("a list");
         let kinds = random.random_range(1..=4);

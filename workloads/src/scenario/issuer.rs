@@ -145,19 +145,20 @@ impl Issuer<'_, '_> {
         for op in ops {
             for (index, member) in self.world.members.iter().enumerate() {
                 let device = (member.device + u32::from(op.on_other_device)) % devices;
-                calls.extend(self.calls(index, op).into_iter().map(|call| (device, call)));
+                calls.extend(self.calls(index, op).into_iter().map(|call| (device, op, call)));
             }
         }
         // The device is selected for each call, because the null handle means the current device's
         // null stream.
         if ops[0].is_grouped {
             return self.world.with_group(|group| {
-                calls.iter().try_for_each(|&(device, call)| {
-                    runtime.set_device(device).and_then(|()| group.enqueue(call))
+                calls.iter().try_for_each(|&(device, op, call)| {
+                    let enqueue = || runtime.set_device(device).and_then(|()| group.enqueue(call));
+                    if op.is_nested { self.world.collectives.group(enqueue) } else { enqueue() }
                 })
             });
         }
-        let alone = |&(device, call): &(u32, _)| {
+        let alone = |&(device, _, call): &(u32, _, _)| {
             runtime.set_device(device).and_then(|()| self.world.collectives.enqueue(call))
         };
         Ok(calls.iter().try_for_each(alone)?)

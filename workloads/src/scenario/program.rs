@@ -69,6 +69,7 @@ pub struct CollectiveOp {
     pub from: usize,
     pub to: usize,
     pub is_grouped: bool,
+    pub is_nested: bool,
     pub on_other_device: bool,
     /// Whether only the library orders the call after its communicator's last one.
     pub relies_on_call_order: bool,

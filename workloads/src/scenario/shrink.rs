@@ -18,6 +18,7 @@ fn plainer_calls(call: &Call) -> Vec<Step> {
         },
         Call { operator: None, ..call.clone() },
         Call { grouped: None, ..call.clone() },
+        Call { nested: false, ..call.clone() },
         Call { other_device: false, ..call.clone() },
         Call { comm: 0, ..call.clone() },
     ];

@@ -149,6 +149,9 @@ pub(crate) struct Call {
     pub distance: Option<u32>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub grouped: Option<bool>,
+    /// Whether the call is in an inner group of its own, as under PyTorch's coalescing.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub nested: bool,
     /// Whether a device other than the communicator's is current during the call.
     #[serde(default, skip_serializing_if = "is_default")]
     pub other_device: bool,

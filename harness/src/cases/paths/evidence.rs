@@ -34,9 +34,14 @@ pub fn gather(runner: JobRunner<'_>, search: &Search, folder: &Path) -> Result<F
             (text, Some(ranks)) => format!("{text}, {ranks}"),
             (text, None) => text,
         };
-        let (name, failure) = (format!("failure-{}", findings.failures.len() + 1), &condition.failure);
+        let (name, failure) =
+            (format!("failure-{}", findings.failures.len() + 1), &condition.failure);
         // One cause can lose both a group's order and the order between calls.
-        if findings.failures.iter().any(|(known, stored)| known.signature == failure.signature && stored.condition == text) {
+        if findings
+            .failures
+            .iter()
+            .any(|(known, stored)| known.signature == failure.signature && stored.condition == text)
+        {
             continue;
         }
         let Some((mut scenario, confirmation)) =
@@ -133,11 +138,20 @@ fn reproduce(
     }
     // The scenario is to fail by itself, with no sanitizer or guard that it does not ask for.
     let runner = JobRunner { sanitizer: None, is_control: true, ..runner };
+    // A passing hold refutes the clocks only if they still show the loss in new processes. Otherwise
+    // the loss depends on what the library did before.
+    let mut hold_has_passed = false;
     for scenario in &scenarios {
         let bytes = scenario.validate(runner.needs.layout.ranks).unwrap_or_default();
         let judgement =
             runner.judge(&runner.job(Workload::Scenario(scenario.clone()), bytes, folder))?;
         if judgement.signature == Some(failure.signature.into()) {
+            if scenario.check_order
+                && hold_has_passed
+                && condition.must_show_under_hold(&search.plan)
+            {
+                return Ok(None);
+            }
             let means = if scenario.check_order { "by the clocks" } else { "with no sanitizer" };
             return Ok(Some((
                 scenario.clone(),
@@ -145,9 +159,8 @@ fn reproduce(
             )));
         }
         let is_held = failure.signature == Signature::LostEdge && !scenario.check_order;
-        if judgement.is_pass() && is_held && condition.must_show_under_hold(&search.plan) {
-            return Ok(None);
-        }
+        hold_has_passed =
+            !scenario.check_order && (hold_has_passed || is_held && judgement.is_pass());
     }
     Ok(scenarios.pop().map(|scenario| (scenario, "has the probe, but did not reproduce it".into())))
 }

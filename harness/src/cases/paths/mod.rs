@@ -115,6 +115,13 @@ fn probe(family: Family, run: &mut CellRun<'_>) -> Result<Judgement> {
         ))
         .into());
     }
+    // A launcher's allocation may have no more tasks than `--ranks`.
+    if family == Family::Ranks && !is_local && Layout::chosen(runner.options).ranks < ranks {
+        return Ok(Problem::Skip(format!(
+            "under a launcher, this case needs --ranks {ranks} or more"
+        ))
+        .into());
+    }
     let (mut judgement, search) = Search::run(runner, family, run.folder)?;
     let Some(search) = search else { return Ok(judgement) };
     let findings = evidence::gather(runner, &search, run.folder)?;

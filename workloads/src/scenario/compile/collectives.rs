@@ -82,6 +82,9 @@ impl Compiler {
             return Err("with `other-device`, the null or the per-thread handle could mean either device's stream".into());
         }
         let is_grouped = call.grouped.unwrap_or(true);
+        if call.nested && !is_grouped {
+            return Err("a `nested` call cannot have `grouped = false`".into());
+        }
         let needs = [
             (Need::Function(function.symbol()), true),
             (Need::Function(CollectiveKind::Recv.symbol()), function == CollectiveKind::Send),
@@ -103,6 +106,7 @@ impl Compiler {
             from,
             to,
             is_grouped,
+            is_nested: call.nested,
             on_other_device: call.other_device,
             relies_on_call_order: false,
             is_held: false,

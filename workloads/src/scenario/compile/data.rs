@@ -184,7 +184,7 @@ impl Compiler {
         );
         let values = values.map(Arc::new).map_err(|sum| {
             format!(
-                "with {} ranks the average's sum reaches {sum}, which {} does not hold exactly",
+                "with {} ranks a partial result reaches {sum}, which {} does not hold exactly",
                 self.ranks, source.dtype
             )
         })?;

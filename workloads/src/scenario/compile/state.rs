@@ -66,6 +66,8 @@ pub struct Communicator {
 
 pub struct StreamInfo {
     pub live: bool,
+    /// Whether a thread of a `parallel` step made the stream, and so alone knows its handle.
+    pub is_of_thread: bool,
     /// Whether the interpreter may swap the stream for a new one, because it has had no work and
     /// needs no particular handle.
     pub replaceable: bool,

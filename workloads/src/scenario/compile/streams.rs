@@ -21,7 +21,12 @@ impl Compiler {
         replaceable: bool,
     ) -> StreamId {
         let id = self.streams.len();
-        self.streams.push(StreamInfo { live: true, replaceable, clock: Clock::default() });
+        self.streams.push(StreamInfo {
+            live: true,
+            is_of_thread: self.is_in_thread,
+            replaceable,
+            clock: Clock::default(),
+        });
         self.stream_ids.insert(name.into(), id);
         self.program.stream_names.push(name.into());
         self.program.stream_kinds.push(kind);
@@ -48,6 +53,8 @@ impl Compiler {
         let id = self.known(name)?;
         if self.streams[id].live {
             Err(format!("stream `{name}` has not been destroyed"))
+        } else if self.streams[id].is_of_thread {
+            Err(format!("the handle of stream `{name}` is known only to the thread that made it"))
         } else {
             Ok(id)
         }
