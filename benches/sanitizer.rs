@@ -1,5 +1,5 @@
 //! Measures the time that the sanitizer adds to a launch, and whether its memory grows, on a
-//! runtime that does nothing.
+//! runtime that does nothing. With the argument `streams`, it measures the memory of many streams instead.
 #![allow(missing_docs)]
 
 use std::{
@@ -103,13 +103,33 @@ fn memory() {
     }
 }
 
+/// Prints the peak memory with 1,000 and then with 100,000 streams alive at once, each of which has had work.
+fn many_streams() {
+    let [launch, synchronize, destroy] =
+        ["cuLaunchKernel", "cuStreamSynchronize", "cuStreamDestroy_v2"].map(intercepted_call);
+    for count in [1_000, 100_000] {
+        let streams = Vec::from_iter((0..count).map(|_| create_handle("cuStreamCreate")));
+        for &stream in &streams {
+            launch(&[0, 0, 0, 0, 0, 0, 0, 0, stream]);
+            synchronize(&[stream]);
+        }
+        streams.into_iter().for_each(|stream| destroy(&[stream]));
+        println!("peak memory after {count} streams: {}", peak_memory());
+    }
+}
+
 fn main() {
     let folder = tempfile::tempdir().unwrap();
-    for (name, value) in
-        [("STREAMGATE_SANITIZE", "64".as_ref()), ("STREAMGATE_SANITIZER_LOG", folder.path())]
-    {
+    for (name, value) in [
+        ("STREAMGATE_SANITIZE", "64".as_ref()),
+        ("STREAMGATE_SANITIZE_RACES", "1".as_ref()),
+        ("STREAMGATE_SANITIZER_LOG", folder.path()),
+    ] {
         // SAFETY: there is no other thread yet.
         unsafe { env::set_var(name, value) };
+    }
+    if env::args().any(|word| word == "streams") {
+        return many_streams();
     }
     let mut criterion = Criterion::default().configure_from_args();
     // Create as many streams as PyTorch's pool has at one priority, and make the first wait for

@@ -155,6 +155,8 @@ int main(int count, char **arguments) {
   /* On CUDA both ranks use GPU 0, which NCCL allows only if they seem to be on two hosts. */
   if (!is_hip) setenv("NCCL_HOSTID", rank ? "rank1" : "rank0", 1), setenv("NCCL_IB_DISABLE", "1", 1);
   setenv("NCCL_SOCKET_IFNAME", "lo", 0);
+  /* Two streams on one hardware queue would stay in order by chance. */
+  setenv("GPU_MAX_HW_QUEUES", "16", 0);
   int own = run(pipe_ends);
   if (rank == 0) wait(&status);
   _exit(WIFEXITED(status) && WEXITSTATUS(status) <= 1 ? own | WEXITSTATUS(status) : 2);

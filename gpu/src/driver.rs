@@ -2,7 +2,18 @@
 
 use std::ffi::CStr;
 
-use crate::{Api, Result, StreamClass, handle::*};
+use crate::{Api, Result, handle::*};
+
+/// How a stream differs from a non-blocking one of the default priority.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum StreamClass {
+    /// The stream synchronises with the null stream.
+    Blocking,
+    /// The stream has the device's highest priority.
+    HighPriority,
+    /// The stream has the device's lowest priority, which on CUDA is the default one.
+    LowPriority,
+}
 
 #[derive(Clone, Copy)]
 pub(crate) enum Direction {

@@ -25,6 +25,7 @@ mod stream;
 
 pub use api::Api;
 pub use collective::{AllReduce, CollectiveCall, Collectives, Communicator, Group, UniqueId};
+pub use driver::StreamClass;
 pub use dtype::DataType;
 pub use error::{Error, Result};
 pub use flags::{Hold, HoldState, Mark};
@@ -34,4 +35,4 @@ pub use kernels::{Epilogue, Kernel, Kernels, Matmul};
 pub use memory::{Buffer, Pinned, Registered};
 pub use operation::{Collective, CollectiveKind, ReduceOp};
 pub use runtime::Runtime;
-pub use stream::{Event, Stream, StreamClass};
+pub use stream::{Event, Stream};

@@ -3,7 +3,7 @@
 use std::mem::ManuallyDrop;
 
 use crate::{
-    Error, Result, Runtime,
+    Error, Result, Runtime, StreamClass,
     handle::{EventHandle, StreamHandle},
     open_groups::{self, Resource},
 };
@@ -14,17 +14,6 @@ impl StreamHandle {
     pub fn is_live(self, runtime: Runtime) -> Option<bool> {
         runtime.0.is_live_stream(self)
     }
-}
-
-/// How a stream differs from a non-blocking one of the default priority.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum StreamClass {
-    /// The stream synchronises with the null stream.
-    Blocking,
-    /// The stream has the device's highest priority.
-    HighPriority,
-    /// The stream has the device's lowest priority, which on CUDA is the default one.
-    LowPriority,
 }
 
 /// A stream. One made by [`Stream::create`] is destroyed when dropped.

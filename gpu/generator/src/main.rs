@@ -7,6 +7,7 @@
 mod arguments;
 mod interposed;
 mod layouts;
+mod operands;
 
 use std::{env, fs, path::Path};
 

@@ -1,6 +1,7 @@
 //! Finds the host memory behind an address, and checks that it is there.
 
 use crate::{
+    accesses::Accesses,
     device::{Device, LDS_APERTURE, Region},
     stop::Cause,
 };
@@ -11,6 +12,8 @@ const REMEMBERED: usize = 8;
 /// interpreter, because the device can unmap memory between calls.
 pub struct AddressSpace<'a> {
     pub device: &'a dyn Device,
+    /// What the kernel has accessed, if that is recorded.
+    pub accesses: Option<Box<Accesses>>,
     /// The regions that were used last. The oldest is replaced first.
     regions: [Region; REMEMBERED],
     lookups: usize,
@@ -19,7 +22,13 @@ pub struct AddressSpace<'a> {
 
 impl<'a> AddressSpace<'a> {
     pub fn new(device: &'a dyn Device) -> Self {
-        Self { device, regions: Default::default(), lookups: 0, lds: Region::default() }
+        Self {
+            device,
+            accesses: None,
+            regions: Default::default(),
+            lookups: 0,
+            lds: Region::default(),
+        }
     }
 
     /// Selects the workgroup's LDS.

@@ -6,6 +6,7 @@
 use std::arch::{asm, is_x86_feature_detected};
 
 use crate::{
+    accesses::Accesses,
     address_space::AddressSpace,
     chip::Chip,
     code::{self, Code},
@@ -45,6 +46,8 @@ pub struct Dispatch<'a> {
     /// In a round, each resident workgroup runs once.
     round: Round,
     rounds_since_start: u32,
+    /// If this is set before the kernel runs, it gets the kernel's accesses to global memory.
+    pub accesses: Option<Box<Accesses>>,
 }
 
 struct Workgroup {
@@ -114,6 +117,7 @@ impl Interpreter {
             resident: Vec::new(),
             round: Round::default(),
             rounds_since_start: 0,
+            accesses: None,
         })
     }
 }
@@ -135,13 +139,21 @@ impl Dispatch<'_> {
     /// Runs the kernel for a few milliseconds at most. The thread's floating-point mode is reset.
     pub fn advance(&mut self, device: &dyn Device) -> Result<Progress, Stop> {
         reset_float_mode();
-        let (mut memory, mut count, mut has_worked) = (AddressSpace::new(device), 0, false);
+        let mut memory = AddressSpace::new(device);
+        memory.accesses = self.accesses.take();
+        let progress = self.advance_in(&mut memory);
+        self.accesses = memory.accesses;
+        progress
+    }
+
+    fn advance_in(&mut self, memory: &mut AddressSpace<'_>) -> Result<Progress, Stop> {
+        let (mut count, mut has_worked) = (0, false);
         while count < CALL_INSTRUCTIONS {
             if self.resident.is_empty() && !self.start_workgroup() {
                 return Ok(Progress::Finished);
             }
             if self.round.position < self.resident.len() {
-                count += self.run_workgroup(&mut memory)?;
+                count += self.run_workgroup(memory)?;
                 continue;
             }
             let round = std::mem::take(&mut self.round);

@@ -7,6 +7,7 @@
 //! `execute` runs one wave. Vector code is compiled for AVX2, FMA and F16C, which
 //! [`Interpreter::new`] requires of the CPU.
 
+mod accesses;
 mod address_space;
 mod chip;
 mod code;
@@ -25,6 +26,7 @@ mod stop;
 mod text;
 mod wave;
 
+pub use accesses::{Accesses, ByteSet};
 pub use chip::Chip;
 pub use device::{Device, LDS_APERTURE, Region, SCRATCH_APERTURE};
 pub use dispatch::{Dispatch, Interpreter, Progress, WaveReport};

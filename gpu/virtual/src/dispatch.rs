@@ -11,6 +11,7 @@ use crate::{
     interpret::{self, Kernel},
     log, memory,
     queue::{Ring, Stop},
+    watch,
 };
 
 /// The prefix of the names of HIP's own kernels. Those of the HSA runtime have no names.
@@ -38,6 +39,8 @@ pub unsafe fn run(ring: &Ring, launch: &Launch) -> Result<(), Stop> {
         is_runtimes: name.as_ref().is_none_or(|name| name.to_bytes().starts_with(HIP_PREFIX)),
     };
     let (mode, host_build) = (config::kernels(), name.as_deref().and_then(HostKernel::find));
+    let ticket = if kernel.is_runtimes { None } else { watch::ticket_of(ring, launch)? };
+    let mut accesses = None;
     match host_build.filter(|_| mode != Kernels::Execute) {
         Some(host_build) => {
             log::once("ran", "host-build");
@@ -50,8 +53,11 @@ pub unsafe fn run(ring: &Ring, launch: &Launch) -> Result<(), Stop> {
             if mode == Kernels::Execute || !kernel.is_runtimes {
                 log::once("ran", "executed");
             }
-            interpret::run(ring, &kernel, launch, mode)?;
+            accesses = interpret::run(ring, &kernel, launch, mode, ticket.is_some())?;
         }
+    }
+    if let Some(ticket) = ticket {
+        watch::report(ticket, accesses);
     }
     Ok(())
 }

@@ -7,6 +7,11 @@ use crate::queue::Ring;
 /// The offset of the read counter in `amd_queue_t`.
 const READ_COUNTER_OFFSET: u64 = 128;
 
+/// The address of the `amd_queue_t` whose read counter is at `read`.
+pub fn queue_address(read: u64) -> u64 {
+    read.wrapping_sub(READ_COUNTER_OFFSET)
+}
+
 /// The launch that the ring's current packet describes. `address` is where the packet is.
 pub fn launch(ring: &Ring, packet: &[u64; 8], address: u64) -> Launch {
     Launch {
@@ -17,7 +22,7 @@ pub fn launch(ring: &Ring, packet: &[u64; 8], address: u64) -> Launch {
         descriptor: packet[4],
         arguments: packet[5],
         packet: address,
-        queue: ring.read - READ_COUNTER_OFFSET,
+        queue: queue_address(ring.read),
         index: ring.position(),
     }
 }

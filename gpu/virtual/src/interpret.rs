@@ -9,7 +9,9 @@ use std::{
     time::{Duration, Instant},
 };
 
-use streamgate_interpreter::{Cause, Device, Dispatch, Interpreter, Launch, Progress, Region};
+use streamgate_interpreter::{
+    Accesses, Cause, Device, Dispatch, Interpreter, Launch, Progress, Region,
+};
 
 use crate::{
     config::{self, Kernels},
@@ -73,7 +75,16 @@ mod skipping {
     }
 }
 
-pub fn run(ring: &Ring, kernel: &Kernel<'_>, launch: &Launch, mode: Kernels) -> Result<(), Stop> {
+/// A kernel's accesses, if they were recorded and it ran to its end.
+type Recorded = Option<Box<Accesses>>;
+
+pub fn run(
+    ring: &Ring,
+    kernel: &Kernel<'_>,
+    launch: &Launch,
+    mode: Kernels,
+    records: bool,
+) -> Result<Recorded, Stop> {
     INTERPRETER.with_borrow_mut(|interpreter| {
         let interpreter = match interpreter {
             Some(interpreter) => interpreter,
@@ -84,7 +95,10 @@ pub fn run(ring: &Ring, kernel: &Kernel<'_>, launch: &Launch, mode: Kernels) -> 
         };
         let started = interpreter.start(launch, &Mappings::hold());
         match started {
-            Ok(mut dispatch) => finish(ring, kernel, &mut dispatch, mode),
+            Ok(mut dispatch) => {
+                dispatch.accesses = records.then(Box::default);
+                finish(ring, kernel, &mut dispatch, mode)
+            }
             Err(stop) => {
                 give_up(kernel, stop.cause, format!("{stop}, in the kernel {}", kernel.name), mode)
             }
@@ -97,18 +111,18 @@ fn finish(
     kernel: &Kernel<'_>,
     dispatch: &mut Dispatch<'_>,
     mode: Kernels,
-) -> Result<(), Stop> {
+) -> Result<Recorded, Stop> {
     let (mut report, mut waits_since) = (StuckReport::new(kernel.name), None);
     loop {
         let progress = dispatch.advance(&Mappings::hold());
         match progress {
-            Ok(Progress::Finished) => return Ok(()),
+            Ok(Progress::Finished) => return Ok(dispatch.accesses.take()),
             Ok(Progress::Working) => waits_since = None,
             Ok(Progress::Waiting) => {
                 let waited = waits_since.get_or_insert_with(Instant::now).elapsed();
                 if waited > PATIENCE && !kernel.is_runtimes && skipping::has_begun() {
                     log::unknown_kernel(kernel.name);
-                    return Ok(());
+                    return Ok(None);
                 }
                 thread::sleep((waited / 8).clamp(SHORTEST_SLEEP, LONGEST_SLEEP));
             }
@@ -127,7 +141,12 @@ fn finish(
 }
 
 /// Ends a kernel that cannot go on. `what` names the instruction and the kernel.
-fn give_up(kernel: &Kernel<'_>, cause: Cause, what: String, mode: Kernels) -> Result<(), Stop> {
+fn give_up(
+    kernel: &Kernel<'_>,
+    cause: Cause,
+    what: String,
+    mode: Kernels,
+) -> Result<Recorded, Stop> {
     match cause {
         Cause::Unsupported if mode == Kernels::Execute => return Err(Stop::Unsupported(what)),
         Cause::Unsupported => log::once("unknown-instruction", &what),
@@ -136,5 +155,5 @@ fn give_up(kernel: &Kernel<'_>, cause: Cause, what: String, mode: Kernels) -> Re
     }
     log::unknown_kernel(kernel.name);
     skipping::begin();
-    Ok(())
+    Ok(None)
 }

@@ -14,9 +14,9 @@ use std::{
 use streamgate_interpreter::{LDS_APERTURE, SCRATCH_APERTURE};
 
 use crate::{
-    aql, buffers, config, events, gpu_clock, ipc, log, memory, now,
+    aql, buffers, config, dispatch_packet, events, gpu_clock, ipc, log, memory, now,
     queue::{self, Ring},
-    sdma,
+    sdma, watch,
 };
 
 const GET_VERSION: u8 = 0x01;
@@ -296,6 +296,8 @@ unsafe fn create_queue(request: &mut CreateQueue) -> Result<(), i32> {
         kind => log::exit_unsupported(&format!("queues of type {kind}")),
     };
     let CreateQueue { ring: base, written, read, ring_bytes, .. } = *request;
+    // A new queue can have the address of a destroyed one.
+    watch::forget(dispatch_packet::queue_address(read), u64::MAX);
     // SAFETY: the caller meets this function's safety requirements.
     request.id = unsafe {
         queue::start(

@@ -24,6 +24,7 @@ mod stuck;
 mod testing;
 mod topology;
 mod waiters;
+mod watch;
 
 /// The time in nanoseconds, on the clock that the driver reports as the system's.
 fn now() -> u64 {

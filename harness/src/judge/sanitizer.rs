@@ -9,8 +9,15 @@ use crate::sanitizer::{SanitizerConfig, SanitizerReport};
 
 fn signature(kind: Kind) -> Signature {
     match kind {
-        Kind::UseAfterDestroy | Kind::DoubleDestroy => Signature::StaleStream,
-        Kind::UnorderedCollectives | Kind::EmptyWait | Kind::SkippedWait => Signature::LostEdge,
+        Kind::UseAfterDestroy | Kind::DoubleDestroy | Kind::StaleEvent => Signature::StaleStream,
+        Kind::UnorderedCollectives
+        | Kind::EmptyWait
+        | Kind::SkippedWait
+        | Kind::MemoryRace
+        | Kind::CommunicatorOrder => Signature::LostEdge,
+        Kind::PossibleRace | Kind::FailedCall | Kind::Leak => {
+            unreachable!("a warning is never an error")
+        }
     }
 }
 
@@ -22,7 +29,7 @@ pub fn apply_findings(
     workload: &Workload,
     judgement: &mut Judgement,
 ) -> Option<Problem> {
-    let Some(SanitizerReport { stored, first_error, gap }) = &judgement.sanitizer else {
+    let Some(SanitizerReport { stored, first_error, gap, .. }) = &judgement.sanitizer else {
         return problem;
     };
     let notes = &mut judgement.notes;

@@ -19,6 +19,7 @@ use super::{
     environment::ProcessEnv,
     job::{FinishedJob, FinishedProcess, JobSpec},
     log,
+    lost_edge::LostEdgeWatch,
     node::{JobConfig, JobResult, ProcessSpec},
     processes, remote, supervisor,
 };
@@ -167,12 +168,16 @@ impl<'a> Launcher<'a> {
     fn run_in(&self, spec: &JobSpec<'_>, scratch: Rc<TempDir>) -> io::Result<FinishedJob> {
         let (job, config, processes) = self.prepare(spec, scratch.path())?;
         let sanitizer_logs = job.scratch.join(SANITIZER_LOGS);
-        let mut findings = (spec.sanitizer)
-            .map(|config| LogReader::new(&sanitizer_logs, self.workspace, &config.suppressions));
+        let mut findings =
+            (spec.sanitizer).map(|config| LogReader::new(&sanitizer_logs, self.workspace, config));
         // In a batch of random scenarios, one finding is enough, and a lost edge can deadlock the
         // scenarios that come after it.
         let stops_at_first = matches!(spec.workload, Workload::Scenarios(_) | Workload::Explore(_));
-        let is_decided = || stops_at_first && findings.as_mut().is_some_and(LogReader::has_error);
+        let mut lost_edge = LostEdgeWatch::new(&job);
+        let is_decided = || {
+            lost_edge.is_overdue()
+                || stops_at_first && findings.as_mut().is_some_and(LogReader::has_error)
+        };
         let launcher_log = spec.folder.join("launcher.log");
         let ran = match self.options.kind {
             LauncherKind::Local => {

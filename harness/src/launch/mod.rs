@@ -8,6 +8,7 @@ mod ipc;
 mod job;
 mod launcher;
 mod log;
+mod lost_edge;
 mod node;
 mod orphans;
 mod processes;

@@ -2,7 +2,7 @@
 
 use std::{ffi::OsString, path::Path};
 
-use streamgate_hazards::log::{FOLDER_VARIABLE, GUARD_VARIABLE, SANITIZE_VARIABLE};
+use streamgate_hazards::log::{FOLDER_VARIABLE, GUARD_VARIABLE, RACES_VARIABLE, SANITIZE_VARIABLE};
 
 use super::suppressions::Suppressions;
 use crate::{error::Result, options::SanitizerOptions};
@@ -17,6 +17,8 @@ const QUARANTINE_FOR_CLOCKS: u32 = 8;
 pub struct SanitizerConfig {
     /// How many destroyed streams are kept from being recycled. `None` if only the guard is on.
     quarantine: Option<u32>,
+    /// Whether the user asked for the sanitizer, and so for all its checks.
+    pub races: bool,
     pub guard: bool,
     pub suppressions: Suppressions,
 }
@@ -30,6 +32,7 @@ impl SanitizerConfig {
             quarantine: options
                 .sanitize
                 .then_some(options.quarantine.unwrap_or(DEFAULT_QUARANTINE)),
+            races: options.sanitize,
             guard: options.guard,
             suppressions: suppressions.unwrap_or_default(),
         }))
@@ -52,8 +55,11 @@ impl SanitizerConfig {
 
     /// The variables that switch the library on in a process, with its logs in the folder `logs`.
     pub fn variables(&self, logs: &Path) -> impl Iterator<Item = (&'static str, OsString)> + use<> {
-        let switches =
-            [(SANITIZE_VARIABLE, self.quarantine), (GUARD_VARIABLE, self.guard.then_some(1))];
+        let switches = [
+            (SANITIZE_VARIABLE, self.quarantine),
+            (RACES_VARIABLE, self.races.then_some(1)),
+            (GUARD_VARIABLE, self.guard.then_some(1)),
+        ];
         let switches = switches
             .into_iter()
             .filter_map(|(name, value)| Some((name, value?.to_string().into())));

@@ -4,15 +4,15 @@ use std::{collections::BTreeMap, fs, path::Path};
 
 use streamgate_hazards::{
     Behaviours,
-    log::{COUNTS, Count, MODULES},
+    log::{self, COUNTS, Count, MODULES},
 };
-use streamgate_reports::sanitized::{Caller, Ordering, Sanitized};
+use streamgate_reports::sanitized::{Caller, Coverage, Ordering, Sanitized};
 
 /// One process's counters.
 pub struct Counters {
     /// A row for each library that made calls, and a column for each [`Count`].
     table: Vec<u64>,
-    /// The counters of provisional findings, and of the findings that could not be logged.
+    /// The counters of findings, of those that could not be logged, and of what was checked.
     findings: Vec<u64>,
 }
 
@@ -30,6 +30,22 @@ impl Counters {
 
     pub fn finding(&self, index: usize) -> u64 {
         self.findings.get(index).copied().unwrap_or(0)
+    }
+
+    /// Adds what this process has checked to `total`.
+    pub fn add_coverage(&self, total: &mut Coverage) {
+        use log::Coverage::*;
+        let of = |what: log::Coverage| self.finding(what as usize);
+        let checked_kernels = of(InferredKernels).max(of(ExecutedKernels));
+        total.transfers += of(Transfers);
+        total.collectives += of(Collectives);
+        total.executed_kernels += of(ExecutedKernels);
+        total.inferred_kernels += checked_kernels - of(ExecutedKernels);
+        total.unchecked_kernels += of(Kernels).saturating_sub(checked_kernels);
+        total.unchecked_graphs += of(Graphs);
+        total.unchecked_calls += of(OtherWork);
+        total.overflowed |= of(Overflows) > 0;
+        total.dropped_warnings += of(DroppedWarnings);
     }
 }
 
@@ -70,6 +86,6 @@ impl Totals {
             }
         };
         let libraries = self.0.into_iter().map(caller).collect();
-        Sanitized { findings: Vec::new(), libraries, kept_alive, released }
+        Sanitized { findings: Vec::new(), libraries, kept_alive, released, coverage: None }
     }
 }

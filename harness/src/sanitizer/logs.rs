@@ -1,26 +1,32 @@
 //! Reads the sanitizer's logs of all processes into one report, also while the processes run.
 
 use std::{
-    collections::{BTreeMap, BTreeSet},
+    collections::{BTreeMap, BTreeSet, HashMap},
     fs,
     path::{Path, PathBuf},
+    time::{Duration, Instant},
 };
 
 use streamgate_hazards::{
     Kind,
     log::{self, Entry, UNLOGGED},
 };
-use streamgate_reports::sanitized::{Finding, Sanitized, Severity, Stack};
+use streamgate_reports::sanitized::{Coverage, Finding, Frame, Sanitized, Severity, Stack};
 
 use super::{
+    config::SanitizerConfig,
     counters::{Counters, Totals},
-    suppressions::Suppressions,
+    order,
     symbols::Symbols,
+    wording::{self, finding},
 };
 use crate::workspace::Workspace;
 
-/// Findings of one kind are merged if they agree in this many frames of the call at fault.
+/// Findings of one kind are merged if they agree in this many frames of the call at fault, and in their
+/// Python lines. Races must agree in both their stacks.
 const MERGED_FRAMES: usize = 4;
+/// The shortest time between two comparisons of the ranks' orders, while they run.
+const ORDER_INTERVAL: Duration = Duration::from_millis(200);
 /// The stored kind of a finding whose real kind is not known.
 const UNREADABLE: &str = "unreadable";
 
@@ -29,6 +35,8 @@ const UNREADABLE: &str = "unreadable";
 pub struct SanitizerReport {
     /// The form that results and `sanitize --json` have.
     pub stored: Sanitized,
+    /// How often each of the stored findings was made, in all processes.
+    pub counts: Vec<u64>,
     /// The kind and the headline of the first error whose kind is known.
     pub first_error: Option<(Kind, String)>,
     /// Why findings may be missing, if they may.
@@ -37,12 +45,15 @@ pub struct SanitizerReport {
 
 pub struct LogReader<'a> {
     folder: &'a Path,
-    suppressions: &'a Suppressions,
+    config: &'a SanitizerConfig,
     symbols: Symbols<'a>,
     logs: BTreeMap<PathBuf, LogState>,
     report: SanitizerReport,
     /// Pairs of a log and the index of a finding that its process has made.
     made_by: BTreeSet<(PathBuf, usize)>,
+    /// The process and the site of each call in an inversion that has been reported.
+    inversions: BTreeSet<[(PathBuf, u32); 3]>,
+    last_comparison: Instant,
 }
 
 /// How far one process's log has been read.
@@ -53,17 +64,23 @@ struct LogState {
     libraries: BTreeMap<usize, String>,
     /// Provisional findings, each reported only if its counter ends above zero.
     provisional: Vec<(usize, Entry)>,
+    /// Pairs of a counter and the index of the finding whose repeats it counts.
+    counted: Vec<(usize, usize)>,
+    python_frames: HashMap<u64, Frame>,
+    sites: HashMap<u32, log::Stack>,
 }
 
 impl<'a> LogReader<'a> {
-    pub fn new(folder: &'a Path, workspace: &'a Workspace, suppressions: &'a Suppressions) -> Self {
+    pub fn new(folder: &'a Path, workspace: &'a Workspace, config: &'a SanitizerConfig) -> Self {
         Self {
             folder,
-            suppressions,
+            config,
             symbols: Symbols::new(workspace),
             logs: BTreeMap::new(),
             report: SanitizerReport::default(),
             made_by: BTreeSet::new(),
+            inversions: BTreeSet::new(),
+            last_comparison: Instant::now(),
         }
     }
 
@@ -81,6 +98,9 @@ impl<'a> LogReader<'a> {
             self.read_new_lines(&path, &mut state);
             self.logs.insert(path, state);
         }
+        if self.last_comparison.elapsed() >= ORDER_INTERVAL {
+            self.compare_orders();
+        }
         &self.report.stored.findings[known..]
     }
 
@@ -92,14 +112,21 @@ impl<'a> LogReader<'a> {
     /// Reads the rest. The processes must have ended.
     pub fn finish(mut self) -> SanitizerReport {
         self.poll();
-        let mut totals = Totals::default();
-        for (path, state) in std::mem::take(&mut self.logs) {
+        self.compare_orders();
+        let mut counts = HashMap::<usize, u64>::new();
+        let (mut totals, mut coverage) = (Totals::default(), Coverage::default());
+        for (path, mut state) in std::mem::take(&mut self.logs) {
             let counters = Counters::read(&path);
             totals.add(&counters, &state.libraries);
-            for (counter, entry) in state.provisional {
+            counters.add_coverage(&mut coverage);
+            for (counter, entry) in std::mem::take(&mut state.provisional) {
                 if counters.finding(counter) > 0 {
-                    self.add_entry(&path, entry);
+                    let index = self.add_entry(&path, &state, entry);
+                    state.counted.extend(index.map(|index| (counter, index)));
                 }
+            }
+            for &(counter, index) in &state.counted {
+                *counts.entry(index).or_default() += counters.finding(counter);
             }
             if let count @ 1.. = counters.finding(UNLOGGED) {
                 let message = format!(
@@ -110,8 +137,15 @@ impl<'a> LogReader<'a> {
                 self.add_gap(&path, Severity::Note, "a log ends in the middle of a line".into());
             }
         }
-        let stored = Sanitized { findings: self.report.stored.findings, ..totals.into_stored() };
-        SanitizerReport { stored, ..self.report }
+        let stored = Sanitized {
+            findings: self.report.stored.findings,
+            coverage: self.config.races.then_some(coverage),
+            ..totals.into_stored()
+        };
+        let counts = (0..stored.findings.len())
+            .map(|index| counts.get(&index).copied().unwrap_or(1))
+            .collect();
+        SanitizerReport { stored, counts, ..self.report }
     }
 
     fn read_new_lines(&mut self, path: &Path, state: &mut LogState) {
@@ -132,7 +166,19 @@ impl<'a> LogReader<'a> {
                 Ok(entry @ Entry::Finding { tally: Some(counter), .. }) => {
                     state.provisional.push((counter, entry));
                 }
-                Ok(entry) => self.add_entry(path, entry),
+                Ok(Entry::PythonLine { id, function, file, line }) => {
+                    let (function, source) = (Some(function), Some(format!("{file}:{line}")));
+                    state.python_frames.insert(
+                        id,
+                        Frame { library: Frame::PYTHON.into(), address: 0, function, source },
+                    );
+                }
+                Ok(Entry::Site { id, stack }) => _ = state.sites.insert(id, stack),
+                Ok(Entry::Counted { counter, finding }) => {
+                    let index = self.add_entry(path, state, *finding);
+                    state.counted.extend(index.map(|index| (counter, index)));
+                }
+                Ok(entry) => _ = self.add_entry(path, state, entry),
                 Err(_) => {
                     let line = String::from_utf8_lossy(line);
                     let message = format!("a line of a log is damaged: {}", line.trim_end());
@@ -142,59 +188,117 @@ impl<'a> LogReader<'a> {
         }
     }
 
-    fn add_entry(&mut self, log: &Path, entry: Entry) {
-        let Entry::Finding { kind, is_certain, message, stacks, .. } = entry else { return };
-        let with_symbols = |(role, stack): (String, log::Stack)| {
-            let frames = stack.frames.iter();
-            let frames = frames.flat_map(|(file, address)| self.symbols.frames(file, *address));
-            Stack { role, frames: frames.collect(), call: stack.call }
-        };
-        let finding =
-            finding(kind.to_string(), message, stacks.into_iter().map(with_symbols).collect());
+    /// Reports the collectives that two ranks have issued in opposite orders.
+    fn compare_orders(&mut self) {
+        self.last_comparison = Instant::now();
+        let logs = std::mem::take(&mut self.logs);
+        let processes = Vec::from_iter(&logs);
+        let rings = Vec::from_iter(logs.keys().map(|path| order::read_ring(path)));
+        for inversion in order::inversions(&rings) {
+            let calls = [inversion.first[1], inversion.first[0], inversion.second[1]];
+            // A site that has not been read yet will be there at the next comparison.
+            let [Some(later), Some(earlier), Some(other)] =
+                calls.map(|(process, call)| processes[process].1.sites.get(&call.site))
+            else {
+                continue;
+            };
+            if self
+                .inversions
+                .insert(calls.map(|(process, call)| (processes[process].0.clone(), call.site)))
+            {
+                let message = wording::inversion(&inversion, [&earlier.call, &later.call]);
+                let sites = [("use", later), ("earlier", earlier), ("other-rank", other)]
+                    .into_iter()
+                    .zip(calls);
+                let stacks = sites
+                    .map(|((role, site), (process, _))| {
+                        self.with_symbols(processes[process].1, role, site)
+                    })
+                    .collect();
+                self.add_finding(
+                    processes[calls[0].0].0,
+                    Kind::CommunicatorOrder,
+                    true,
+                    &message,
+                    stacks,
+                );
+            }
+        }
+        self.logs = logs;
+    }
+
+    fn with_symbols(&mut self, state: &LogState, role: &str, stack: &log::Stack) -> Stack {
+        let frames =
+            stack.frames.iter().flat_map(|(file, address)| match file.as_os_str().is_empty() {
+                true => state.python_frames.get(address).cloned().into_iter().collect(),
+                false => self.symbols.frames(file, *address),
+            });
+        Stack { role: role.into(), frames: frames.collect(), call: stack.call.clone() }
+    }
+
+    /// Adds an entry that is a finding, and returns the finding's index.
+    fn add_entry(&mut self, log: &Path, state: &LogState, entry: Entry) -> Option<usize> {
+        let Entry::Finding { kind, is_certain, message, stacks, .. } = entry else { return None };
+        let stacks =
+            stacks.iter().map(|(role, stack)| self.with_symbols(state, role, stack)).collect();
+        Some(self.add_finding(log, kind, is_certain, &message, stacks))
+    }
+
+    fn add_finding(
+        &mut self,
+        log: &Path,
+        kind: Kind,
+        is_certain: bool,
+        message: &str,
+        stacks: Vec<Stack>,
+    ) -> usize {
+        let finding = finding(kind.to_string(), message, stacks);
         let severity = match is_certain {
-            _ if self.suppressions.cover(kind, &finding) => Severity::Suppressed,
+            _ if self.config.suppressions.cover(kind, &finding) => Severity::Suppressed,
+            true if kind.is_warning() => Severity::Warning,
             true => Severity::Error,
             false => Severity::Note,
         };
         if severity == Severity::Error {
             self.report.first_error.get_or_insert_with(|| (kind, finding.headline()));
         }
-        self.add(log, severity, finding);
+        self.add(log, severity, finding, kind.is_race())
     }
 
     /// Records that a part of a log is lost. It is an error only if a finding is known to be in it.
     fn add_gap(&mut self, log: &Path, severity: Severity, message: String) {
         self.report.gap.get_or_insert_with(|| message.clone());
-        self.add(log, severity, finding(UNREADABLE.into(), message, Vec::new()));
+        self.add(log, severity, finding(UNREADABLE.into(), &message, Vec::new()), false);
     }
 
-    /// Adds the finding, or counts one more process for an equal finding.
-    fn add(&mut self, log: &Path, severity: Severity, finding: Finding) {
+    /// Adds the finding, or counts one more process for an equal finding. Returns its index.
+    fn add(&mut self, log: &Path, severity: Severity, finding: Finding, is_race: bool) -> usize {
+        fn key(finding: &Finding, is_race: bool) -> impl Iterator<Item = &Frame> {
+            let stacks = finding.stacks.iter().enumerate();
+            let stacks = stacks
+                .filter(move |(index, stack)| *index == 0 || is_race && stack.role == "earlier");
+            let frames = stacks.flat_map(|(_, stack)| stack.frames.iter().enumerate());
+            frames
+                .filter(move |(depth, frame)| {
+                    is_race || *depth < MERGED_FRAMES || frame.library == Frame::PYTHON
+                })
+                .map(|(_, frame)| frame)
+        }
         let finding = Finding { severity: severity.to_string(), ..finding };
-        let key = |finding: &Finding| {
-            let frames = finding.stacks.iter().take(1).flat_map(|stack| &stack.frames);
-            let frames: Vec<_> = frames.take(MERGED_FRAMES).cloned().collect();
-            (finding.kind.clone(), finding.severity(), frames)
-        };
         let findings = &mut self.report.stored.findings;
-        let known = findings.iter().position(|known| key(known) == key(&finding));
+        let known = findings.iter().position(|known| {
+            (&known.kind, &known.severity) == (&finding.kind, &finding.severity)
+                && key(known, is_race).eq(key(&finding, is_race))
+        });
         let index = known.unwrap_or(findings.len());
         findings.extend(known.is_none().then_some(finding));
         if self.made_by.insert((log.into(), index)) {
             findings[index].processes += 1;
         }
+        index
     }
 }
 
 fn is_longer(path: &Path, bytes: usize) -> bool {
     fs::metadata(path).is_ok_and(|file| file.len() > bytes as u64)
-}
-
-/// A finding with no severity yet. The first of `stacks` is that of the call at fault.
-fn finding(kind: String, message: String, stacks: Vec<Stack>) -> Finding {
-    let at_fault = stacks.first().cloned().unwrap_or_default();
-    // CUDA's runtime only passes on what its caller asks.
-    let caller = at_fault.frames.iter().find(|frame| !frame.library.contains("libcudart"));
-    let library = caller.map_or("unknown code".into(), |frame| frame.library.clone());
-    Finding { kind, message, call: at_fault.call, library, stacks, ..Finding::default() }
 }

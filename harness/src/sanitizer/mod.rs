@@ -3,8 +3,10 @@
 mod config;
 mod counters;
 mod logs;
+mod order;
 mod suppressions;
 mod symbols;
+mod wording;
 
 pub use config::SanitizerConfig;
 pub use logs::{LogReader, SanitizerReport};

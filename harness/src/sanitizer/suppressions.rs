@@ -56,8 +56,10 @@ impl Suppressions {
             finding
                 .stacks
                 .iter()
-                .take(1)
-                .flat_map(|stack| &stack.frames)
+                .enumerate()
+                // Either access of a race can be the one that the user knows.
+                .filter(|(index, stack)| *index == 0 || kind.is_race() && stack.role == "earlier")
+                .flat_map(|(_, stack)| &stack.frames)
                 .filter_map(|frame| frame.function.as_deref())
         };
         self.suppress.iter().any(|rule| {

@@ -18,6 +18,8 @@ mod paths;
 mod perf;
 mod processes;
 mod profile;
+mod races;
+mod random_races;
 mod real_kernels;
 mod real_memory;
 mod real_rccl;

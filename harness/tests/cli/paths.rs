@@ -83,7 +83,12 @@ fn a_lost_edge_is_narrowed_to_its_collective_grouping_size_type_or_placement() {
         ("one-process", "reduce", "lost-edge only reduce"),
         ("one-process", "all-to-all", "lost-edge only all-to-all"),
         ("one-process", "in-place", "lost-edge only in-place calls from 16 bytes"),
-        ("graphs", "receive", "lost-edge only ungrouped send-recv"),
+        // Only rank 1 receives before it sends, and the hold that judges a replay cannot show that.
+        (
+            "graphs",
+            "receive",
+            "lost-edge only ungrouped eager send-recv, after eager calls, on rank 1",
+        ),
     ]);
 }
 
@@ -93,10 +98,13 @@ fn a_lost_edge_is_narrowed_to_its_streams_device_or_communicator() {
         ("streams", "from-null", "lost-edge only after calls on the null stream"),
         ("streams", "to-per-thread", "lost-edge only calls on a per-thread stream"),
         ("streams", "high-priority", "lost-edge only calls on a high-priority stream"),
-        ("streams", "back", "lost-edge only calls back on the stream before last"),
         ("one-process", "other-device", "lost-edge only calls with another device current"),
         ("communicators", "split", "lost-edge only calls on a split communicator"),
     ]);
+    // This mutant also remembers the last probe's streams, so further conditions follow the first.
+    let ran = run(&with_library("", &[]), "paths/streams", "back");
+    let first = &conditions(ran.expect(1, &["reproduces it"]))[0];
+    assert!(first.starts_with("lost-edge only calls back on the stream before last"), "{first}");
 }
 
 #[test]
@@ -105,11 +113,12 @@ fn a_lost_edge_is_narrowed_to_its_ranks() {
         ("three-ranks", "three-ranks", "lost-edge only with 3 ranks and not with 2"),
         ("collectives", "rank-1", "lost-edge only on rank 1"),
     ]);
+    // A split of eight ranks has four.
     let ran = run(&with_library("", &[]), "paths/eight-ranks", "dda");
     assert_eq!(
         conditions(ran.expect(1, &[]))[..1],
         [
-            "lost-edge only ungrouped f32 or f16 or bf16 sum all-reduce, with 8 ranks and not with 2 or 3"
+            "lost-edge only ungrouped f32 or f16 or bf16 sum all-reduce not on a split communicator, with 8 ranks and not with 2 or 3"
         ]
     );
 }
@@ -229,4 +238,13 @@ fn an_order_that_the_clocks_cannot_see_is_no_failure_and_no_pass() {
     let sandbox = with_library("", &[]);
     run(&sandbox, "paths/collectives", "reduce --env EFFECT=unseen-wait")
         .expect(125, &["a hold shows that the order is kept"]);
+}
+
+#[test]
+fn a_scenario_that_hangs_after_its_lost_edge_is_ended_before_its_deadline() {
+    let sandbox = with_library("", &[]);
+    let ran = run(&sandbox, "stream-switch --env EFFECT=then-hang --timeout 1h", "everywhere");
+    assert!(
+        cell(ran.expect(1, &[]))["signature"] == "lost-edge" && !sandbox.path("outlasted").exists()
+    );
 }

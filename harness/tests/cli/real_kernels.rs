@@ -11,6 +11,20 @@ use crate::{
 const ALL_RIGHT: &str = "1023 squares are right";
 const NONE_RIGHT: &str = "0 squares are right";
 
+/// Compiles a fixture into the sandbox's `kernels.co`.
+pub fn compile_for_gpu(sandbox: &Sandbox, fixture: &str) {
+    let mut clang = Command::new("clang-22");
+    clang.args("--target=amdgcn-amd-amdhsa -mcpu=gfx942 -mcode-object-version=5 -nogpulib -nostdlib -O2 -o".split(' '));
+    assert!(
+        clang
+            .arg(sandbox.path("kernels.co"))
+            .arg(Path::new(FIXTURES).join(fixture))
+            .status()
+            .unwrap()
+            .success()
+    );
+}
+
 /// The fixture `user_kernels.c`, built against one tree.
 struct Program {
     sandbox: Sandbox,
@@ -22,9 +36,7 @@ impl Program {
         trees().into_iter().map(|tree| {
             let (sandbox, source) = (Sandbox::new(), Path::new(FIXTURES).join("user_kernels.c"));
             sandbox.cc(&source, "-Wl,--allow-shlib-undefined", Some(&hip_in(&tree)), "program");
-            let mut clang = Command::new("clang-22");
-            clang.args("--target=amdgcn-amd-amdhsa -mcpu=gfx942 -mcode-object-version=5 -nogpulib -nostdlib -O2 -o".split(' '));
-            assert!(clang.arg(sandbox.path("kernels.co")).arg(source).status().unwrap().success());
+            compile_for_gpu(&sandbox, "user_kernels.c");
             Self { sandbox, tree }
         })
     }

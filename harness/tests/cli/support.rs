@@ -141,9 +141,9 @@ impl Sandbox {
     }
 
     /// Builds a C fixture that is linked to `hip` and to the `safe` reference variant.
-    pub fn build_client(&self, source: &str, hip: &Path, output: &str) {
+    pub fn build_client(&self, source: impl AsRef<Path>, hip: &Path, output: &str) {
         let rccl = self.unpacked("ref-safe").join("librccl.so.1");
-        let flags = format!("-g -Wl,--allow-shlib-undefined {}", rccl.display());
+        let flags = format!("-g -pthread -Wl,--allow-shlib-undefined {}", rccl.display());
         self.cc(&Path::new(FIXTURES).join(source), &flags, Some(hip), output);
     }
 

@@ -76,14 +76,6 @@ impl Group {
     }
 }
 
-fn describe(on: StreamRef) -> String {
-    match on.handle {
-        0 | 1 => "the null stream".into(),
-        2 => "a thread's own stream".into(),
-        handle => format!("stream {handle:#x}"),
-    }
-}
-
 impl Model {
     /// Adds a kernel launch. `events` are the events that complete with the kernel.
     #[inline]
@@ -112,8 +104,8 @@ impl Model {
         {
             let before =
                 self.communicators.get(&collective.comm).map_or(&[][..], |comm| &comm.launches);
-            let follows =
-                before.is_empty() || before.iter().any(|&earlier| stream.clock.follows(earlier));
+            let follows = before.is_empty()
+                || before.iter().any(|&earlier| self.is_after(timestamp.slot, earlier));
             match group
                 .launches
                 .iter_mut()
@@ -153,11 +145,7 @@ impl Model {
             {
                 let race = format!(
                     "nothing orders {} on {} after {} on {}, both of communicator {:#x}",
-                    collective.call,
-                    describe(collective.on),
-                    earlier.call,
-                    describe(earlier.on),
-                    collective.comm
+                    collective.call, collective.on, earlier.call, earlier.on, collective.comm
                 );
                 let hazard = match group.void_wait.clone() {
                     Some(wait) => {
@@ -180,5 +168,6 @@ impl Model {
     /// Forgets a destroyed communicator, because a new one may get the same handle.
     pub fn destroy_communicator(&mut self, comm: usize) {
         self.communicators.remove(&comm);
+        self.memory.communicators.remove(&comm);
     }
 }

@@ -150,7 +150,9 @@ impl Model {
                     ..Hazard::new(Kind::EmptyWait, message)
                 })
             }
-            Some((key, _)) if !self.streams[slot].clock.covers(&event.clock) => {
+            Some((key, _))
+                if !event.clock.entries().iter().all(|&work| self.is_after(slot, work)) =>
+            {
                 let message = format!(
                     "HIP skips the wait for event {handle:#x}: the event stands for unfinished work, but remembers the destroyed stream {:#x}",
                     key.handle
@@ -163,10 +165,25 @@ impl Model {
                 )
             }
             _ => {
-                self.streams[slot].clock.join(&event.clock);
+                self.streams[slot].clock.join_unfinished(&event.clock, &self.host.shared);
                 WaitOutcome::Soundly
             }
         }
+    }
+
+    /// The hazard of a query or a synchronize of the event on HIP, which reads the stream of the
+    /// event's last record. Returns `None` unless that stream has been destroyed.
+    pub fn check_event_stream(&self, handle: usize) -> Option<Hazard> {
+        let (key, serial) = self.events.get(&handle)?.remembered?;
+        if StreamRef::is_special(key.handle) || self.is_live(key, serial) {
+            return None;
+        }
+        let message = format!(
+            "HIP reads the destroyed {key}, on which event {handle:#x} was last recorded. Destroy the stream after the event's last query or synchronize"
+        );
+        let with_history =
+            self.destroyed_streams.hazard(key.handle, Kind::StaleEvent, || message.clone());
+        Some(with_history.unwrap_or_else(|| Hazard::new(Kind::StaleEvent, message)))
     }
 
     /// The work that a synchronize or a query of the event covers. Call this first, and pass the

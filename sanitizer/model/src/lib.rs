@@ -1,5 +1,5 @@
 //! The model behind the sanitizer and the guard, as pure logic. It tracks which streams and events
-//! are alive, which work is ordered before which, and which streams a communicator may still use.
+//! are alive, which work is ordered before which, which memory it accesses, and which streams a communicator may still use.
 #![forbid(unsafe_code)]
 
 mod behaviour;
@@ -10,9 +10,12 @@ mod events;
 mod group;
 mod guard;
 mod hazard;
+mod host;
 pub mod log;
+pub mod memory;
 mod model;
 mod query;
+mod races;
 mod stream_ref;
 mod streams;
 

@@ -1,16 +1,18 @@
-//! The model's data. `streams`, `events` and `collectives` hold the methods that update it.
+//! The model's data. `streams`, `events`, `collectives` and `races` hold the methods that update it.
 
 use std::{
     collections::VecDeque,
     sync::atomic::{AtomicU64, Ordering::Relaxed},
 };
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
 use crate::{
     CollectiveCall, Hazard, Origin, StreamRef,
     clock::{Clock, Timestamp},
     destroyed::DestroyedHandles,
+    host::Host,
+    memory::Memory,
 };
 
 /// The state of one process's streams, events and communicators.
@@ -27,9 +29,10 @@ pub struct Model {
     pub(crate) events: HashMap<usize, Event>,
     pub(crate) destroyed_events: DestroyedHandles,
     pub(crate) communicators: HashMap<usize, Communicator>,
-    /// The work that the host has waited for. `host_version` increases whenever it changes.
-    pub(crate) host: Clock,
-    pub(crate) host_version: u64,
+    /// For each device, the last work of its destroyed streams.
+    pub(crate) retired: HashMap<Option<usize>, Clock>,
+    pub(crate) host: Host,
+    pub(crate) memory: Memory,
     /// The serial numbers of the captures in progress.
     pub(crate) captures: Vec<u64>,
 }
@@ -39,14 +42,18 @@ pub(crate) struct Stream {
     pub key: StreamRef,
     /// A number that identifies the stream even after its slot and its handle are reused.
     pub serial: u64,
+    /// How much work the slot has had.
+    pub tick: u64,
+    /// The work that streams and events order before the stream's next. The host's waits are apart.
     pub clock: Clock,
-    pub device: usize,
+    /// `None` if it is not known.
+    pub device: Option<usize>,
     /// For a blocking stream, the slot of the null stream that it synchronises with.
     pub null: Option<usize>,
     /// For a null stream, the blocking streams that have had work since its own last work.
-    pub unjoined: Vec<usize>,
-    /// The `host_version` that was last joined into `clock`.
-    pub host_seen: u64,
+    pub unjoined: HashSet<usize>,
+    /// Where the stream's latest copies and memsets began to write, and how many bytes.
+    pub last_writes: [(usize, usize); 4],
     pub capture: Option<u64>,
     /// The last capture that began on this stream, as opposed to one that the stream joined.
     pub own_capture: Option<u64>,

@@ -10,6 +10,16 @@ pub struct Point {
     tick: u64,
 }
 
+impl Point {
+    pub(crate) fn timestamp(self) -> Timestamp {
+        Timestamp { slot: self.slot, tick: self.tick }
+    }
+
+    pub(crate) fn at(Timestamp { slot, tick }: Timestamp) -> Self {
+        Self { slot, tick }
+    }
+}
+
 /// Why a stream's next work comes after a point.
 #[repr(u32)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -26,14 +36,13 @@ impl Model {
     /// Marks the place that the stream has reached, as a piece of work would.
     pub fn point(&mut self, on: StreamRef) -> Point {
         let slot = self.slot(on);
-        let Timestamp { slot, tick } = self.advance(slot);
-        Point { slot, tick }
+        Point::at(self.advance(slot))
     }
 
     /// Whether the next work on the stream comes after `point`.
-    pub fn order(&mut self, on: StreamRef, Point { slot, tick }: Point) -> Order {
-        let (own, point) = (self.slot(on), Timestamp { slot, tick });
-        if self.host.follows(point) {
+    pub fn order(&mut self, on: StreamRef, point: Point) -> Order {
+        let (own, point) = (self.slot(on), point.timestamp());
+        if self.host.any.follows(point) {
             Order::OnHost
         } else if self.streams[own].clock.follows(point) {
             Order::OnDevice

@@ -1,5 +1,7 @@
 //! How a call identifies a stream.
 
+use std::fmt;
+
 /// A stream argument, with the context that decides which stream a special handle means.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct StreamRef {
@@ -12,6 +14,9 @@ pub struct StreamRef {
 }
 
 impl StreamRef {
+    /// The `device` of a new stream whose device is not known. A wait for any device covers it.
+    pub const ANY_DEVICE: usize = usize::MAX;
+
     /// Whether the handle is the null or the per-thread stream, and so means a different stream on
     /// each device.
     pub fn is_special(handle: usize) -> bool {
@@ -33,6 +38,16 @@ impl StreamRef {
             0 | 1 => Self { device: self.device, ..Self::default() },
             2 => self,
             handle => Self { handle, ..Self::default() },
+        }
+    }
+}
+
+impl fmt::Display for StreamRef {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.handle {
+            0 | 1 => f.write_str("the null stream"),
+            2 => f.write_str("a thread's own stream"),
+            handle => write!(f, "stream {handle:#x}"),
         }
     }
 }

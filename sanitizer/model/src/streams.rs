@@ -1,14 +1,11 @@
 //! Streams: their lifetime, and the order that stream semantics and host waits give to work.
 //!
 //! Where the model cannot see whether work is ordered, it assumes that the work is ordered, to
-//! avoid false findings. A wait by one thread counts for all threads, because they can synchronise
-//! without calling the runtime.
+//! avoid false findings.
 
-use crate::{
-    Awaited, Hazard, Model, Origin, StreamRef,
-    clock::{Clock, Timestamp},
-    model::Stream,
-};
+use std::mem;
+
+use crate::{Awaited, Hazard, Model, Origin, StreamRef, clock::Timestamp, model::Stream};
 
 /// A destroyed stream's slot is normally reused only after its work has ended. Once this many slots
 /// are idle, the oldest is reused anyway. That keeps clocks short, but can hide a race with the old
@@ -18,13 +15,12 @@ const MAX_IDLE_SLOTS: usize = 256;
 impl Model {
     fn add_stream(&mut self, on: StreamRef, blocking: bool, created: Option<Origin>) -> usize {
         let null = (blocking && !on.is_null()).then(|| self.slot(StreamRef { handle: 0, ..on }));
-        let has_finished =
-            |&slot: &usize| self.host.get(slot) >= self.streams[slot].clock.get(slot);
-        let reusable = self
+        let has_finished = |&slot: &usize| self.host.any.follows(self.latest(slot));
+        let reusable = self.idle_slots.iter().take(MAX_IDLE_SLOTS).position(has_finished).or((self
             .idle_slots
-            .iter()
-            .position(has_finished)
-            .or((self.idle_slots.len() >= MAX_IDLE_SLOTS).then_some(0));
+            .len()
+            >= MAX_IDLE_SLOTS)
+            .then_some(0));
         let slot =
             reusable.and_then(|position| self.idle_slots.remove(position)).unwrap_or_else(|| {
                 self.streams.push(Stream::default());
@@ -32,14 +28,15 @@ impl Model {
             });
         // The slot's count continues, so that other clocks' entries for the old stream do not cover
         // the new one's work.
-        let mut clock = Clock::default();
-        clock.set(slot, self.streams[slot].clock.get(slot));
+        let tick = self.streams[slot].tick;
+        let is_device_known = created.is_some() || StreamRef::is_special(on.handle);
         self.serials += 1;
         self.streams[slot] = Stream {
             key: on.key(),
             serial: self.serials,
-            clock,
-            device: on.device,
+            tick,
+            device: Some(on.device)
+                .filter(|&device| is_device_known && device != StreamRef::ANY_DEVICE),
             null,
             created,
             ..Stream::default()
@@ -52,6 +49,16 @@ impl Model {
     #[inline]
     pub(crate) fn slot(&mut self, on: StreamRef) -> usize {
         self.slots.get(&on.key()).copied().unwrap_or_else(|| self.add_stream(on, true, None))
+    }
+
+    /// The latest work of the stream in `slot`.
+    pub(crate) fn latest(&self, slot: usize) -> Timestamp {
+        Timestamp { slot, tick: self.streams[slot].tick }
+    }
+
+    /// Whether the next work of the stream in `slot` comes after `earlier`. Any thread's wait counts.
+    pub(crate) fn is_after(&self, slot: usize, earlier: Timestamp) -> bool {
+        self.streams[slot].clock.follows(earlier) || self.host.any.follows(earlier)
     }
 
     pub(crate) fn is_live(&self, key: StreamRef, serial: u64) -> bool {
@@ -72,12 +79,17 @@ impl Model {
             self.end_capture(key);
         }
         self.slots.remove(&key);
-        // Later work on the null stream must still follow this stream's last work.
-        if let Some(null) = self.streams[slot].null {
-            let clock = self.streams[slot].clock.clone();
-            self.streams[null].clock.join(&clock);
-            self.streams[null].unjoined.retain(|&other| other != slot);
+        if self.slots.len() < self.slots.capacity() / 8 {
+            self.slots.shrink_to_fit();
         }
+        // Later work on the null stream, and a wait for the device, must still follow this stream's work.
+        let clock = mem::take(&mut self.streams[slot].clock);
+        if let Some(null) = self.streams[slot].null {
+            self.streams[null].clock.join_unfinished(&clock, &self.host.shared);
+            self.streams[null].unjoined.remove(&slot);
+        }
+        let retired = self.retired.entry(self.streams[slot].device).or_default();
+        retired.join_unfinished(&clock, &self.host.shared);
         self.idle_slots.push_back(slot);
         self.streams[slot].created.take()
     }
@@ -93,6 +105,12 @@ impl Model {
     /// reported.
     pub fn forget_stream(&mut self, handle: usize) {
         self.free_slot(StreamRef { handle, ..StreamRef::default() });
+    }
+
+    /// Notes that a destroyed handle is valid again, because a call that was not seen has reused it.
+    pub fn revive(&mut self, handle: usize) {
+        self.destroyed_streams.remove(handle);
+        self.destroyed_events.remove(handle);
     }
 
     /// Removes the per-thread streams of a thread that has exited.
@@ -114,34 +132,29 @@ impl Model {
         self.destroyed_streams.misuse("stream", handle, destroys)
     }
 
-    /// Adds a piece of work to a stream, ordered after the host's waits and by the null stream's
-    /// implicit synchronisation.
+    /// Adds a piece of work to a stream, ordered by the null stream's implicit synchronisation.
     #[inline]
     pub(crate) fn advance(&mut self, slot: usize) -> Timestamp {
-        let stream = &mut self.streams[slot];
-        if stream.host_seen != self.host_version {
-            stream.host_seen = self.host_version;
-            stream.clock.join(&self.host);
-        }
-        let tick = stream.clock.get(slot) + 1;
-        stream.clock.set(slot, tick);
-        while let Some(other) = self.streams[slot].unjoined.pop() {
-            self.join(slot, other);
+        self.streams[slot].tick += 1;
+        let timestamp = self.latest(slot);
+        if !self.streams[slot].unjoined.is_empty() {
+            mem::take(&mut self.streams[slot].unjoined)
+                .into_iter()
+                .for_each(|other| self.join(slot, other));
         }
         if let Some(null) = self.streams[slot].null {
-            if self.streams[slot].clock.get(null) < self.streams[null].clock.get(null) {
+            if !self.streams[slot].clock.follows(self.latest(null)) {
                 self.join(slot, null);
             }
-            if !self.streams[null].unjoined.contains(&slot) {
-                self.streams[null].unjoined.push(slot);
-            }
+            self.streams[null].unjoined.insert(slot);
         }
-        Timestamp { slot, tick }
+        self.streams[slot].clock.add(timestamp);
+        timestamp
     }
 
     fn join(&mut self, slot: usize, other: usize) {
         if let Ok([stream, other]) = self.streams.get_disjoint_mut([slot, other]) {
-            stream.clock.join(&other.clock);
+            stream.clock.join_unfinished(&other.clock, &self.host.shared);
         }
     }
 
@@ -158,16 +171,13 @@ impl Model {
     pub fn wait_for_anything(&mut self, on: StreamRef) {
         let slot = self.slot(on);
         self.advance(slot);
-        (0..self.streams.len()).for_each(|other| self.join(slot, other));
+        let Awaited(all) = self.await_device(None);
+        self.streams[slot].clock.join_unfinished(&all, &self.host.shared);
     }
 
     /// Whether any work is not yet ordered before the next work on the stream in `slot`.
     pub(crate) fn has_unordered_work(&self, slot: usize) -> bool {
-        let clock = &self.streams[slot].clock;
-        self.streams
-            .iter()
-            .enumerate()
-            .any(|(other, stream)| clock.get(other) < stream.clock.get(other))
+        (0..self.streams.len()).any(|other| !self.is_after(slot, self.latest(other)))
     }
 
     /// The work that a synchronize or a query of the stream covers. Call this first, and pass the
@@ -185,22 +195,37 @@ impl Model {
     /// The work that a synchronize of one device covers, or of all devices for `None`. Call this
     /// first, and pass the result to [`Model::awaited`] if the runtime's call succeeds.
     pub fn await_device(&self, device: Option<usize>) -> Awaited {
-        let mut clock = Clock::default();
-        let streams = self
-            .streams
-            .iter()
-            .filter(|stream| device.is_none_or(|device| device == stream.device));
-        streams.for_each(|stream| clock.join(&stream.clock));
-        Awaited(clock)
+        let is_covered = |own: Option<usize>| device.zip(own).is_none_or(|(one, own)| one == own);
+        let live = self.slots.values().map(|&slot| &self.streams[slot]);
+        let clocks = live.map(|stream| (stream.device, &stream.clock));
+        let retired = self.retired.iter().map(|(&device, clock)| (device, clock));
+        let covered = clocks.chain(retired).filter(|&(own, _)| is_covered(own));
+        Awaited(covered.flat_map(|(_, clock)| clock.entries()).copied().collect())
     }
 
     /// Notes that a host wait has succeeded, so that all later work follows the work that it
     /// covered.
-    pub fn awaited(&mut self, Awaited(clock): &Awaited) {
-        if !self.host.covers(clock) {
-            self.host.join(clock);
-            self.host_version += 1;
-        }
+    pub fn awaited(&mut self, awaited: &Awaited) {
+        self.awaited_by(None, awaited);
+    }
+
+    /// As [`Self::awaited`]. If a `thread` is given, a race on memory is hidden only from that thread,
+    /// until [`Self::share_waits`]. Threads have small numbers.
+    pub fn awaited_by(&mut self, thread: Option<usize>, Awaited(clock): &Awaited) {
+        self.host.learn(thread, clock);
+        self.memory.after_wait(&self.host);
+    }
+
+    /// Notes a call that may or may not have waited, such as a `hipMemset` of device memory.
+    pub fn possibly_awaited(&mut self, Awaited(clock): &Awaited) {
+        self.host.any.join(clock);
+        self.host.possible.join(clock);
+        self.memory.after_wait(&self.host);
+    }
+
+    /// Notes that `thread` may have told other threads of all that it has waited for.
+    pub fn share_waits(&mut self, thread: usize) {
+        self.host.share(thread);
     }
 
     /// Starts a graph capture. Until it ends, the stream's work does not run and so orders nothing.

@@ -1,17 +1,38 @@
 //! One intercepted call, and the operations that all its handlers share.
 
-use streamgate_hazards::{Hazard, Model, Origin, StreamRef};
+use std::sync::atomic::Ordering;
+
+use streamgate_hazards::{Awaited, Hazard, Model, Origin, Point, StreamRef, log::Coverage};
 
 use crate::{
     arguments::Handles,
     frame::Frame,
     log::Caller,
-    process::{Thread, state},
-    report,
-    role::{Function, Role},
+    operands::Operands,
+    process::{SETTINGS, State, Thread, state},
+    report, resolve,
+    role::{Api, Function, Role},
+    stacks, threads,
 };
 
 pub const SUCCESS: u32 = 0;
+/// The status of a non-blocking communicator's call that has been accepted.
+const IN_PROGRESS: u32 = 7;
+
+/// Runs `work` on the locked state, and then reports the races that it has found.
+#[inline]
+pub fn with_state<T>(work: impl FnOnce(&mut State) -> T) -> T {
+    let mut state = state();
+    threads::share_told(&mut state.model);
+    let result = work(&mut state);
+    let races = state.model.take_races();
+    if state.model.has_overflowed() {
+        state.log.cover(Coverage::Overflows);
+    }
+    drop(state);
+    races.into_iter().for_each(|race| report::finding(race, true));
+    result
+}
 
 /// An intercepted call that is in progress.
 pub struct Call<'a> {
@@ -46,7 +67,49 @@ impl Call<'_> {
     }
 
     pub fn origin(&self) -> Origin {
-        report::origin(self.function.name, self.frame.return_address())
+        self.origin_with_hint(0)
+    }
+
+    /// `hint` tells apart the many stacks that reach one call at one depth.
+    #[inline]
+    pub fn origin_with_hint(&self, hint: usize) -> Origin {
+        Origin { call: self.function.base_name, stack: stacks::of(self.frame, hint) }
+    }
+
+    /// The call's operands. Those in a struct may be read only once the runtime has accepted the call.
+    #[inline]
+    pub fn operands(&self) -> Operands<'_> {
+        // SAFETY: the sources are this call's. Only copies have members, and are read after they succeed.
+        unsafe { Operands::new(self.frame, self.function.sources) }
+    }
+
+    pub fn is_accepted(&self, status: u32) -> bool {
+        status == SUCCESS || self.function.api == Api::Nccl && status == IN_PROGRESS
+    }
+
+    /// Whether the call's accesses are checked. A collective library orders its own work in its own ways.
+    #[inline]
+    pub fn checks_memory(&self) -> bool {
+        SETTINGS.races
+            && !self.thread.in_collectives.get()
+            && !self.caller.traits.is_collective_library
+    }
+
+    /// Adds the call to its stream. Returns its point if its accesses are to be checked.
+    pub fn add_work(&self, on: StreamRef) -> Option<Point> {
+        let point = self.checked(|model| {
+            model.work(on);
+            model.last_point(on)
+        });
+        point.flatten().filter(|_| self.checks_memory())
+    }
+
+    /// Notes that this call has waited for some work. Code with locks of its own may tell any thread.
+    pub fn learn(&self, model: &mut Model, awaited: &Awaited) {
+        let is_private = SETTINGS.races
+            && !self.caller.traits.has_own_locks
+            && !self.function.name.contains("CtxWait");
+        model.awaited_by(is_private.then(threads::claim_number).flatten(), awaited);
     }
 
     /// Names this call as the one at fault in `hazard`.
@@ -58,22 +121,68 @@ impl Call<'_> {
     /// the destroyed one and returns `None`.
     #[inline]
     pub fn checked<T>(&self, update: impl FnOnce(&mut Model) -> T) -> Option<T> {
-        let (mut state, Handles { stream, other_stream, .. }) = (state(), self.handles);
-        let model = &mut state.model;
-        let streams = [stream, other_stream].into_iter().flatten();
+        loop {
+            let mut state = state();
+            let Some((handle, hazard)) = self.misuse(&state.model) else {
+                return Some(update(&mut state.model));
+            };
+            let State { quarantined_streams, quarantined_events, .. } = &*state;
+            let is_quarantined = quarantined_streams
+                .iter()
+                .chain(quarantined_events)
+                .any(|&(kept, _)| kept == handle);
+            drop(state);
+            let hazard = self.attribute(hazard);
+            if is_quarantined || !self.may_be_reused(handle, &hazard) {
+                report::finding(hazard, true);
+                // The call will succeed on the quarantined handle, but the model cannot tell what it
+                // orders.
+                self.assume_ordered_after_misuse();
+                return None;
+            }
+            self::state().model.revive(handle);
+        }
+    }
+
+    /// The first of the call's handles that has been destroyed, and its hazard.
+    #[inline]
+    pub fn misuse(&self, model: &Model) -> Option<(usize, Hazard)> {
         let destroys = matches!(self.function.role, Role::DestroyStream | Role::DestroyEvent);
-        let mut destroyed = streams.filter_map(|handle| model.check_stream(handle, destroys));
-        let Some(hazard) = destroyed.next().or_else(|| {
-            self.handles.events().iter().find_map(|&handle| model.check_event(handle, destroys))
-        }) else {
-            return Some(update(model));
-        };
-        drop(state);
-        report::finding(self.attribute(hazard), true);
-        // The call will succeed on the quarantined handle, but the model cannot tell what it
-        // orders.
-        self.assume_ordered_after_misuse();
-        None
+        let mut streams = [self.handles.stream, self.handles.other_stream].into_iter().flatten();
+        streams.find_map(|handle| Some((handle, model.check_stream(handle, destroys)?))).or_else(
+            || {
+                self.handles
+                    .events()
+                    .iter()
+                    .find_map(|&handle| Some((handle, model.check_event(handle, destroys)?)))
+            },
+        )
+    }
+
+    /// Whether a call that was not seen may have reused a handle that the runtime has freed. HIP can tell
+    /// that of a stream. Any other handle gets a provisional finding, which stands unless this call succeeds.
+    #[cold]
+    fn may_be_reused(&self, handle: usize, hazard: &Hazard) -> bool {
+        if self.function.api != Api::Cuda && !self.handles.events().contains(&handle) {
+            // SAFETY: the function has this type, and looks the handle up before it uses it.
+            let status = self.in_runtime(|| unsafe {
+                resolve::function::<unsafe extern "C" fn(usize, &mut i32) -> u32>(
+                    "hipStreamGetDevice",
+                )
+                .map(|ask| ask(handle, &mut 0))
+            });
+            if let Some(status) = status {
+                return status == SUCCESS;
+            }
+        }
+        // With no quarantine, the user has asked to see the runtime as it is.
+        if SETTINGS.quarantine == Some(0) || self.thread.doubted.get().is_some() {
+            return false;
+        }
+        let counter = report::provisional_finding(hazard);
+        counter.fetch_add(1, Ordering::Relaxed);
+        self.thread.doubted.set(Some(counter));
+        true
     }
 
     /// Treats all work so far as ordered, so that one misuse gives only one finding.

@@ -5,7 +5,7 @@ use streamgate_hazards::{CollectiveCall, log::Count};
 
 use crate::{
     call::{Call, SUCCESS},
-    lifetime,
+    group_memory, lifetime,
     process::{SETTINGS, state},
     report,
     role::Role,
@@ -23,11 +23,22 @@ pub fn run(call: &Call<'_>) -> u32 {
             caller: call.frame.return_address(),
         };
         thread.open_group(|group| group.add(collective));
+        SETTINGS.races.then(|| group_memory::add(call, collective.on));
+    }
+    let launches =
+        matches!((role, thread.group_depth.get()), (Role::Collective, 0) | (Role::GroupEnd, 1));
+    if SETTINGS.races && launches {
+        group_memory::place();
     }
     thread.in_collectives.set(true);
     // SAFETY: `real` is the function that this call's stub intercepts.
     let status = unsafe { call.frame.forward(call.function.real) };
     thread.in_collectives.set(false);
+    if SETTINGS.races && launches {
+        group_memory::finish(call.is_accepted(status));
+    } else if SETTINGS.races && role == Role::Collective && !call.is_accepted(status) {
+        group_memory::withdraw();
+    }
     match role {
         Role::GroupStart => {
             thread.group_depth.set(thread.group_depth.get() + u32::from(status == SUCCESS))
@@ -37,6 +48,7 @@ pub fn run(call: &Call<'_>) -> u32 {
             let mut state = state();
             state.model.destroy_communicator(comm);
             state.guard.destroy_communicator(comm);
+            state.communicators.by_handle.remove(&comm);
             drop(state);
             lifetime::release_forgotten(call, true);
         }
@@ -44,6 +56,17 @@ pub fn run(call: &Call<'_>) -> u32 {
     }
     if thread.group_depth.get() == 0 {
         end_group(call);
+    }
+    status
+}
+
+/// Forwards a call that makes communicators.
+pub fn create(call: &Call<'_>) -> u32 {
+    // SAFETY: `real` is the function that this call's stub intercepts.
+    let status = unsafe { call.frame.forward(call.function.real) };
+    if SETTINGS.races && call.is_accepted(status) {
+        group_memory::create(call);
+        (call.thread.group_depth.get() == 0).then(|| group_memory::finish(true));
     }
     status
 }

@@ -1,37 +1,57 @@
 //! Sends each intercepted call to the handler for its role.
 
-use std::ffi::CStr;
+use std::{
+    ffi::{CStr, c_char},
+    sync::atomic::Ordering,
+};
 
-use streamgate_hazards::{Awaited, Model, StreamRef, WaitOutcome, log::Count};
+use streamgate_hazards::{
+    Awaited, Hazard, Kind, Model, StreamRef, WaitOutcome,
+    log::{Count, Coverage},
+};
 
 use crate::{
-    call::{Call, SUCCESS},
+    call::{Call, SUCCESS, with_state},
     collective,
     frame::Frame,
-    lifetime, lookup, modules,
+    kernels, lifetime, lookup, memory,
     process::{SETTINGS, THREAD, state},
-    report,
+    report, resolve,
     role::{Api, Function, Role},
+    stacks,
 };
 
 /// Handles one intercepted call, and returns its status.
 #[inline]
 pub fn call(function: &'static Function, frame: &Frame) -> u64 {
     let status = THREAD.with(|thread| {
-        if thread.in_runtime.get() || function.api == Api::Nccl && thread.in_collectives.get() {
+        let loads_code = function.role == Role::LoadCode;
+        if loads_code && SETTINGS.races {
+            // SAFETY: the call's arguments are a code object and its size.
+            unsafe { kernels::load_code(frame.register(0) as _, frame.register(1)) };
+        }
+        if loads_code
+            || thread.in_runtime.get()
+            || function.api == Api::Nccl && thread.in_collectives.get()
+        {
             // SAFETY: `real` is the function that this call's stub intercepts.
             return unsafe { frame.forward(function.real) };
         }
         // SAFETY: the frame is that of a call to `function`, whose parameters these are.
         let handles = unsafe { frame.handles(function.parameters, function.api == Api::Cuda) };
-        Call {
-            function,
-            frame,
-            handles,
-            thread,
-            caller: report::caller(thread, frame.return_address()),
+        let mut caller = report::caller(thread, frame.return_address());
+        if caller.traits.is_cuda_runtime && SETTINGS.quarantine.is_some() {
+            caller = stacks::caller_of_runtime(thread, frame, caller);
         }
-        .run()
+        let call = Call { function, frame, handles, thread, caller };
+        let status = call.run();
+        let doubted = thread.doubted.take();
+        if !call.is_accepted(status) {
+            call.report_failure(status);
+        } else if let Some(counter) = doubted {
+            counter.fetch_sub(1, Ordering::Relaxed);
+        }
+        status
     });
     status.into()
 }
@@ -40,9 +60,75 @@ impl Call<'_> {
     /// Forwards a host wait. The work that `awaited` returns counts as complete only if the wait
     /// succeeds.
     fn forward_wait(&self, awaited: impl FnOnce(&mut Model) -> Awaited) -> u32 {
-        let (awaited, status) = (self.checked(awaited), self.forward());
+        let awaited = self.checked(|model| {
+            model.before_wait();
+            awaited(model)
+        });
+        if self.function.role == Role::AwaitAll && SETTINGS.races {
+            with_state(|state| memory::free(self, &mut state.model));
+        }
+        let status = self.forward();
         if let (Some(awaited), SUCCESS) = (awaited, status) {
-            state().model.awaited(&awaited);
+            with_state(|state| self.learn(&mut state.model, &awaited));
+        }
+        status
+    }
+
+    /// Forwards a call whose effect on the model counts only if it succeeds.
+    fn forward_then(&self, update: impl FnOnce()) -> u32 {
+        let (is_live, status) = (self.checked(|_| ()).is_some(), self.forward());
+        (is_live && status == SUCCESS).then(update);
+        status
+    }
+
+    /// Reports a call that should have queued work or made an edge, and has not.
+    #[cold]
+    fn report_failure(&self, status: u32) {
+        use Role::*;
+        let effect = match self.function.role {
+            Launch | Work | Copy | BlockingCopy | LaunchGraph | Signal | HostFunction
+            | Unmodelled | FreeOnStream | Collective | GroupEnd => "its work was not queued",
+            Record | Wait | OpaqueWait => "it orders nothing",
+            _ => return,
+        };
+        // A destroyed handle has a finding of its own.
+        if SETTINGS.races && self.misuse(&state().model).is_none() {
+            let name = self.error_name(status).map_or(String::new(), |name| format!(" ({name})"));
+            let message = format!("the call returned the error {status}{name}, so {effect}");
+            report::finding(self.attribute(Hazard::new(Kind::FailedCall, message)), true);
+        }
+    }
+
+    fn error_name(&self, status: u32) -> Option<String> {
+        let mut name: *const c_char = std::ptr::null();
+        // SAFETY: the functions have these types, and give a static string or null.
+        self.in_runtime(|| unsafe {
+            type Getter = unsafe extern "C" fn(u32) -> *const c_char;
+            match self.function.api {
+                Api::Hip => name = resolve::function::<Getter>("hipGetErrorName")?(status),
+                Api::Nccl => name = resolve::function::<Getter>("ncclGetErrorString")?(status),
+                Api::Cuda => {
+                    _ = resolve::function::<unsafe extern "C" fn(u32, &mut *const c_char) -> u32>(
+                        "cuGetErrorName",
+                    )?(status, &mut name)
+                }
+            }
+            (!name.is_null()).then(|| CStr::from_ptr(name).to_string_lossy().into())
+        })
+    }
+
+    /// Forwards a call that changes HIP's current device.
+    fn set_device(&self) -> u32 {
+        let (status, mut device) = (self.forward(), self.frame.register(0) as i32);
+        if self.function.name != "hipSetDevice" {
+            // SAFETY: the function has this type.
+            self.in_runtime(|| unsafe {
+                resolve::function::<unsafe extern "C" fn(&mut i32) -> u32>("hipGetDevice")
+                    .map(|ask| ask(&mut device))
+            });
+        }
+        if status == SUCCESS {
+            self.thread.device.set(device as usize);
         }
         status
     }
@@ -57,13 +143,8 @@ impl Call<'_> {
             }
             Role::DestroyStream => lifetime::destroy_stream(self),
             Role::LookUp => self.look_up(),
-            Role::SetDevice => {
-                let status = self.forward();
-                if status == SUCCESS {
-                    self.thread.device.set(self.frame.register(0) as u32 as usize);
-                }
-                status
-            }
+            Role::SetDevice => self.set_device(),
+            Role::CreateCommunicator => collective::create(self),
             Role::Reset => lifetime::reset(self),
             // The guard needs captures tracked too, because it must not synchronise during one.
             Role::BeginCapture | Role::EndCapture => self.sanitize(),
@@ -104,35 +185,31 @@ impl Call<'_> {
             StreamRef::default()
         };
         match (self.function.role, events) {
-            (Role::Launch, _) => {
-                if thread.in_collectives.get() {
-                    thread.launcher.set(Some(self.caller));
-                }
-                self.checked(|model| thread.with_group(|group| model.launch(on, events, group)))
-            }
+            (Role::Launch, _) => return kernels::launch(self, on),
+            (Role::Copy | Role::BlockingCopy, _) => return memory::copy(self, on),
+            (Role::Allocate, _) => return memory::allocate(self, on),
+            (Role::FreeOnStream, _) => return memory::free_on_stream(self, on),
+            (Role::HostFunction, _) => return memory::host_function(self, on),
+            (Role::Unmap, _) => with_state(|state| Some(memory::free(self, &mut state.model))),
+            (Role::UnloadCode, _) => Some(state().layouts.launched.clear()),
             (Role::Work, _) => self.checked(|model| model.work(on)),
-            (Role::OpaqueWait, _) => self.checked(|model| model.wait_for_anything(on)),
-            (Role::Record, &[event]) => {
-                self.checked(|model| thread.with_group(|group| model.record(event, on, group)))
+            (Role::LaunchGraph | Role::Signal | Role::OpaqueWait | Role::Unmodelled, _) => {
+                self.add_unchecked_work(on)
             }
-            (Role::Wait, &[event]) => self.wait(on, event),
+            (Role::Record, &[event]) => {
+                return self.forward_then(|| {
+                    thread.with_group(|group| state().model.record(event, on, group))
+                });
+            }
+            (Role::Wait, &[event]) => return self.forward_then(|| self.wait(on, event)),
             (Role::EndCapture, _) => self.checked(|model| model.end_capture(on)),
             (Role::ShareEvent, &[event]) => self.checked(|model| model.share_event(event)),
             (Role::BeginCapture, _) => {
-                let (is_live, status) = (self.checked(|_| ()).is_some(), self.forward());
-                if is_live && status == SUCCESS {
-                    state().model.begin_capture(on);
-                }
-                return status;
-            }
-            (Role::BlockingCopy, _) => {
-                return self.forward_wait(|model| {
-                    model.work(on);
-                    model.await_stream(on)
-                });
+                return self.forward_then(|| state().model.begin_capture(on));
             }
             (Role::AwaitStream, _) => return self.forward_wait(|model| model.await_stream(on)),
             (Role::AwaitEvent, &[.., last]) => {
+                self.check_event_stream(last);
                 return self.forward_wait(|model| model.await_event(last));
             }
             (Role::AwaitDevice, _) => {
@@ -147,15 +224,45 @@ impl Call<'_> {
         self.forward()
     }
 
+    /// Adds work whose accesses are not known, and which may wait for the host or signal it.
+    fn add_unchecked_work(&self, on: StreamRef) -> Option<()> {
+        let role = self.function.role;
+        self.checked(|model| match role {
+            Role::OpaqueWait => model.wait_for_anything(on),
+            Role::Unmodelled => model.awaited(&model.await_device(None)),
+            _ => model.work(on),
+        })?;
+        let state = &mut *self.checks_memory().then(state)?;
+        let point = state.model.last_point(on)?;
+        match role {
+            Role::LaunchGraph => state.log.cover(Coverage::Graphs),
+            Role::Unmodelled => state.log.cover(Coverage::OtherWork),
+            _ => {}
+        }
+        // A batch of memory operations can write flags as well as wait for them.
+        match role == Role::Signal || self.function.name.contains("BatchMemOp") {
+            true => state.model.signal_host(point),
+            false => state.model.unchecked_work(point),
+        }
+        Some(())
+    }
+
+    /// Reports a query or a synchronize that makes HIP read a destroyed stream.
+    fn check_event_stream(&self, event: usize) {
+        if SETTINGS.races && matches!(self.function.name, "hipEventQuery" | "hipEventSynchronize") {
+            let hazard = state().model.check_event_stream(event);
+            hazard.into_iter().for_each(|hazard| report::finding(self.attribute(hazard), true));
+        }
+    }
+
     /// Handles a stream's wait for an event. Inside a collective call, a wait with no effect is
     /// reported only if a collective ends up unordered. The collective library's other waits for
     /// unrecorded events are ignored, because NCCL drains its own streams that way.
-    fn wait(&self, on: StreamRef, event: usize) -> Option<()> {
+    fn wait(&self, on: StreamRef, event: usize) {
         let skips = self.function.api == Api::Hip;
-        let waited = self
-            .checked(|model| self.thread.with_group(|group| model.wait(on, event, skips, group)))?;
+        let waited = self.thread.with_group(|group| state().model.wait(on, event, skips, group));
         let (hazard, is_skipped) = match waited {
-            WaitOutcome::Soundly => return Some(()),
+            WaitOutcome::Soundly => return,
             WaitOutcome::Skipped(hazard) => (self.attribute(hazard), true),
             WaitOutcome::ForNothing(hazard) => (self.attribute(hazard), false),
         };
@@ -163,11 +270,10 @@ impl Call<'_> {
             self.thread.open_group(|group| group.void_wait = Some(hazard));
         } else if is_skipped {
             report::finding(hazard, true);
-        } else if !modules::is_collective_library(self.frame.return_address()) {
+        } else if !self.caller.traits.is_collective_library {
             let counter = report::provisional_finding(&hazard);
             state().model.track_provisional(event, hazard, counter);
         }
-        Some(())
     }
 
     /// Forwards a call such as `cuGetProcAddress`, and replaces the address that it returns with a
@@ -182,7 +288,11 @@ impl Call<'_> {
         unsafe {
             if status == SUCCESS && *out != 0 {
                 let name = CStr::from_ptr(self.frame.register(0) as _).to_string_lossy();
-                *out = lookup::wrap_any_version(&name, flags & PER_THREAD != 0, *out);
+                *out = lookup::wrap_any_version(
+                    &name,
+                    flags & PER_THREAD != 0 || self.function.is_per_thread,
+                    *out,
+                );
             }
         }
         status

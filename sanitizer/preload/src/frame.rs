@@ -11,7 +11,7 @@ use std::{
 
 const REGISTERS: usize = 6;
 /// The most stack words that an intercepted call has. The generator checks the headers against this.
-const STACK_WORDS: usize = 12;
+const STACK_WORDS: usize = 16;
 
 /// The stack from the registers that the trampoline saved up to the caller's stack arguments.
 #[repr(C)]
@@ -39,6 +39,18 @@ impl Frame {
         unsafe { (*self.0).return_address }
     }
 
+    /// Where on the stack the return address is.
+    #[inline]
+    pub fn return_slot(&self) -> usize {
+        self.0 as usize + offset_of!(Layout, return_address)
+    }
+
+    /// Changes an argument register before the call is forwarded.
+    pub fn set_register(&self, index: usize, value: usize) {
+        // SAFETY: the words are the trampoline's own, and nothing else knows their address.
+        unsafe { (*self.0.cast_mut()).registers[index] = value }
+    }
+
     /// The argument register with this index, from 0 to 5.
     #[inline]
     pub fn register(&self, index: usize) -> usize {
@@ -49,7 +61,7 @@ impl Frame {
     /// The argument word with this index. Words 0 to 5 are registers, and the rest are on the stack.
     ///
     /// # Safety
-    /// A stack word must be one that the call passed, and its argument must fill all 64 bits.
+    /// A stack word must be one that the call passed. Only its argument's own bits mean anything.
     #[inline]
     pub unsafe fn word(&self, index: usize) -> usize {
         match index.checked_sub(REGISTERS) {
@@ -113,7 +125,7 @@ mod tests {
     #[repr(C)]
     struct Stack([usize; STACK_WORDS]);
 
-    /// Returns how many of the 18 words hold their own index.
+    /// Returns how many of the words hold their own index.
     extern "C" fn count_correct(
         a: usize,
         b: usize,
@@ -139,7 +151,7 @@ mod tests {
         unsafe {
             let frame = Frame::new(&layout);
             assert_eq!([frame.word(5), frame.word(17), frame.return_address()], [5, 17, 0x1234]);
-            assert_eq!(frame.forward(count_correct as *const () as usize), 18);
+            assert_eq!(frame.forward(count_correct as *const () as usize), 22);
         }
     }
 }

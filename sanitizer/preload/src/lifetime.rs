@@ -9,7 +9,7 @@ use std::{collections::VecDeque, mem};
 use streamgate_hazards::{StreamRef, log::Count};
 
 use crate::{
-    call::{Call, SUCCESS},
+    call::{Call, SUCCESS, with_state},
     process::{PendingDestroy, SETTINGS, state},
     report, resolve,
     role::{Api, Role},
@@ -62,7 +62,16 @@ pub fn create(call: &Call<'_>) -> u32 {
         let handle = unsafe { *(call.handles.out as *const usize) };
         let (origin, flags, device) =
             (call.origin(), call.handles.flags, call.thread.device(call.function.api));
-        if call.function.role == Role::CreateStream {
+        let is_stream = call.function.role == Role::CreateStream;
+        let leak = SETTINGS.races.then(|| state().leaks.create(handle, is_stream, &origin, device));
+        if let Some(hazard) = leak.flatten() {
+            let counter = report::provisional_finding(&hazard);
+            state().leaks.set_counter(handle, counter);
+        }
+        if is_stream {
+            // A stream of a green or an execution context need not be on the current device.
+            let device =
+                if call.function.name.contains("Ctx") { StreamRef::ANY_DEVICE } else { device };
             state().model.create_stream(
                 StreamRef { handle, device, thread: 0 },
                 flags & NON_BLOCKING == 0,
@@ -85,9 +94,10 @@ pub fn destroy_event(call: &Call<'_>, handle: usize) -> u32 {
     else {
         return INVALID_HANDLE;
     };
+    state().leaks.destroy(handle);
     provisional.into_iter().for_each(|hazard| report::finding(hazard, true));
     match SETTINGS.quarantine.unwrap_or(0).saturating_mul(EVENTS_PER_STREAM) {
-        capacity @ 1.. if !is_shared => {
+        capacity @ 1.. if !is_shared && call.thread.doubted.get().is_none() => {
             let evicted =
                 quarantine(&mut state().quarantined_events, (handle, call.function), capacity);
             destroy_all(call, evicted);
@@ -102,7 +112,9 @@ pub fn destroy_event(call: &Call<'_>, handle: usize) -> u32 {
 fn mark_destroyed(call: &Call<'_>, stream: usize) {
     if SETTINGS.quarantine.is_some() {
         let origin = call.origin();
-        state().model.destroy_stream(stream, origin);
+        let mut state = state();
+        state.model.destroy_stream(stream, origin);
+        state.leaks.destroy(stream);
     } else {
         state().model.forget_stream(stream);
     }
@@ -130,7 +142,10 @@ pub fn destroy_stream(call: &Call<'_>) -> u32 {
     // Synchronising would invalidate any capture in progress, and a capturing stream must really be
     // destroyed.
     let may_wait = is_hip && !state().model.is_any_capturing();
-    let capacity = SETTINGS.quarantine.filter(|_| may_wait || !is_hip).unwrap_or(0);
+    let capacity = SETTINGS
+        .quarantine
+        .filter(|_| (may_wait || !is_hip) && call.thread.doubted.get().is_none())
+        .unwrap_or(0);
     if !is_kept {
         mark_destroyed(call, on.handle);
     }
@@ -140,7 +155,7 @@ pub fn destroy_stream(call: &Call<'_>) -> u32 {
         (false, _) => call.forward(),
     };
     if let (Some(Some(awaited)), true) = (awaited, is_hip) {
-        state().model.awaited(&awaited);
+        with_state(|state| call.learn(&mut state.model, &awaited));
     }
     if is_kept {
         call.caller.count(Count::Kept);
@@ -180,11 +195,15 @@ pub fn release_forgotten(call: &Call<'_>, may_block: bool) {
 /// Handles a device reset. The reset invalidates the device's streams and events, so the
 /// quarantined and kept handles are released first.
 pub fn reset(call: &Call<'_>) -> u32 {
-    let pending: Vec<PendingDestroy> = {
-        let state = &mut *state();
+    let pending: Vec<PendingDestroy> = with_state(|state| {
         state.model.awaited(&state.model.await_device(None));
+        state.layouts.launched.clear();
+        // A release only drops one reference to a context, which usually lives on.
+        if !call.function.name.contains("Release") {
+            state.model.free(0..usize::MAX);
+        }
         state.quarantined_streams.drain(..).chain(state.quarantined_events.drain(..)).collect()
-    };
+    });
     destroy_all(call, pending);
     release_forgotten(call, true);
     state().guard.abandon();

@@ -18,7 +18,7 @@ use crate::{
 };
 
 fn entry_of(name: &[u8]) -> Option<usize> {
-    ENTRIES.binary_search_by_key(&name, |(known, _)| known.as_bytes()).ok()
+    ENTRIES.binary_search_by_key(&name, |(known, ..)| known.as_bytes()).ok()
 }
 
 /// Returns the real address of a function, so that a rank can prove which library the sanitizer
@@ -41,17 +41,18 @@ pub fn wrap(name: &str, real: usize) -> usize {
 /// Wraps an address from `cuGetProcAddress`, which may be any version of the function called
 /// `name`.
 pub fn wrap_any_version(name: &str, wants_per_thread: bool, real: usize) -> usize {
-    let versions = || ENTRIES.iter().filter(|(known, _)| base_name(known) == base_name(name));
-    let exact = versions().find(|(known, _)| find(known) == Some(real));
+    let versions = || ENTRIES.iter().filter(|(known, ..)| base_name(known) == base_name(name));
+    let exact = versions().find(|(known, ..)| find(known) == Some(real));
     let alike = || {
-        let per_thread = wants_per_thread && versions().any(|(known, _)| is_per_thread(known));
-        let mut forms = versions().filter(|(known, _)| is_per_thread(known) == per_thread);
-        forms.next().filter(|(_, first)| forms.all(|(_, other)| other == first))
+        let per_thread = wants_per_thread && versions().any(|(known, ..)| is_per_thread(known));
+        // The forms differ in their operands only if one is from before CUDA 3.2, so the latest is right.
+        let mut forms = versions().rev().filter(|(known, ..)| is_per_thread(known) == per_thread);
+        forms.next().filter(|(_, latest, _)| forms.all(|(_, other, _)| other == latest))
     };
     let chosen = exact.or_else(alike).filter(|_| !modules::is_ours(real));
     // SAFETY: the call takes no arguments.
     unsafe { libc::dlerror() };
-    chosen.map_or(real, |(name, _)| wrap(name, real))
+    chosen.map_or(real, |(name, ..)| wrap(name, real))
 }
 
 /// Replaces `dlsym`. The result of `RTLD_NEXT` depends on the caller's address, so this jumps to

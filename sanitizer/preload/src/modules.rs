@@ -1,5 +1,5 @@
-//! Maps code addresses to the files that hold them, and unwinds stacks. Both take the dynamic
-//! loader's lock, so neither may run while the sanitizer's lock is held.
+//! Maps code addresses to the files that hold them. That takes the dynamic
+//! loader's lock, so it may not run while the sanitizer's lock is held.
 
 use std::{
     env,
@@ -8,10 +8,11 @@ use std::{
     os::unix::ffi::OsStrExt,
     path::PathBuf,
     slice,
-    sync::Arc,
 };
 
-const MAX_FRAMES: usize = 40;
+/// The tags of the dynamic section's entries for the address and the size of its strings.
+const DT_STRTAB: usize = 5;
+const DT_STRSZ: usize = 10;
 
 #[derive(Clone, Default)]
 pub struct Module {
@@ -19,6 +20,8 @@ pub struct Module {
     /// The load bias, which the loader added to the file's own addresses.
     pub bias: usize,
     pub segment: Range<usize>,
+    /// Where the dynamic section is.
+    dynamic: Option<usize>,
 }
 
 /// The loaded file that holds `address`, or `None` for generated code.
@@ -43,6 +46,10 @@ pub fn at(address: usize) -> Option<Module> {
                 path: OsStr::from_bytes(CStr::from_ptr(info.dlpi_name).to_bytes()).into(),
                 bias,
                 segment,
+                dynamic: headers
+                    .iter()
+                    .find(|header| header.p_type == libc::PT_DYNAMIC)
+                    .map(|header| bias + header.p_vaddr as usize),
             });
             found.is_some().into()
         }
@@ -54,6 +61,29 @@ pub fn at(address: usize) -> Option<Module> {
 }
 
 impl Module {
+    pub fn is_named(&self, starts: &[&str]) -> bool {
+        let name = self.path.file_name().unwrap_or_default().as_bytes();
+        starts.iter().any(|start| name.starts_with(start.as_bytes()))
+    }
+
+    /// Whether the name of a dynamic symbol contains one of `texts`. The module must stay loaded meanwhile.
+    pub fn has_symbol_with(&self, texts: &[&str]) -> bool {
+        let Some(dynamic) = self.dynamic else { return false };
+        // SAFETY: the section is pairs of a tag and a value, up to a tag of zero.
+        let entries = || (0..).map(|index| unsafe { *(dynamic as *const [usize; 2]).add(index) });
+        let value =
+            |wanted| entries().take_while(|&[tag, _]| tag != 0).find(|&[tag, _]| tag == wanted);
+        let Some(([_, strings], [_, bytes])) = value(DT_STRTAB).zip(value(DT_STRSZ)) else {
+            return false;
+        };
+        // The loader adds the bias only if the section is writable.
+        let strings = if strings < self.bias { strings + self.bias } else { strings };
+        // SAFETY: both ranges are readable.
+        texts.iter().any(|text| unsafe {
+            !libc::memmem(strings as _, bytes, text.as_ptr().cast(), text.len()).is_null()
+        })
+    }
+
     /// The module's absolute path. The loader has no name for the program, and a relative one for
     /// some libraries. The memory map has both, even for a program that was started through another
     /// loader.
@@ -81,23 +111,4 @@ pub fn is_ours(address: usize) -> bool {
     at(address)
         .zip(at(is_ours as *const () as usize))
         .is_some_and(|(module, ours)| module.bias == ours.bias)
-}
-
-pub fn is_collective_library(address: usize) -> bool {
-    let is_named = |name: &OsStr| {
-        [b"libnccl", b"librccl"].iter().any(|start| name.as_bytes().starts_with(*start))
-    };
-    at(address).is_some_and(|module| module.path.file_name().is_some_and(is_named))
-}
-
-/// The return addresses from `caller` outwards.
-pub fn stack(caller: usize) -> Arc<[usize]> {
-    let mut frames = [0usize; MAX_FRAMES];
-    // SAFETY: the array has room for that many frames.
-    let count =
-        unsafe { libc::backtrace(frames.as_mut_ptr().cast(), MAX_FRAMES as c_int) } as usize;
-    frames[..count]
-        .iter()
-        .position(|&frame| frame == caller)
-        .map_or_else(|| [caller].into(), |first| frames[first..count].into())
 }

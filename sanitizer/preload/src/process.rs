@@ -6,16 +6,19 @@ use std::{
     env, mem,
     sync::{
         LazyLock, Mutex, MutexGuard, PoisonError,
-        atomic::{AtomicU64, Ordering},
+        atomic::{AtomicU64, AtomicUsize, Ordering},
     },
 };
 
 use streamgate_hazards::{
     Group, Guard, Model, StreamRef,
-    log::{GUARD_VARIABLE, SANITIZE_VARIABLE},
+    log::{GUARD_VARIABLE, RACES_VARIABLE, SANITIZE_VARIABLE},
 };
 
 use crate::{
+    communicators::Communicators,
+    layouts::Layouts,
+    leaks::Leaks,
     log::{Caller, Log},
     resolve,
     role::{Api, Function},
@@ -28,6 +31,8 @@ pub struct Settings {
     pub quarantine: Option<usize>,
     /// Whether the guard is on.
     pub guards: bool,
+    /// Whether memory, failed calls, leaks and the order between communicators are checked too.
+    pub races: bool,
 }
 
 pub static SETTINGS: LazyLock<Settings> = LazyLock::new(|| {
@@ -40,8 +45,12 @@ pub static SETTINGS: LazyLock<Settings> = LazyLock::new(|| {
             .ok()
             .map(|size| size.parse().unwrap_or(DEFAULT_QUARANTINE)),
         guards: env::var_os(GUARD_VARIABLE).is_some_and(|value| value != "0"),
+        races: [SANITIZE_VARIABLE, RACES_VARIABLE].iter().all(|name| env::var_os(name).is_some()),
     }
 });
+
+/// How many forks lie behind this process. What a thread has cached of the log is void after one.
+pub static FORKS: AtomicUsize = AtomicUsize::new(0);
 
 /// A handle that the runtime has yet to destroy, and the function that will do it.
 pub type PendingDestroy = (usize, &'static Function);
@@ -55,6 +64,9 @@ pub struct State {
     /// The runtime function that destroys the streams which the guard has kept.
     pub destroy_stream: Option<&'static Function>,
     pub log: Log,
+    pub leaks: Leaks,
+    pub communicators: Communicators,
+    pub layouts: Layouts,
 }
 
 /// Locks the process's state. Never call the runtime or the dynamic loader while holding this lock.
@@ -80,6 +92,8 @@ pub struct Thread {
     pub caller: Cell<Option<Caller>>,
     /// The code that made the last launch inside a collective call.
     pub launcher: Cell<Option<Caller>>,
+    /// During a call with a handle that may be destroyed, the counter of that provisional finding.
+    pub doubted: Cell<Option<&'static AtomicU64>>,
     /// Identifies the thread's per-thread streams. It is zero until the thread first uses one.
     serial: Cell<u64>,
 }
@@ -102,6 +116,7 @@ thread_local! {
             device: Cell::new(0),
             caller: Cell::new(None),
             launcher: Cell::new(None),
+            doubted: Cell::new(None),
             serial: Cell::new(0),
         }
     };
@@ -192,4 +207,5 @@ extern "C" fn in_child() {
         mem::forget(mem::take(&mut *state));
     }
     THREAD.with(|thread| thread.caller.set(None));
+    FORKS.fetch_add(1, Ordering::Relaxed);
 }

@@ -4,16 +4,18 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use streamgate_hazards::{
     Hazard, Kind, Origin,
-    log::{Entry, FINDING_COUNTERS, Stack, UNLOGGED},
+    log::{Coverage, Entry, Stack, UNLOGGED},
 };
 
 use crate::{
-    log::{Caller, FindingKey},
+    log::{Caller, FindingKey, PYTHON_FRAME, Traits},
     modules,
-    process::{Thread, state},
+    process::{SETTINGS, Thread, state},
 };
 
+/// The most different errors and notes, and the most different warnings, that a process logs.
 const MAX_FINDINGS: usize = 1000;
+const MAX_WARNINGS: usize = 200;
 
 /// How often a destroyed handle has been used.
 pub static MISUSES: AtomicU64 = AtomicU64::new(0);
@@ -34,41 +36,60 @@ pub fn caller(thread: &Thread, address: usize) -> Caller {
 #[cold]
 fn new_caller(address: usize) -> Caller {
     const PAGE: usize = 4096;
-    let generated =
-        || ("(generated code)".into(), address / PAGE * PAGE..(address / PAGE + 1) * PAGE);
-    let (path, segment) =
-        modules::at(address).map_or_else(generated, |module| (module.file(), module.segment));
-    state().log.add_caller(path, segment)
-}
-
-pub fn origin(call: &'static str, caller: usize) -> Origin {
-    Origin { call: crate::role::base_name(call), stack: modules::stack(caller) }
+    let Some(module) = modules::at(address) else {
+        let page = address / PAGE * PAGE;
+        return state().log.add_caller(
+            "(generated code)".into(),
+            page..page + PAGE,
+            Traits::default(),
+        );
+    };
+    let traits = Traits {
+        is_cuda_runtime: module.is_named(&["libcudart"]),
+        is_collective_library: module.is_named(&["libnccl", "librccl"]),
+        has_own_locks: SETTINGS.races
+            && module.has_symbol_with(&["syscall\0", "futex", "GOMP_", "__kmpc_"]),
+    };
+    let path = module.file();
+    state().log.add_caller(path, module.segment, traits)
 }
 
 fn key(hazard: &Hazard) -> FindingKey {
-    (hazard.kind, hazard.used.iter().flat_map(|used| used.stack.iter().copied()).collect())
+    let origins = hazard.used.iter().chain(hazard.earlier.iter().filter(|_| hazard.kind.is_race()));
+    (hazard.kind, origins.flat_map(|origin| origin.stack.iter().copied()).collect())
 }
 
-/// Logs a finding, unless the same call stack has had one of its kind. `hazard.used` must be set.
+/// Logs a finding, or counts a repeat if the same call stack has had one of its kind. `hazard.used` must
+/// be set.
 #[cold]
 pub fn finding(hazard: Hazard, is_certain: bool) {
-    match hazard.kind {
-        Kind::UseAfterDestroy | Kind::DoubleDestroy => &MISUSES,
-        Kind::UnorderedCollectives | Kind::EmptyWait | Kind::SkippedWait => &UNORDERED,
-    }
-    .fetch_add(1, Ordering::Relaxed);
-    {
+    let total = match hazard.kind {
+        Kind::UseAfterDestroy | Kind::DoubleDestroy => Some(&MISUSES),
+        Kind::UnorderedCollectives | Kind::EmptyWait | Kind::SkippedWait => Some(&UNORDERED),
+        _ => None,
+    };
+    total.into_iter().for_each(|total| _ = total.fetch_add(1, Ordering::Relaxed));
+    let counter = {
         let (log, key) = (&mut state().log, key(&hazard));
-        if log.reported.contains(&key) {
+        if let Some(repeats) = log.reported.get(&key) {
+            repeats.fetch_add(1, Ordering::Relaxed);
             return;
         }
-        if log.reported.len() >= MAX_FINDINGS {
-            log.counter(UNLOGGED).fetch_add(1, Ordering::Relaxed);
+        let (has_room, overflow) = match hazard.kind.is_warning() {
+            true => (log.warnings < MAX_WARNINGS, Coverage::DroppedWarnings as usize),
+            false => (log.reported.len() - log.warnings < MAX_FINDINGS, UNLOGGED),
+        };
+        let Some(index) = has_room.then(|| log.new_counter()).flatten() else {
+            log.counter(overflow).fetch_add(1, Ordering::Relaxed);
             return;
-        }
-        log.reported.insert(key);
-    }
-    let entry = entry(hazard, is_certain, None);
+        };
+        let repeats = log.counter(index);
+        repeats.fetch_add(1, Ordering::Relaxed);
+        log.warnings += usize::from(hazard.kind.is_warning());
+        log.reported.insert(key, repeats);
+        index
+    };
+    let entry = Entry::Counted { counter, finding: entry(hazard, is_certain, None).into() };
     state().log.write(&entry);
 }
 
@@ -82,10 +103,8 @@ pub fn provisional_finding(hazard: &Hazard) -> &'static AtomicU64 {
         if let Some(known) = log.provisional.get(&key) {
             return known;
         }
-        let index = UNLOGGED + 1 + log.provisional.len();
-        if index >= FINDING_COUNTERS {
-            return log.counter(UNLOGGED);
-        }
+        let index = (log.provisional.len() < MAX_FINDINGS).then(|| log.new_counter());
+        let Some(index) = index.flatten() else { return log.counter(UNLOGGED) };
         let counter = log.counter(index);
         log.provisional.insert(key.clone(), counter);
         index
@@ -103,24 +122,27 @@ fn entry(
     is_certain: bool,
     counter: Option<usize>,
 ) -> Entry {
+    let creation = if kind.is_race() { "allocate" } else { "create" };
+    let mut origins =
+        [("use", used), ("destroy", destroyed), (creation, created), ("earlier", earlier)];
+    if kind.is_race() {
+        origins.swap(2, 3);
+    }
+    let stacks = origins
+        .into_iter()
+        .filter_map(|(role, origin)| Some((role.into(), stack(&origin?))))
+        .collect();
+    Entry::Finding { kind, is_certain, tally: counter, message, stacks }
+}
+
+/// A call stack as the log has it. This calls the dynamic loader, so the state must not be locked.
+pub fn stack(origin: &Origin) -> Stack {
     let locate = |&address: &usize| {
+        if address & PYTHON_FRAME != 0 {
+            return Some((Default::default(), (address & !PYTHON_FRAME) as u64));
+        }
         let module = modules::at(address).filter(|_| !modules::is_ours(address))?;
         Some((module.file(), (address - module.bias) as u64))
     };
-    let stack = |(role, origin): (&str, Option<Origin>)| {
-        origin.map(|origin| {
-            (
-                role.into(),
-                Stack {
-                    call: origin.call.into(),
-                    frames: origin.stack.iter().filter_map(locate).collect(),
-                },
-            )
-        })
-    };
-    let stacks = [("use", used), ("destroy", destroyed), ("create", created), ("earlier", earlier)]
-        .into_iter()
-        .filter_map(stack)
-        .collect();
-    Entry::Finding { kind, is_certain, tally: counter, message, stacks }
+    Stack { call: origin.call.into(), frames: origin.stack.iter().filter_map(locate).collect() }
 }

@@ -5,10 +5,11 @@
 /// Defines `ENTRIES`, which is sorted by name, and a stub for each entry. The link step removes the
 /// stubs' `sanitizer_` prefix.
 macro_rules! interpose {
-    ($($name:ident: [$($parameter:expr),*],)*) => {
-        use $crate::arguments::Parameter::{self, *};
+    ($($name:ident: [$($parameter:expr),*] [$($source:expr),*],)*) => {
+        use $crate::{arguments::Parameter::{self, *}, operands::{Operand::*, Source::{self, *}}};
 
-        pub const ENTRIES: &[(&str, &[Parameter])] = &[$((stringify!($name), &[$($parameter),*])),*];
+        pub const ENTRIES: &[(&str, &[Parameter], &[Source])] =
+            &[$((stringify!($name), &[$($parameter),*], &[$($source),*])),*];
 
         std::arch::global_asm!(
             ".text",

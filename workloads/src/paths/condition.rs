@@ -4,8 +4,8 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     family::size_ladder,
+    plan::Plan,
     probe::{Between, CommunicatorUse, Dimension, History, LATER, Probe, Setting, Value},
-    run::Plan,
     steps::Style,
 };
 use crate::{journal::Signature, scenario::Scenario};

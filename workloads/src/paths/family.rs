@@ -204,7 +204,11 @@ impl Family {
         let commonest = [each(groupings.clone(), &kinds), halves].concat();
         let [dda, msccl, _] = LARGE_SIZES.map(Value::Bytes);
         match self {
-            Self::Collectives => [commonest, each(groupings, &size_ladder(MIB))].concat(),
+            Self::Collectives => {
+                // A kernel has other code for each type's last few elements.
+                let odd = each(vec![plain.with_both(Value::Bytes(SIZES[2]))], &self.values(TYPE));
+                [commonest, each(groupings, &size_ladder(MIB)), odd].concat()
+            }
             Self::Sizes => self.large_probes(each(each(vec![plain], &kinds), &ONE_STREAM)),
             Self::Communicators => {
                 vec![plain.with((LATER, Value::Communicator(CommunicatorUse::AfterAbort)))]
@@ -408,7 +412,9 @@ mod tests {
             Plan::new(Family::Sizes, ranks, Vec::new(), true).probes.iter().map(Probe::bytes).max()
         };
         assert!(
-            largest(8) > Some(128 * MIB) && largest(64) < Some(18 * MIB) && largest(256).is_none()
+            largest(8) > Some(128 * MIB)
+                && largest(64) < Some(18 * MIB)
+                && largest(256) == Some(8 * MIB)
         );
     }
 }

@@ -8,6 +8,7 @@
 mod condition;
 mod cover;
 mod family;
+mod plan;
 mod probe;
 mod run;
 mod steps;
@@ -15,6 +16,7 @@ mod wording;
 
 pub use condition::{Condition, Failure, Outcome};
 pub use family::Family;
+pub use plan::Plan;
 pub use probe::Probe;
-pub use run::{Plan, Probing, Report, Selection};
+pub use run::{Probing, Report, Selection};
 pub use wording::{GridEntry, grid_columns};

@@ -3,26 +3,23 @@
 use std::{fs, mem::ManuallyDrop};
 
 use serde::{Deserialize, Serialize};
-use streamgate_gpu::ReduceOp;
 
 use super::{
     condition::{Condition, Failure, Outcome},
     family::Family,
-    probe::{Between, CommunicatorUse, Dimension, Grouping, History, LATER, Probe, Value},
+    plan::Plan,
+    probe::{Between, CommunicatorUse, History, LATER, Probe, Value},
     steps::{Context, MOST_BYTES, Style},
-    wording::GridEntry,
 };
 use crate::{
     error::{Error, Result},
-    journal::{Entry, Signature},
+    journal::Entry,
     scenario::{Fault, FaultKind, Session, step::MadeBy},
     world::World,
 };
 
 /// After this many conditions, a further failure is counted and not narrowed.
 const MOST_CONDITIONS: usize = 8;
-/// A control runs this many probes, or one if each takes long.
-const CONTROL_PROBES: usize = 8;
 
 /// What one job probes. Its ranks need the sanitizer.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -51,18 +48,6 @@ pub enum Selection {
     Only(Vec<Probe>),
 }
 
-/// The probes of a job, as its ranks chose them for the stack that they found.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Plan {
-    /// The probes, in the order in which they run.
-    pub probes: Vec<Probe>,
-    /// The values that the stack cannot give, each with the reason.
-    lacking: Vec<(Value, String)>,
-    /// The family's dimensions, without those values.
-    pub(super) dimensions: Vec<Dimension>,
-    pub(super) context: Context,
-}
-
 /// What the first process journals.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Report {
@@ -79,54 +64,6 @@ impl Report {
     pub fn of(entry: &Entry) -> Option<Self> {
         let Entry::Probed(json) = entry else { return None };
         Self::deserialize(json).ok()
-    }
-}
-
-impl Plan {
-    pub(super) fn new(
-        family: Family,
-        ranks: u32,
-        lacking: Vec<(Value, String)>,
-        shares_gpus: bool,
-    ) -> Self {
-        let values: Vec<Value> = lacking.iter().map(|&(value, _)| value).collect();
-        let (mut dimensions, mut context) = (family.dimensions(), Context::new(family, ranks));
-        dimensions
-            .iter_mut()
-            .for_each(|dimension| dimension.values.retain(|value| !values.contains(value)));
-        // A probe has all the communicators up to its own, so a plain one fills the place.
-        if values.contains(&Value::Communicator(CommunicatorUse::Split)) {
-            context.made_by[CommunicatorUse::Split as usize] = MadeBy::InitRank;
-        }
-        let mut probes = family.probes(&dimensions, &values, shares_gpus);
-        // A probe whose average cannot be checked still covers its other values, as a sum.
-        let as_sum = |probe: &Probe| probe.with_both(Value::Operator(ReduceOp::Sum));
-        probes
-            .iter_mut()
-            .filter(|probe| !context.allows(probe))
-            .for_each(|probe| *probe = as_sum(probe));
-        probes.retain(|probe| context.allows(probe));
-        Self { probes, lacking, dimensions, context }
-    }
-
-    /// The values that are out of reach, each with the reason.
-    pub fn out_of_reach(&self) -> impl Iterator<Item = (GridEntry, &str)> {
-        self.lacking.iter().map(|(value, reason)| (value.grid_entry(), reason.as_str()))
-    }
-
-    fn control_probes(&self, family: Family) -> Vec<Probe> {
-        // Two groups on two streams each are ordered by a stream of the library's own, and HIP's
-        // destroy orders all that follows it.
-        let must_fail = |probe: &&Probe| {
-            probe.depends_on_library()
-                && (probe.between != Between::Destroy || family == Family::AfterDestroy)
-                && probe.calls.iter().all(|call| call.grouping != Grouping::TwoStreams)
-        };
-        let is_slow = |probe: &Probe| {
-            probe.needs_hold() || probe.history != History::None || probe.bytes() > 2 << 20
-        };
-        let count = if self.probes.first().is_some_and(is_slow) { 1 } else { CONTROL_PROBES };
-        self.probes.iter().filter(must_fail).take(count).copied().collect()
     }
 }
 

@@ -2,11 +2,11 @@
 
 use super::{
     condition::{Condition, Extent},
+    plan::Plan,
     probe::{
         Between, CommunicatorUse, EARLIER, Grouping, History, LATER, Probe, Setting, StreamUse,
         Value,
     },
-    run::Plan,
 };
 use crate::{expected::reduces, scenario::step::CallKind};
 
@@ -296,6 +296,13 @@ impl Value {
 /// The names of the collectives.
 pub fn grid_columns() -> Vec<String> {
     CallKind::ALL.map(|kind| kind.to_string()).into()
+}
+
+impl Plan {
+    /// The values that are out of reach, each with the reason.
+    pub fn out_of_reach(&self) -> impl Iterator<Item = (GridEntry, &str)> {
+        self.lacking.iter().map(|(value, reason)| (value.grid_entry(), reason.as_str()))
+    }
 }
 
 impl Condition {

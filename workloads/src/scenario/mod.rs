@@ -31,4 +31,5 @@ pub use compile::Invalid;
 pub use explore::Exploration;
 pub(crate) use format::NULL_STREAM;
 pub use format::{Control, ParseError, Scenario};
-pub(crate) use session::{Session, interpret};
+pub(crate) use session::interpret;
+pub(crate) use state::Session;

@@ -1,15 +1,15 @@
 //! Runs programs one after another in the same processes, on the same communicators.
 
-use std::{collections::HashMap, env, mem::ManuallyDrop, time::Duration};
+use std::{env, mem::ManuallyDrop};
 
 use streamgate_gpu::{Buffer, Collective, CollectiveCall, DataType, Mark, ReduceOp, Stream};
 
 use super::{
     Scenario,
-    clocks::{Clocks, Fault},
+    clocks::Clocks,
     communicators::Shared,
     program::{Need, Program},
-    state::{Interpreter, Observed, RankResources},
+    state::{Interpreter, Observed, RankResources, Session},
     step::MadeBy,
     worker::Worker,
 };
@@ -21,32 +21,6 @@ use crate::{
 
 /// The first release of NCCL that reads `NCCL_LAUNCH_ORDER_IMPLICIT`.
 const IMPLICIT_ORDER_SINCE: [u32; 2] = [2, 26];
-
-/// What outlives one program. After an error it must not be dropped, since that can block.
-#[derive(Default)]
-pub struct Session {
-    pub(super) communicators: Vec<Shared>,
-    /// Whether the programs are probes. A probe's results are returned and not journalled, and its
-    /// streams stay for the next probe that names them.
-    pub(super) is_probing: bool,
-    /// Whether the probes' `check` steps are left out.
-    pub ignores_data: bool,
-    /// Whether a probe ends at its first fault, as any other scenario does.
-    pub stops_at_fault: bool,
-    /// The fault at which a program ended.
-    pub stopped_at: Option<Fault>,
-    /// By name, each rank's handle of a stream that a probe has left, and the stream's thread.
-    pub(super) kept_streams: HashMap<String, (Vec<Stream>, Option<Worker>)>,
-    /// Each rank's flag for `poll`.
-    pub(super) poll_marks: Vec<Mark>,
-    /// The shortest wait for a collective so far. The probes' timeouts grow with it.
-    pub(super) collective_time: Option<Duration>,
-    /// The host memory that `check` steps download into.
-    pub(super) downloaded: Vec<u8>,
-    has_fp8: Option<bool>,
-    /// The last program's resources. They outlive the communicators, or else that program.
-    leftovers: (Vec<RankResources>, Vec<Option<Worker>>),
-}
 
 /// Compiles a scenario, and runs it on this process's ranks.
 pub(crate) fn interpret(scenario: &Scenario, world: &mut World<'_>) -> Result<()> {

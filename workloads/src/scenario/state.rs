@@ -9,10 +9,11 @@ use streamgate_trace::WorkKind;
 
 use super::{
     clocks::{Clocks, Fault},
+    communicators::Shared,
     heap::Reserved,
     program::{NULL, Op, Program, StreamId},
-    session::Session,
     timeouts::Timeout,
+    worker::Worker,
 };
 use crate::{
     error::{Error, Result},
@@ -24,6 +25,32 @@ use crate::{
 /// How often a probe replaces a stream to find another hardware queue. That is twice HIP's pool of
 /// four.
 pub const MAX_REPLACEMENTS: usize = 8;
+
+/// What outlives one program. After an error it must not be dropped, since that can block.
+#[derive(Default)]
+pub struct Session {
+    pub(super) communicators: Vec<Shared>,
+    /// Whether the programs are probes. A probe's results are returned and not journalled, and its
+    /// streams stay for the next probe that names them.
+    pub(super) is_probing: bool,
+    /// Whether the probes' `check` steps are left out.
+    pub ignores_data: bool,
+    /// Whether a probe ends at its first fault, as any other scenario does.
+    pub stops_at_fault: bool,
+    /// The fault at which a program ended.
+    pub stopped_at: Option<Fault>,
+    /// By name, each rank's handle of a stream that a probe has left, and the stream's thread.
+    pub(super) kept_streams: HashMap<String, (Vec<Stream>, Option<Worker>)>,
+    /// Each rank's flag for `poll`.
+    pub(super) poll_marks: Vec<Mark>,
+    /// The shortest wait for a collective so far. The probes' timeouts grow with it.
+    pub(super) collective_time: Option<Duration>,
+    /// The host memory that `check` steps download into.
+    pub(super) downloaded: Vec<u8>,
+    pub(super) has_fp8: Option<bool>,
+    /// The last program's resources. They outlive the communicators, or else that program.
+    pub(super) leftovers: (Vec<RankResources>, Vec<Option<Worker>>),
+}
 
 /// One rank's resources, indexed as the program indexes them.
 pub struct RankResources {

@@ -188,6 +188,23 @@ impl Accessor<'_, '_> {
         self.at(transfer, origin, low, inside)
     }
 
+    /// Adds the lanes' bytes to the kernel's accesses.
+    #[inline(never)]
+    fn record(&mut self, transfer: Transfer, origin: u64, offsets: &Row, lanes: u64) {
+        let Some(accesses) = &mut self.memory.accesses else { return };
+        // The middle cache bit only says that the data will not be reused.
+        let [is_coherent, _, is_system_wide] = self.instruction.cache;
+        let set = match (transfer, is_coherent || is_system_wide) {
+            (Transfer::Load(_), true) => return accesses.polls = true,
+            (Transfer::Load(_), false) => &mut accesses.read,
+            (Transfer::Store(_), false) => &mut accesses.written,
+            _ => &mut accesses.atomic,
+        };
+        for start in Active(lanes).map(|lane| origin.wrapping_add(offsets[lane].into())) {
+            set.add(start..start + u64::from(self.instruction.op.bytes));
+        }
+    }
+
     /// Accesses global memory or LDS at `origin` plus each lane's offset.
     #[inline]
     #[target_feature(enable = "avx2,fma,f16c")]
@@ -216,6 +233,9 @@ impl Accessor<'_, '_> {
                 |&lane: &usize| !(target.pointer(lane) as usize).is_multiple_of(bytes.into());
             if is_atomic && let Some(lane) = Active(inside).find(is_misaligned) {
                 return Err(Cause::BadAtomic(origin.wrapping_add(offsets[lane].into())));
+            }
+            if self.memory.accesses.is_some() && region.start != LDS_APERTURE {
+                self.record(transfer, origin, offsets, inside);
             }
             // SAFETY: the lanes' bytes are in the region, and are aligned if the transfer is atomic.
             if unsafe { transfer::run(&mut self.wave.rows[..], transfer, target) } {

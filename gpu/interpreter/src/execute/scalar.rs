@@ -170,6 +170,11 @@ pub fn access(
             let address = address.wrapping_add_signed(access.offset.unwrap_or(0).into()) & !3;
             let registers = &mut wave.scalars[usize::from(access.destination)..];
             memory.read(address, &mut registers[..access.op.words().into()])?;
+            match &mut memory.accesses {
+                Some(accesses) if access.is_coherent => accesses.polls = true,
+                Some(accesses) => accesses.read.add(address..address + u64::from(access.op.bytes)),
+                None => {}
+            }
             wave.polling.read(
                 pc,
                 address,

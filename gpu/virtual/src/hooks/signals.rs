@@ -10,6 +10,7 @@ use super::vendor::hsa_function;
 use crate::{
     queue::{self, Sleep},
     waiters::{self, Condition},
+    watch,
 };
 
 /// The HSA runtime's own function, which is looked up once.
@@ -29,6 +30,10 @@ unsafe fn store(real: Store, signal: *const i64, value: i64) {
     // SAFETY: the caller's pointers are valid for the real function. A signal begins with its kind,
     // which is negative for a doorbell. It is read first, since the store may let the signal be freed.
     let is_doorbell = unsafe { *signal < 0 };
+    if is_doorbell {
+        // SAFETY: as above. A doorbell's seventh word is the address of its queue.
+        watch::ring_doorbell(unsafe { *signal.add(6) } as u64, value as u64);
+    }
     // SAFETY: as above.
     unsafe { real(signal, value) };
     queue::wake(if is_doorbell { Sleep::ForPacket } else { Sleep::InPacket });
