@@ -42,10 +42,13 @@ const ARCHIVE_BUILD_SCRIPT: &str = r#"fn main() {
 /// Settings for the nested build's profile when the harness is a debug build. They halve the nested
 /// build's time. Two crates stay optimised, or their frames would fill the call stacks that the
 /// sanitizer reports. So do ruzstd and the interpreter, which do the virtual device's heavy work.
-/// The libraries of a release build keep cargo's release defaults.
 const DEBUG_SETTINGS: &str = "opt-level = 0\ncodegen-units = 1\n[profile.release.package]\n\
     streamgate-reference.opt-level = 2\nstreamgate-sanitizer.opt-level = 2\n\
     ruzstd.opt-level = 3\nstreamgate-interpreter.opt-level = 3\n";
+
+/// The same for a release build. Inlining across the sanitizer's modules shortens each launch.
+const RELEASE_SETTINGS: &str =
+    "[profile.release.package]\nstreamgate-sanitizer.codegen-units = 1\n";
 
 const AUDIT_LIBRARY: &str = "one-copy/lib/libstreamgate-one-copy.so";
 
@@ -142,7 +145,7 @@ fn write_archive_crate(folder: &Path) -> Result<()> {
         "[workspace]\n[package]\nname = 'archive'\nedition = '2024'\n\
          [lib]\npath = 'lib.rs'\ncrate-type = ['staticlib']\n\
          [profile.release]\npanic = 'abort'\n{}[dependencies]\n",
-        if env::var("PROFILE")? == "release" { "" } else { DEBUG_SETTINGS }
+        if env::var("PROFILE")? == "release" { RELEASE_SETTINGS } else { DEBUG_SETTINGS }
     );
     let mut source = String::new();
     for (name, folder) in LIBRARY_CRATES {

@@ -83,7 +83,7 @@ pub fn sha256(path: &Path) -> io::Result<String> {
 fn library_sha256(path: &Path) -> io::Result<String> {
     /// A file that has changed more recently could change again without getting a new time.
     const SETTLED_SECONDS: i64 = 3;
-    const LARGE_BYTES: u64 = 16 << 20;
+    const LARGE_BYTES: u64 = 256 << 10;
     let status = fs::metadata(path)?;
     let now = UNIX_EPOCH.elapsed().unwrap_or_default().as_secs() as i64;
     match env::var_os("STREAMGATE_SHARED_FOLDER") {

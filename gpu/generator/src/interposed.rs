@@ -38,7 +38,8 @@ const ALSO: &str = "hipDeviceSynchronize hipCtxSynchronize hipDeviceReset hipSet
 const OWN_EXPORTS: &str = "dlsym streamgate_sanitizer_real streamgate_sanitizer_point
     streamgate_sanitizer_order streamgate_sanitizer_findings pthread_create pthread_join
     pthread_mutex_unlock pthread_rwlock_unlock pthread_spin_unlock pthread_cond_signal pthread_cond_broadcast
-    pthread_barrier_wait sem_post write";
+    pthread_cond_wait pthread_cond_timedwait pthread_barrier_wait sem_post write writev send sendto sendmsg
+    eventfd_write";
 
 /// Describes a call's handles and its operands, as two lists. Returns `None` if the sanitizer does not
 /// need the call.

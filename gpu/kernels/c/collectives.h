@@ -32,7 +32,17 @@ INLINE void reduce_integer(sg_u32 dtype, sg_u32 op, sg_u32 ranks, sg_u64 out, sg
 /* Reduces `count` elements into `out`. A sum of f32 is the common case, and has a loop of its own. */
 INLINE void reduce(const struct sg_all_reduce_args *a, sg_u64 out, sg_u64 chunks, sg_u64 count) {
   if (a->dtype == SG_F32 && a->op == SG_SUM) {
+#if THREADS == 1
+    /* The host adds a whole chunk at a time, which the compiler can vectorise. */
+    double totals[SG_CHUNK_BYTES / sizeof(float)];
+    for (sg_u64 i = 0; i < count; i++) totals[i] = AT(float, chunks)[i];
+    for (sg_u64 rank = 1; rank < a->ranks; rank++) {
+      for (sg_u64 i = 0; i < count; i++) totals[i] += AT(float, chunks + rank * SG_CHUNK_BYTES)[i];
+    }
+    for (sg_u64 i = 0; i < count; i++) AT(float, out)[i] = (float)totals[i];
+#else
     for (sg_u64 i = thread_id(); i < count; i += THREADS) reduce_real(SG_F32, SG_SUM, a->ranks, out, chunks, i);
+#endif
     return;
   }
   for (sg_u64 i = thread_id(); i < count; i += THREADS) {

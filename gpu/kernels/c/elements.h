@@ -1,9 +1,16 @@
 /* Loads and stores for every collective datatype. The small floats are converted in software, so
- * that all targets round alike. Loads are volatile because they also read what another GPU wrote. */
+ * that all targets round alike. */
 #ifndef STREAMGATE_ELEMENTS_H
 #define STREAMGATE_ELEMENTS_H
 
 #include "target.h"
+
+/* A GPU's loads are volatile, because they also read what another GPU wrote. A CPU is coherent. */
+#if THREADS == 1
+#define FRESH
+#else
+#define FRESH volatile
+#endif
 
 typedef long long sg_i64;
 union bits32 {
@@ -72,10 +79,10 @@ INLINE sg_u32 width_of(sg_u32 dtype) {
 
 INLINE sg_u64 load_bits(sg_u32 dtype, sg_u64 base, sg_u64 i) {
   switch (width_of(dtype)) {
-  case 1: return AT(volatile unsigned char, base)[i];
-  case 2: return AT(volatile unsigned short, base)[i];
-  case 4: return AT(volatile sg_u32, base)[i];
-  default: return AT(volatile sg_u64, base)[i];
+  case 1: return AT(FRESH unsigned char, base)[i];
+  case 2: return AT(FRESH unsigned short, base)[i];
+  case 4: return AT(FRESH sg_u32, base)[i];
+  default: return AT(FRESH sg_u64, base)[i];
   }
 }
 
@@ -127,9 +134,13 @@ INLINE void store_number(sg_u32 dtype, sg_u64 base, sg_u64 i, double value) {
 
 /* Copies with all threads of the block, in words if both ends allow it. */
 INLINE void copy_bytes(sg_u64 to, sg_u64 from, sg_u64 bytes) {
+#if THREADS == 1
+  __builtin_memmove(AT(char, to), AT(char, from), bytes);
+#else
   sg_u64 words = (to | from) % 8 ? 0 : bytes / 8;
   for (sg_u64 i = thread_id(); i < words; i += THREADS) store_bits(SG_U64, to, i, load_bits(SG_U64, from, i));
   for (sg_u64 i = words * 8 + thread_id(); i < bytes; i += THREADS) store_bits(SG_U8, to, i, load_bits(SG_U8, from, i));
+#endif
 }
 
 #endif

@@ -9,6 +9,14 @@
 /* A thread computes one value of the pattern, and writes it to each of its places in the tile. */
 INLINE void fill(const struct sg_fill_args *a, sg_u32 largest) {
   sg_u64 first = (sg_u64)block_id() * SG_TILE, end = smaller(a->count, first + SG_TILE);
+#if THREADS == 1
+  /* The host runs blocks in order, so a later one copies the pattern from the first two tiles. */
+  if (block_id() >= 2 && first < end) {
+    sg_u64 width = width_of(a->dtype);
+    copy_bytes(a->out + first * width, a->out + first % SG_PERIOD * width, (end - first) * width);
+    return;
+  }
+#endif
   for (sg_u64 start = first + thread_id(); start < smaller(end, first + SG_PERIOD); start += THREADS) {
     sg_u32 mixed = ((sg_u32)(start % SG_PERIOD) + a->seed * SG_PERIOD) * 0x9e3779b1u;
     mixed = (mixed ^ mixed >> 15) * 0x85ebca6bu;

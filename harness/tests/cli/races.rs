@@ -14,7 +14,8 @@ const RACE: &str = "error memory-race";
 const POSSIBLE: &str = "warning possible-race";
 
 /// Each mode of `races.c` that the simulator can run, and its finding.
-const ON_ANY_RUNTIME: [(&str, &str); 17] = [
+const ON_ANY_RUNTIME: [(&str, &str); 18] = [
+    ("free-null", RACE),
     ("last-byte", RACE),
     ("repeated", RACE),
     ("null-stream", RACE),
@@ -64,7 +65,11 @@ fn assert_faults_and_twins(sandbox: &Sandbox, options: &str, modes: &[(&str, &st
 fn each_fault_has_its_finding_and_its_fixed_twin_has_none() {
     let sandbox = Sandbox::with_client("races.c", "races");
     assert_faults_and_twins(&sandbox, "--target sim", &ON_ANY_RUNTIME);
-    assert_faults_and_twins(&sandbox, "--target sim", &[("leaked-streams", "warning leak")]);
+    assert_faults_and_twins(
+        &sandbox,
+        "--target sim",
+        &[("leaked-streams", "warning leak"), ("two-devices", RACE)],
+    );
 }
 
 #[test]
@@ -76,9 +81,21 @@ fn real_hip_gives_the_same_findings_and_those_of_pools_rectangles_and_host_funct
             format!("--target virtual --virtual-gpus 1 --rocm {tree} --rccl ref:safe"),
         );
         sandbox.build_client("races.c", &hip_in(&tree), "races");
-        let own = ["behind-function", "told-by-function", "columns", "early-free", "early-use"];
+        let own = [
+            "behind-function",
+            "told-by-function",
+            "columns",
+            "early-free",
+            "early-use",
+            "graph-wait",
+            "trimmed-pool",
+        ];
         assert_faults_and_twins(&sandbox, &options, &own.map(|mode| (mode, RACE)));
-        assert_faults_and_twins(&sandbox, &options, &ON_ANY_RUNTIME);
+        // `.ci/run` takes the modes in which HIP could differ from the simulator.
+        let is_whole = std::env::var_os("STREAMGATE_TEST_WHOLE_RUN").is_some();
+        let part = ["pageable", "joined-thread", "stale-event", "unseen-creator", "ranks-swapped"];
+        let modes = ON_ANY_RUNTIME.into_iter().filter(|(mode, _)| is_whole || part.contains(mode));
+        assert_faults_and_twins(&sandbox, &options, &Vec::from_iter(modes));
     }
 }
 
@@ -240,4 +257,21 @@ fn a_library_with_a_stream_call_that_the_sanitizer_does_not_know_fails_the_check
         let ran = sandbox.finished(sandbox.shell("", script).output().unwrap());
         ran.expect((!is_known).into(), &[if is_known { "knows every" } else { export }]);
     }
+}
+
+#[test]
+fn a_constructor_may_wait_for_a_thread_that_makes_the_first_call_of_an_interposed_function() {
+    let sandbox = Sandbox::new();
+    let plugin = "#include <pthread.h>\n#include <semaphore.h>\n#include <unistd.h>\nstatic sem_t ready;
+        static void *post(void *unused) { return sem_post(&ready), unused; }
+        __attribute__((constructor)) static void start(void) {
+          pthread_t thread; alarm(60), sem_init(&ready, 0, 0), pthread_create(&thread, 0, post, 0), sem_wait(&ready); }";
+    sandbox.write("plugin.c", plugin);
+    sandbox.write(
+        "main.c",
+        "#include <dlfcn.h>\nint main(void) { return !dlopen(\"./plugin.so\", RTLD_NOW); }",
+    );
+    sandbox.cc(&sandbox.path("plugin.c"), "-shared -pthread", None, "plugin.so");
+    sandbox.cc(&sandbox.path("main.c"), "", None, "main");
+    sandbox.run_exactly("sanitize --target sim -- ./main").expect(125, &["exited with status 0"]);
 }

@@ -42,6 +42,20 @@ impl Model {
         (event.is_shared, event.provisional) = (true, None);
     }
 
+    /// Notes that some graph waits for the event.
+    pub fn add_wait_node(&mut self, handle: usize) {
+        self.wait_nodes.insert(handle);
+    }
+
+    /// Adds a graph's launch. It is taken to wait for every event that any graph waits for.
+    pub fn launch_graph(&mut self, on: StreamRef) {
+        self.work(on);
+        let slot = self.slot(on);
+        for event in self.wait_nodes.iter().filter_map(|handle| self.events.get(handle)) {
+            self.streams[slot].clock.join_unfinished(&event.clock, &self.host.shared);
+        }
+    }
+
     /// Whether other processes or graphs may be using the event.
     pub fn is_shared(&self, handle: usize) -> bool {
         self.events.get(&handle).is_some_and(|event| event.is_shared)
@@ -50,6 +64,7 @@ impl Model {
     /// Marks an event as destroyed. Returns its provisional finding, if it has one, which is now
     /// certain because the event was never recorded.
     pub fn destroy_event(&mut self, handle: usize, origin: Origin) -> Option<Hazard> {
+        self.wait_nodes.remove(&handle);
         let event = self.events.remove(&handle).unwrap_or_default();
         self.destroyed_events.insert(handle, event.created, origin);
         event.provisional.map(|provisional| provisional.hazard.clone())
@@ -122,6 +137,8 @@ impl Model {
             EventState::Captured(capture) if self.captures.contains(&capture) => {
                 self.streams[slot].capture = Some(capture)
             }
+            // A captured wait for any other event becomes a node that waits at each launch.
+            _ if self.streams[slot].capture.is_some() => _ = self.wait_nodes.insert(handle),
             _ => {}
         }
         if self.streams[slot].capture.is_some() {

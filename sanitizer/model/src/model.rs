@@ -21,12 +21,16 @@ pub struct Model {
     /// The streams, indexed by their slots in the vector clocks.
     pub(crate) streams: Vec<Stream>,
     pub(crate) slots: HashMap<StreamRef, usize>,
+    /// The entry of `slots` that was last looked up.
+    pub(crate) last_used: Option<(StreamRef, usize)>,
     /// The slots of destroyed streams, oldest first.
     pub(crate) idle_slots: VecDeque<usize>,
     /// The last serial number given to a stream or a capture.
     pub(crate) serials: u64,
     pub(crate) destroyed_streams: DestroyedHandles,
     pub(crate) events: HashMap<usize, Event>,
+    /// The events that graphs wait for.
+    pub(crate) wait_nodes: HashSet<usize>,
     pub(crate) destroyed_events: DestroyedHandles,
     pub(crate) communicators: HashMap<usize, Communicator>,
     /// For each device, the last work of its destroyed streams.

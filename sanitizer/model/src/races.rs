@@ -54,6 +54,21 @@ impl Model {
         self.memory.clear(range);
     }
 
+    /// Notes that the work at `point` frees the allocation at `start`.
+    pub fn free_at(&mut self, start: usize, point: Point) {
+        self.memory.allocations.frees.insert(start, point.timestamp());
+    }
+
+    /// Makes each of these streams follow the work so far of them all, as the ranks of an all-reduce do.
+    pub fn join_streams(&mut self, streams: &[StreamRef]) {
+        let slots = Vec::from_iter(streams.iter().map(|&on| self.slot(on)));
+        let all: Clock =
+            slots.iter().flat_map(|&slot| self.streams[slot].clock.entries()).copied().collect();
+        slots
+            .into_iter()
+            .for_each(|slot| self.streams[slot].clock.join_unfinished(&all, &self.host.shared));
+    }
+
     /// Checks the declared accesses of the operation at `point`, which `thread` has issued.
     pub fn access(
         &mut self,
@@ -104,9 +119,10 @@ impl Model {
         let (last_writes, mut reaches_host) = (&self.streams[timestamp.slot].last_writes, false);
         pointers.retain_mut(|access| {
             let pointer = access.range.start;
-            let Some(allocation) = self.memory.allocations.holding(pointer) else { return false };
-            reaches_host |=
-                allocation.location != Location::Device && access.evidence != Evidence::Weak;
+            let Some((end, location)) = self.memory.allocations.end_and_location(pointer) else {
+                return false;
+            };
+            reaches_host |= location != Location::Device && access.evidence != Evidence::Weak;
             // A pipeline gives each chunk's kernel the array's start, and the offset or the index of the
             // chunk that its stream has just filled.
             let is_offset_to = |&(start, bytes): &(usize, usize)| {
@@ -116,7 +132,7 @@ impl Model {
                         .chain([&bytes])
                         .any(|&unit| integer.wrapping_mul(unit) == start - pointer)
                 };
-                start > pointer && start < allocation.range.end && integers.iter().any(reaches)
+                start > pointer && start < end && integers.iter().any(reaches)
             };
             if last_writes.iter().any(is_offset_to) {
                 access.evidence = Evidence::Weak;
@@ -215,6 +231,7 @@ impl Model {
     }
 
     /// Whether so much unfinished work was tracked that some had to be forgotten.
+    #[inline]
     pub fn has_overflowed(&self) -> bool {
         self.memory.has_overflowed
     }

@@ -19,6 +19,7 @@ impl StreamRef {
 
     /// Whether the handle is the null or the per-thread stream, and so means a different stream on
     /// each device.
+    #[inline]
     pub fn is_special(handle: usize) -> bool {
         handle <= 2
     }

@@ -48,10 +48,22 @@ impl Model {
     /// The stream's slot. A stream whose creation was not seen is added now, as a blocking stream.
     #[inline]
     pub(crate) fn slot(&mut self, on: StreamRef) -> usize {
-        self.slots.get(&on.key()).copied().unwrap_or_else(|| self.add_stream(on, true, None))
+        let key = on.key();
+        match self.last_used {
+            Some((last, slot)) if last == key => slot,
+            _ => self.look_up(on),
+        }
+    }
+
+    fn look_up(&mut self, on: StreamRef) -> usize {
+        let slot =
+            self.slots.get(&on.key()).copied().unwrap_or_else(|| self.add_stream(on, true, None));
+        self.last_used = Some((on.key(), slot));
+        slot
     }
 
     /// The latest work of the stream in `slot`.
+    #[inline]
     pub(crate) fn latest(&self, slot: usize) -> Timestamp {
         Timestamp { slot, tick: self.streams[slot].tick }
     }
@@ -79,6 +91,7 @@ impl Model {
             self.end_capture(key);
         }
         self.slots.remove(&key);
+        self.last_used = None;
         if self.slots.len() < self.slots.capacity() / 8 {
             self.slots.shrink_to_fit();
         }
@@ -129,6 +142,9 @@ impl Model {
     /// unless the stream has been destroyed.
     #[inline]
     pub fn check_stream(&self, handle: usize, destroys: bool) -> Option<Hazard> {
+        if StreamRef::is_special(handle) {
+            return None;
+        }
         self.destroyed_streams.misuse("stream", handle, destroys)
     }
 

@@ -7,6 +7,7 @@ use streamgate_hazards::{Awaited, Hazard, Model, Origin, Point, StreamRef, log::
 use crate::{
     arguments::Handles,
     frame::Frame,
+    in_runtime,
     log::Caller,
     operands::Operands,
     process::{SETTINGS, State, Thread, state},
@@ -54,9 +55,9 @@ impl Call<'_> {
     /// Runs `work` with interception turned off for this thread.
     #[inline]
     pub fn in_runtime<T>(&self, work: impl FnOnce() -> T) -> T {
-        self.thread.in_runtime.set(true);
+        in_runtime::set(true);
         let result = work();
-        self.thread.in_runtime.set(false);
+        in_runtime::set(false);
         result
     }
 

@@ -70,6 +70,12 @@ impl Communicators {
         }
     }
 
+    /// What identifies the communicator's latest collective on all its ranks.
+    pub fn latest_collective(&self, handle: usize) -> Option<(u64, u64)> {
+        let communicator = self.by_handle.get(&handle)?;
+        Some((communicator.identity?, communicator.collectives))
+    }
+
     pub fn is_logging(&self) -> bool {
         self.ring.is_some()
     }

@@ -14,11 +14,12 @@ use crate::{
     call::{Call, SUCCESS, with_state},
     collective,
     frame::Frame,
-    kernels, lifetime, lookup, memory,
+    in_runtime, kernels, lifetime, lookup, memory,
+    operands::Operand,
     process::{SETTINGS, THREAD, state},
     report, resolve,
     role::{Api, Function, Role},
-    stacks,
+    stacks, threads,
 };
 
 /// Handles one intercepted call, and returns its status.
@@ -31,7 +32,7 @@ pub fn call(function: &'static Function, frame: &Frame) -> u64 {
             unsafe { kernels::load_code(frame.register(0) as _, frame.register(1)) };
         }
         if loads_code
-            || thread.in_runtime.get()
+            || in_runtime::get()
             || function.api == Api::Nccl && thread.in_collectives.get()
         {
             // SAFETY: `real` is the function that this call's stub intercepts.
@@ -203,7 +204,10 @@ impl Call<'_> {
             }
             (Role::Wait, &[event]) => return self.forward_then(|| self.wait(on, event)),
             (Role::EndCapture, _) => self.checked(|model| model.end_capture(on)),
-            (Role::ShareEvent, &[event]) => self.checked(|model| model.share_event(event)),
+            (Role::ShareEvent, &[event]) => self.checked(|model| {
+                model.share_event(event);
+                self.function.name.contains("WaitNode").then(|| model.add_wait_node(event));
+            }),
             (Role::BeginCapture, _) => {
                 return self.forward_then(|| state().model.begin_capture(on));
             }
@@ -216,6 +220,7 @@ impl Call<'_> {
                 let device = thread.device(self.function.api);
                 return self.forward_wait(|model| model.await_device(Some(device)));
             }
+            (Role::AwaitAll, _) if self.operands().get(Operand::To) == Some(0) => None,
             (Role::AwaitAll, _) => return self.forward_wait(|model| model.await_device(None)),
             (Role::CreateStream | Role::CreateEvent, _) => return lifetime::create(self),
             (Role::DestroyEvent, &[event]) => return lifetime::destroy_event(self, event),
@@ -230,6 +235,7 @@ impl Call<'_> {
         self.checked(|model| match role {
             Role::OpaqueWait => model.wait_for_anything(on),
             Role::Unmodelled => model.awaited(&model.await_device(None)),
+            Role::LaunchGraph => model.launch_graph(on),
             _ => model.work(on),
         })?;
         let state = &mut *self.checks_memory().then(state)?;
@@ -239,10 +245,14 @@ impl Call<'_> {
             Role::Unmodelled => state.log.cover(Coverage::OtherWork),
             _ => {}
         }
-        // A batch of memory operations can write flags as well as wait for them.
-        match role == Role::Signal || self.function.name.contains("BatchMemOp") {
-            true => state.model.signal_host(point),
-            false => state.model.unchecked_work(point),
+        // A graph can have host functions, and a batch of memory operations can write flags.
+        if matches!(role, Role::Signal | Role::LaunchGraph)
+            || self.function.name.contains("BatchMemOp")
+        {
+            threads::tell();
+            state.model.signal_host(point);
+        } else {
+            state.model.unchecked_work(point);
         }
         Some(())
     }

@@ -24,6 +24,8 @@ struct Collective {
     /// The call's site in the log, if the order of collectives is logged.
     site: Option<u32>,
     point: Option<Point>,
+    /// If every rank's result needs every rank, what identifies the collective on them all.
+    shared: Option<(u64, u64)>,
 }
 
 /// A thread's calls in its open group.
@@ -87,7 +89,13 @@ pub fn add(call: &Call<'_>, on: StreamRef) {
     let operation = Operation { origin: call.origin(), on, kernel: None, communicator: Some(comm) };
     let site = site(&operation);
     with_pending(|pending| {
-        pending.collectives.push(Collective { operation, declared, site, point: None })
+        pending.collectives.push(Collective {
+            operation,
+            declared,
+            site,
+            point: None,
+            shared: None,
+        })
     });
 }
 
@@ -97,7 +105,11 @@ pub fn place() {
         let State { model, communicators, log, .. } = &mut *state();
         communicators.groups += 1;
         for Collective {
-            operation: Operation { on, origin, communicator, .. }, site, point, ..
+            operation: Operation { on, origin, communicator, .. },
+            site,
+            point,
+            shared,
+            ..
         } in &mut pending.collectives
         {
             if model.check_stream(on.handle, false).is_some() {
@@ -112,6 +124,12 @@ pub fn place() {
             // Only two ranks take part in the other calls, so those have no number that all ranks agree on.
             if !["Send", "Recv", "Signal"].iter().any(|word| origin.call.contains(word)) {
                 communicators.issue(communicator.unwrap_or(0), site.filter(|_| !is_capturing));
+            }
+            if origin.call.starts_with("ncclAll") && !origin.call.ends_with('v')
+                || origin.call.ends_with("ReduceScatter")
+            {
+                *shared =
+                    point.and(*communicator).and_then(|comm| communicators.latest_collective(comm));
             }
         }
     });
@@ -161,6 +179,9 @@ pub fn finish(is_accepted: bool) {
                 let handle = unsafe { out.read_volatile() };
                 (handle != 0).then(|| communicators.add(handle, identity, log));
             }
+            let mut ranks = Vec::from_iter(
+                collectives.iter().filter_map(|one| Some((one.shared?, one.operation.on))),
+            );
             for Collective { operation, declared, point, .. } in collectives.drain(..) {
                 let Some(point) = point else { continue };
                 log.cover(if declared.is_some() {
@@ -174,6 +195,12 @@ pub fn finish(is_accepted: bool) {
                     threads::own_number(),
                     &declared.unwrap_or_default().accesses,
                 );
+            }
+            // One thread can call for several ranks, each of which then ends only after all have begun.
+            ranks.sort_by_key(|&(collective, _)| collective);
+            for same in ranks.chunk_by(|one, other| one.0 == other.0).filter(|same| same.len() > 1)
+            {
+                model.join_streams(&Vec::from_iter(same.iter().map(|&(_, on)| on)));
             }
         });
     });

@@ -2,7 +2,6 @@
 //! the virtual device.
 
 use std::{
-    cell::Cell,
     slice,
     sync::{
         OnceLock,
@@ -41,11 +40,6 @@ type Report = unsafe extern "C" fn(u64, *const [u64; 3], usize, bool);
 struct VirtualDevice {
     begin_launch: extern "C" fn(u64, Report),
     end_launch: extern "C" fn() -> bool,
-}
-
-thread_local! {
-    /// The vectors of one launch's pointers and integers, kept for the next.
-    static SCRATCH: Cell<(Vec<Access>, Vec<usize>)> = const { Cell::new((Vec::new(), Vec::new())) };
 }
 
 #[inline]
@@ -122,8 +116,9 @@ fn check(call: &Call<'_>, on: StreamRef, point: Point, ticket: Option<u64>) {
     let handle = host_function.or_else(|| operands.get(Operand::Kernel)).unwrap_or(0);
     let mut operation =
         Operation { origin: call.origin_with_hint(handle), on, kernel: None, communicator: None };
-    let (mut pointers, mut integers) = SCRATCH.try_with(Cell::take).unwrap_or_default();
-    let mut check_if_known = |State { model, layouts, log, .. }: &mut State| {
+    let mut check_if_known = |State { model, layouts, log, pointers, integers, .. }: &mut State| {
+        pointers.clear();
+        integers.clear();
         let kernel = layouts.launched.get(&handle)?;
         operation.kernel = kernel.name;
         log.cover(Coverage::Kernels);
@@ -131,15 +126,15 @@ fn check(call: &Call<'_>, on: StreamRef, point: Point, ticket: Option<u64>) {
             Some(arguments) => {
                 log.cover(Coverage::InferredKernels);
                 // SAFETY: the runtime has accepted these arguments for this kernel.
-                unsafe { scan(call, arguments, &mut pointers, &mut integers) };
+                unsafe { scan(call, arguments, pointers, integers) };
             }
             None => model.unchecked_work(point),
         }
         model.access_by_kernel(
             &operation,
             (point, threads::own_number()),
-            &mut pointers,
-            &integers,
+            pointers,
+            integers,
             ticket,
         );
         Some(())
@@ -157,9 +152,26 @@ fn check(call: &Call<'_>, on: StreamRef, point: Point, ticket: Option<u64>) {
         });
         state().layouts.add_launched(handle, name, arguments);
     }
-    pointers.clear();
-    integers.clear();
-    let _ = SCRATCH.try_with(|scratch| scratch.set((pointers, integers)));
+}
+
+/// The address and the size of the buffer of arguments in a launch's `extra` list.
+///
+/// # Safety
+/// The list must be valid: pairs of a key and a value, and then another key.
+#[cold]
+unsafe fn packed_arguments(mut list: *const usize) -> Option<(usize, usize)> {
+    let (mut start, mut size) = (None, None);
+    // SAFETY: the caller meets this function's safety requirements. The size is passed by pointer.
+    unsafe {
+        loop {
+            match *list {
+                BUFFER => start = Some(*list.add(1)),
+                BUFFER_SIZE => size = (*list.add(1) as *const usize).as_ref().copied(),
+                _ => return start.zip(size),
+            }
+            list = list.add(2);
+        }
+    }
 }
 
 /// Collects the words of a launch's arguments that may be pointers, and its small integers.
@@ -174,24 +186,17 @@ unsafe fn scan(
     integers: &mut Vec<usize>,
 ) {
     let operands = call.operands();
-    // SAFETY: the list is pairs of a key and a value, and ends with another key.
-    let extra = |wanted: usize| unsafe {
-        let keys = (0..)
-            .step_by(2)
-            .map_while(|index| Some((index, operands.element(Operand::Extra, index)?)));
-        let (index, _) = keys
-            .take_while(|&(_, key)| key == BUFFER || key == BUFFER_SIZE)
-            .find(|&(_, key)| key == wanted)?;
-        operands.element(Operand::Extra, index + 1)
-    };
-    // SAFETY: the size is passed by pointer.
-    let buffer =
-        extra(BUFFER).zip(extra(BUFFER_SIZE).map(|size| unsafe { *(size as *const usize) }));
+    // SAFETY: the caller meets this function's safety requirements.
+    let buffer = operands
+        .get(Operand::Extra)
+        .filter(|&list| list != 0)
+        .and_then(|list| unsafe { packed_arguments(list as _) });
+    let list = operands.get(Operand::Arguments).filter(|&list| list != 0);
     for (index, &Argument { offset, bytes, mode }) in arguments.iter().enumerate() {
         let start = match buffer {
             Some((start, size)) => (offset + bytes <= size).then_some(start + offset),
             // SAFETY: the array has a pointer for each argument.
-            None => unsafe { operands.element(Operand::Arguments, index) },
+            None => list.map(|list| unsafe { *(list as *const usize).add(index) }),
         };
         let Some(start) = start.filter(|&start| start != 0) else { return };
         // SAFETY: the argument has that many bytes.

@@ -11,6 +11,7 @@ mod communicators;
 mod dispatch;
 mod frame;
 mod group_memory;
+mod in_runtime;
 mod kernels;
 mod layouts;
 mod leaks;

@@ -69,7 +69,7 @@ pub struct Traits {
     /// It is libcudart, which only passes on what its caller asks.
     pub is_cuda_runtime: bool,
     pub is_collective_library: bool,
-    /// It can synchronise its threads without the C library's locks, as Rust, Abseil and OpenMP do.
+    /// It can synchronise its threads by means that are not interposed, as Rust, Abseil and OpenMP do.
     pub has_own_locks: bool,
 }
 
@@ -168,8 +168,9 @@ impl Log {
         caller
     }
 
+    #[inline]
     pub fn counter(&mut self, index: usize) -> &'static AtomicU64 {
-        &self.table().counters[index]
+        &self.table.unwrap_or_else(|| self.table()).counters[index]
     }
 
     /// The index of a counter that no finding has yet.

@@ -122,7 +122,7 @@ fn write(state: &mut State, operation: &Operation, point: Point, range: Range<us
 }
 
 /// Handles a stream-ordered free, which counts as a write. It is checked first, since another thread can
-/// get the memory as soon as the call is made. The allocation stays known, for late uses of it.
+/// get the memory as soon as the call is made. The allocation stays known until the free has ended.
 pub fn free_on_stream(call: &Call<'_>, on: StreamRef) -> u32 {
     if let Some((point, address)) = call.add_work(on).zip(call.operands().get(Operand::To)) {
         let operation = operation(call, on);
@@ -131,6 +131,7 @@ pub fn free_on_stream(call: &Call<'_>, on: StreamRef) -> u32 {
                 state.model.allocation(address).filter(|(range, _)| range.start == address)
             {
                 write(state, &operation, point, range);
+                state.model.free_at(address, point);
             }
         });
     }
@@ -251,6 +252,7 @@ unsafe extern "C" fn run_callback(stream: usize, status: u32, this: *mut HostFun
 /// times, and is left as it is.
 pub fn host_function(call: &Call<'_>, on: StreamRef) -> u32 {
     let (function, data) = (call.frame.register(1), call.frame.register(2));
+    threads::tell();
     let added = call.checked(|model| {
         if call.checks_memory() && function != 0 && !model.is_capturing(on) {
             return Some(model.add_host_function(on));

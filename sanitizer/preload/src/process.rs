@@ -13,6 +13,7 @@ use std::{
 use streamgate_hazards::{
     Group, Guard, Model, StreamRef,
     log::{GUARD_VARIABLE, RACES_VARIABLE, SANITIZE_VARIABLE},
+    memory::Access,
 };
 
 use crate::{
@@ -67,6 +68,9 @@ pub struct State {
     pub leaks: Leaks,
     pub communicators: Communicators,
     pub layouts: Layouts,
+    /// The pointers and the integers of one launch's arguments. The vectors are kept for the next.
+    pub pointers: Vec<Access>,
+    pub integers: Vec<usize>,
 }
 
 /// Locks the process's state. Never call the runtime or the dynamic loader while holding this lock.
@@ -79,11 +83,8 @@ pub fn state() -> MutexGuard<'static, State> {
 /// One thread's state. The type has no destructor, because an exiting thread can still call the
 /// runtime.
 pub struct Thread {
-    /// Whether the thread is inside a runtime call. The runtime's calls to its own exports are not
-    /// checked.
-    pub in_runtime: Cell<bool>,
     /// Whether the thread is inside a call to the collective library, whose calls to its own
-    /// exports are not checked either.
+    /// exports are not checked.
     pub in_collectives: Cell<bool>,
     pub group_depth: Cell<u32>,
     /// HIP's current device.
@@ -110,7 +111,6 @@ impl Drop for ThreadExit {
 thread_local! {
     pub static THREAD: Thread = const {
         Thread {
-            in_runtime: Cell::new(false),
             in_collectives: Cell::new(false),
             group_depth: Cell::new(0),
             device: Cell::new(0),

@@ -11,6 +11,7 @@ use crate::{
     log::{Caller, FindingKey, PYTHON_FRAME, Traits},
     modules,
     process::{SETTINGS, Thread, state},
+    threads,
 };
 
 /// The most different errors and notes, and the most different warnings, that a process logs.
@@ -48,8 +49,19 @@ fn new_caller(address: usize) -> Caller {
         is_cuda_runtime: module.is_named(&["libcudart"]),
         is_collective_library: module.is_named(&["libnccl", "librccl"]),
         has_own_locks: SETTINGS.races
-            && module.has_symbol_with(&["syscall\0", "futex", "GOMP_", "__kmpc_"]),
+            && module.has_symbol_with(&[
+                "syscall\0",
+                "futex",
+                "GOMP_",
+                "__kmpc_",
+                "pthread_once",
+                "mtx_unlock",
+                "thrd_join",
+            ]),
     };
+    if traits.is_cuda_runtime {
+        threads::ignore_calls_from(module.segment.clone());
+    }
     let path = module.file();
     state().log.add_caller(path, module.segment, traits)
 }

@@ -1,6 +1,6 @@
 //! Accesses to memory, the operations that make them, and which of them conflict.
 
-use std::ops::Range;
+use std::{ops::Range, ptr, sync::Arc};
 
 use crate::{Origin, StreamRef};
 
@@ -54,6 +54,17 @@ pub struct Operation {
     pub kernel: Option<&'static str>,
     /// For a collective, its communicator. Its calls are taken to be in order among themselves.
     pub communicator: Option<usize>,
+}
+
+impl Operation {
+    /// Whether both are one call, from one cached stack, on one stream.
+    #[inline]
+    pub(super) fn is_same(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.origin.stack, &other.origin.stack)
+            && ptr::eq(self.origin.call, other.origin.call)
+            && self.kernel.map(str::as_ptr) == other.kernel.map(str::as_ptr)
+            && (self.on.handle, self.communicator) == (other.on.handle, other.communicator)
+    }
 }
 
 /// What the virtual device saw a kernel do.

@@ -3,7 +3,12 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use crate::Origin;
+use crate::{
+    Origin,
+    clock::{Clock, Timestamp},
+};
+
+const RECENT: usize = 32;
 
 /// Where an allocation is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -25,8 +30,12 @@ pub struct Allocation {
 #[derive(Default)]
 pub struct Allocations {
     by_start: BTreeMap<usize, Allocation>,
+    /// The stream-ordered free of each allocation that has had one, by the allocation's start.
+    pub frees: BTreeMap<usize, Timestamp>,
     /// A range around all allocations, which rules out most words of a kernel's arguments.
     bounds: Range<usize>,
+    /// The start, the end and the location of allocations that were last looked up, by a hash of the address.
+    recent: [Option<(usize, usize, Location)>; RECENT],
 }
 
 impl Allocations {
@@ -44,7 +53,33 @@ impl Allocations {
             && last.range.end > range.start
         {
             self.by_start.remove(&start);
+            self.recent.fill(None);
+            self.frees.remove(&start);
         }
+    }
+
+    /// Removes the allocations whose frees have `finished`. The host's own memory can take their addresses.
+    pub fn remove_freed(&mut self, finished: &Clock) {
+        for (start, _) in self.frees.extract_if(.., |_, &mut free| finished.follows(free)) {
+            self.by_start.remove(&start);
+            self.recent.fill(None);
+        }
+    }
+
+    /// The end and the location of the allocation that holds `address`.
+    #[inline]
+    pub fn end_and_location(&mut self, address: usize) -> Option<(usize, Location)> {
+        let index = (address >> 9 ^ address >> 21) % RECENT;
+        let (_, end, location) = match self.recent[index] {
+            Some(recent @ (start, end, _)) if (start..end).contains(&address) => recent,
+            _ => {
+                let found = self
+                    .holding(address)
+                    .map(|one| (one.range.start, one.range.end, one.location))?;
+                *self.recent[index].insert(found)
+            }
+        };
+        Some((end, location))
     }
 
     #[inline]

@@ -55,6 +55,14 @@ impl Shadow {
         {
             return visit(range, &mut segment.records);
         }
+        self.update_parts(range, &mut visit);
+    }
+
+    fn update_parts(
+        &mut self,
+        range: Range<usize>,
+        visit: &mut dyn FnMut(Range<usize>, &mut Vec<Record>),
+    ) {
         self.split_at(range.start);
         self.split_at(range.end);
         let (mut next, mut gaps) = (range.start, Vec::new());

@@ -151,6 +151,7 @@ impl Memory {
     pub fn after_wait(&mut self, host: &Host) {
         self.drain(&host.any);
         self.pinned.settle_finished(&host.any);
+        self.allocations.remove_freed(&host.any);
     }
 
     /// Whether GPU work that is not `finished` may write `range`.
@@ -178,6 +179,14 @@ impl Memory {
         {
             let how = Use { mode, evidence, polls, has_atomics };
             self.shadow.update(range.clone(), |bytes, records| {
+                // A loop makes the same access again and again.
+                if let [only] = &mut records[..]
+                    && (only.timestamp.slot, only.how) == (timestamp.slot, how)
+                    && only.operation.is_same(operation)
+                    && clock.follows(only.timestamp)
+                {
+                    return only.timestamp = timestamp;
+                }
                 records.retain(|earlier| {
                     let relation = host.relation(earlier.timestamp, clock, thread);
                     if relation == Relation::Ordered {
