@@ -26,7 +26,7 @@ fn real_rccl_passes_the_default_run_with_the_shipped_known_failures_and_not_with
     let sandbox = Sandbox::new();
     sandbox.write_shipped_known_failures();
     let ran = run(&sandbox, "--known-failures known.toml");
-    ran.expect(0, &["4 of the failures excused"]);
+    ran.expect(0, &["10 of the failures excused"]);
     let ddp = ran.subjects().next().unwrap();
     assert!(ddp["case"] == "ddp" && ddp["outcome"] == "pass" && ddp["kernels"] == "executed");
     assert!(ran.cells().iter().all(|cell| cell["data_unchecked"].is_null()));
@@ -34,11 +34,17 @@ fn real_rccl_passes_the_default_run_with_the_shipped_known_failures_and_not_with
 
     // The run is resumed, since the cells take minutes and the known failures change none of them.
     let lost = ["null-to-named", "group-after-single", "per-thread-stream", "switch-after-group"];
+    let lost_paths = ["streams", "communicators", "graphs", "one-process", "three-ranks"];
+    let expected = (lost.map(|case| format!("{case} lost-edge")).into_iter())
+        .chain(["paths/collectives wrong-data".into()])
+        .chain(lost_paths.map(|case| format!("paths/{case} lost-edge")));
     assert_eq!(
         failures(run(&sandbox, "--resume").expect(1, &[r#"version = "2.27.7""#])),
-        lost.map(|case| format!("{case} lost-edge"))
+        Vec::from_iter(expected)
     );
-    run(&sandbox, "--resume --level promised").expect(0, &["not promised"]);
+    // Wrong data is excused at no level.
+    run(&sandbox, "--resume --level promised")
+        .expect(1, &["not promised", "9 of the failures excused"]);
 }
 
 #[test]
@@ -92,4 +98,24 @@ fn real_rccl_computes_what_the_host_does_in_each_protocol() {
         }
     }
     run("LL", "2 wrong").expect(4, &["wrong data in all-reduce"]);
+    run("LL", "2 fp8-sum 1024").expect(0, &["1 results are right"]);
+    run("LL", "2 fp8-avg 1024").expect(4, &["byte 0 is 0x28"]);
+    run("LL,SIMPLE", "2 fp8-sum 40008").expect(4, &["byte 40000 is"]);
+}
+
+#[test]
+#[ignore = "needs real RCCL"]
+fn real_rccl_loses_the_same_edges_in_a_program_with_none_of_our_code() {
+    let sandbox = Sandbox::new();
+    let source = concat!(env!("CARGO_MANIFEST_DIR"), "/../ci/client/lost_edges.c");
+    sandbox.cc(Path::new(source), "-pthread", None, "lost_edges");
+    let kept = "plain non-blocking per-thread per-thread-non-blocking";
+    let lost = "null-to-named two-per-thread group-after-single single-after-group eager-after-replay replay-after-eager";
+    for (modes, code, word) in [(kept, 0, "is kept"), (lost, 1, "is LOST")] {
+        for mode in modes.split(' ') {
+            let mut command = sandbox.command("guard --target virtual --virtual-gpus 2 --rocm");
+            command.args([&tree(), "--", "./lost_edges", "hip", mode]);
+            sandbox.finished(command.output().unwrap()).expect(code, &[word]);
+        }
+    }
 }

@@ -68,13 +68,7 @@ impl Call<'_> {
     }
 
     pub fn origin(&self) -> Origin {
-        self.origin_with_hint(0)
-    }
-
-    /// `hint` tells apart the many stacks that reach one call at one depth.
-    #[inline]
-    pub fn origin_with_hint(&self, hint: usize) -> Origin {
-        Origin { call: self.function.base_name, stack: stacks::of(self.frame, hint) }
+        Origin { call: self.function.base_name, stack: stacks::of(self.frame, None) }
     }
 
     /// The call's operands. Those in a struct may be read only once the runtime has accepted the call.

@@ -1,12 +1,9 @@
 //! Sends each intercepted call to the handler for its role.
 
-use std::{
-    ffi::{CStr, c_char},
-    sync::atomic::Ordering,
-};
+use std::{ffi::CStr, sync::atomic::Ordering};
 
 use streamgate_hazards::{
-    Awaited, Hazard, Kind, Model, StreamRef, WaitOutcome,
+    Awaited, Model, StreamRef, WaitOutcome,
     log::{Count, Coverage},
 };
 
@@ -14,7 +11,7 @@ use crate::{
     call::{Call, SUCCESS, with_state},
     collective,
     frame::Frame,
-    in_runtime, kernels, lifetime, lookup, memory,
+    host_function, in_runtime, kernels, lifetime, lookup, memory,
     operands::Operand,
     process::{SETTINGS, THREAD, state},
     report, resolve,
@@ -80,42 +77,6 @@ impl Call<'_> {
         let (is_live, status) = (self.checked(|_| ()).is_some(), self.forward());
         (is_live && status == SUCCESS).then(update);
         status
-    }
-
-    /// Reports a call that should have queued work or made an edge, and has not.
-    #[cold]
-    fn report_failure(&self, status: u32) {
-        use Role::*;
-        let effect = match self.function.role {
-            Launch | Work | Copy | BlockingCopy | LaunchGraph | Signal | HostFunction
-            | Unmodelled | FreeOnStream | Collective | GroupEnd => "its work was not queued",
-            Record | Wait | OpaqueWait => "it orders nothing",
-            _ => return,
-        };
-        // A destroyed handle has a finding of its own.
-        if SETTINGS.races && self.misuse(&state().model).is_none() {
-            let name = self.error_name(status).map_or(String::new(), |name| format!(" ({name})"));
-            let message = format!("the call returned the error {status}{name}, so {effect}");
-            report::finding(self.attribute(Hazard::new(Kind::FailedCall, message)), true);
-        }
-    }
-
-    fn error_name(&self, status: u32) -> Option<String> {
-        let mut name: *const c_char = std::ptr::null();
-        // SAFETY: the functions have these types, and give a static string or null.
-        self.in_runtime(|| unsafe {
-            type Getter = unsafe extern "C" fn(u32) -> *const c_char;
-            match self.function.api {
-                Api::Hip => name = resolve::function::<Getter>("hipGetErrorName")?(status),
-                Api::Nccl => name = resolve::function::<Getter>("ncclGetErrorString")?(status),
-                Api::Cuda => {
-                    _ = resolve::function::<unsafe extern "C" fn(u32, &mut *const c_char) -> u32>(
-                        "cuGetErrorName",
-                    )?(status, &mut name)
-                }
-            }
-            (!name.is_null()).then(|| CStr::from_ptr(name).to_string_lossy().into())
-        })
     }
 
     /// Forwards a call that changes HIP's current device.
@@ -190,9 +151,15 @@ impl Call<'_> {
             (Role::Copy | Role::BlockingCopy, _) => return memory::copy(self, on),
             (Role::Allocate, _) => return memory::allocate(self, on),
             (Role::FreeOnStream, _) => return memory::free_on_stream(self, on),
-            (Role::HostFunction, _) => return memory::host_function(self, on),
-            (Role::Unmap, _) => with_state(|state| Some(memory::free(self, &mut state.model))),
-            (Role::UnloadCode, _) => Some(state().layouts.launched.clear()),
+            (Role::HostFunction, _) => return host_function::queue(self, on),
+            (Role::Unmap, _) => {
+                with_state(|state| memory::free(self, &mut state.model));
+                None
+            }
+            (Role::UnloadCode, _) => {
+                state().layouts.launched.clear();
+                None
+            }
             (Role::Work, _) => self.checked(|model| model.work(on)),
             (Role::LaunchGraph | Role::Signal | Role::OpaqueWait | Role::Unmodelled, _) => {
                 self.add_unchecked_work(on)

@@ -144,10 +144,10 @@ pub fn withdraw() {
 pub fn create(call: &Call<'_>) {
     let operands = call.operands();
     let Some(out) = operands.get(Operand::To).filter(|&out| out != 0) else { return };
-    // SAFETY: the library has accepted the call, whose array has at least one id of 16 words.
     let first_id = || {
         Some(
             (0..16)
+                // SAFETY: the library has accepted the call, whose array has at least one id of 16 words.
                 .map_while(|index| unsafe { operands.element(Operand::From, index) })
                 .collect::<Vec<_>>(),
         )

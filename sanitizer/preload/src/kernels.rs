@@ -10,7 +10,7 @@ use std::{
 };
 
 use streamgate_hazards::{
-    Point, StreamRef,
+    Origin, Point, StreamRef,
     log::Coverage,
     memory::{Access, Evidence, Execution, Mode, Operation},
 };
@@ -22,7 +22,7 @@ use crate::{
     process::{State, state},
     resolve,
     role::Api,
-    threads,
+    stacks, threads,
 };
 
 /// A larger struct is likely to have an array with unused entries, which can hold stale pointers.
@@ -114,8 +114,9 @@ fn check(call: &Call<'_>, on: StreamRef, point: Point, ticket: Option<u64>) {
     let operands = call.operands();
     let host_function = operands.get(Operand::HostKernel);
     let handle = host_function.or_else(|| operands.get(Operand::Kernel)).unwrap_or(0);
-    let mut operation =
-        Operation { origin: call.origin_with_hint(handle), on, kernel: None, communicator: None };
+    let origin =
+        Origin { call: call.function.base_name, stack: stacks::of(call.frame, Some(handle)) };
+    let mut operation = Operation { origin, on, kernel: None, communicator: None };
     let mut check_if_known = |State { model, layouts, log, pointers, integers, .. }: &mut State| {
         pointers.clear();
         integers.clear();

@@ -61,8 +61,8 @@ impl<'a> Operands<'a> {
     /// The words of an `ncclUniqueId` that is passed by value.
     pub fn unique_id(self) -> Option<[usize; 16]> {
         self.sources.iter().find_map(|&source| match source {
-            // SAFETY: the call passed the struct in that many words.
             Source::Value(Operand::UniqueId, first) => {
+                // SAFETY: the call passed the struct in that many words.
                 Some(std::array::from_fn(|index| unsafe { self.frame.word(first + index) }))
             }
             _ => None,

@@ -112,8 +112,8 @@ impl Python {
     #[inline]
     pub fn positions(&self) -> impl Iterator<Item = Position> {
         let Layout { to_frame, code, previous, instruction, is_index } = self.layout;
-        // SAFETY: each address is that of a live state or frame of this thread.
         let follow = |address: usize, offset: usize| {
+            // SAFETY: each address is that of a live state or frame of this thread.
             Some(unsafe { word(address + offset) }).filter(|&next| next != 0)
         };
         // SAFETY: the function reads a thread-local pointer.

@@ -133,8 +133,8 @@ impl Declared {
                 [(Mode::Read, From, FromCounts, FromX), (Mode::Write, To, ToCounts, ToX)]
             {
                 for peer in 0..ranks {
-                    // SAFETY: the caller meets this function's safety requirements.
                     let [count, offset] = [counts, offsets].map(|array| {
+                        // SAFETY: the caller meets this function's safety requirements.
                         unsafe { operands.element(array, peer) }?.checked_mul(element)
                     });
                     declared.add(mode, operands.get(base)?.checked_add(offset?)?, count?);

@@ -11,7 +11,7 @@ use crate::{
     log::{Caller, FindingKey, PYTHON_FRAME, Traits},
     modules,
     process::{SETTINGS, Thread, state},
-    threads,
+    resolve, threads,
 };
 
 /// The most different errors and notes, and the most different warnings, that a process logs.
@@ -60,7 +60,8 @@ fn new_caller(address: usize) -> Caller {
             ]),
     };
     if traits.is_cuda_runtime {
-        threads::ignore_calls_from(module.segment.clone());
+        let driver = resolve::find("cuCtxGetCurrent").and_then(modules::at).unwrap_or_default();
+        threads::ignore_calls_from([module.segment.clone(), driver.segment]);
     }
     let path = module.file();
     state().log.add_caller(path, module.segment, traits)

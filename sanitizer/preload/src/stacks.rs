@@ -19,7 +19,9 @@ use crate::{
     report,
 };
 
-const MOST_FRAMES: usize = 32;
+const MOST_FRAMES: usize = 40;
+/// Each frame adds to a launch's time, and its Python lines say more than the outer native frames.
+const MOST_FRAMES_OF_PYTHON_LAUNCH: usize = 12;
 /// The most stacks that are kept under one key, and the most keys of one thread.
 const MOST_ALIKE: usize = 8;
 const MOST_KEYS: usize = 8192;
@@ -94,9 +96,9 @@ fn cached<T: Clone>(
     make: impl FnOnce() -> (Vec<Slot>, T),
 ) -> T {
     let key = (first, hint ^ FORKS.load(Ordering::Relaxed));
-    // SAFETY: each slot was on this stack when it last had this innermost slot. They are compared from
-    // the inside out, so a slot is read only if the frames below it are the same.
     let is_same = |known: &&Known<T>| {
+        // SAFETY: each slot was on this stack when it last had this innermost slot. They are compared from
+        // the inside out, so a slot is read only if the frames below it are the same.
         *known.python == *python && known.slots.iter().all(|slot| unsafe { holds(slot) })
     };
     let found =
@@ -120,9 +122,10 @@ fn cached<T: Clone>(
 }
 
 /// The call's return addresses, innermost first, and then its Python lines. Calls with different stacks
-/// should have different hints, as far as that is cheap.
+/// often reach one launch at one depth, so a launch passes its `kernel` to tell them apart.
 #[inline]
-pub fn of(frame: &Frame, mut hint: usize) -> Arc<[usize]> {
+pub fn of(frame: &Frame, kernel: Option<usize>) -> Arc<[usize]> {
+    let mut hint = kernel.unwrap_or(0);
     let (mut positions, mut count) = ([(0, 0); crate::python::MOST_FRAMES], 0);
     let python = Python::get();
     for position in python.into_iter().flat_map(Python::positions) {
@@ -131,7 +134,10 @@ pub fn of(frame: &Frame, mut hint: usize) -> Arc<[usize]> {
     }
     let (first, positions) = ((frame.return_slot(), frame.return_address()), &positions[..count]);
     cached(&STACKS, (first, hint), positions, || {
-        let slots = unwind(first);
+        let mut slots = unwind(first);
+        if kernel.is_some() && count > 0 {
+            slots.truncate(MOST_FRAMES_OF_PYTHON_LAUNCH);
+        }
         // SAFETY: the frames are this thread's, and are below this call.
         let lines = python
             .iter()

@@ -21,8 +21,8 @@ static WAITERS: [AtomicUsize; u32::BITS as usize] = [const { AtomicUsize::new(0)
 /// A bit for each entry in use, and one for each whose thread has since told the others.
 static IN_USE: AtomicU32 = AtomicU32::new(0);
 static TOLD: AtomicU32 = AtomicU32::new(0);
-/// The start and the end of the code whose calls tell nothing.
-static IGNORED: [AtomicUsize; 2] = [const { AtomicUsize::new(0) }; _];
+/// The start and the end of each piece of code whose calls tell nothing.
+static IGNORED: [[AtomicUsize; 2]; 2] = [const { [const { AtomicUsize::new(0) }; _] }; _];
 
 fn indices(mut bits: u32) -> impl Iterator<Item = usize> {
     std::iter::from_fn(move || {
@@ -73,10 +73,13 @@ pub fn tell() {
     }
 }
 
-/// Marks the code of CUDA's runtime, whose locks tell the program nothing.
-pub fn ignore_calls_from(code: Range<usize>) {
-    IGNORED[0].store(code.start, SeqCst);
-    IGNORED[1].store(code.end, SeqCst);
+/// Marks the code of CUDA's runtime and of its driver, whose locks tell the program nothing. Both take
+/// some outside the interposed calls, as when a thread exits.
+pub fn ignore_calls_from(code: [Range<usize>; 2]) {
+    for ([start, end], code) in IGNORED.iter().zip(code) {
+        start.store(code.start, SeqCst);
+        end.store(code.end, SeqCst);
+    }
 }
 
 /// An interposed function. The stubs rely on `real` being first.
@@ -106,7 +109,8 @@ impl Interposed {
 
 /// Notes a call by the code at `caller`, and returns the real function.
 extern "C" fn before_call(function: &Interposed, caller: usize) -> usize {
-    let is_ignored = (IGNORED[0].load(SeqCst)..IGNORED[1].load(SeqCst)).contains(&caller);
+    let is_ignored =
+        IGNORED.iter().any(|[start, end]| (start.load(SeqCst)..end.load(SeqCst)).contains(&caller));
     if !is_ignored && !in_runtime::get() {
         tell();
     }
