@@ -41,9 +41,10 @@ const ARCHIVE_BUILD_SCRIPT: &str = r#"fn main() {
 
 /// Settings for the nested build's profile when the harness is a debug build. They halve the nested
 /// build's time. Two crates stay optimised, or their frames would fill the call stacks that the
-/// sanitizer reports. So do ruzstd and the interpreter, which do the virtual device's heavy work.
+/// sanitizer reports. So do those that do the tests' heavy work.
 const DEBUG_SETTINGS: &str = "opt-level = 0\ncodegen-units = 1\n[profile.release.package]\n\
     streamgate-reference.opt-level = 2\nstreamgate-sanitizer.opt-level = 2\n\
+    streamgate-hazards.opt-level = 2\nstreamgate-sim.opt-level = 2\n\
     ruzstd.opt-level = 3\nstreamgate-interpreter.opt-level = 3\n";
 
 /// The same for a release build. Inlining across the sanitizer's modules shortens each launch.

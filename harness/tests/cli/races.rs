@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use crate::{
     real_kernels::compile_for_gpu,
-    real_rocm::{hip_in, trees},
+    real_rocm::{hip_in, is_whole_run, trees},
     support::{CommandOutput, FIXTURES, Sandbox},
 };
 
@@ -92,9 +92,9 @@ fn real_hip_gives_the_same_findings_and_those_of_pools_rectangles_and_host_funct
         ];
         assert_faults_and_twins(&sandbox, &options, &own.map(|mode| (mode, RACE)));
         // `.ci/run` takes the modes in which HIP could differ from the simulator.
-        let is_whole = std::env::var_os("STREAMGATE_TEST_WHOLE_RUN").is_some();
         let part = ["pageable", "joined-thread", "stale-event", "unseen-creator", "ranks-swapped"];
-        let modes = ON_ANY_RUNTIME.into_iter().filter(|(mode, _)| is_whole || part.contains(mode));
+        let modes =
+            ON_ANY_RUNTIME.into_iter().filter(|(mode, _)| is_whole_run() || part.contains(mode));
         assert_faults_and_twins(&sandbox, &options, &Vec::from_iter(modes));
     }
 }

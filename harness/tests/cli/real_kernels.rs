@@ -4,7 +4,7 @@
 use std::{fs, path::Path, process::Command};
 
 use crate::{
-    real_rocm::{hip_in, trees},
+    real_rocm::{hip_in, is_whole_run, trees},
     support::{CommandOutput, FIXTURES, Sandbox},
 };
 
@@ -109,11 +109,9 @@ fn real_hip_has_a_hang_explained_by_the_address_that_its_kernel_polls() {
     }
 }
 
-/// `.ci/run` takes a part of the default run. `ci/check-real-rocm` sets the variable to take all of it.
 #[test]
 #[ignore = "needs real HIP"]
 fn real_hip_passes_with_our_own_gpu_code_on_every_chip() {
-    let is_whole = std::env::var_os("STREAMGATE_TEST_WHOLE_RUN").is_some();
     // gfx950 is tried only on HIP 7, since Debian's HIP 6.4 rejects it.
     let knows_gfx950 = |tree: &str| hip_in(tree).extension().unwrap() != "6";
     for tree in trees() {
@@ -125,8 +123,10 @@ fn real_hip_passes_with_our_own_gpu_code_on_every_chip() {
             if chip == "gfx950" && !knows_gfx950(&tree) {
                 continue;
             }
-            let (sandbox, cases) =
-                (Sandbox::new(), if is_whole { String::new() } else { format!("{part} --exact") });
+            let (sandbox, cases) = (
+                Sandbox::new(),
+                if is_whole_run() { String::new() } else { format!("{part} --exact") },
+            );
             let options = "--rccl ref:safe --virtual-kernels execute --target virtual --out out";
             let mut command =
                 sandbox.command(&format!("run {cases} --virtual-chip {chip} {options} --rocm"));

@@ -20,6 +20,11 @@ pub fn trees() -> Vec<String> {
         .collect()
 }
 
+/// Whether to run all cases, as `ci/check-real-rocm` asks. `.ci/run` has time only for a part.
+pub fn is_whole_run() -> bool {
+    env::var_os("STREAMGATE_TEST_WHOLE_RUN").is_some()
+}
+
 fn run_on_virtual_device(sandbox: &Sandbox, line: &str, tree: &str) -> CommandOutput {
     let _ = std::fs::remove_dir_all(sandbox.path("out"));
     sandbox.finished(
@@ -48,7 +53,10 @@ fn real_hip_passes_the_whole_suite_with_safe_and_the_simulator_agrees_with_it() 
         all.filter(|seen| seen["defined"] == true).cloned().collect()
     };
     for tree in trees() {
-        let real = run_on_virtual_device(&sandbox, "run --rccl ref:safe", &tree);
+        let part =
+            "many-streams htod graph-replay shared-queue runtime/ paths/graphs paths/after-destroy";
+        let line = format!("run {} --rccl ref:safe", if is_whole_run() { "" } else { part });
+        let real = run_on_virtual_device(&sandbox, &line, &tree);
         real.expect(0, &["traced with HIP's tracer hook"]);
         assert!(
             real.cells()

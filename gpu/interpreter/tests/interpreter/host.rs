@@ -81,10 +81,15 @@ impl Host {
     ) -> Launch {
         // A compiler may read past the last argument, up to the next multiple of 16 bytes.
         let arguments = self.map(&[arguments, &[0; 2]].concat());
+        // A kernel whose local arrays were moved into LDS reads its sizes from the dispatch packet.
+        let items = workgroups * u32::from(size);
+        let packet =
+            self.map(&[u64::from(size) << 32 | 1 << 48, 1 | u64::from(items) << 32, 1 | 1 << 32]);
         Launch {
             descriptor: self.kernels[kernel],
             arguments,
-            grid: [workgroups * u32::from(size), 1, 1],
+            packet,
+            grid: [items, 1, 1],
             workgroup: [size, 1, 1],
             ..Launch::default()
         }
