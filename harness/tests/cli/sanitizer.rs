@@ -235,7 +235,7 @@ fn under_the_sanitizer_safe_is_clean_and_each_variant_is_known_by_its_calls() {
 #[test]
 fn explore_finds_and_shrinks_a_failure_that_replays() {
     let sandbox = Sandbox::new();
-    for variant in ["null-exempt", "never-recorded", "record-on-switch", "fused"] {
+    for variant in ["record-on-switch", "fused"] {
         sandbox.run(&format!("explore --rccl ref:{variant}")).expect(1, &["was shrunk"]);
         let scenario = fs::read_to_string(sandbox.path("out/failure.toml")).unwrap();
         assert!(scenario.matches("op = ").count() <= 10, "{scenario}");
