@@ -409,12 +409,9 @@ mod tests {
     #[test]
     fn the_arrays_of_many_ranks_stay_within_a_machines_memory() {
         let largest = |ranks| {
-            Plan::new(Family::Sizes, ranks, Vec::new(), true).probes.iter().map(Probe::bytes).max()
+            let Plan { probes, .. } = Plan::new(Family::Sizes, ranks, Vec::new(), true);
+            probes.iter().flat_map(|probe| probe.calls).map(|call| call.bytes / MIB).max()
         };
-        assert!(
-            largest(8) > Some(128 * MIB)
-                && largest(64) < Some(18 * MIB)
-                && largest(256) == Some(8 * MIB)
-        );
+        assert_eq!([8, 64, 256].map(largest), [129, 17, 8].map(Some));
     }
 }
