@@ -1,4 +1,4 @@
-//! Finds a call's stack in a few nanoseconds, so that every access can keep one.
+//! Finds a call's stack without unwinding it each time, so that every access can keep one.
 //!
 //! A stack is unwound once. The cache keeps where on the thread's stack each return address was. A later
 //! call has the same stack if all those words still hold the same addresses.
