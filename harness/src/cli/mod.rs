@@ -4,6 +4,7 @@ pub mod release;
 mod requests;
 mod running;
 pub mod trace;
+pub mod trace_diff;
 mod values;
 
 use std::path::PathBuf;

@@ -13,16 +13,7 @@ pub enum Command {
     )]
     Check(Checking),
     /// Compare two traces, whatever numbers their rows have; exits 1 if they differ
-    #[command(after_help = "Example:\n  streamgate trace diff before.json.gz after.json.gz")]
-    Diff {
-        /// A trace
-        a: PathBuf,
-        /// The trace to compare it with
-        b: PathBuf,
-        /// Print JSON
-        #[arg(long)]
-        json: bool,
-    },
+    Diff(super::trace_diff::Diffing),
     /// Write a copy of a trace with its events on the rows that a policy gives
     #[command(after_help = "Example:\n  streamgate trace repair rank0.json.gz -o fixed.json.gz")]
     Repair {

@@ -7,7 +7,7 @@
 mod arrows;
 mod attribution;
 mod check;
-mod diff;
+pub mod diff;
 mod launches;
 mod links;
 mod model;

@@ -1,64 +1,30 @@
-//! `streamgate trace`: dispatches its subcommands, and implements `diff` and `repair`.
+//! `streamgate trace`: dispatches its subcommands, and implements `repair`.
 
 mod check;
+mod diff;
 mod inputs;
 pub mod outcome;
 
 use std::{fs::File, io, path::Path, process::ExitCode};
 
 use flate2::{Compression, write::GzEncoder};
-use serde_json::json;
-use streamgate_reports::{Verdict, create_atomically};
-use streamgate_trace::{Attribution, Keep, ReadError, Repair, RepairError, Trace, spool};
+use streamgate_reports::create_atomically;
+use streamgate_trace::{Attribution, ReadError, Repair, RepairError, spool};
 
 use crate::{
     cli::trace::Command,
-    error::{Context, Error, Result, exit_code},
+    error::{Context, Error, Result},
     progress,
 };
 
 pub fn dispatch(command: Command) -> Result<ExitCode> {
     match command {
         Command::Check(arguments) => check::check(&arguments),
-        Command::Diff { a, b, json } => diff(&a, &b, json),
+        Command::Diff(arguments) => diff::diff(&arguments),
         Command::Repair { input, output, attribution } => {
             repair(&input, &output, attribution.into())
         }
     }
-}
-
-fn diff(a: &Path, b: &Path, as_json: bool) -> Result<ExitCode> {
-    let [old, new] =
-        [a, b].map(|path| Trace::open(path, &Keep::default()).or_usage_error(path.display()));
-    let (old, new) = (old?, new?);
-    let differences = streamgate_trace::diff(&old, &new);
-    let (verdict, summary) = match (differences.len(), old.gpu.len()) {
-        (0, 0) => (Verdict::Unproven, "NO VERDICT: neither trace has GPU events.".into()),
-        (0, events) => (
-            Verdict::Pass,
-            format!("SAME: {events} GPU events, grouped alike on {} rows.", old.rows().len()),
-        ),
-        (count, events) => (
-            Verdict::Defect,
-            format!(
-                "DIFFERENT in {count} ways: A has {events} GPU events, and B {}.",
-                new.gpu.len()
-            ),
-        ),
-    };
-    if as_json {
-        let [a, b] = [a, b].map(Path::to_string_lossy);
-        progress::print(&format!(
-            "{:#}\n",
-            json!({ "schema": 1, "a": a, "b": b, "differences": differences })
-        ));
-    } else {
-        let lines = differences.iter().map(|found| {
-            (found.change.to_string(), format!("{:<7} {}", found.change.to_string(), found.message))
-        });
-        progress::print(&format!("{}{summary}\n", outcome::abridged(lines, "")));
-    }
-    Ok(exit_code(verdict))
 }
 
 fn repair(input: &Path, output: &Path, rule: Attribution) -> Result<ExitCode> {
