@@ -2,7 +2,7 @@
 
 Usage: bench_overhead.py STREAMGATE c|torch ROUNDS ARM ...
 
-An arm is `sanitize`, `profile`, `torch.profiler` or `torch-sanitizer`. The `torch` loop needs a Python with
+An arm is `sanitize`, `profile`, `record`, `torch.profiler` or `torch-sanitizer`. The `torch` loop needs a Python with
 PyTorch, and the `c` loop nvcc or hipcc. Each round starts a new process for each arm and for the plain loop. These
 take turns, batch by batch and in a rotating order, on one core. A round gives one sample for each arm, its median
 batch, and `streamgate perf compare` gives the 95% interval.
@@ -23,6 +23,7 @@ import time
 from pathlib import Path
 
 WARM_UP, BATCHES, LAUNCHES = 3, 15, 1000
+OUR_TOOLS = ("sanitize", "profile", "record")
 
 C_LOOP = """
 #include <chrono>
@@ -105,7 +106,7 @@ def main(streamgate: str, loop: str, rounds: int, tools: list[str], work: Path) 
         subprocess.run([compiler, "-O2", "loop.cu", "-o", "loop"], cwd=work, check=True)
 
     def command(arm: str) -> list[str]:
-        tool = [streamgate, arm, "--out", tempfile.mkdtemp(dir=work), "--"] if arm in ("sanitize", "profile") else []
+        tool = [streamgate, arm, "--out", tempfile.mkdtemp(dir=work), "--"] if arm in OUR_TOOLS else []
         if loop == "c":
             return [*tool, str(work / "loop"), core, str(LAUNCHES)]
         return [*tool, sys.executable, __file__, "--loop", core, arm]
@@ -128,7 +129,7 @@ if __name__ == "__main__":
     if sys.argv[1:2] == ["--loop"]:
         torch_loop(int(sys.argv[2]), sys.argv[3])
     elif len(sys.argv) > 4 and sys.argv[2] in ("c", "torch") and sys.argv[3].isdigit():
-        known = {"sanitize", "profile", *(["torch.profiler", "torch-sanitizer"] if sys.argv[2] == "torch" else [])}
+        known = {*OUR_TOOLS, *(["torch.profiler", "torch-sanitizer"] if sys.argv[2] == "torch" else [])}
         if unknown := set(sys.argv[4:]) - known:
             sys.exit(f"the {sys.argv[2]} loop has no arm {unknown.pop()}")
         with tempfile.TemporaryDirectory() as folder:

@@ -64,6 +64,11 @@ pub enum Command {
     /// Trace any program, with its GPU work filed by stream
     #[command(after_help = "Example:\n  streamgate profile --out traces -- python train.py")]
     Profile(Profile),
+    /// Write the launch record of any program, with which `trace check` proves another profiler's trace
+    #[command(
+        after_help = "Example:\n  streamgate record --out launches -- python train.py\n  streamgate trace check traces --launches launches"
+    )]
+    Record(ProgramArgs),
     /// Run any program, and report its misuse of streams and events at the first occurrence
     #[command(after_help = "Example:\n  streamgate sanitize -- python train.py")]
     Sanitize(Sanitize),

@@ -10,6 +10,7 @@ mod last_line;
 mod list;
 mod perf;
 mod profile;
+mod record;
 mod replay;
 mod run;
 mod sanitize;
@@ -41,6 +42,7 @@ pub fn dispatch(command: Command) -> Result<ExitCode> {
         Command::Perf(command) => perf::dispatch(command),
         Command::Replay(arguments) => replay::replay(&arguments),
         Command::Profile(arguments) => profile::profile(&arguments),
+        Command::Record(arguments) => record::record(&arguments),
         Command::Sanitize(arguments) => sanitize::sanitize(&arguments),
         Command::Guard(arguments) => sanitize::guard(&arguments),
         Command::Explore(arguments) => explore::explore(&arguments.request()),

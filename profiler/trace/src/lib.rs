@@ -13,12 +13,16 @@ mod links;
 mod model;
 #[cfg(feature = "read")]
 mod read;
+#[doc(hidden)]
+pub mod recording;
 #[cfg(feature = "read")]
 mod repair;
 pub mod spool;
 mod write;
 
 pub use attribution::Attribution;
+#[doc(hidden)]
+pub use check::check_recorded;
 pub use check::{
     Check, Example, Finding, OVERLAP_TOLERANCE, Options, Overlaps, Placement, Report, Severity,
     check, check_ranks, join_branches,

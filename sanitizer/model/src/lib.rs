@@ -11,6 +11,8 @@ mod group;
 mod guard;
 mod hazard;
 mod host;
+#[doc(hidden)]
+pub mod journal;
 pub mod log;
 pub mod memory;
 mod model;

@@ -14,7 +14,7 @@ use crate::{
     host_function, in_runtime, kernels, lifetime, lookup, memory,
     operands::Operand,
     process::{SETTINGS, THREAD, state},
-    report, resolve,
+    recorder, report, resolve,
     role::{Api, Function, Role},
     stacks, threads,
 };
@@ -100,12 +100,13 @@ impl Call<'_> {
         let (role, sanitizes) = (self.function.role, SETTINGS.quarantine.is_some());
         self.count();
         match role {
+            Role::LookUp => self.look_up(),
+            Role::SetDevice => self.set_device(),
+            _ if SETTINGS.records => recorder::run(self),
             Role::GroupStart | Role::GroupEnd | Role::Collective | Role::DestroyCommunicator => {
                 collective::run(self)
             }
             Role::DestroyStream => lifetime::destroy_stream(self),
-            Role::LookUp => self.look_up(),
-            Role::SetDevice => self.set_device(),
             Role::CreateCommunicator => collective::create(self),
             Role::Reset => lifetime::reset(self),
             // The guard needs captures tracked too, because it must not synchronise during one.

@@ -1,4 +1,4 @@
-//! The preloaded library behind `sanitize` and `guard`.
+//! The preloaded library behind `sanitize`, `guard` and `record`.
 //!
 //! The library intercepts every HIP, CUDA driver and NCCL call that takes a stream or an event or makes memory,
 //! whether the caller links to the function or looks it up. Its symbols are unversioned, so that
@@ -14,6 +14,7 @@ mod frame;
 mod group_memory;
 mod host_function;
 mod in_runtime;
+mod journal;
 mod kernels;
 mod layouts;
 mod leaks;
@@ -27,6 +28,7 @@ mod process;
 mod python;
 mod query;
 mod ranges;
+mod recorder;
 mod report;
 mod resolve;
 mod role;

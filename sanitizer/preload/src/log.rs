@@ -107,7 +107,7 @@ fn create(folder: &Path) -> io::Result<(PathBuf, &'static Table)> {
     Ok((stem.with_extension("log"), unsafe { map(file) }?))
 }
 
-/// Fills a new file with zeros, and maps it for good.
+/// Fills a new file with zeros, and maps it.
 ///
 /// # Safety
 /// `T` must consist of atomic integers.
@@ -116,7 +116,7 @@ pub unsafe fn map<T>(mut file: File) -> io::Result<&'static T> {
     // SIGBUS.
     file.write_all(&vec![0; size_of::<T>()])?;
     let access = libc::PROT_READ | libc::PROT_WRITE;
-    // SAFETY: the file is that long and holds zeros, and the mapping is never undone.
+    // SAFETY: the file is that long and holds zeros, and the mapping stays until the caller undoes it.
     unsafe {
         let mapped = libc::mmap(
             ptr::null_mut(),

@@ -12,6 +12,7 @@ use std::{
 
 use streamgate_hazards::{
     Group, Guard, Model, StreamRef,
+    journal::RECORD_VARIABLE,
     log::{GUARD_VARIABLE, RACES_VARIABLE, SANITIZE_VARIABLE},
     memory::Access,
 };
@@ -21,6 +22,7 @@ use crate::{
     layouts::Layouts,
     leaks::Leaks,
     log::{Caller, Log},
+    recorder::Recorder,
     resolve,
     role::{Api, Function},
 };
@@ -34,6 +36,8 @@ pub struct Settings {
     pub guards: bool,
     /// Whether memory, failed calls, leaks and the order between communicators are checked too.
     pub races: bool,
+    /// Whether calls are only listed, for a launch record.
+    pub records: bool,
 }
 
 pub static SETTINGS: LazyLock<Settings> = LazyLock::new(|| {
@@ -47,6 +51,8 @@ pub static SETTINGS: LazyLock<Settings> = LazyLock::new(|| {
             .map(|size| size.parse().unwrap_or(DEFAULT_QUARANTINE)),
         guards: env::var_os(GUARD_VARIABLE).is_some_and(|value| value != "0"),
         races: [SANITIZE_VARIABLE, RACES_VARIABLE].iter().all(|name| env::var_os(name).is_some()),
+        records: env::var_os(RECORD_VARIABLE).is_some()
+            && [SANITIZE_VARIABLE, GUARD_VARIABLE].iter().all(|name| env::var_os(name).is_none()),
     }
 });
 
@@ -68,6 +74,7 @@ pub struct State {
     pub leaks: Leaks,
     pub communicators: Communicators,
     pub layouts: Layouts,
+    pub recorder: Recorder,
     /// The pointers and the integers of one launch's arguments. The vectors are kept for the next.
     pub pointers: Vec<Access>,
     pub integers: Vec<usize>,

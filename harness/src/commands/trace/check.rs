@@ -1,9 +1,6 @@
 //! `streamgate trace check`: checks each trace, then the set of ranks, and gives one verdict.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    process::ExitCode,
-};
+use std::{collections::BTreeSet, process::ExitCode};
 
 use serde_json::json;
 use streamgate_reports::Verdict;
@@ -12,6 +9,7 @@ use streamgate_trace::{Check, Keep, LaunchRecord, OVERLAP_TOLERANCE, Options, Tr
 use super::{
     inputs::{self, Input},
     outcome::Outcome,
+    records::Records,
 };
 use crate::{
     cli::trace::Checking,
@@ -23,8 +21,7 @@ use crate::{
 /// rocprofv3 wrote for one process.
 struct Checker<'a> {
     arguments: &'a Checking,
-    /// The launch records, by rank.
-    records: BTreeMap<u32, LaunchRecord>,
+    records: Records,
     /// One outcome for each file that was read.
     outcomes: Vec<Outcome>,
     /// The path of each file that could not be read, and the cause.
@@ -43,7 +40,7 @@ struct Checker<'a> {
 pub fn check(arguments: &Checking) -> Result<ExitCode> {
     let mut checker = Checker {
         arguments,
-        records: inputs::launch_records(&arguments.launches)?,
+        records: Records::read(&arguments.launches)?,
         outcomes: Vec::new(),
         unreadable: Vec::new(),
         runs: Vec::new(),
@@ -53,7 +50,13 @@ pub fn check(arguments: &Checking) -> Result<ExitCode> {
         unnamed_ranks: 0,
     };
     let keep = Keep::Annotations(
-        checker.records.values().flat_map(LaunchRecord::annotations).map(Into::into).collect(),
+        checker
+            .records
+            .counted
+            .values()
+            .flat_map(LaunchRecord::annotations)
+            .map(Into::into)
+            .collect(),
     );
     inputs::runs(&arguments.paths)?.iter().for_each(|run| checker.run(run, &keep));
     checker.ranks();
@@ -118,15 +121,16 @@ impl Checker<'_> {
             trace.ranks().into_iter().chain(trace.rank.filter(|_| trace.gpu.is_empty())).collect();
         let is_its_record = |record: &&LaunchRecord| {
             ranks.contains(&record.rank)
-                || ranks.is_empty() && !trace.gpu.is_empty() && self.records.len() == 1
+                || ranks.is_empty() && !trace.gpu.is_empty() && self.records.counted.len() == 1
         };
-        let records: Vec<_> = self.records.values().filter(is_its_record).collect();
-        let report = streamgate_trace::check(
+        let records: Vec<_> = self.records.counted.values().filter(is_its_record).collect();
+        let report = streamgate_trace::check_recorded(
             &trace,
             Options {
                 records: &records,
                 tolerance: self.arguments.tolerance.unwrap_or(OVERLAP_TOLERANCE),
             },
+            &self.records.recordings_of(&trace, &ranks),
         );
         let main_file = (first..self.outcomes.len())
             .max_by_key(|&index| self.outcomes[index].gpu_events)
@@ -145,10 +149,9 @@ impl Checker<'_> {
     fn ranks(&mut self) {
         let has_folder =
             self.arguments.paths.iter().chain(&self.arguments.launches).any(|path| path.is_dir());
-        let job =
-            self.records.values().map(|record| record.world_size).max().filter(|_| has_folder);
+        let job = self.records.world_size().filter(|_| has_folder);
         let expected: BTreeSet<u32> = (0..self.arguments.ranks.or(job).unwrap_or(0))
-            .chain(self.records.keys().copied())
+            .chain(self.records.counted.keys().copied())
             .collect();
         if !expected.is_empty() {
             self.outcomes
@@ -208,6 +211,16 @@ impl Checker<'_> {
                 Verdict::Unproven,
                 format!(
                     "NO VERDICT: the rows of {path} were not proved, so it was not compared with a launch record."
+                ),
+            )
+        } else if let Some(outcome) =
+            lacking(Check::MissingWork).first().filter(|_| self.records.has_recordings())
+        {
+            let path = &outcome.path;
+            (
+                Verdict::Unproven,
+                format!(
+                    "NO VERDICT: no single launch record has the rank or the process id of {path}."
                 ),
             )
         } else if unmatched {

@@ -1,21 +1,15 @@
-//! Finds the traces and the launch records that a command line names.
+//! Finds the traces that a command line names.
 
 use std::{
     collections::BTreeMap,
-    fs, io,
     path::{Path, PathBuf},
 };
 
-use encoding_rs_io::DecodeReaderBytesBuilder;
-use streamgate_trace::{LaunchRecord, ReadError};
+use streamgate_trace::ReadError;
 use walkdir::WalkDir;
 
-use crate::{
-    cli::trace::MOST_RANKS,
-    error::{Context, Error, Result},
-};
+use crate::error::{Context, Result};
 
-const LARGEST_RECORD: u64 = 256 << 20;
 /// The endings of the names of the CSV tables that one rocprofv3 run writes.
 const TABLES: [&str; 3] = ["kernel_trace.csv", "memory_copy_trace.csv", "hip_api_trace.csv"];
 
@@ -70,7 +64,7 @@ impl Input {
 }
 
 /// Lists the files under `folder` in name order, without hidden ones.
-fn files_in(folder: &Path) -> Result<Vec<PathBuf>> {
+pub(super) fn files_in(folder: &Path) -> Result<Vec<PathBuf>> {
     let is_shown = |entry: &walkdir::DirEntry| {
         entry.depth() == 0 || !entry.file_name().to_string_lossy().starts_with('.')
     };
@@ -105,64 +99,4 @@ pub fn runs(paths: &[PathBuf]) -> Result<Vec<Vec<Input>>> {
         }
     }
     Ok(runs)
-}
-
-/// Reads the launch records in the given files and folders, and returns them by rank.
-pub fn launch_records(paths: &[PathBuf]) -> Result<BTreeMap<u32, LaunchRecord>> {
-    let mut records = BTreeMap::new();
-    for path in paths {
-        let mut files = vec![path.clone()];
-        if path.is_dir() {
-            files = files_in(path)?;
-            files.retain(|file| file.to_string_lossy().ends_with(".launches.json"));
-        }
-        if files.is_empty() {
-            return Err(Error::Usage(format!("{} holds no *.launches.json", path.display())));
-        }
-        for file in files {
-            let subject = format!("cannot read launch record {}", file.display());
-            for record in read_records(&file).or_usage_error(&subject)? {
-                if let Some(duplicate) = records.insert(record.rank, record) {
-                    return Err(Error::Usage(format!(
-                        "{subject}: there is another of rank {}",
-                        duplicate.rank
-                    )));
-                }
-            }
-        }
-    }
-    Ok(records)
-}
-
-/// Reads a file that holds one launch record or an array of them.
-fn read_records(path: &Path) -> std::result::Result<Vec<LaunchRecord>, Box<dyn std::error::Error>> {
-    if fs::metadata(path)?.len() > LARGEST_RECORD {
-        return Err(format!("it is larger than the limit of {} MiB", LARGEST_RECORD >> 20).into());
-    }
-    let decoder = DecodeReaderBytesBuilder::new().strip_bom(true).build(fs::File::open(path)?);
-    let text = &io::read_to_string(decoder)?;
-    let any: serde_json::Value = serde_json::from_str(text)?;
-    let schema = &any.get(0).unwrap_or(&any)["schema"];
-    if schema.is_number() && *schema != LaunchRecord::SCHEMA {
-        return Err(format!(
-            "it has schema {schema}, and this release reads schema {}",
-            LaunchRecord::SCHEMA
-        )
-        .into());
-    }
-    let records: Vec<LaunchRecord> = if any.is_array() {
-        serde_json::from_str(text)?
-    } else {
-        vec![serde_json::from_str(text)?]
-    };
-    match records
-        .iter()
-        .find(|record| record.rank >= record.world_size || record.world_size > MOST_RANKS)
-    {
-        Some(record) => {
-            Err(format!("rank {} of {} is not a rank", record.rank, record.world_size).into())
-        }
-        None if records.is_empty() => Err("it is an empty array".into()),
-        None => Ok(records),
-    }
 }

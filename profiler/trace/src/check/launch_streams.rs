@@ -24,11 +24,18 @@ pub struct Group {
 /// Groups the GPU events by the stream that their launch names. A graph's work is left out, since a
 /// runtime may run it on streams of its own.
 pub fn groups(trace: &Trace, links: &Links) -> Vec<Group> {
+    group_by(trace, |index| {
+        let is_eager = links.call(trace, index).is_some_and(|call| !call.launches_graph());
+        links.call_stream(index).filter(|_| is_eager)
+    })
+}
+
+/// Groups the GPU events by the stream that `stream_of` gives for their index.
+pub fn group_by(trace: &Trace, stream_of: impl Fn(usize) -> Option<CallStream>) -> Vec<Group> {
     let mut groups: BTreeMap<(CallStream, Option<Label>), BTreeMap<Row, Vec<usize>>> =
         BTreeMap::new();
     for (index, event) in trace.gpu.iter().enumerate() {
-        let is_eager = links.call(trace, index).is_some_and(|call| !call.launches_graph());
-        let Some(call_stream) = links.call_stream(index).filter(|_| is_eager) else { continue };
+        let Some(call_stream) = stream_of(index) else { continue };
         // Each device has its own default and per-thread streams.
         let device =
             (!matches!(call_stream.stream, Stream::Created(..))).then_some(event.row.device);
@@ -53,8 +60,13 @@ pub fn groups(trace: &Trace, links: &Links) -> Vec<Group> {
 pub fn check(trace: &Trace, links: &Links, report: &mut Report) {
     let groups = groups(trace, links);
     report_coverage(trace, links, &groups, report);
+    judge(trace, &groups, report);
+}
+
+/// Reports the streams that are on several rows, and the rows that have several streams.
+pub fn judge(trace: &Trace, groups: &[Group], report: &mut Report) {
     let mut streams_by_row: BTreeMap<(Row, u32), Vec<&Group>> = BTreeMap::new();
-    for group in &groups {
+    for group in groups {
         let Group { call_stream: CallStream { stream, epoch, .. }, main_row, rows } = group;
         streams_by_row.entry((*main_row, *epoch)).or_default().push(group);
         for (row, events) in rows.iter().filter(|&(row, _)| row != main_row) {

@@ -7,6 +7,7 @@ mod issued;
 pub(crate) mod launch_streams;
 mod ranks;
 mod record;
+mod recorded;
 mod report;
 mod times;
 
@@ -16,6 +17,7 @@ pub(crate) use finding::shortened;
 pub use finding::{Check, Example, Finding, Severity};
 pub use issued::join_branches;
 pub use ranks::check_ranks;
+pub use recorded::check_recorded;
 pub use report::{Overlaps, Placement, Report};
 pub use times::OVERLAP_TOLERANCE;
 

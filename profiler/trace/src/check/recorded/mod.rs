@@ -1,0 +1,165 @@
+//! Judges a trace against a record of `streamgate record`.
+//!
+//! The trace may cover any part of the run, so it is first matched to the recorded calls. Rows play
+//! no part in that. If several matches are equally good, each is judged, and they must agree.
+
+mod by_order;
+mod by_time;
+mod judge;
+mod sides;
+
+use self::sides::{Pairs, Sides};
+use super::{Check, Options, Report, Severity};
+use crate::{
+    Trace,
+    links::Links,
+    recording::{Effect, Recording},
+};
+
+/// The most matches that are judged, and the most comparisons that are made to find them.
+const MOST_MATCHES: usize = 64;
+const MOST_STEPS: u64 = 200_000_000;
+
+/// One way to read the trace as a part of the record.
+#[derive(Clone, Default, PartialEq)]
+struct Match {
+    pairs: Pairs,
+    /// The recorded calls inside that part which the trace lacks, in order.
+    absent: Vec<usize>,
+    /// A recorded thread, and a time on the record's clock at which the profiler still traced it.
+    open_until: Option<(usize, i64)>,
+}
+
+impl Match {
+    /// The number of differences between the trace and the record.
+    fn edits(&self, sides: &Sides<'_>) -> usize {
+        let issues = sides.issues.iter().zip(&self.pairs);
+        self.absent.len()
+            + issues.filter(|(issue, call)| call.is_none() && !issue.events.is_empty()).count()
+    }
+
+    /// Whether the trace's order must be the record's. Without calls, a trace does not show in which
+    /// order the runtime took two threads' simultaneous launches, nor which kernels are a graph's.
+    fn is_certain(&self, sides: &Sides<'_>) -> bool {
+        let calls: Vec<usize> = self.pairs.iter().flatten().copied().collect();
+        let (first, last) = (calls.first().unwrap_or(&0), calls.last().unwrap_or(&0));
+        let overlaps = |two: &[usize]| sides.span(two[1]).start < sides.span(two[0]).end;
+        let has_extras = calls.len() < self.pairs.len();
+        let around = if has_extras { 0..sides.sequence.calls.len() } else { *first..*last };
+        sides.has_calls
+            || !calls.windows(2).any(overlaps)
+                && !around.into_iter().any(|call| sides.effect(call) == Some(Effect::Graph))
+    }
+}
+
+/// The matches with the fewest differences.
+#[derive(Default)]
+struct Matches {
+    all: Vec<Match>,
+    fewest_edits: Option<usize>,
+    /// Whether there may be others that are as good.
+    is_partial: bool,
+}
+
+impl Matches {
+    fn offer(&mut self, edits: usize, found: Match) {
+        if self.fewest_edits.is_none_or(|fewest| edits < fewest) {
+            *self = Self { all: vec![found], fewest_edits: Some(edits), is_partial: false };
+        } else if self.fewest_edits == Some(edits)
+            && !self.all.iter().any(|one| one.pairs == found.pairs)
+        {
+            self.all.push(found);
+            self.is_partial = self.all.len() > MOST_MATCHES;
+            self.all.truncate(MOST_MATCHES);
+        }
+    }
+
+    fn is_given_up(&mut self, steps: u64) -> bool {
+        self.is_partial |= steps > MOST_STEPS;
+        steps > MOST_STEPS
+    }
+}
+
+/// The findings on which all the best matches agree, or the reason why there are none.
+fn against(sides: &Sides<'_>) -> Result<Report, String> {
+    let (Matches { all, is_partial, .. }, method) = match by_time::matches(sides) {
+        Some(matches) => (matches, "time"),
+        None => (by_order::matches(sides), "order"),
+    };
+    let advice = "Trace the recorded run itself, with its runtime calls";
+    if is_partial {
+        return Err(format!("the trace fits too many parts of the launch record. {advice}"));
+    }
+    if !all.iter().all(|found| found.is_certain(sides)) {
+        return Err(format!(
+            "graphs or simultaneous launches hide the order of the kernels. {advice}"
+        ));
+    }
+    let streams = sides.sequence.identities();
+    let mut reports: Vec<Report> =
+        all.iter().map(|found| judge::judge(sides, &streams, found)).collect();
+    let failing = reports.iter().filter(|report| report.errors().next().is_some()).count();
+    if failing > 0 && failing < reports.len() {
+        return Err(format!(
+            "the trace fits the launch record in {} ways, and is wrong in {failing} of them. {advice}",
+            reports.len()
+        ));
+    }
+    reports.sort_by_key(|report| (report.proved.len(), report.errors().count()));
+    let mut report = reports
+        .into_iter()
+        .next()
+        .ok_or(format!("the trace fits no part of the launch record. {advice}"))?;
+    let calls = || all[0].pairs.iter().flatten();
+    let message = match (all.len(), calls().min().zip(calls().max())) {
+        (1, Some((first, last))) if method == "time" => format!(
+            "the trace covers calls {first} to {last} of the {} in the launch record, matched by time",
+            sides.sequence.calls.len()
+        ),
+        _ => format!(
+            "the trace's {} launches were matched to the launch record by {method}, and every match gives this verdict",
+            calls().count()
+        ),
+    };
+    report.add(Severity::Note, Check::MissingWork, message, []);
+    Ok(report)
+}
+
+/// Runs every check that concerns one trace, and proves its rows and counts with the recording of each
+/// of its processes. The recordings must be valid.
+pub fn check_recorded(trace: &Trace, options: Options<'_>, recordings: &[&Recording]) -> Report {
+    let mut report = super::check(trace, options);
+    if recordings.is_empty() || trace.gpu.is_empty() || trace.unproved().next().is_some() {
+        return report;
+    }
+    let links = Links::of(trace);
+    let judged = recordings.iter().map(|recording| {
+        against(&Sides::new(trace, &links, &recording.sequence, recording.rank)).unwrap_or_else(
+            |why| {
+                let mut report = Report::default();
+                report.add(
+                    Severity::Warning,
+                    Check::SharedRow,
+                    format!("the rows were not proved: {why}"),
+                    [],
+                );
+                report
+            },
+        )
+    });
+    let judged: Vec<Report> = judged.collect();
+    // These notes say what cannot be proved without a record.
+    report.findings.retain(|finding| {
+        finding.severity != Severity::Note
+            || !matches!(finding.check, Check::SharedRow | Check::MissingWork)
+    });
+    let is_proved = |check: &&Check| judged.iter().all(|one| one.proved.contains(check));
+    report.proved.extend(judged[0].proved.iter().filter(is_proved));
+    for finding in judged.into_iter().flat_map(|one| one.findings) {
+        if !report.findings.contains(&finding) {
+            report.findings.push(finding);
+        }
+    }
+    report.findings.sort_by_key(|finding| (finding.severity, finding.check));
+    report
+}
