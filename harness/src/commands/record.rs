@@ -25,7 +25,7 @@ use crate::{
     launch::{Program, Tool},
     progress,
     result_folder::{ResultFolder, require_free_space},
-    workspace::Workspace,
+    workspace::{CANNOT_UNPACK, Workspace},
 };
 
 pub fn record(ProgramArgs { stack, command }: &ProgramArgs) -> Result<ExitCode> {
@@ -35,7 +35,7 @@ pub fn record(ProgramArgs { stack, command }: &ProgramArgs) -> Result<ExitCode> 
     let journals = workspace.path().join("journals");
     fs::create_dir(&journals).or_machine_error(journals.display())?;
     program.env.set(FOLDER_VARIABLE, &journals);
-    program.env.set(RECORD_VARIABLE, "1");
+    program.env.set(RECORD_VARIABLE, workspace.sanitizer().or_machine_error(CANNOT_UNPACK)?);
     let status = program.run(&journals)?;
     require_free_space(&journals)
         .or_machine_error(format_args!("the program {status}, but calls may be lost"))?;

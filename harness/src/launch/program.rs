@@ -21,6 +21,7 @@ use signal_hook::{
     consts::{SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2},
     iterator::Signals,
 };
+use streamgate_hazards::journal::RECORD_VARIABLE;
 
 use super::{device_log::DeviceLog, environment::ProcessEnv, processes};
 use crate::{
@@ -71,13 +72,17 @@ impl Program {
             .chain([input::program(&command[0])?.into()])
             .chain(command[1..].iter().cloned())
             .collect();
+        let is_collector = matches!(tool, Tool::Collector);
         let tool = match tool {
             Tool::Collector => workspace.collector(),
             Tool::Sanitizer => workspace.sanitizer(),
         }
         .or_machine_error(CANNOT_UNPACK)?;
         let mut env = ProcessEnv::new(&matrix.environments[0]);
-        env.swap_in(&swap, [tool.clone()], workspace, workspace.path())
+        // When `record` runs this command, its library must stay in front of the runtime.
+        let recorder =
+            std::env::var_os(RECORD_VARIABLE).map(PathBuf::from).filter(|_| is_collector);
+        env.swap_in(&swap, recorder.into_iter().chain([tool.clone()]), workspace, workspace.path())
             .or_machine_error("cannot prepare the libraries in the temporary folder")?;
         let device_log = workspace.path().join("device.log");
         env.set(DeviceLog::VARIABLE, &device_log);

@@ -24,6 +24,7 @@ mod real_kernels;
 mod real_memory;
 mod real_rccl;
 mod real_rocm;
+mod record;
 mod released;
 mod rules;
 mod sanitizer;

@@ -12,7 +12,8 @@
 
 use serde::{Deserialize, Serialize};
 
-/// The environment variable that turns recording on. The files go beside the sanitizer's log.
+/// The environment variable that turns recording on. Its value is the path of the preloaded library.
+/// The files go beside the sanitizer's log.
 pub const RECORD_VARIABLE: &str = "STREAMGATE_RECORD";
 /// The number of calls in one chunk.
 pub const CHUNK_CALLS: usize = 1 << 14;

@@ -5,6 +5,7 @@ mod checks;
 mod files;
 mod properties;
 mod record;
+mod recorded;
 mod repair;
 mod spool;
 mod support;

@@ -24,19 +24,19 @@ fn follow(
         sides.fits(call, sides.issues[issue].effect, sides.issues[issue].kernel)
     };
     let (mut found, mut edits, mut next) = (Match::default(), 0, 0);
-    for (index, &issue) in issues.iter().enumerate() {
+    for index in 0..issues.len() {
         *steps += 1;
         let run = |from: usize, at: usize, most: usize| {
             issues[from..].iter().zip(calls.iter().skip(at)).take(most).take_while(fits).count()
         };
         if run(index, next, 1) == 0 {
-            if next == 0 && !sides.issues[issue].events.is_empty() {
+            if next == 0 {
                 return None;
             }
             let gaps = (1..=LONGEST_GAP).rev().map(|gap| (gap, run(index, next + gap, LOOK_AHEAD)));
             let (gap, length) = gaps.max_by_key(|&(_, length)| length)?;
-            let is_gap = next > 0 && length > run(index + 1, next, LOOK_AHEAD);
-            edits += if is_gap { gap } else { usize::from(!sides.issues[issue].events.is_empty()) };
+            let is_gap = length > run(index + 1, next, LOOK_AHEAD);
+            edits += if is_gap { gap } else { 1 };
             if edits > most_edits.min(2 + index / ISSUES_PER_EDIT) {
                 return None;
             }

@@ -123,10 +123,13 @@ impl Judge<'_> {
     }
 
     /// For each recorded stream, the last call before which all its work had ended inside the window.
-    fn ended_before(&self) -> Vec<usize> {
+    /// Only the calls of `witness` count, if that names a thread.
+    fn ended_before(&self, witness: Option<u32>) -> Vec<usize> {
         let (sides, mut ended) = (self.sides, vec![0; self.streams.len()]);
-        let paired = || self.found.pairs.iter().flatten().copied();
-        for &call in self.calls.iter().flatten() {
+        let counts =
+            |&call: &usize| witness.is_none_or(|one| sides.sequence.calls[call].thread == one);
+        let paired = || self.found.pairs.iter().flatten().copied().filter(counts);
+        for call in self.calls.iter().flatten().copied().filter(counts) {
             let stream = sides.operation(call).stream;
             ended[stream] = ended[stream].max(call);
         }
@@ -134,7 +137,7 @@ impl Judge<'_> {
         let (thread, until) = self.found.open_until.unwrap_or((usize::MAX, last_start));
         // With several devices, the record does not say which of the streams a device's wait covers.
         let has_one_device = self.streams.iter().filter(|&&one| one == Stream::Default).count() < 2;
-        for call in paired().min().unwrap_or(0)..sides.sequence.calls.len() {
+        for call in (paired().min().unwrap_or(0)..sides.sequence.calls.len()).filter(counts) {
             let (span, stream) = (sides.span(call), sides.operation(call).stream);
             let is_inside =
                 span.end <= until || sides.sequence.calls[call].thread as usize == thread;
@@ -161,10 +164,15 @@ impl Judge<'_> {
             !sides.operation(call).may_be_empty
                 && matches!(sides.effect(call), Some(Effect::Work(kind)) if kind != GpuKind::Copy || has_copies)
         };
-        let due: Vec<usize> = self.lacking.iter().filter(is_due).copied().collect();
-        let ended = if due.is_empty() { Vec::new() } else { self.ended_before() };
+        // A match by order does not show how the windows of two threads lie to each other.
+        let is_by_thread = sides.has_calls && self.found.open_until.is_none();
+        let mut ended = BTreeMap::new();
         let (lost, cut_off): (Vec<usize>, Vec<usize>) =
-            due.into_iter().partition(|&call| call < ended[sides.operation(call).stream]);
+            self.lacking.iter().filter(is_due).partition(|&&call| {
+                let witness = is_by_thread.then_some(sides.sequence.calls[call].thread);
+                let ended = ended.entry(witness).or_insert_with(|| self.ended_before(witness));
+                call < ended[sides.operation(call).stream]
+            });
         let mut by_work: BTreeMap<_, Vec<usize>> = BTreeMap::new();
         for call in lost {
             let operation = sides.operation(call);
