@@ -98,6 +98,7 @@ pages! {
     fused_gap: "docs/fused-gap.md",
     new_runner: "docs/new-runner.md",
     paths: "docs/paths.md",
+    record: "docs/record.md",
     release: "docs/release.md",
     results: "docs/results.md",
     running: "docs/running.md",
