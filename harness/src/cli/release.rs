@@ -85,7 +85,7 @@ pub enum Perf {
     /// List the measurements in a file; exits 1 if a test in it failed or was cut short
     #[command(after_help = "Example:\n  streamgate perf import all_reduce.log --json")]
     Import {
-        /// Text, JSON, JSON lines or CSV, recognised by content
+        /// Text, JSON, JSON lines or CSV, recognised by content; - is standard input
         file: PathBuf,
         /// Print JSON
         #[arg(long)]

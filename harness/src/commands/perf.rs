@@ -37,7 +37,10 @@ fn printable(text: &str) -> String {
 fn read(path: &Path) -> Result<Import> {
     let subject = format!("cannot read {}", path.display());
     let mut bytes = Vec::new();
-    let file = fs::File::open(path).or_usage_error(&subject)?;
+    let file: Box<dyn io::Read> = match path == Path::new("-") {
+        true => Box::new(io::stdin()),
+        false => Box::new(fs::File::open(path).or_usage_error(&subject)?),
+    };
     io::Read::read_to_end(&mut io::Read::take(file, LARGEST_FILE + 1), &mut bytes)
         .or_usage_error(&subject)?;
     if bytes.len() as u64 > LARGEST_FILE {
@@ -50,8 +53,16 @@ fn read(path: &Path) -> Result<Import> {
     Ok(import)
 }
 
+/// Reads the files of one set of runs. Their names tell apart the tests that their text does not name.
+fn read_all(files: &[PathBuf]) -> Result<Import> {
+    let named = |path: &PathBuf| {
+        Ok((path.file_stem().unwrap_or_default().to_string_lossy().into(), read(path)?))
+    };
+    files.iter().map(named).collect::<Result<Vec<_>>>().map(Import::join)
+}
+
 fn import(path: &Path, as_json: bool) -> Result<ExitCode> {
-    let Import { rows, failures } = read(path)?;
+    let Import { rows, failures } = read_all(&[path.into()])?;
     if as_json {
         progress::print(&format!(
             "{:#}\n",
@@ -68,10 +79,12 @@ fn import(path: &Path, as_json: bool) -> Result<ExitCode> {
                 row.time_us
             ));
         }
+        let valid = rows.iter().filter(|row| row.valid).count();
         progress::print(&format!(
-            "{} measurements, of which {} are valid\n",
+            "{} measurement{}, of which {valid} {} valid\n",
             rows.len(),
-            rows.iter().filter(|row| row.valid).count()
+            if rows.len() == 1 { "" } else { "s" },
+            if valid == 1 { "is" } else { "are" }
         ));
     }
     Ok(exit_code(if failures.is_empty() { Verdict::Pass } else { Verdict::Defect }))
@@ -92,12 +105,19 @@ fn read_side(path: &Path) -> Result<Import> {
         return Err(Error::Usage(format!("{} holds no file", path.display())));
     }
     files.sort();
-    files.iter().try_fold(Import::default(), |mut all, file| {
-        let Import { rows, failures } = read(file)?;
-        all.rows.extend(rows);
-        all.failures.extend(failures);
-        Ok(all)
-    })
+    let import = read_all(&files)?;
+    import
+        .require_comparable_samples()
+        .map_err(|problem| printable(&problem))
+        .or_usage_error(format_args!("cannot compare {}", path.display()))?;
+    if import.rows.iter().any(|row| row.test == "unknown") {
+        progress::say(&format!(
+            "{}: the tables that name no collective are taken for runs of one. If they are not, \
+             name each file after its collective.",
+            path.display()
+        ));
+    }
+    Ok(import)
 }
 
 fn compare(paths: [&Path; 2], budget: f64, as_json: bool) -> Result<ExitCode> {
@@ -117,7 +137,8 @@ fn compare(paths: [&Path; 2], budget: f64, as_json: bool) -> Result<ExitCode> {
         progress::print(&reports::comparison(&latency));
     }
     if unmatched > 0 {
-        progress::say(&format!("{unmatched} of A's measurements have no time in B."));
+        let verb = if unmatched == 1 { "has" } else { "have" };
+        progress::say(&format!("{unmatched} of A's measurements {verb} no time in B."));
     }
     Ok(exit_code(match latency.verdict {
         _ if !failures.is_empty() => Verdict::Defect,

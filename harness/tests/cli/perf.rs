@@ -1,5 +1,7 @@
 //! Tests `perf import` and `perf compare`, which read the output of rccl-tests.
 
+use std::fs;
+
 use serde_json::Value;
 
 use crate::support::Sandbox;
@@ -70,5 +72,31 @@ fn a_comparison_needs_enough_samples_and_no_failure() {
     sandbox.write("b", runs(10.0, 8).replace("9.5", "0.00"));
     sandbox
         .run_exactly("perf compare a b")
-        .expect(125, &["1 of A's measurements have no time in B"]);
+        .expect(125, &["1 of A's measurements has no time in B"]);
+}
+
+#[test]
+fn a_dash_is_standard_input() {
+    let sandbox = Sandbox::new();
+    sandbox.write("log", table(12.5, 0) + FOOTER);
+    let log = fs::File::open(sandbox.path("log")).unwrap();
+    let output = sandbox.command("perf import -").stdin(log).output().unwrap();
+    sandbox.finished(output).expect(0, &["12.50 us", "2 measurements, of which 2 are valid"]);
+}
+
+#[test]
+fn the_names_of_a_folders_files_keep_two_collectives_apart() {
+    let sandbox = Sandbox::new();
+    for (folder, gather_time) in [("a", 10.0), ("b", 15.0)] {
+        fs::create_dir(sandbox.path(folder)).unwrap();
+        for (name, time) in [("all_gather", gather_time), ("alltoall", 60.0)] {
+            for run in 0..8 {
+                let log = table(time + f64::from(run) / 100.0, 0) + FOOTER;
+                sandbox.write(&format!("{folder}/{name}.{run}.log"), log);
+            }
+        }
+    }
+    let ran = sandbox.run_exactly("perf compare a b");
+    let slower = ran.expect(1, &[]).stdout.lines().find(|line| line.contains("+49."));
+    assert!(slower.is_some_and(|line| line.contains("allgather")), "{}", ran.stdout);
 }

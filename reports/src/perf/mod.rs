@@ -1,8 +1,11 @@
 //! Reads and compares the output of rccl-tests and nccl-tests, in the formats of all their
 //! releases.
 
+mod labels;
+mod names;
 mod records;
 mod rows;
+mod table;
 mod text;
 
 use std::collections::BTreeMap;
@@ -19,6 +22,7 @@ impl Import {
     /// wrong, and on which line.
     pub fn parse(bytes: &[u8]) -> Result<Self, String> {
         let text = decode(bytes).map_err(|error| error.to_string())?;
+        let text = anstream::adapter::strip_str(&text).to_string();
         let text = text.replace("\r\n", "\n").replace('\r', "\n");
         let start = text.trim_start();
         let is_json = start.starts_with('{')
@@ -37,17 +41,12 @@ impl Import {
     }
 }
 
-/// Gives `all_reduce_perf` in a log and `AllReduce` in JSON the same name.
-fn canonical_test_name(test: &str) -> String {
-    test.trim_end_matches("_perf").replace('_', "").to_lowercase()
-}
-
 /// Compares the valid rows that both sides have, and counts those that only the first side has.
 /// Rows that repeat a test and a size are further samples.
 pub fn compare(sides: [&[Row]; 2], budget_percent: f64) -> (Latency, usize) {
-    let is_unnamed = sides.iter().any(|rows| rows.iter().all(|row| row.test == "unknown"));
+    let is_unnamed = sides.iter().any(|rows| rows.iter().all(|row| row.test == names::UNKNOWN));
     let has_one_test = sides.iter().all(|rows| {
-        rows.iter().all(|row| canonical_test_name(&row.test) == canonical_test_name(&rows[0].test))
+        rows.iter().all(|row| names::canonical(&row.test) == names::canonical(&rows[0].test))
     });
     let mut times: BTreeMap<_, [Vec<f64>; 2]> = BTreeMap::new();
     for (side, rows) in sides.into_iter().enumerate() {
@@ -55,7 +54,7 @@ pub fn compare(sides: [&[Row]; 2], budget_percent: f64) -> (Latency, usize) {
             let test = if is_unnamed && has_one_test {
                 String::new()
             } else {
-                canonical_test_name(&row.test)
+                names::canonical(&row.test)
             };
             let words: [&str; 5] = [
                 &test,

@@ -5,7 +5,10 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
-use super::rows::{IN_PLACE, Import, OUT_OF_PLACE, Row};
+use super::{
+    names::UNKNOWN,
+    rows::{IN_PLACE, Import, OUT_OF_PLACE, Row},
+};
 
 /// One JSON object or CSV line. Keys are reduced to lower-case letters, and values are trimmed
 /// text.
@@ -34,10 +37,10 @@ impl Record {
         names.iter().find_map(|name| self.0.get(*name)).map(String::as_str)
     }
 
-    /// The number under the first of `names` that is present. `None` if the value is absent, `N/A`
+    /// The number under the first of `names` that is present. `None` if the value is absent, empty, `N/A`
     /// or null.
     fn number(&self, names: &[&str]) -> Result<Option<f64>, String> {
-        let text = self.get(names).filter(|text| !["N/A", "#N/A", "null"].contains(text));
+        let text = self.get(names).filter(|text| !["", "N/A", "#N/A", "null"].contains(text));
         text.map(|text| {
             text.parse().map_err(|_| format!("`{}` is `{text}`, which is not a number", names[0]))
         })
@@ -60,7 +63,7 @@ impl Record {
             test: self
                 .get(&["name", "collective"])
                 .filter(|name| !["", "null"].contains(name))
-                .unwrap_or("unknown")
+                .unwrap_or(UNKNOWN)
                 .into(),
             size_bytes: size as u64,
             dtype: self.get(&["type"]).unwrap_or_default().into(),
@@ -112,7 +115,7 @@ fn report(report: &Value, import: &mut Import) -> Result<(), String> {
         .or(is_out_of_bounds.then_some("it counted values out of bounds"))
         .or(rows.is_empty().then_some("it has no results"));
     let program = report["args"][0].as_str().and_then(|path| path.rsplit('/').next());
-    import.add_test(program.unwrap_or("unknown"), rows, fault.map(Into::into));
+    import.add_test(program.unwrap_or(UNKNOWN), rows, fault.map(Into::into));
     Ok(())
 }
 
@@ -208,10 +211,13 @@ pub fn csv(text: &str) -> Option<Result<Import, String>> {
         let line = record.position().map_or(0, |position| position.line()) + skipped as u64;
         let mut cells: Vec<String> =
             record.iter().map(|cell| cell.trim_matches(['"', ' ', '\u{a0}']).into()).collect();
+        // A spreadsheet pads every line with empty cells, but the header's own columns can be empty too.
+        let written = cells.len();
         while cells.pop_if(|cell| cell.is_empty()).is_some() {}
         if cells.iter().any(|cell| key(cell) == "inplace") {
             header = cells.iter().map(|cell| key(cell)).collect();
         } else if !cells.is_empty() {
+            cells.resize(cells.len().max(written.min(header.len())), String::new());
             rows.push(
                 csv_row(&header, cells, delimiter).map_err(|why| format!("line {line}: {why}")),
             );

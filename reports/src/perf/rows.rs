@@ -6,7 +6,7 @@ use serde::Serialize;
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
 #[allow(missing_docs)]
 pub struct Row {
-    /// The test's name in the file, or `unknown`.
+    /// The test's name in the file or in the file's name, or `unknown`.
     pub test: String,
     pub size_bytes: u64,
     #[serde(rename = "type")]
@@ -23,6 +23,13 @@ pub struct Row {
     pub wrong: Option<f64>,
     /// False for every line of a test that failed, was cut short or counted wrong values.
     pub valid: bool,
+}
+
+impl Row {
+    /// What the samples of one measurement share, besides their test.
+    pub(super) fn line(&self) -> (u64, &str, &str, &str, bool) {
+        (self.size_bytes, &self.dtype, &self.redop, self.placement, self.cpu_time)
+    }
 }
 
 pub const OUT_OF_PLACE: &str = "out-of-place";

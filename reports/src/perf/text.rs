@@ -1,35 +1,67 @@
-//! Reads the table that rccl-tests prints. The header says which columns this release has.
+//! Reads the log that rccl-tests prints: where each test begins and ends, and whether it failed.
 
-use super::rows::{IN_PLACE, Import, OUT_OF_PLACE, Row};
+use std::collections::HashMap;
 
-/// The test whose output is being read.
+use super::{
+    labels::{self, Piece},
+    names::{self, UNKNOWN},
+    rows::{Import, OUT_OF_PLACE},
+    table::Table,
+};
+
+/// The output of one run of one benchmark.
 #[derive(Default)]
 struct Test {
     name: Option<String>,
     has_banner: bool,
-    /// The column names from the header.
-    columns: Vec<String>,
-    /// Whether the line above the header names only in-place columns.
-    is_in_place: bool,
-    /// The words read so far of a table line that a library's message has split in two.
-    partial: Vec<String>,
-    rows: Vec<Row>,
+    table: Table,
     fault: Option<String>,
     has_ended: bool,
 }
 
-/// Removes the prefix that `mpirun --tag-output` or `srun --label` puts on a line.
-fn untagged(line: &str) -> &str {
-    let line = line
-        .split_once("<stdout>:")
-        .or(line.split_once("<stderr>:"))
-        .map_or(line, |(_, rest)| rest);
-    let is_label = |(label, _): &(&str, &str)| label.trim().parse::<u32>().is_ok();
-    line.split_once(": ").filter(is_label).map_or(line, |(_, rest)| rest)
+/// What a line of the log is.
+enum Line<'a> {
+    Name(&'a str),
+    Banner,
+    /// The line above the header, and whether it names only in-place columns.
+    Placements(bool),
+    Header(&'a str),
+    Footer(&'a str),
+    Failure,
+    Comment,
+    /// A table line, a part of one, or a message.
+    Other,
 }
 
-fn is_value(word: &str) -> bool {
-    word == "N/A" || word.parse::<f64>().is_ok()
+impl<'a> Line<'a> {
+    fn of(text: &'a str) -> Self {
+        let comment = text.split_once('#').map_or("", |(_, rest)| rest.trim());
+        let is_failure = text.contains(" failure") || text.contains(" timeout");
+        match comment.strip_prefix("Collective test starting:") {
+            Some(name) => Self::Name(name.trim()),
+            None if comment.starts_with("nThread") => Self::Banner,
+            None if comment.starts_with("size") && comment.contains("count") => {
+                Self::Header(comment)
+            }
+            None if comment.contains("-place") => Self::Placements(!comment.contains(OUT_OF_PLACE)),
+            None if comment.starts_with("Out of bounds values") => Self::Footer(comment),
+            None if is_failure && text.contains("Test ") => Self::Failure,
+            None if text.trim_start().starts_with('#') => Self::Comment,
+            None => Self::Other,
+        }
+    }
+
+    /// Whether the line begins a test, given the test that its rank printed last.
+    fn begins_test(&self, last: Option<&Test>) -> bool {
+        match self {
+            Self::Name(_) => true,
+            Self::Banner => {
+                last.is_none_or(|last| last.has_banner || !last.table.columns.is_empty())
+            }
+            Self::Placements(_) | Self::Header(_) => last.is_none_or(|last| last.has_ended),
+            _ => false,
+        }
+    }
 }
 
 impl Test {
@@ -37,126 +69,74 @@ impl Test {
         self.fault.get_or_insert_with(|| format!("line {number}: {}", why.trim()));
     }
 
-    /// The index of each placement's time column.
-    fn times(&self) -> Vec<usize> {
-        (0..self.columns.len())
-            .filter(|&column| matches!(&*self.columns[column], "time" | "cputime"))
-            .collect()
-    }
-
-    /// Reads a line that may hold a table line or a part of one.
-    fn table_line(&mut self, number: usize, line: &str) {
-        let (words, times) = (line.split_whitespace().collect::<Vec<_>>(), self.times());
-        let Some(&last) = times.last() else { return };
-        let is_whole = |word: &str| word.parse::<u64>().is_ok();
-        let is_start = |at: &usize| matches!(words[*at..], [size, count, dtype, ..] if is_whole(size) && is_whole(count) && ["int", "uint", "half", "float", "double", "bf", "f8", "fp8"].iter().any(|known| dtype.starts_with(known)));
-        // A library's message can share the line, before the table's values or after them.
-        let rest = match (0..words.len()).find(is_start) {
-            Some(start) => {
-                if !std::mem::take(&mut self.partial).is_empty() {
-                    self.fail(number, "the table line before this one is cut short");
+    fn read(&mut self, number: usize, line: &Line<'_>, piece: &Piece<'_>) {
+        match *line {
+            Line::Name(name) => self.name = Some(name.into()),
+            Line::Banner => self.has_banner = true,
+            Line::Placements(is_in_place) => self.table.is_in_place = is_in_place,
+            Line::Header(names) => {
+                self.table.columns = names.split_whitespace().map(Into::into).collect();
+            }
+            Line::Footer(footer) => {
+                self.has_ended = true;
+                let count = footer.split_once(':').map_or("", |(_, count)| count);
+                if !count.trim_start().starts_with("0 OK") {
+                    self.fail(number, footer);
                 }
-                &words[start..]
             }
-            None if !self.partial.is_empty() => &words,
-            None if words.first().is_some_and(|word| is_whole(word))
-                && words.iter().filter(|word| is_value(word)).count() > 3 =>
-            {
-                return self.fail(number, "the table line cannot be read");
+            Line::Failure => self.fail(number, piece.text),
+            Line::Other if !self.has_ended => {
+                for text in piece.writes() {
+                    if let Err(why) = self.table.read(text) {
+                        self.fail(number, why);
+                    }
+                }
             }
-            None => return,
-        };
-        for word in rest {
-            let is_text = self
-                .columns
-                .get(self.partial.len())
-                .is_none_or(|name| ["type", "redop", "algo", "proto"].contains(&&**name));
-            if !is_text && !is_value(word) || self.partial.len() == last + 4 {
-                break;
-            }
-            self.partial.push((*word).into());
-        }
-        if self.partial.len() == last + 4 {
-            let words = std::mem::take(&mut self.partial);
-            let named = |name: &str| {
-                self.columns
-                    .iter()
-                    .position(|column| column == name)
-                    .map_or("", |column| &words[column])
-            };
-            let row = |(index, &at): (usize, &usize)| Row {
-                size_bytes: words[0].parse().unwrap_or_default(),
-                dtype: named("type").into(),
-                redop: named("redop").into(),
-                placement: if index > 0 || self.is_in_place { IN_PLACE } else { OUT_OF_PLACE },
-                time_us: words[at].parse().unwrap_or(f64::NAN),
-                cpu_time: self.columns[at] == "cputime",
-                algbw_gbps: words[at + 1].parse().ok(),
-                busbw_gbps: words[at + 2].parse().ok(),
-                // The old `error` column is the largest rounding error, which only the footer judges.
-                wrong: words[at + 3]
-                    .parse()
-                    .ok()
-                    .filter(|_| self.columns.get(at + 3).is_some_and(|name| name != "error")),
-                ..Row::default()
-            };
-            let rows: Vec<_> = times.iter().enumerate().map(row).collect();
-            self.rows.extend(rows);
+            Line::Other | Line::Comment => {}
         }
     }
 
     /// Adds the finished test to `import`, as a failure if its output is incomplete.
-    fn close(self, import: &mut Import) {
-        let has_begun = self.name.is_some() || self.has_banner || !self.columns.is_empty();
-        let fault = match () {
-            () if !has_begun => None,
-            () if !self.partial.is_empty() => Some("its last table line is cut short"),
-            () if !self.has_ended => Some("it is cut short: its footer never comes"),
-            () => self.rows.is_empty().then_some("its table is empty"),
+    fn close(mut self, import: &mut Import) {
+        let fault = match self.table.end_line() {
+            false => Some("its last table line is cut short"),
+            true if !self.has_ended => Some("it is cut short: its footer never comes"),
+            true => self.table.rows.is_empty().then_some("its table is empty"),
         };
-        import.add_test(
-            self.name.as_deref().unwrap_or("unknown"),
-            self.rows,
-            self.fault.or(fault.map(Into::into)),
-        );
+        let name = self.name.as_deref().unwrap_or(UNKNOWN);
+        import.add_test(name, self.table.rows, self.fault.or(fault.map(Into::into)));
     }
 }
 
 pub fn parse(text: &str) -> Import {
-    let (mut import, mut test) = (Import::default(), Test::default());
     // A log that was copied from a web page has no-break spaces between its columns.
     let text = text.replace('\u{a0}', " ");
-    for (number, line) in (1..).zip(text.lines().map(untagged)) {
-        let comment = line.split_once('#').map_or("", |(_, rest)| rest.trim());
-        let (name, is_banner) =
-            (comment.strip_prefix("Collective test starting:"), comment.starts_with("nThread"));
-        let is_header = comment.starts_with("size ") && comment.contains(" count ");
-        let has_table = !test.columns.is_empty();
-        if name.is_some()
-            || is_banner && (test.has_banner || has_table)
-            || test.has_ended && (is_header || comment.contains("-place"))
-        {
-            std::mem::take(&mut test).close(&mut import);
-        }
-        test.has_banner |= is_banner;
-        if let Some(name) = name {
-            test.name = Some(name.trim().into());
-        } else if is_header {
-            test.columns = comment.split_whitespace().map(Into::into).collect();
-        } else if comment.contains("-place") {
-            test.is_in_place = !comment.contains(OUT_OF_PLACE);
-        } else if let Some(count) = comment.strip_prefix("Out of bounds values") {
-            test.has_ended = true;
-            if !count.trim_start_matches([' ', ':']).starts_with("0 OK") {
-                test.fail(number, comment);
+    let mut tests: Vec<Test> = Vec::new();
+    // Each rank's latest test. Every rank prints a table if the benchmark was built without MPI.
+    let mut latest: HashMap<&str, usize> = HashMap::new();
+    let mut announced = None;
+    for (number, whole_line) in (1..).zip(text.lines()) {
+        for piece in labels::pieces(whole_line) {
+            let (line, own) = (Line::of(piece.text), latest.get(piece.label).copied());
+            if !piece.text.contains("# Collective test ") {
+                announced = names::announced_by(piece.text).or(announced);
             }
-        } else if line.contains("Test ") && (line.contains(" failure") || line.contains(" timeout"))
-        {
-            test.fail(number, line);
-        } else if !test.has_ended && !line.trim_start().starts_with('#') {
-            test.table_line(number, line);
+            let is_first_failure = matches!(line, Line::Failure) && tests.is_empty();
+            let test = if line.begins_test(own.map(|index| &tests[index])) || is_first_failure {
+                latest.insert(piece.label, tests.len());
+                tests.push(Test { name: announced.clone(), ..Test::default() });
+                tests.last_mut()
+            } else {
+                // The messages of a rank with no open table belong to the test that began last.
+                match own.filter(|&index| !tests[index].has_ended) {
+                    Some(index) => tests.get_mut(index),
+                    None => tests.last_mut(),
+                }
+            };
+            test.into_iter().for_each(|test| test.read(number, &line, &piece));
         }
     }
-    test.close(&mut import);
+    let mut import = Import::default();
+    tests.into_iter().for_each(|test| test.close(&mut import));
     import
 }

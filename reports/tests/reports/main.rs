@@ -2,5 +2,6 @@
 
 mod formats;
 mod perf;
+mod perf_logs;
 mod sample_runs;
 mod snapshots;
