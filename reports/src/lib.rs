@@ -19,6 +19,9 @@ mod spreadsheet;
 pub mod statistics;
 mod terminal;
 mod text;
+#[doc(hidden)]
+pub mod trace_diff;
+pub mod trace_rows;
 mod verdict;
 mod view;
 

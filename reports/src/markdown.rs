@@ -9,7 +9,7 @@ use crate::{
 };
 
 /// Escapes Markdown's special characters, since names come from users, logs and traces.
-fn escape(text: &str) -> String {
+pub fn escape(text: &str) -> String {
     let special = |letter: char| "\\`*_[]<>|&~#$!@".contains(letter);
     one_line(text)
         .chars()
@@ -27,7 +27,7 @@ fn command(line: &str) -> String {
     format!("    {}", one_line(line))
 }
 
-fn table(table: &Table) -> String {
+pub fn table(table: &Table) -> String {
     let line = |cells: Vec<String>| format!("| {} |\n", cells.join(" | "));
     let mut text = format!("## {}\n\n", escape(&table.title));
     text += &line(table.header.iter().map(|name| escape(name)).collect());

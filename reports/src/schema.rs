@@ -123,6 +123,9 @@ pub struct Cell {
     /// Where the trace showed each stream's work.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub rows: Vec<RowCount>,
+    /// For a PyTorch case, the work on each row of each rank's trace.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub trace_rows: Vec<crate::trace_rows::TraceRows>,
     /// The interface that the trace's records came from.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub trace_source: Option<String>,

@@ -59,7 +59,7 @@ pub fn terminal(results: &Results, colour: bool) -> String {
 }
 
 /// Lays out a table in aligned columns.
-fn draw(table: &Table, colour: bool) -> String {
+pub fn draw(table: &Table, colour: bool) -> String {
     let header: Vec<Text> = table.header.iter().map(Into::into).collect();
     let lines = || [&header].into_iter().chain(&table.rows);
     let width = |text: &Text| text.words.chars().count();

@@ -20,7 +20,7 @@ fn record(rows: Rows, first: &[Check], judgement: &mut Judgement, cell: &mut Cel
             rows.events()
         )),
     }
-    cell.rows = rows.counts;
+    (cell.rows, cell.trace_rows) = (rows.counts, rows.work);
     (cell.attribution, cell.trace_source) = (Some(rows.attribution), Some(rows.source));
 }
 

@@ -7,6 +7,7 @@ mod job;
 mod judgement;
 mod loader_logs;
 mod ranks;
+pub mod row_work;
 pub mod rows;
 mod sanitizer;
 mod swap;

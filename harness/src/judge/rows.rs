@@ -5,13 +5,16 @@ use std::{
     path::Path,
 };
 
-use streamgate_reports::{RowCount, RowShare, Timeline};
+use streamgate_reports::{RowCount, RowShare, Timeline, trace_rows::TraceRows};
 use streamgate_trace::{
     Attribution, Check, Finding, Format, Keep, LaunchRecord, Options, Row, Trace,
 };
 use streamgate_workloads::Job;
 
-use super::judgement::{Problem, Signature};
+use super::{
+    judgement::{Problem, Signature},
+    row_work,
+};
 
 /// A cell's detail quotes this many findings. `trace check` on its folder lists them all.
 const MOST_QUOTED: usize = 3;
@@ -22,6 +25,8 @@ const MOST_DRAWN: usize = 2000;
 #[derive(Default)]
 pub struct Rows {
     pub counts: Vec<RowCount>,
+    /// The work on each rank's rows, if PyTorch's profiler wrote the traces.
+    pub work: Vec<TraceRows>,
     pub attribution: String,
     pub source: String,
     /// Each rank's errors.
@@ -102,6 +107,9 @@ pub fn check(job: &Job, control: Option<&Path>) -> Result<Rows, String> {
         let unproved = report.findings.iter().find(|finding| finding.is_unproved_work());
         if let (Some(finding), None) = (unproved, report.errors().next()) {
             return Err(format!("rank {rank}: {}", finding.message));
+        }
+        if trace.format == Format::Kineto && control.is_none() {
+            rows.work.push(row_work::count(rank.to_string(), &trace, &report, Some(&record)));
         }
         (rows.attribution, rows.source) = (trace.attribution, trace.source);
         rows.errors.push(report.errors().cloned().collect());

@@ -103,6 +103,7 @@ pages! {
     results: "docs/results.md",
     running: "docs/running.md",
     sanitizer: "docs/sanitizer.md",
+    trace_diff: "docs/trace-diff.md",
     traces: "docs/traces.md",
     virtual_device: "docs/virtual.md",
 }

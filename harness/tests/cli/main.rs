@@ -36,6 +36,7 @@ mod support;
 mod suspension;
 mod terminal;
 mod torch;
+mod trace_diff;
 mod traces;
 mod trees;
 mod variants;

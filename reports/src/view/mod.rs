@@ -9,6 +9,7 @@ mod latency;
 mod paths;
 mod repeats;
 mod table;
+pub mod trace_rows;
 mod versions;
 
 use std::collections::BTreeSet;
@@ -46,6 +47,7 @@ pub fn detail_tables(results: &Results) -> Vec<Table> {
         .into_iter()
         .chain(observations(results))
         .chain(rows(results))
+        .chain(trace_rows::of_cases(results))
         .chain(cost(results))
         .collect()
 }

@@ -5,3 +5,4 @@ mod perf;
 mod perf_logs;
 mod sample_runs;
 mod snapshots;
+mod trace_rows;

@@ -4,6 +4,7 @@ mod check;
 mod diff;
 mod inputs;
 pub mod outcome;
+mod pairs;
 mod records;
 
 use std::{fs::File, io, path::Path, process::ExitCode};

@@ -2,6 +2,7 @@
 
 mod attribution;
 mod checks;
+mod diff;
 mod files;
 mod properties;
 mod record;

@@ -1,0 +1,110 @@
+//! Reads the two sides of `trace diff`, and pairs their traces by rank or by file name.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    path::{Path, PathBuf},
+};
+
+use streamgate_trace::{Keep, Trace};
+
+use super::inputs;
+use crate::error::{Context, Error, Result};
+
+/// One trace before and after. A side that lacks the rank has an empty trace.
+pub struct Pair {
+    pub rank: Option<u32>,
+    /// The rank's number, or else the file's name. Empty if each side has only this trace.
+    pub name: String,
+    pub traces: [Trace; 2],
+}
+
+impl Pair {
+    /// What a message calls the pair. `None` if it is the only one.
+    pub fn title(&self) -> Option<String> {
+        let word = if self.rank.is_some() { "rank " } else { "" };
+        (!self.name.is_empty()).then(|| format!("{word}{}", self.name))
+    }
+}
+
+/// The traces that one argument names.
+pub struct Side<'a> {
+    path: &'a Path,
+    /// Each trace, with the path of its file inside the folder.
+    traces: Vec<(String, Trace)>,
+    /// A `.problem` file, which `profile` leaves for a process that it could not trace.
+    pub problem_file: Option<PathBuf>,
+}
+
+impl<'a> Side<'a> {
+    pub fn read(path: &'a Path) -> Result<Self> {
+        let mut side = Self { path, traces: Vec::new(), problem_file: None };
+        for run in inputs::runs(&[path.into()])? {
+            let mut merged = None::<(String, Trace)>;
+            for input in run {
+                if input.is_from_folder && input.is_problem_file() {
+                    side.problem_file = Some(input.path);
+                    continue;
+                }
+                let mut trace = match Trace::open(&input.path, &Keep::default()) {
+                    Err(error) if input.is_unrelated_file(&error) => continue,
+                    read => read.or_usage_error(input.path.display())?,
+                };
+                trace.rank = trace.rank.or(input.rank_in_name());
+                let name = input.path.strip_prefix(path).unwrap_or(&input.path);
+                match &mut merged {
+                    None => merged = Some((name.to_string_lossy().into(), trace)),
+                    Some((_, merged)) => merged.append(trace),
+                }
+            }
+            side.traces.extend(merged);
+        }
+        if side.traces.is_empty() && side.problem_file.is_none() {
+            return Err(Error::Usage(format!("{} holds no trace", path.display())));
+        }
+        // A launcher's own process has a trace with no rank and no GPU work.
+        side.traces.retain(|(_, trace)| trace.rank.is_some() || !trace.gpu.is_empty());
+        Ok(side)
+    }
+
+    fn has_one_trace_for_each_rank(&self) -> bool {
+        let ranks: BTreeSet<u32> =
+            self.traces.iter().filter_map(|(_, trace)| rank_of(trace)).collect();
+        ranks.len() == self.traces.len()
+    }
+}
+
+/// The trace's rank. `None` if it states none, or merges several.
+fn rank_of(trace: &Trace) -> Option<u32> {
+    let ranks = trace.ranks();
+    ranks.first().copied().or(trace.rank).filter(|_| ranks.len() <= 1)
+}
+
+pub fn pair(sides: [Side<'_>; 2]) -> Result<Vec<Pair>> {
+    if sides.iter().all(|side| side.traces.len() <= 1) {
+        let traces = sides.map(|mut side| side.traces.pop().unwrap_or_default().1);
+        return Ok(vec![Pair { rank: None, name: String::new(), traces }]);
+    }
+    let by_rank = sides.iter().all(Side::has_one_trace_for_each_rank);
+    let paths = sides.each_ref().map(|side| side.path.display());
+    let mut pairs: BTreeMap<_, [Option<Trace>; 2]> = BTreeMap::new();
+    for (index, side) in sides.into_iter().enumerate() {
+        for (file, trace) in side.traces {
+            let rank = rank_of(&trace).filter(|_| by_rank);
+            let name = rank.map_or(file, |rank| rank.to_string());
+            pairs.entry((rank, name)).or_default()[index] = Some(trace);
+        }
+    }
+    if !by_rank && pairs.values().flatten().any(Option::is_none) {
+        return Err(Error::Usage(format!(
+            "cannot pair the traces of {} and {}: they do not each state a rank of their own, and \
+             their file names differ; name them rank0.json, rank1.json and so on, or compare two files",
+            paths[0], paths[1]
+        )));
+    }
+    let pair = |((rank, name), traces): (_, [Option<Trace>; 2])| Pair {
+        rank,
+        name,
+        traces: traces.map(Option::unwrap_or_default),
+    };
+    Ok(pairs.into_iter().map(pair).collect())
+}
