@@ -35,8 +35,16 @@ pub struct RunRequest {
     pub out: Option<PathBuf>,
     pub resume: bool,
     pub dry_run: bool,
+    pub shard: Option<Shard>,
     /// Whether one stored cell is run again. Its own outcome is then the verdict.
     pub is_replay: bool,
+}
+
+/// One of the `count` parts into which a run is split. `index` counts from 1.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Shard {
+    pub index: usize,
+    pub count: usize,
 }
 
 /// `bench`.

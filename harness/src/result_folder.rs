@@ -91,8 +91,13 @@ impl ResultFolder {
             .map(slug)
             .collect::<Vec<_>>()
             .join("_");
+        self.add_cell_named(&base)
+    }
+
+    /// Makes an unused cell id that is `base` or begins with it, and creates the cell's folder.
+    pub fn add_cell_named(&mut self, base: &str) -> Result<(String, PathBuf)> {
         let mut ids =
-            (1..).map(|copy| if copy == 1 { base.clone() } else { format!("{base}_{copy}") });
+            (1..).map(|copy| if copy == 1 { base.into() } else { format!("{base}_{copy}") });
         let id = ids.find(|id| self.ids.insert(id.clone())).expect("some number is free");
         let folder = self.path.join(&id);
         // A folder of this name can only belong to a cell that a stopped run did not finish.

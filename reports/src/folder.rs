@@ -9,7 +9,10 @@ use std::{
 
 use serde::Deserialize;
 
-use crate::{Results, html, junit, markdown, spreadsheet, text::decode, write_atomically};
+use crate::{
+    Changes, Results, html, junit, markdown, spreadsheet, text::decode, view::ChangesView,
+    write_atomically,
+};
 
 const RESULTS: &str = "results.json";
 
@@ -19,6 +22,8 @@ struct Sources<'a> {
     folder: &'a Path,
     /// The results of earlier runs, in any order.
     history: &'a [Results],
+    /// What changed since the last of those.
+    changes: Option<&'a ChangesView>,
 }
 
 /// Renders one report. An empty report is not written.
@@ -27,8 +32,10 @@ type Render = fn(&Sources<'_>) -> io::Result<String>;
 /// Each report's file name and renderer. A new format needs one line here.
 const FORMATS: [(&str, Render); 5] = [
     ("junit.xml", |sources| junit::render(sources.results)),
-    ("summary.md", |sources| markdown::render(sources.results)),
-    ("report.html", |sources| html::render(sources.results, sources.folder, sources.history)),
+    ("summary.md", |sources| markdown::render(sources.results, sources.changes)),
+    ("report.html", |sources| {
+        html::render(sources.results, sources.folder, sources.history, sources.changes)
+    }),
     ("cells.csv", |sources| spreadsheet::cells(sources.results)),
     ("samples.csv", |sources| spreadsheet::samples(sources.results)),
 ];
@@ -77,11 +84,11 @@ pub fn save_results(results: &Results, folder: &Path) -> Result<(), Error> {
 }
 
 /// Writes every report except `results.json`. With earlier runs in `history`, `report.html` shows a
-/// trend.
+/// trend, and both it and `summary.md` list what changed since the last.
 pub fn save_reports(results: &Results, folder: &Path, history: &[Results]) -> Result<(), Error> {
-    FORMATS.iter().try_for_each(|(name, render)| {
-        replace(folder, name, render(&Sources { results, folder, history }), false)
-    })
+    let changes = Changes::since(results, history).map(|changes| changes.view());
+    let sources = Sources { results, folder, history, changes: changes.as_ref() };
+    FORMATS.iter().try_for_each(|(name, render)| replace(folder, name, render(&sources), false))
 }
 
 /// Writes `results.json` and all the reports.

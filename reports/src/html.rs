@@ -12,7 +12,7 @@ use crate::{
     Cell, Results,
     charts::{self, Figure, Shape},
     text::one_line,
-    view::{self, Table, Text},
+    view::{self, ChangesView, Table, Text},
 };
 
 /// The page shows this many bytes from the end of each log.
@@ -25,6 +25,7 @@ const MOST_LOGS: usize = 4;
 struct Page<'a> {
     results: &'a Results,
     headline: Text,
+    changes: Option<&'a ChangesView>,
     caveats: Vec<String>,
     parts: Vec<Part>,
     /// Each cell, with the file name and the last lines of each of its logs.
@@ -76,7 +77,12 @@ fn history(runs: &[&Results]) -> Table {
     }
 }
 
-pub fn render(results: &Results, folder: &Path, earlier: &[Results]) -> io::Result<String> {
+pub fn render(
+    results: &Results,
+    folder: &Path,
+    earlier: &[Results],
+    changes: Option<&ChangesView>,
+) -> io::Result<String> {
     let mut parts: Vec<_> = view::verdict_tables(results).into_iter().map(Part::Table).collect();
     parts.extend(view::path_grids(results).into_iter().map(Part::Table));
     parts.extend(charts::timelines(results, folder).into_iter().map(Part::Figure));
@@ -106,6 +112,7 @@ pub fn render(results: &Results, folder: &Path, earlier: &[Results]) -> io::Resu
     Page {
         results,
         headline: view::headline(results),
+        changes,
         caveats: view::caveats(results),
         parts,
         cells,

@@ -3,6 +3,7 @@
 #![forbid(unsafe_code)]
 
 mod atomic;
+mod changes;
 mod charts;
 mod folder;
 pub mod gate;
@@ -26,6 +27,7 @@ mod verdict;
 mod view;
 
 pub use atomic::{create_atomically, remove_drafts, write_atomically};
+pub use changes::Changes;
 pub use charts::Timeline;
 pub use folder::{Error, has_results, load, save, save_reports, save_results};
 pub use schema::{
@@ -33,5 +35,6 @@ pub use schema::{
     RowShare,
 };
 pub use terminal::{callers, cell_line, comparison, terminal};
+pub use text::counted;
 pub use verdict::Verdict;
 pub use view::version_key;

@@ -5,7 +5,7 @@ use std::io;
 use crate::{
     Results,
     text::one_line,
-    view::{self, Table, Text, Tone},
+    view::{self, ChangesView, Table, Text, Tone},
 };
 
 /// Escapes Markdown's special characters, since names come from users, logs and traces.
@@ -43,11 +43,31 @@ pub fn table(table: &Table) -> String {
     text.trim_end().into()
 }
 
-pub fn render(results: &Results) -> io::Result<String> {
+/// The comparison of two runs: the verdict, then the tables, then each new failure.
+pub fn changes(changes: &ChangesView) -> String {
+    let headline = format!("**{}**", escape(&changes.headline.words));
+    let mut blocks = vec!["# streamgate: what changed".into(), headline];
+    let lines = [&changes.old_run, &changes.new_run].into_iter().chain(&changes.remark);
+    blocks.extend(lines.map(|line| escape(line)).chain(changes.tables.iter().map(table)));
+    for failure in &changes.failures {
+        blocks.push(format!("### {}: {}", escape(&failure.status.words), escape(&failure.title)));
+        blocks.extend(failure.lines.iter().map(|line| escape(line)));
+        blocks.push(command(&failure.repro));
+    }
+    blocks.join("\n\n") + "\n"
+}
+
+pub fn render(results: &Results, changes: Option<&ChangesView>) -> io::Result<String> {
     let mut blocks =
         vec!["# streamgate".into(), format!("**{}**", escape(&view::headline(results).words))];
     blocks.extend(view::caveats(results).iter().map(|caveat| escape(caveat)));
     blocks.push(command(&results.command));
+    if let Some(changes) = changes {
+        blocks
+            .extend(["## What changed".into(), format!("**{}**", escape(&changes.headline.words))]);
+        let lines = [&changes.old_run].into_iter().chain(&changes.remark);
+        blocks.extend(lines.map(|line| escape(line)).chain(changes.tables.iter().map(table)));
+    }
     blocks.extend(view::summary_tables(results).iter().map(table));
     for cell in results.cells.iter().filter(|cell| cell.needs_attention()) {
         blocks.push(format!("### {}: {}", escape(&cell.status().words), escape(&cell.title())));

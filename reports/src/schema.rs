@@ -41,6 +41,9 @@ pub struct Results {
     /// A hash of all that was to run, by which `--resume` identifies the run.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub plan: String,
+    /// For a run with `--shard`: its `index` and `count`, and what `merge` needs of the whole run.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub shard: Option<serde_json::Value>,
     /// The result of applying a policy to the cells.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub gate: Option<Gate>,

@@ -3,7 +3,7 @@
 use crate::{
     Cell, Results,
     text::one_line,
-    view::{self, Table, Text, Tone},
+    view::{self, ChangesView, Table, Text, Tone},
 };
 
 fn paint(text: &Text, colour: bool) -> String {
@@ -41,6 +41,26 @@ pub fn comparison(latency: &crate::latency::Latency) -> String {
 
 /// The summary of a run: the tables, then each cell that needs attention, then the verdict.
 pub fn terminal(results: &Results, colour: bool) -> String {
+    summary(results, None, colour)
+}
+
+/// The comparison of two runs: the tables, then each new failure, then the verdict.
+pub fn changes(changes: &ChangesView, colour: bool) -> String {
+    let mut blocks: Vec<String> = changes.tables.iter().map(|table| draw(table, colour)).collect();
+    for failure in &changes.failures {
+        let lines = failure.lines.iter().cloned().chain([format!("repro: {}", failure.repro)]);
+        let lines: String = lines.map(|line| format!("\n  {}", one_line(&line))).collect();
+        let (status, title) = (paint(&failure.status, colour), one_line(&failure.title));
+        blocks.push(format!("{status}: {title}{lines}"));
+    }
+    let ending = [&changes.old_run, &changes.new_run].into_iter().chain(&changes.remark);
+    let ending: String = ending.map(|line| one_line(line) + "\n").collect();
+    blocks.push(ending + &paint(&changes.headline, colour));
+    blocks.join("\n\n") + "\n"
+}
+
+/// The summary of a run, with any `changes` since an earlier run before its verdict.
+pub fn summary(results: &Results, changes: Option<&ChangesView>, colour: bool) -> String {
     let mut blocks: Vec<String> =
         view::summary_tables(results).iter().map(|table| draw(table, colour)).collect();
     for cell in results.cells.iter().filter(|cell| cell.needs_attention()) {
@@ -50,6 +70,12 @@ pub fn terminal(results: &Results, colour: bool) -> String {
         lines.extend(advice.iter().flat_map(view::Advice::lines));
         let lines = lines.iter().map(|line| format!("\n  {}", one_line(line)));
         blocks.push(format!("{status}: {title}{}", lines.collect::<String>()));
+    }
+    if let Some(changes) = changes {
+        blocks.extend(changes.tables.iter().map(|table| draw(table, colour)));
+        let lines = [&changes.old_run].into_iter().chain(&changes.remark);
+        let lines: String = lines.map(|line| one_line(line) + "\n").collect();
+        blocks.push(lines + &paint(&changes.headline, colour));
     }
     let mut ending: Vec<String> =
         view::caveats(results).iter().map(|caveat| one_line(caveat)).collect();

@@ -1,5 +1,6 @@
 //! The command line. No module below this one knows of clap.
 
+pub mod nightly;
 pub mod release;
 mod requests;
 mod running;
@@ -54,6 +55,12 @@ pub enum Command {
     /// Run what a policy asks for, and give one exit code for a release
     #[command(after_help = "Example:\n  streamgate gate gate.toml --out results --resume")]
     Gate(release::Gate),
+    /// List what newly fails, is fixed or lost its verdict between two stored runs, and what changed
+    #[command(after_help = "Example:\n  streamgate compare monday tuesday --markdown")]
+    Compare(nightly::Compare),
+    /// Join the shards of a run, or runs on different stacks, into one result folder and verdict
+    #[command(after_help = "Example:\n  streamgate merge shard-1 shard-2 shard-3 --out tuesday")]
+    Merge(nightly::Merge),
     /// Read and compare the output of rccl-tests and nccl-tests
     #[command(subcommand)]
     #[command(after_help = "Example:\n  streamgate perf import all_reduce.log")]
@@ -98,7 +105,7 @@ pub enum Command {
     Report {
         /// A folder that holds a results.json
         dir: PathBuf,
-        /// Earlier result folders, whose trend the page is to show
+        /// Earlier result folders: list what changed since the last, and draw the trend
         #[arg(long, value_name = "DIR", num_args = 1..)]
         history: Vec<PathBuf>,
     },

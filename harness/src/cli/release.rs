@@ -71,6 +71,9 @@ pub struct Gate {
     /// The policy; --rocm, --rccl and --env fill in what its stacks leave out
     #[arg(value_name = "POLICY.toml")]
     pub policy: PathBuf,
+    /// Run only the I-th of N parts of the cells, counting from 1; `merge` joins the parts
+    #[arg(long, value_name = "I/N", value_parser = super::nightly::shard)]
+    pub shard: Option<crate::options::Shard>,
     /// Continue the run in --out, or begin it if the folder is new
     #[arg(long, requires = "out")]
     pub resume: bool,

@@ -97,6 +97,7 @@ impl Run {
             out: self.stack.out,
             resume: self.resume,
             dry_run: self.dry_run,
+            shard: self.shard,
             is_replay: false,
         }
     }

@@ -67,6 +67,9 @@ pub struct Run {
     /// Continue the run in --out, or begin it if the folder is new
     #[arg(long, requires = "out")]
     pub resume: bool,
+    /// Run only the I-th of N parts of the cells, counting from 1; `merge` joins the parts
+    #[arg(long, value_name = "I/N", value_parser = super::nightly::shard)]
+    pub shard: Option<crate::options::Shard>,
     /// A TOML file of [[known-failure]] tables: failures that are shown, and do not fail the run
     #[arg(long, value_name = "FILE")]
     pub known_failures: Option<PathBuf>,

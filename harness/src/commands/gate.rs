@@ -14,7 +14,7 @@ use crate::{
     policy::{Policy, PolicyStack},
     rules::{Rules, RulingKind},
     sanitizer::SanitizerConfig,
-    session::Session,
+    session::{Judged, SavedShard, Session},
     stack::StackMatrix,
     target::Target,
     workspace::Workspace,
@@ -115,12 +115,17 @@ pub fn gate(arguments: &Gate) -> Result<ExitCode> {
         }));
     }
 
+    let judged =
+        Judged::ByPolicy { text: &policy.redacted_text, baseline: policy.baseline.as_deref() };
+    let shard = arguments.shard.map(|shard| SavedShard::take(shard, &mut cells, &judged));
     let mut session = Session::resumable(out, arguments.resume, &matrices[0].notes, &cells, true)?;
     plans.iter().flat_map(|plan| &plan.notes).for_each(|note| session.note(note));
     session.set_rules(Rules::new(policy.level, &policy.known_failures, &cells));
     // Until the rulings are made, the saved results must not show a pass.
     let pending = RulingKind::Unfinished.ruling("The policy has not ruled yet.".into());
-    let outcome = record(&mut session, &policy, vec![pending]).and_then(|()| session.run(&cells));
+    let outcome = record(&mut session, &policy, vec![pending])
+        .and_then(|()| session.set_shard(shard))
+        .and_then(|()| session.run(&cells));
     refusals.extend(policy.rule(&session.rules, &mut session.results.cells));
     let recorded = record(&mut session, &policy, refusals);
     session.end(outcome.and(recorded), launcher.is_interrupted())

@@ -1,6 +1,7 @@
 //! The subcommands.
 
 mod bench;
+mod compare;
 mod completions;
 mod doctor;
 mod dry_run;
@@ -8,28 +9,24 @@ mod explore;
 mod gate;
 mod last_line;
 mod list;
+mod merge;
 mod perf;
 mod profile;
 mod record;
 mod replay;
+mod report;
 mod run;
 mod sanitize;
 mod trace;
 
-use std::{
-    path::{Path, PathBuf},
-    process::ExitCode,
-};
-
-use streamgate_reports as reports;
+use std::{path::Path, process::ExitCode};
 
 use crate::{
     cases,
     cli::Command,
-    error::{Context, Error, Result},
+    error::{Context, Result},
     launch, progress,
     result_folder::ResultFolder,
-    session::summarise,
     workspace,
 };
 
@@ -39,6 +36,8 @@ pub fn dispatch(command: Command) -> Result<ExitCode> {
         Command::Sweep(arguments) => run::run(&arguments.request(true)),
         Command::Bench(arguments) => bench::bench(&arguments.request()?),
         Command::Gate(arguments) => gate::gate(&arguments),
+        Command::Compare(arguments) => compare::compare(&arguments),
+        Command::Merge(arguments) => merge::merge(&arguments),
         Command::Perf(command) => perf::dispatch(command),
         Command::Replay(arguments) => replay::replay(&arguments),
         Command::Profile(arguments) => profile::profile(&arguments),
@@ -51,7 +50,7 @@ pub fn dispatch(command: Command) -> Result<ExitCode> {
         Command::Doctor(arguments) => doctor::doctor(&arguments),
         Command::Validate(arguments) => doctor::validate(&arguments),
         Command::Completions { shell } => Ok(completions::print(shell)),
-        Command::Report { dir, history } => report(&dir, &history),
+        Command::Report { dir, history } => report::report(&dir, &history),
         Command::Unpack { dir } => unpack(&dir),
         Command::Rank { job, process } => launch::rank::serve(&job, process, cases::rank_code),
         Command::Supervisor { scratch } => launch::supervisor::serve(&scratch)
@@ -61,16 +60,6 @@ pub fn dispatch(command: Command) -> Result<ExitCode> {
             .or_machine_error("cannot start a rank")
             .map(|()| ExitCode::SUCCESS),
     }
-}
-
-fn report(folder: &Path, history: &[PathBuf]) -> Result<ExitCode> {
-    let load = |folder: &Path| reports::load(folder).map_err(Error::usage);
-    let (results, history) =
-        (load(folder)?, history.iter().map(|folder| load(folder)).collect::<Result<Vec<_>>>()?);
-    if let Err(error) = reports::save_reports(&results, folder, &history) {
-        progress::say(&format!("streamgate: the reports were not written again: {error}"));
-    }
-    Ok(summarise(&results))
 }
 
 fn unpack(folder: &Path) -> Result<ExitCode> {

@@ -2,6 +2,8 @@
 
 use std::process::ExitCode;
 
+use streamgate_reports::Level;
+
 use super::dry_run;
 use crate::{
     cases,
@@ -12,7 +14,7 @@ use crate::{
     plan::Plan,
     rules::{KnownFailures, Rules},
     sanitizer::SanitizerConfig,
-    session::Session,
+    session::{Judged, SavedShard, Session},
     stack::{Stack, StackMatrix},
     workspace::Workspace,
 };
@@ -67,6 +69,13 @@ pub fn run_selection(request: &RunRequest, selection: &[Selected]) -> Result<Exi
         }
     }
     known.iter().try_for_each(|known| known.check_stacks(&cells))?;
+    let rules = format!(
+        "{:?} {}",
+        request.level.unwrap_or(Level::Strict),
+        known.as_ref().map_or("", KnownFailures::text)
+    );
+    let shard =
+        request.shard.map(|shard| SavedShard::take(shard, &mut cells, &Judged::AsRun(&rules)));
     let mut session =
         Session::resumable(request.out.as_deref(), request.resume, &matrix.notes, &cells, false)?;
     plan.notes.iter().for_each(|note| session.note(note));
@@ -75,6 +84,6 @@ pub fn run_selection(request: &RunRequest, selection: &[Selected]) -> Result<Exi
         session.set_rules(Rules::new(request.level, entries, &cells));
     }
     let copied = known.iter().try_for_each(|known| known.copy_into(&session.folder.path));
-    let outcome = copied.and_then(|()| session.run(&cells));
+    let outcome = copied.and_then(|()| session.set_shard(shard)).and_then(|()| session.run(&cells));
     session.end(outcome, launcher.is_interrupted())
 }

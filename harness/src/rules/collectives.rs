@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use serde::{Deserialize, Serialize};
 use streamgate_reports::{Cell, Outcome, gate::Ruling};
 use streamgate_workloads::journal::Signature::{Crash, Hang};
 
@@ -9,7 +10,7 @@ use super::kinds::RulingKind;
 use crate::{cell::PlannedCell, judge::Signature};
 
 /// For each stack whose library is under test, the cells that would run a collective on it.
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Collectives(BTreeMap<String, Planned>);
 
 /// Cells, each as its case and the name that reports give its stack. That name differs from the
@@ -28,6 +29,13 @@ impl Collectives {
             }
         }
         Self(stacks)
+    }
+
+    /// Forgets each stack whose collectives in the `whole` run all belong to other shards.
+    pub fn leave_to_other_shards(&mut self, whole: &Self) {
+        self.0.retain(|stack, own| {
+            !own.is_empty() || whole.0.get(stack).is_none_or(Planned::is_empty)
+        });
     }
 
     /// A ruling for each stack that ran no collective. A stack with no cell among `cells` gets none:

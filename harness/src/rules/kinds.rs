@@ -28,6 +28,8 @@ pub enum RulingKind {
     NoCollective,
     WeakEvidence,
     Unfinished,
+    MissingShard,
+    UnprovenRun,
 }
 
 fn name(kind: impl Serialize) -> String {
@@ -46,11 +48,19 @@ impl Excuse {
 }
 
 impl RulingKind {
+    pub fn is_kind_of(self, ruling: &Ruling) -> bool {
+        ruling.kind == name(self)
+    }
+
     pub fn ruling(self, message: String) -> Ruling {
         let verdict = match self {
             Self::KnownFailure | Self::UnexpectedPass => Verdict::Pass,
             Self::Expired | Self::OtherSignature | Self::NewFailure => Verdict::Defect,
-            Self::NoCollective | Self::WeakEvidence | Self::Unfinished => Verdict::Unproven,
+            Self::NoCollective
+            | Self::WeakEvidence
+            | Self::Unfinished
+            | Self::MissingShard
+            | Self::UnprovenRun => Verdict::Unproven,
         };
         Ruling { kind: name(self), verdict, message }
     }

@@ -155,6 +155,10 @@ impl KnownFailures {
         Err(self.source.error(unknown.span(), problem))
     }
 
+    pub fn text(&self) -> &str {
+        &self.source.text
+    }
+
     pub fn copy_into(&self, folder: &Path) -> Result<()> {
         let copy = folder.join("known-failures.toml");
         fs::write(&copy, redacted_toml(&self.source.text))

@@ -7,7 +7,7 @@ mod known;
 
 use std::time::SystemTime;
 
-use collectives::Collectives;
+pub use collectives::Collectives;
 pub use kinds::{Excuse, RulingKind};
 pub use known::{KnownFailure, KnownFailures};
 use streamgate_reports::{Cell, Level, Outcome, gate::Ruling};
@@ -22,7 +22,7 @@ pub struct Rules {
     known: Vec<KnownFailure>,
     /// The date, taken once, so that an entry does not expire in the middle of a run.
     today: String,
-    collectives: Collectives,
+    pub collectives: Collectives,
 }
 
 impl Rules {

@@ -3,6 +3,8 @@
 mod cells;
 mod resume;
 mod saving;
+mod shard;
 mod state;
 
-pub use state::{Session, summarise};
+pub use shard::{Judged, SHARD_NOTE, SavedShard};
+pub use state::{Session, empty_results, summarise};

@@ -10,7 +10,7 @@ use std::{
 
 use streamgate_reports::{self as reports, Cell, Outcome, Results};
 
-use super::{resume, saving::Saver};
+use super::{resume, saving::Saver, shard::SavedShard};
 use crate::{
     cell::PlannedCell,
     error::{Error, Result, exit_code},
@@ -99,6 +99,15 @@ impl Session {
         self.rules = rules;
     }
 
+    /// Marks the run as a shard, if it is one. This must follow [`Session::set_rules`].
+    pub fn set_shard(&mut self, shard: Option<SavedShard>) -> Result<()> {
+        let Some(shard) = shard else { return Ok(()) };
+        self.rules.collectives.leave_to_other_shards(&shard.collectives);
+        self.results.shard = Some(serde_json::json!(shard));
+        self.note(&shard.note());
+        self.saver.save(&self.results, &self.folder, false)
+    }
+
     /// Adds a note on the whole run, unless the results have it already.
     pub fn note(&mut self, note: &str) {
         let note = secrets::redact_text(note).into_owned();
@@ -167,7 +176,8 @@ pub fn summarise(results: &Results) -> ExitCode {
     exit_code(results.verdict())
 }
 
-fn empty_results(cells: usize) -> Results {
+/// The results of this command before any of its `cells` cells has run.
+pub fn empty_results(cells: usize) -> Results {
     let arguments = env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned());
     Results {
         schema: Results::SCHEMA,

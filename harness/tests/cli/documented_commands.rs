@@ -97,6 +97,7 @@ macro_rules! pages {
 pages! {
     fused_gap: "docs/fused-gap.md",
     new_runner: "docs/new-runner.md",
+    nightly: "docs/nightly.md",
     paths: "docs/paths.md",
     record: "docs/record.md",
     release: "docs/release.md",

@@ -14,6 +14,7 @@ mod last_lines;
 mod launchers;
 mod long_runs;
 mod mounts;
+mod nightly;
 mod paths;
 mod perf;
 mod processes;

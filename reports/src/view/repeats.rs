@@ -15,14 +15,18 @@ fn failure_count(cells: &[&Cell]) -> (u64, u64) {
     (count(Outcome::Fail), count(Outcome::Fail) + count(Outcome::Pass))
 }
 
-/// The status of a case's repeats on one stack, which is that of the worst run. A later pass never
-/// outweighs a failure.
-pub fn status(cells: &[&Cell]) -> Option<Text> {
+/// The worst of a case's repeats on one stack. A later pass never outweighs a failure.
+pub fn worst<'a>(cells: &[&'a Cell]) -> Option<&'a Cell> {
     let order = [Outcome::Fail, Outcome::NoVerdict, Outcome::Skip, Outcome::Pass];
-    let worst = cells.iter().min_by_key(|cell| {
+    cells.iter().copied().min_by_key(|cell| {
         let rank = order.iter().position(|&outcome| outcome == cell.outcome);
         (rank, cell.excused.is_some(), !cell.passed_under_guard(), !cell.data_unchecked)
-    })?;
+    })
+}
+
+/// The status of a case's repeats on one stack, which is that of the worst run.
+pub fn status(cells: &[&Cell]) -> Option<Text> {
+    let worst = worst(cells)?;
     let (alike, status) =
         (cells.iter().filter(|cell| cell.outcome == worst.outcome).count(), worst.status());
     Some(if cells.len() > 1 {

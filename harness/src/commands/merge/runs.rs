@@ -1,0 +1,119 @@
+//! Puts whole runs side by side, such as one for each container image.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use streamgate_reports::{Verdict, gate::Ruling};
+
+use super::{
+    header::header,
+    parts::{Merged, Part},
+};
+use crate::{
+    error::{Error, Result},
+    rules::RulingKind,
+};
+
+/// What the cells of one stack name ran, and ran on, in one part.
+#[derive(Default)]
+struct Stack<'a> {
+    cases: BTreeSet<&'a str>,
+    /// The target, the GPUs, and the hashes of the libraries by role.
+    makeup: BTreeMap<&'a str, BTreeSet<&'a str>>,
+}
+
+impl Stack<'_> {
+    fn differs_from(&self, other: &Self) -> bool {
+        self.makeup
+            .iter()
+            .any(|(what, own)| other.makeup.get(what).is_some_and(|theirs| own.is_disjoint(theirs)))
+    }
+}
+
+fn stacks(part: &Part) -> BTreeMap<String, Stack<'_>> {
+    let mut stacks: BTreeMap<String, Stack<'_>> = BTreeMap::new();
+    for cell in part.subjects() {
+        let stack = stacks.entry(cell.stack()).or_default();
+        stack.cases.insert(&cell.case);
+        let bound = cell.libraries.iter().map(|library| (&*library.role, &*library.sha256));
+        // A library that never loaded has its hash only in the specification.
+        let planned = ["runtime", "collectives"].into_iter().filter_map(|role| {
+            let library = &cell.spec.as_ref()?["stack"][role];
+            Some((role, library["sha256"].as_str().filter(|_| library["is_swapped"] == true)?))
+        });
+        let gpus = cell.devices.iter().map(|name| ("GPU", name.as_str()));
+        for (what, value) in bound.chain(planned).chain(gpus).chain([("target", &*cell.target)]) {
+            stack.makeup.entry(what).or_default().insert(value);
+        }
+    }
+    stacks
+}
+
+/// The names that stand for different stacks in different parts, as `/opt/rocm` does in different
+/// images. Refuses parts that ran the same case on the same stack.
+fn ambiguous_names(parts: &[Part]) -> Result<BTreeSet<String>> {
+    let all: Vec<_> = parts.iter().map(|part| (part, stacks(part))).collect();
+    let mut ambiguous = BTreeSet::new();
+    for (index, (part, own)) in all.iter().enumerate() {
+        for (other, theirs) in &all[..index] {
+            for (name, stack) in own {
+                let Some(namesake) = theirs.get(name) else { continue };
+                if stack.differs_from(namesake) {
+                    ambiguous.insert(name.clone());
+                } else if let Some(case) = stack.cases.intersection(&namesake.cases).next() {
+                    return Err(Error::Usage(format!(
+                        "{} and {} both ran {case} on {name}, with the same libraries and GPUs; \
+                         give the stacks different names, or use `streamgate compare`",
+                        other.name(),
+                        part.name()
+                    )));
+                }
+            }
+        }
+    }
+    Ok(ambiguous)
+}
+
+/// The name of each part's folder, or its whole path if two folders have one name.
+fn labels(parts: &[Part]) -> Vec<String> {
+    let names: BTreeSet<_> = parts.iter().filter_map(|part| part.folder.file_name()).collect();
+    let label = |part: &Part| match part.folder.file_name() {
+        Some(name) if names.len() == parts.len() => name.display().to_string(),
+        _ => part.folder.components().as_path().display().to_string(),
+    };
+    parts.iter().map(label).collect()
+}
+
+/// Names each ambiguous stack of `part` after its folder, and returns the part's rulings.
+fn rename(part: &mut Part, label: &str, ambiguous: &BTreeSet<String>) -> Vec<Ruling> {
+    let names: Vec<_> = stacks(part).into_keys().collect();
+    let is_renamed = names.iter().any(|name| ambiguous.contains(name));
+    for cell in part.results.cells.iter_mut().filter(|cell| !cell.control) {
+        let name = cell.stack();
+        if ambiguous.contains(&name) {
+            let is_only = names.len() == 1;
+            cell.stack_name = Some(if is_only { label.into() } else { format!("{label}: {name}") });
+        }
+    }
+    let place = if is_renamed { format!("In {label}: ") } else { String::new() };
+    let placed = |ruling: &Ruling| Ruling {
+        message: format!("{place}{}", ruling.message),
+        ..ruling.clone()
+    };
+    part.rulings().map(placed).collect()
+}
+
+pub fn merge(parts: &mut [Part]) -> Result<Merged> {
+    let (ambiguous, labels) = (ambiguous_names(parts)?, labels(parts));
+    let (mut results, mut cells, mut rulings) = (header(parts), Vec::new(), Vec::new());
+    for (index, (part, label)) in parts.iter_mut().zip(labels).enumerate() {
+        rulings.extend(rename(part, &label, &ambiguous));
+        // Another run's passes must not hide that this one proved nothing.
+        if part.results.verdict() == Verdict::Unproven {
+            let message = format!("The run in {} has no verdict.", part.name());
+            rulings.push(RulingKind::UnprovenRun.ruling(message));
+        }
+        results.notes.push(format!("{} ran: {}", part.name(), part.results.command));
+        cells.extend(part.results.cells.iter().map(|cell| (index, cell.clone())));
+    }
+    Ok(Merged { results, cells, replaced: Vec::new(), rulings })
+}
