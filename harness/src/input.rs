@@ -92,3 +92,10 @@ pub fn program(name: impl AsRef<OsStr>) -> Result<PathBuf> {
         ))
     })
 }
+
+/// Finds a Python interpreter, given itself or its virtual environment.
+pub fn python(name: &str) -> std::result::Result<PathBuf, &'static str> {
+    let in_environment = Path::new(name).join("bin/python");
+    program(if in_environment.is_file() { in_environment } else { name.into() })
+        .map_err(|_| "it is neither a program nor a virtual environment")
+}

@@ -36,7 +36,8 @@ use clap::{Parser, ValueEnum};
 pub fn main() -> ExitCode {
     launch::reset_sigchld();
     secrets::learn_from_process();
-    commands::dispatch(cli::Cli::parse().command).unwrap_or_else(|error| {
+    let arguments = cli::repeat_flags(std::env::args_os(), &case_names);
+    commands::dispatch(cli::Cli::parse_from(arguments).command).unwrap_or_else(|error| {
         progress::say(&format!("streamgate: {error}"));
         error.exit_code()
     })

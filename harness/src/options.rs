@@ -28,6 +28,8 @@ pub struct RunRequest {
     /// Whether `stacks` may describe more than one stack.
     pub is_sweep: bool,
     pub options: RunOptions,
+    /// The values of `--python`, if one has a name or there are several. A single one is also in `options`.
+    pub pythons: Vec<Python>,
     /// How often each cell runs after the first time.
     pub extra_repeats: u32,
     pub level: Option<Level>,
@@ -73,13 +75,41 @@ pub struct ExploreRequest {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct StackOptions {
     pub target: Target,
-    pub rocm: Vec<String>,
-    pub rccl: Vec<String>,
+    pub rocm: Vec<Named>,
+    pub rccl: Vec<Named>,
     pub env: Vec<(String, String)>,
     pub discover: Option<Discover>,
     pub virtual_gpus: Option<u32>,
     pub virtual_chip: Option<String>,
     pub virtual_kernels: Option<VirtualKernels>,
+}
+
+/// The value of a flag that takes `[NAME=]VALUE`.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Named {
+    pub name: Option<String>,
+    pub value: String,
+}
+
+impl From<&str> for Named {
+    /// Takes the whole text for the value.
+    fn from(value: &str) -> Self {
+        Self { name: None, value: value.into() }
+    }
+}
+
+impl Named {
+    /// The name, or else the value.
+    pub fn shown(&self) -> &str {
+        self.name.as_deref().unwrap_or(&self.value)
+    }
+}
+
+/// A value of `--python`.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Python {
+    pub typed: Named,
+    pub program: PathBuf,
 }
 
 /// Which kernels the virtual device interprets.
@@ -101,7 +131,7 @@ impl VirtualKernels {
     }
 }
 
-/// Where `--discover` looks for ROCm trees.
+/// Where `--discover` looks for ROCm trees, or for builds of the collective library.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Discover {
     Installed,
@@ -124,6 +154,8 @@ pub struct RunOptions {
     pub bucket: Option<usize>,
     #[serde(serialize_with = "path_as_text")]
     pub python: Option<PathBuf>,
+    /// What tells this Python from the others of a sweep, if there are others.
+    pub python_name: Option<String>,
     pub sanitizer: SanitizerOptions,
     pub launcher: LauncherOptions,
 }

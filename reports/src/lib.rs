@@ -7,6 +7,7 @@ mod changes;
 mod charts;
 mod folder;
 pub mod gate;
+mod host;
 mod html;
 mod junit;
 pub mod latency;
@@ -30,6 +31,7 @@ pub use atomic::{create_atomically, remove_drafts, write_atomically};
 pub use changes::Changes;
 pub use charts::Timeline;
 pub use folder::{Error, has_results, load, save, save_reports, save_results};
+pub use host::Host;
 pub use schema::{
     Cell, Cost, Evidence, Kernels, Level, Library, Observation, Outcome, Results, RowCount,
     RowShare,

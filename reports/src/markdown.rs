@@ -80,5 +80,6 @@ pub fn render(results: &Results, changes: Option<&ChangesView>) -> io::Result<St
         }
     }
     blocks.extend(view::libraries(results).iter().map(table));
+    blocks.extend(view::seconds(results).iter().map(table));
     Ok(blocks.join("\n\n") + "\n")
 }

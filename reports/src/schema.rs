@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     gate::{Gate, Ruling},
+    host::Host,
     latency::Latency,
     paths::Paths,
     sanitized::Sanitized,
@@ -26,6 +27,10 @@ pub struct Results {
     /// When the run began, in RFC 3339.
     #[serde(default)]
     pub started: String,
+    /// The machines that took part. There are several under a launcher, and in a run that was merged
+    /// or was resumed elsewhere.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub hosts: Vec<Host>,
     /// How many planned cells have not been run, because the run is going on or was stopped.
     #[serde(default)]
     pub unfinished: usize,
@@ -150,7 +155,7 @@ pub struct Cell {
     /// The words of `repro`, after the program's name.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub arguments: Vec<String>,
-    /// A policy's name for the stack.
+    /// The name that a policy or `NAME=` gave the stack.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub stack_name: Option<String>,
     /// Why the outcome does not count: `known failure`, `not promised` or `baseline`.

@@ -37,11 +37,23 @@ pub fn cells(results: &Results) -> io::Result<String> {
             &outcome,
             cell.signature.as_deref().unwrap_or_default(),
             &cell.detail,
+            &cell.seconds.to_string(),
         ]
         .map(text)
     });
     table(
-        ["id", "case", "stack", "repeat", "control", "evidence", "outcome", "signature", "detail"],
+        [
+            "id",
+            "case",
+            "stack",
+            "repeat",
+            "control",
+            "evidence",
+            "outcome",
+            "signature",
+            "detail",
+            "seconds",
+        ],
         rows,
     )
 }

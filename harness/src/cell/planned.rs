@@ -28,7 +28,7 @@ pub struct PlannedCell<'a> {
     pub selected: &'a Selected,
     pub runner: JobRunner<'a>,
     pub repeat: u32,
-    /// A policy's name for the stack.
+    /// The name that a policy or `NAME=` gave the stack.
     pub stack_name: Option<&'a str>,
     /// For `bench`: the stack to compare with.
     pub baseline: Option<Stack<'a>>,

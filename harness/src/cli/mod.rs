@@ -1,5 +1,6 @@
 //! The command line. No module below this one knows of clap.
 
+mod globs;
 pub mod nightly;
 pub mod release;
 mod requests;
@@ -12,6 +13,7 @@ use std::path::PathBuf;
 
 use clap::{Parser, Subcommand};
 
+pub use self::globs::repeat_flags;
 pub use self::running::{CaseArgs, Explore, Profile, ProgramArgs, Run, Sanitize, StackArgs};
 use crate::{
     error::{Error, Result},
@@ -42,7 +44,7 @@ pub enum Command {
     /// Run cases on one stack
     #[command(after_help = "Example:\n  streamgate run destroyed-stream --rccl build/librccl.so.1")]
     Run(Run),
-    /// Run cases on every combination of --rocm, --rccl and --env
+    /// Run cases on every combination of --rocm, --rccl, --python and --env
     #[command(
         after_help = "Example:\n  streamgate sweep --rccl /opt/rocm-7.1.0 --rccl /opt/rocm-7.2.0"
     )]

@@ -7,7 +7,7 @@ use super::{
 use crate::{
     error::{Error, Result},
     options::{
-        BenchOptions, BenchRequest, Discover, ExploreRequest, LauncherOptions, RunOptions,
+        BenchOptions, BenchRequest, Discover, ExploreRequest, LauncherOptions, Named, RunOptions,
         RunRequest, SanitizerOptions, StackOptions,
     },
 };
@@ -57,7 +57,11 @@ impl CaseArgs {
             iterations: self.iterations,
             width: self.width,
             bucket: self.bucket,
-            python: self.python.clone(),
+            python: match &self.python[..] {
+                [only] => Some(only.program.clone()),
+                _ => None,
+            },
+            python_name: None,
             sanitizer: self.sanitizer.options(self.sanitize, self.guard),
             launcher: self.launcher_args.options(),
         }
@@ -84,7 +88,12 @@ impl LatencyArgs {
 
 impl Run {
     pub fn request(self, is_sweep: bool) -> RunRequest {
+        let pythons = match &self.case_args.python[..] {
+            [only] if only.typed.name.is_none() => Vec::new(),
+            all => all.into(),
+        };
         RunRequest {
+            pythons,
             filters: self.cases,
             exact: self.exact,
             command: self.command,
@@ -118,9 +127,8 @@ impl Bench {
             ));
         }
         let arm = |index: usize| {
-            let nth = |given: &[String]| {
-                given.get(index).or(given.first()).cloned().into_iter().collect()
-            };
+            let nth =
+                |given: &[Named]| given.get(index).or(given.first()).cloned().into_iter().collect();
             let own_env = if index == 0 { &self.env_a } else { &self.env_b };
             let env = [&all.env[..], own_env].concat();
             StackOptions { rccl: nth(&all.rccl), rocm: nth(&all.rocm), env, ..all.clone() }

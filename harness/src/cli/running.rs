@@ -7,10 +7,10 @@ use streamgate_reports::Level;
 
 use super::{
     trace,
-    values::{level, python, size, time, variable},
+    values::{level, named, python, size, time, variable},
 };
 use crate::{
-    options::LauncherKind,
+    options::{LauncherKind, Named, Python},
     target::{CHIPS, Target},
 };
 
@@ -20,16 +20,16 @@ pub struct StackArgs {
     /// What to run on; auto takes rocm or cuda if this machine has one, else sim
     #[arg(long, value_enum, default_value = "auto")]
     pub target: Target,
-    /// The runtime: a ROCm tree, sim:6 or sim:7
-    #[arg(long, value_name = "TREE")]
-    pub rocm: Vec<String>,
-    /// The collective library: a file, a ROCm tree or ref:VARIANT [default: the runtime's own]
-    #[arg(long, value_name = "LIB")]
-    pub rccl: Vec<String>,
+    /// The runtime: a ROCm tree, sim:6 or sim:7. NAME is what reports call it
+    #[arg(long, value_name = "[NAME=]TREE", value_parser = named)]
+    pub rocm: Vec<Named>,
+    /// The collective library: a file, a ROCm tree, a build, a folder of builds or ref:VARIANT [default: the runtime's own]
+    #[arg(long, value_name = "[NAME=]LIB", value_parser = named)]
+    pub rccl: Vec<Named>,
     /// A variable for the ranks; in a sweep, give a name several times to try each value
     #[arg(long, value_name = "NAME=VALUE", value_parser = variable)]
     pub env: Vec<(String, String)>,
-    /// Add every ROCm tree that is installed, or with =DIR every tree in that folder
+    /// Add every ROCm tree that is installed, or with =DIR every tree, or else every build of librccl, in that folder
     #[arg(long, value_name = "DIR", require_equals = true)]
     pub discover: Option<Option<PathBuf>>,
     /// How many GPUs --target virtual presents [default: 4]
@@ -179,9 +179,9 @@ pub struct CaseArgs {
     /// ddp: gradient bytes in each all-reduce [default: 8M on GPUs, else 32K]
     #[arg(long, value_name = "BYTES", value_parser = size)]
     pub bucket: Option<usize>,
-    /// torch-*: a Python, or a virtual environment, that has PyTorch [default: python3]
-    #[arg(long, value_name = "PATH", value_parser = python)]
-    pub python: Option<PathBuf>,
+    /// torch-*: a Python, or a virtual environment, that has PyTorch; a sweep takes several [default: python3]
+    #[arg(long, value_name = "[NAME=]PYTHON", value_parser = python)]
+    pub python: Vec<Python>,
     /// With promised, a failure that only differs from NCCL is excused [default: strict]
     #[arg(long, value_parser = level())]
     pub level: Option<Level>,

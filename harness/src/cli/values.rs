@@ -1,6 +1,6 @@
 //! Parsers for the values of flags.
 
-use std::{path::PathBuf, time::Duration};
+use std::{path::Path, time::Duration};
 
 use clap::{
     ValueEnum,
@@ -9,7 +9,7 @@ use clap::{
 use streamgate_reports::Level;
 
 use crate::{
-    options::{LauncherKind, VirtualKernels},
+    options::{LauncherKind, Named, Python, VirtualKernels},
     target::Target,
 };
 
@@ -70,12 +70,25 @@ pub fn level() -> impl TypedValueParser<Value = Level> {
         .map(|name| if name == "strict" { Level::Strict } else { Level::Promised })
 }
 
-/// Finds a Python interpreter, given itself or its virtual environment.
-pub fn python(text: &str) -> Result<PathBuf, String> {
-    let in_environment = PathBuf::from(text).join("bin/python");
-    let program = if in_environment.is_file() { in_environment } else { text.into() };
-    crate::input::program(program)
-        .map_err(|_| "it is neither a program nor a virtual environment".into())
+/// Parses `[NAME=]VALUE`. An existing path is a value, even with `=` in it.
+pub fn named(text: &str) -> Result<Named, String> {
+    let exists = |path: &str| Path::new(path).symlink_metadata().is_ok();
+    let Some((name, value)) = text.split_once('=').filter(|_| !exists(text)) else {
+        return Ok(text.into());
+    };
+    let is_built_in = value.starts_with("ref:") || value.starts_with("sim:");
+    match name.trim() {
+        // A branch's name may have a slash. So has a mistyped path, which the error should show whole.
+        name if name.contains('/') && !is_built_in && !exists(value) => Ok(text.into()),
+        "" => Err("the name before `=` is empty".into()),
+        _ if value.is_empty() => Err("nothing follows the name".into()),
+        name => Ok(Named { name: Some(name.into()), value: value.into() }),
+    }
+}
+
+pub fn python(text: &str) -> Result<Python, String> {
+    let typed = named(text)?;
+    Ok(Python { program: crate::input::python(&typed.value)?, typed })
 }
 
 pub fn variable(text: &str) -> Result<(String, String), String> {
@@ -133,6 +146,24 @@ mod tests {
         for bad in ["", "0", "257M", "1G", "1.5M", "-1", "M", "99999999999999999999K"] {
             assert!(size(bad).is_err(), "{bad}");
         }
+    }
+
+    #[test]
+    fn a_name_comes_before_the_first_equals_sign_unless_the_whole_is_a_path() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("O=3").to_string_lossy().into_owned();
+        std::fs::create_dir(&path).unwrap();
+        let missing = format!("{path}/missing");
+        for (text, name, value) in [
+            ("mine=lib.so", Some("mine"), "lib.so"),
+            ("fix/streams=ref:tag", Some("fix/streams"), "ref:tag"),
+            (&format!("this branch={path}"), Some("this branch"), &*path),
+            (&path, None, &path),
+            (&missing, None, &missing),
+        ] {
+            assert_eq!(named(text), Ok(Named { name: name.map(Into::into), value: value.into() }));
+        }
+        assert!(named("=lib.so").is_err() && named("mine=").is_err());
     }
 
     #[test]

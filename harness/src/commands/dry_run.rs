@@ -4,6 +4,7 @@ use std::process::ExitCode;
 
 use streamgate_reports::Verdict;
 
+use super::pythons::{PythonAxis, PythonChoice, uses_python};
 use crate::{cell::Selected, error::exit_code, plan::Plan, progress, stack::Library, variables};
 
 /// One line on a runtime or a library, and a second if it cannot load.
@@ -21,22 +22,30 @@ fn line(
     format!("{indent}{label}: {}{hash}{problem}\n", version.unwrap_or("no version"))
 }
 
-pub fn print(plan: &Plan<'_>, selection: &[Selected]) -> ExitCode {
-    let names: Vec<_> = selection.iter().map(|selected| &*selected.case.name).collect();
-    let mut text = format!("Cases: {}\nStacks, oldest first:\n", names.join(", "));
-    let (mut cells, mut all_load) = (0, true);
+/// `label`, after its name if it has one.
+fn named(name: Option<&str>, label: &str) -> String {
+    name.map_or(label.into(), |name| format!("{name} ({label})"))
+}
+
+/// Describes the plan's runtimes and libraries. Also returns whether they all load.
+pub fn stacks(plan: &Plan<'_>) -> (String, bool) {
+    let (mut text, mut all_load) = (String::new(), true);
     for (platform, candidates) in &plan.platforms {
         let env: String = variables::redacted(platform.env)
             .iter()
             .map(|(name, value)| format!(" {name}={value}"))
             .collect();
         let (runtime, version) = (platform.runtime, platform.loaded.runtime_version.as_deref());
-        let label = format!("{} on {}{env}", runtime.label, runtime.target);
+        let label = format!(
+            "{} on {}{env}",
+            named(runtime.name.as_deref(), &runtime.label),
+            runtime.target
+        );
         text += &line("  ", &label, runtime.library.as_ref(), version, platform.problem.as_deref());
         for one in candidates {
             text += &line(
                 "    ",
-                &one.library.label,
+                &named(one.library.name.as_deref(), &one.library.label),
                 Some(&one.library),
                 one.version.as_deref(),
                 one.problem.as_deref(),
@@ -47,12 +56,42 @@ pub fn print(plan: &Plan<'_>, selection: &[Selected]) -> ExitCode {
                     .map(|reason| format!("      will be skipped: {reason}\n")),
             );
             all_load &= platform.problem.is_none() && one.problem.is_none();
-            cells += selection.len();
         }
     }
     text.extend(plan.notes.iter().map(|note| format!("{note}\n")));
-    progress::print(&format!(
-        "{text}{cells} cells and their controls would run. Nothing was run.\n"
-    ));
-    exit_code(if all_load && cells > 0 { Verdict::Pass } else { Verdict::Unproven })
+    (text, all_load)
+}
+
+/// Prints `text` and the number of cells, and returns the exit code.
+pub fn conclude(text: &str, cells: usize, can_run: bool) -> ExitCode {
+    let count = match cells {
+        1 => "1 cell and its control".into(),
+        _ => format!("{cells} cells and their controls"),
+    };
+    progress::print(&format!("{text}{count} would run. Nothing was run.\n"));
+    exit_code(if can_run && cells > 0 { Verdict::Pass } else { Verdict::Unproven })
+}
+
+pub fn cases(selection: &[Selected]) -> String {
+    let names: Vec<_> = selection.iter().map(|selected| &*selected.case.name).collect();
+    format!("Cases: {}\n", names.join(", "))
+}
+
+pub fn print(
+    plan: &Plan<'_>,
+    notes: &[String],
+    selection: &[Selected],
+    pythons: &PythonAxis,
+) -> ExitCode {
+    let (stacks, all_load) = stacks(plan);
+    let mut text = format!("{}Stacks, oldest first:\n{stacks}", cases(selection));
+    let torch_case = selection.iter().find(|selected| uses_python(selected));
+    for PythonChoice { options, name } in torch_case.iter().flat_map(|case| pythons.choices(case)) {
+        let program = options.python.as_ref().map(|path| path.to_string_lossy());
+        text.extend(program.map(|path| format!("Python: {}\n", named(name.as_deref(), &path))));
+    }
+    text.extend(notes.iter().map(|note| format!("{note}\n")));
+    let stacks: usize = plan.platforms.iter().map(|(_, candidates)| candidates.len()).sum();
+    let on_each: usize = selection.iter().map(|selected| pythons.choices(selected).len()).sum();
+    conclude(&text, stacks * on_each, all_load)
 }

@@ -47,6 +47,8 @@ pub fn explore(request: &ExploreRequest) -> Result<ExitCode> {
     let selected = cases::random::select(request, extent, suspects.clone());
     let planned =
         PlannedCell::new(&selected, plan.first(), &options, &launcher, sanitizer.as_ref());
+    let name = matrix.name(plan.first(), None);
+    let planned = PlannedCell { stack_name: name.as_deref(), ..planned };
     let outcome = Explorer { request, planned, session: &mut session }.run(&suspects);
     session.end(outcome, launcher.is_interrupted())
 }
@@ -88,6 +90,7 @@ impl Explorer<'_> {
         self.session.progress.begin("running random programs".into());
         let FinishedCell { mut cell, judgement, .. } =
             self.planned.run(&mut self.session.folder)?;
+        self.session.add_hosts(&judgement.hosts);
         match cell.outcome {
             Outcome::Fail if self.shrink(&suspects.take())? => {
                 let folder = self.session.folder.path.join(&cell.id);

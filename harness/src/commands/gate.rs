@@ -9,7 +9,7 @@ use crate::{
     cli::release::Gate,
     error::{Context, Error, Result},
     launch::Launcher,
-    options::{LauncherOptions, RunOptions, StackOptions},
+    options::{LauncherOptions, Named, RunOptions, StackOptions},
     plan::Plan,
     policy::{Policy, PolicyStack},
     rules::{Rules, RulingKind},
@@ -22,8 +22,8 @@ use crate::{
 
 /// The options of one of the policy's stacks. The command line fills in what the stack leaves out.
 fn stack_options(stack: &PolicyStack, target: Target, given: &StackOptions) -> StackOptions {
-    let either = |own: &Option<String>, given: &[String]| {
-        own.clone().map_or_else(|| given.into(), |own| vec![own])
+    let either = |own: &Option<String>, given: &[Named]| {
+        own.as_deref().map_or_else(|| given.into(), |own| vec![own.into()])
     };
     let env = given.env.iter().filter(|(name, _)| !stack.env.contains_key(name)).cloned();
     StackOptions {

@@ -12,6 +12,7 @@ mod list;
 mod merge;
 mod perf;
 mod profile;
+mod pythons;
 mod record;
 mod replay;
 mod report;

@@ -4,7 +4,10 @@ use std::process::ExitCode;
 
 use streamgate_reports::Level;
 
-use super::dry_run;
+use super::{
+    dry_run,
+    pythons::{PythonAxis, uses_python},
+};
 use crate::{
     cases,
     cell::{PlannedCell, Selected},
@@ -34,6 +37,10 @@ pub fn run(request: &RunRequest) -> Result<ExitCode> {
     if !command.is_empty() {
         selection.push(cases::command::select(command)?);
     }
+    // A Python that cannot run a case must not leave the comparison green.
+    for selected in selection.iter_mut().filter(|selected| uses_python(selected)) {
+        selected.required |= request.pythons.len() > 1;
+    }
     run_selection(request, &selection)
 }
 
@@ -42,6 +49,7 @@ pub fn run_selection(request: &RunRequest, selection: &[Selected]) -> Result<Exi
     let options = &request.options;
     let known = request.known_failures.as_ref().map(|path| KnownFailures::read(path, selection));
     let known = known.transpose()?;
+    let pythons = PythonAxis::new(request)?;
     let sanitizer = SanitizerConfig::new(&options.sanitizer)?;
     let workspace = Workspace::for_ranks(&options.launcher)?;
     let launcher = Launcher::new(&workspace, &options.launcher)?;
@@ -49,24 +57,40 @@ pub fn run_selection(request: &RunRequest, selection: &[Selected]) -> Result<Exi
     if !request.is_sweep {
         matrix.require_one_stack("`run`")?;
     }
-    let plan = Plan::new(&matrix, &launcher, request.dry_run)?;
+    // A user's program does not report its library's version, which a sweep's table shows.
+    let needs_versions = request.is_sweep && !request.command.is_empty();
+    let mut plan = Plan::new(&matrix, &launcher, request.dry_run || needs_versions)?;
+    plan.notes.extend(pythons.note(selection).map(Into::into));
     if request.dry_run {
-        return Ok(dry_run::print(&plan, selection));
+        return Ok(dry_run::print(&plan, &matrix.notes, selection, &pythons));
     }
     launcher.require_uninterrupted()?;
+    let mut one_repeat = Vec::new();
+    for (platform, candidates) in &plan.platforms {
+        for selected in selection {
+            for candidate in candidates {
+                let stack = Stack { platform, library: &candidate.library };
+                one_repeat.extend(pythons.choices(selected).iter().map(|python| {
+                    let cell = PlannedCell::new(
+                        selected,
+                        stack,
+                        &python.options,
+                        &launcher,
+                        sanitizer.as_ref(),
+                    );
+                    (cell, matrix.name(stack, python.name.as_deref()))
+                }));
+            }
+        }
+    }
     let mut cells = Vec::new();
     // Repeats are the outermost loop, so that a drift in the machine affects all stacks alike.
     for repeat in 0..=request.extra_repeats {
-        for (platform, candidates) in &plan.platforms {
-            for selected in selection {
-                for candidate in candidates {
-                    let stack = Stack { platform, library: &candidate.library };
-                    let cell =
-                        PlannedCell::new(selected, stack, options, &launcher, sanitizer.as_ref());
-                    cells.push(PlannedCell { repeat, ..cell });
-                }
-            }
-        }
+        cells.extend(one_repeat.iter().map(|(cell, name)| PlannedCell {
+            repeat,
+            stack_name: name.as_deref(),
+            ..*cell
+        }));
     }
     known.iter().try_for_each(|known| known.check_stacks(&cells))?;
     let rules = format!(

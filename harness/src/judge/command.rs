@@ -8,12 +8,15 @@ use crate::launch::{EndReason, FinishedJob, JobSpec, ProcessEnd, quote_last_line
 /// The exit status with which a program reports that it has no verdict, as for `git bisect run`.
 const NO_VERDICT: i32 = 125;
 
-/// The GPU libraries that the program used. The runtime's version is known if it is the probed one.
+/// The GPU libraries that the program used. A version is known if the file is the probed one.
 pub fn loaded(spec: &JobSpec<'_>, finished: &FinishedJob) -> Loaded {
     let (loaded, probed) = (loader_logs::loaded(&finished.loader_logs), &spec.platform.loaded);
     let [used, known] = [&loaded, probed].map(|all| all.runtime.iter().map(|file| &file.sha256));
     let runtime_version = probed.runtime_version.clone().filter(|_| used.eq(known));
-    Loaded { runtime_version, ..loaded }
+    let used = || loaded.collectives.iter().map(|file| &file.sha256);
+    let library = spec.swap.library.filter(|library| used().eq([&library.sha256]));
+    let collectives_version = library.and_then(|library| library.version.clone());
+    Loaded { runtime_version, collectives_version, ..loaded }
 }
 
 /// Why the program did not test the stack, if it did not.

@@ -51,6 +51,8 @@ fn gather_evidence(finished: &FinishedJob) -> Judgement {
 
 pub fn judge(spec: &JobSpec<'_>, finished: &FinishedJob) -> Judgement {
     let (mut judgement, processes) = (gather_evidence(finished), &finished.processes);
+    judgement.hosts.clone_from(&finished.hosts);
+    judgement.hosts.iter_mut().for_each(|host| host.gpus.clone_from(&spec.platform.loaded.devices));
     let is_command = matches!(spec.workload, Workload::Command(_));
     let wrong_swap = if is_command {
         let loaded = judgement.loaded.insert(command::loaded(spec, finished));

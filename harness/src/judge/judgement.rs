@@ -2,7 +2,7 @@
 
 use std::{fmt, str::FromStr};
 
-use streamgate_reports::{Cell, Evidence, Kernels, Outcome};
+use streamgate_reports::{Cell, Evidence, Host, Kernels, Outcome};
 use streamgate_trace::Check;
 use streamgate_workloads::{identity::Loaded, journal};
 
@@ -44,6 +44,8 @@ pub struct Judgement {
     pub sanitizer: Option<SanitizerReport>,
     /// A clause that says how many ranks shared how many GPUs, if they had to.
     pub sharing: Option<String>,
+    /// The nodes that ran the processes.
+    pub hosts: Vec<Host>,
 }
 
 /// An outcome other than a pass, with its reason.

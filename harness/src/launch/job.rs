@@ -53,6 +53,8 @@ pub struct FinishedJob {
     pub lost: LostTime,
     pub sanitizer: Option<SanitizerReport>,
     pub max_ranks_per_node: u32,
+    /// The nodes that ran the processes, without their GPUs.
+    pub hosts: Vec<streamgate_reports::Host>,
     /// For a user's program: the folder of the dynamic loader's `LD_DEBUG` logs.
     pub loader_logs: PathBuf,
     pub(super) _scratch: Rc<TempDir>,

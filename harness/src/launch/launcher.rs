@@ -136,6 +136,7 @@ impl<'a> Launcher<'a> {
         };
         fs::write(scratch.join(JOB_FILE), serde_json::to_vec(&job)?)?;
         let config = JobConfig {
+            target: spec.platform.runtime.target,
             scratch: scratch.into(),
             deadline: spec.deadline,
             core_dumps: spec.core_dumps,
@@ -188,7 +189,7 @@ impl<'a> Launcher<'a> {
         };
         let logs = processes.iter().map(|process| &process.log);
         logs.chain([&launcher_log]).try_for_each(|path| log::redact(path))?;
-        let (JobResult { reason, ends, notes, lost }, max_processes_per_node) = ran?;
+        let (JobResult { reason, ends, notes, lost, hosts }, max_processes_per_node) = ran?;
 
         let finished = |(process, end)| {
             let (entries, position) = journal::read(&job.scratch, process);
@@ -206,6 +207,7 @@ impl<'a> Launcher<'a> {
             reason,
             notes,
             lost,
+            hosts,
             sanitizer: findings.map(LogReader::finish),
             max_ranks_per_node: max_processes_per_node * job.gpus_per_process,
             loader_logs: job.scratch.join(LOADER_LOGS),

@@ -4,6 +4,7 @@ mod cpu_usage;
 mod deadline;
 mod device_log;
 mod environment;
+mod host;
 mod ipc;
 mod job;
 mod launcher;
@@ -19,6 +20,7 @@ mod shared_memory;
 pub mod supervisor;
 
 pub use device_log::DeviceLog;
+pub use host::this_host;
 pub use job::{FinishedJob, FinishedProcess, JobSpec};
 pub use launcher::Launcher;
 pub use log::quote_last_line;

@@ -4,15 +4,17 @@ use std::{ffi::OsString, io, path::PathBuf, sync::atomic::AtomicBool, time::Dura
 
 use nix::sys::signal::Signal;
 use serde::{Deserialize, Serialize};
+use streamgate_reports::Host;
 
 use super::{
     deadline::{Deadline, LostTime},
+    host::{driver, this_host},
     log::{self, LogWriter},
     orphans::Orphans,
     processes::{EndReason, ProcessEnd, ProcessGroups, forbid_core_dumps},
     shared_memory::{SavedMaps, SharedMemoryCleaner},
 };
-use crate::secrets;
+use crate::{secrets, target::Target};
 
 /// One process to start.
 #[derive(Serialize, Deserialize)]
@@ -30,6 +32,7 @@ pub struct ProcessSpec {
 #[derive(Serialize, Deserialize)]
 pub struct JobConfig {
     pub scratch: PathBuf,
+    pub target: Target,
     pub deadline: Duration,
     pub core_dumps: bool,
     pub processes: u32,
@@ -48,6 +51,8 @@ pub struct JobResult {
     /// What had to be cleaned up after the processes.
     pub notes: Vec<String>,
     pub lost: LostTime,
+    /// The nodes that ran the processes, without their GPUs.
+    pub hosts: Vec<Host>,
 }
 
 impl ProcessSpec {
@@ -124,6 +129,7 @@ impl JobConfig {
             .iter()
             .filter(|(count, _)| *count > 0)
             .map(|(count, what)| format!("{what}: {count}"));
-        Ok(JobResult { reason, ends, notes: notes.collect(), lost: deadline.lost() })
+        let hosts = vec![Host { driver: driver(self.target, "/".as_ref()), ..this_host() }];
+        Ok(JobResult { reason, ends, notes: notes.collect(), lost: deadline.lost(), hosts })
     }
 }

@@ -190,7 +190,8 @@ fn merge(results: Vec<Option<JobResult>>, reason: EndReason, deadline: Duration)
         let notes = result.iter().flat_map(|result| &result.notes);
         notes.map(move |note| format!("of process {process}, {note}"))
     });
-    JobResult { reason, ends: ends.collect(), notes: notes.collect(), lost }
+    let hosts = known().flat_map(|result| result.hosts.clone()).collect();
+    JobResult { reason, ends: ends.collect(), notes: notes.collect(), lost, hosts }
 }
 
 /// The agent's main function. An agent succeeds however its process ends, or the launcher would
@@ -245,7 +246,8 @@ mod tests {
     fn a_deadline_is_no_hang_while_a_rank_on_another_node_could_not_run() {
         let result = |reason, seconds| {
             let lost = LostTime { starved: Duration::from_secs(seconds), ..LostTime::default() };
-            Some(JobResult { reason, ends: vec![ProcessEnd::Stopped], notes: Vec::new(), lost })
+            let ends = vec![ProcessEnd::Stopped];
+            Some(JobResult { reason, ends, notes: Vec::new(), lost, hosts: Vec::new() })
         };
         let reason = |seconds| {
             let results = vec![result(EndReason::Deadline, 0), result(EndReason::Ended, seconds)];

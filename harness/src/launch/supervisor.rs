@@ -61,7 +61,7 @@ pub fn run(
         (Ok(result), _) => Ok(JobResult { reason, ..result }),
         (Err(_), EndReason::Interrupted) => {
             let (ends, lost) = (vec![ProcessEnd::Stopped; specs.len()], Default::default());
-            Ok(JobResult { reason, ends, notes: Vec::new(), lost })
+            Ok(JobResult { reason, ends, notes: Vec::new(), lost, hosts: Vec::new() })
         }
         (Err(_), _) => {
             let how = match group.ends()[0] {

@@ -60,6 +60,7 @@ impl<'a> Plan<'a> {
                         logs.path(),
                     )?;
                     candidate.version = answer.loaded.and_then(|loaded| loaded.collectives_version);
+                    candidate.library.version.clone_from(&candidate.version);
                     candidate.problem = (answer.outcome != Outcome::Pass).then_some(answer.detail);
                 }
                 candidates.push(candidate);

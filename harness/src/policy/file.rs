@@ -177,6 +177,13 @@ impl Policy {
         };
         let table = file.options.take().map(Spanned::into_inner).unwrap_or_default();
         let case_args: CaseArgs = flags::parse(&table, &source)?;
+        if case_args.python.len() > 1
+            && let Some(key) = table.keys().find(|key| key.get_ref() == "python")
+        {
+            return Err(
+                source.error(key.span(), "to compare Pythons, give each [[stack]] its `python`")
+            );
+        }
         let options = case_args.options();
         let selection = match &file.require {
             Some(require) => source.required_cases(require, &options)?,
@@ -196,6 +203,7 @@ impl Policy {
             return Err(source.error(repeat.span(), "`repeat` is from 1 to 100000"));
         }
         source.check_names(&file, &selection)?;
+        file.known_failure.iter_mut().for_each(|known| known.is_in_policy = true);
 
         if file.stack.is_empty() {
             file.stack.push(PolicyStack {

@@ -15,6 +15,7 @@ use crate::{
     redacted_toml::redacted_toml,
     secrets,
     spec::CaseSpec,
+    stack::NAME_SEPARATOR,
 };
 
 const SCHEMA: u32 = 1;
@@ -34,6 +35,8 @@ pub struct KnownFailure {
     pub expires: Date,
     #[serde(default)]
     reason: String,
+    #[serde(skip)]
+    pub is_in_policy: bool,
 }
 
 /// The file of `--known-failures`.
@@ -52,9 +55,10 @@ struct File {
 }
 
 /// The names by which an entry may mean the cell's stack. A policy's stack has only its own.
-fn stack_names(cell: &Cell) -> Vec<String> {
-    let parts = [&cell.rccl, &cell.runtime].into_iter().filter(|_| cell.stack_name.is_none());
-    [cell.stack()].into_iter().chain(parts.cloned()).collect()
+fn stack_names(cell: &Cell, is_in_policy: bool) -> Vec<String> {
+    let named = cell.stack_name.iter().flat_map(|name| name.split(NAME_SEPARATOR));
+    let parts = named.chain([&*cell.rccl, &*cell.runtime]).filter(|_| !is_in_policy);
+    [cell.stack()].into_iter().chain(parts.map(Into::into)).collect()
 }
 
 impl KnownFailure {
@@ -92,7 +96,10 @@ impl KnownFailure {
             format!("{found}.").starts_with(&format!("{}.", wanted.get_ref()))
         };
         cell.case == *self.case.get_ref()
-            && self.stack.as_ref().is_none_or(|name| stack_names(cell).contains(name.get_ref()))
+            && self
+                .stack
+                .as_ref()
+                .is_none_or(|name| stack_names(cell, self.is_in_policy).contains(name.get_ref()))
             && self.version.as_ref().is_none_or(has_version)
     }
 
@@ -143,7 +150,7 @@ impl KnownFailures {
     /// Refuses an entry for a stack that none of the planned cells has.
     pub fn check_stacks(&self, planned: &[PlannedCell<'_>]) -> Result<()> {
         let cells = || planned.iter().filter(|cell| cell.repeat == 0).map(PlannedCell::preview);
-        let names: Vec<String> = cells().flat_map(|cell| stack_names(&cell)).collect();
+        let names: Vec<String> = cells().flat_map(|cell| stack_names(&cell, false)).collect();
         let mut mentioned = self.entries.iter().filter_map(|entry| entry.stack.as_ref());
         let Some(unknown) = mentioned.find(|name| !names.contains(name.get_ref())) else {
             return Ok(());

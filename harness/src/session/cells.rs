@@ -27,6 +27,7 @@ impl Session {
         self.progress.begin(format!("{} on {}", case.name, runner.stack.library.label));
         let FinishedCell { mut cell, judgement, own_control, was_started } =
             planned.run(&mut self.folder)?;
+        self.add_hosts(&judgement.hosts);
         let has_verdict = matches!(cell.outcome, Outcome::Pass | Outcome::Fail);
         if let Some(sharing) = judgement.sharing.filter(|_| has_verdict) {
             self.note(&format!(

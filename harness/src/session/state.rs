@@ -5,15 +5,16 @@ use std::{
     env, io,
     path::Path,
     process::ExitCode,
-    time::SystemTime,
+    time::{Instant, SystemTime},
 };
 
-use streamgate_reports::{self as reports, Cell, Outcome, Results};
+use streamgate_reports::{self as reports, Cell, Host, Outcome, Results};
 
 use super::{resume, saving::Saver, shard::SavedShard};
 use crate::{
     cell::PlannedCell,
     error::{Error, Result, exit_code},
+    launch::this_host,
     progress::{self, Progress},
     result_folder::ResultFolder,
     rules::{Rules, title},
@@ -36,6 +37,8 @@ pub struct Session {
     /// Each case and stack that has had a failure.
     failed: HashSet<String>,
     saver: Saver,
+    /// The moment up to which the results count the run's duration.
+    timed_until: Instant,
 }
 
 impl Session {
@@ -84,7 +87,10 @@ impl Session {
             .filter_map(|(cell, index)| Some((SavedSpec::of(cell)?.fingerprint, index)))
             .collect();
         let (rules, failed, saver) = (Rules::default(), HashSet::new(), Saver::new());
-        let mut session = Self { results, folder, progress, rules, reusable, failed, saver };
+        let timed_until = Instant::now();
+        let mut session =
+            Self { results, folder, progress, rules, reusable, failed, saver, timed_until };
+        session.results.add_host(this_host());
         for note in notes {
             progress::say(note);
             session.note(note);
@@ -116,6 +122,10 @@ impl Session {
         }
     }
 
+    pub fn add_hosts(&mut self, hosts: &[Host]) {
+        hosts.iter().for_each(|host| self.results.add_host(host.clone()));
+    }
+
     /// Adds a cell and shows it, without saving the results.
     pub(super) fn push(&mut self, mut cell: Cell) {
         for text in [&mut cell.detail].into_iter().chain(&mut cell.notes) {
@@ -138,6 +148,9 @@ impl Session {
     }
 
     fn save(&mut self, is_last: bool) -> Result<()> {
+        let seconds =
+            std::mem::replace(&mut self.timed_until, Instant::now()).elapsed().as_secs_f64();
+        self.results.add_host(Host { seconds, ..this_host() });
         // A gate's policy makes its rulings. An unfinished run cannot pass, and so needs none.
         if self.results.gate.is_none() && self.results.unfinished == 0 {
             let cells: Vec<_> = self.results.cells.iter().filter(|cell| !cell.control).collect();

@@ -6,7 +6,7 @@ use crate::options::{BenchRequest, ExploreRequest, Request, RunRequest, StackOpt
 impl StackSpec {
     fn options(&self) -> StackOptions {
         let named = |library: &LibrarySpec| {
-            library.is_swapped.then(|| library.label.clone()).into_iter().collect()
+            library.is_swapped.then(|| library.label.as_str().into()).into_iter().collect()
         };
         StackOptions {
             target: self.target,

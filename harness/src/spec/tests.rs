@@ -75,6 +75,7 @@ pub fn examples() -> Vec<CellSpec> {
         width: Some(16),
         bucket: Some(128),
         python: Some("/bin/sh".into()),
+        python_name: None,
         sanitizer: SanitizerOptions { guard: true, ..sanitizer.clone() },
         launcher: launcher.clone(),
     };

@@ -64,7 +64,7 @@ pub enum CaseSpec {
 /// A runtime, a collective library and an environment.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct StackSpec {
-    /// A policy's name for the stack.
+    /// The name that a policy or `NAME=` gave the stack.
     pub name: Option<String>,
     pub target: Target,
     pub runtime: LibrarySpec,
@@ -108,7 +108,7 @@ impl CellSpec {
     }
 
     /// The texts that the cell's id is made of. Some may be empty.
-    pub fn id_parts(&self) -> [String; 6] {
+    pub fn id_parts(&self) -> [String; 7] {
         let setting = |(name, value): (&String, &String)| {
             format!("{name}={}", secrets::redact_value(name, value))
         };
@@ -116,6 +116,7 @@ impl CellSpec {
             self.case.name().into(),
             self.stack.runtime.label.clone(),
             self.stack.collectives.label.clone(),
+            self.options.python_name.clone().unwrap_or_default(),
             self.stack.env.iter().map(setting).collect::<Vec<_>>().join(" "),
             if self.repeat > 0 { format!("repeat {}", self.repeat) } else { String::new() },
             if self.control { "control" } else { "" }.into(),

@@ -14,7 +14,7 @@ use object::{
 use streamgate_ordering::Variant;
 use streamgate_workloads::identity::sha256;
 
-use super::tree;
+use super::{builds, tree};
 use crate::{
     error::{Context, Error, Result},
     workspace::{CANNOT_UNPACK, Workspace},
@@ -27,6 +27,10 @@ const STAND_IN_SYMBOLS: [&str; 2] = ["streamgate_simulator", "streamgate_referen
 pub struct Library {
     /// The name that the user typed, or the path at which the library was found.
     pub label: String,
+    /// The `NAME=` that the user gave the library.
+    pub name: Option<String>,
+    /// The version that the library reports, if it has been probed.
+    pub version: Option<String>,
     /// The absolute path, with links resolved.
     pub path: PathBuf,
     pub sha256: String,
@@ -59,7 +63,7 @@ impl Library {
                 None => error,
             });
         }
-        let found = [tree::RCCL, "libnccl.so"].into_iter().find_map(|stem| tree::find(path, stem));
+        let found = builds::library(path);
         Self::open(name, &found.ok_or_else(|| tree::lacks(name, "librccl.so or libnccl.so"))?)
     }
 
@@ -79,11 +83,18 @@ impl Library {
         check_shared_object(&path).or_usage_error(&subject)?;
         Ok(Self {
             label: label.into(),
+            name: None,
+            version: None,
             sha256: sha256(&path).or_usage_error(&subject)?,
             path,
             variant: None,
             is_named: false,
         })
+    }
+
+    /// What reports call the library.
+    pub fn shown(&self) -> &str {
+        self.name.as_deref().unwrap_or(&self.label)
     }
 
     /// The major version of the HIP that the library is linked to.

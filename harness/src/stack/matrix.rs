@@ -1,11 +1,11 @@
 //! The runtimes, libraries and environments that a command's options name.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, path::Path};
 
-use super::{library::Library, runtime::Runtime, tree};
+use super::{builds::Builds, library::Library, names::check_names, runtime::Runtime, tree};
 use crate::{
     error::{Context, Error, Result},
-    options::{Discover, StackOptions},
+    options::{Discover, Named, StackOptions},
     target::Target,
     variables::Environment,
     workspace::Workspace,
@@ -21,7 +21,7 @@ pub struct StackMatrix {
     pub notes: Vec<String>,
 }
 
-fn distinct(items: &[String]) -> impl Iterator<Item = &String> {
+fn distinct<T: PartialEq>(items: &[T]) -> impl Iterator<Item = &T> {
     items
         .iter()
         .enumerate()
@@ -41,7 +41,14 @@ impl StackMatrix {
                 "--virtual-gpus, --virtual-chip and --virtual-kernels need --target virtual".into(),
             ));
         }
-        let trees = [options.rocm.clone(), discover(options)?].concat();
+        let (mut trees, mut builds) = (options.rocm.clone(), Vec::new());
+        for library in &options.rccl {
+            let found = builds_in(library, &mut notes);
+            builds.extend(if found.is_empty() { vec![library.clone()] } else { found });
+        }
+        discover(options, &mut trees, &mut builds, &mut notes)?;
+        check_names("--rocm", &trees)?;
+        check_names("--rccl", &builds)?;
         let runtimes = if trees.is_empty() {
             let target = if options.target == Target::Auto {
                 Target::detect("/".as_ref())
@@ -56,11 +63,15 @@ impl StackMatrix {
             vec![Runtime::default_for(target, options, workspace)?]
         } else {
             distinct(&trees)
-                .map(|tree| Runtime::named(tree, options, workspace))
+                .map(|Named { name, value }| {
+                    Ok(Runtime { name: name.clone(), ..Runtime::named(value, options, workspace)? })
+                })
                 .collect::<Result<_>>()?
         };
-        let libraries = distinct(&options.rccl)
-            .map(|name| Library::collectives(name, workspace))
+        let libraries = distinct(&builds)
+            .map(|Named { name, value }| {
+                Ok(Library { name: name.clone(), ..Library::collectives(value, workspace)? })
+            })
             .collect::<Result<_>>()?;
         Ok(Self { runtimes, environments: environments(&options.env), libraries, notes })
     }
@@ -78,21 +89,69 @@ impl StackMatrix {
     }
 }
 
-fn discover(options: &StackOptions) -> Result<Vec<String>> {
-    let (trees, searched) = match &options.discover {
-        None => return Ok(Vec::new()),
+/// The builds that `folder` holds, or the folder itself if it is one. They get names under its name.
+fn builds_in(folder: &Named, notes: &mut Vec<String>) -> Vec<Named> {
+    let root = Path::new(&folder.value);
+    if !root.is_dir() {
+        return Vec::new();
+    }
+    // A ROCm tree stands for its own library, whatever else is in it.
+    if tree::find(root, tree::HIP).is_some() {
+        return vec![folder.clone()];
+    }
+    let Builds { found, without_library } = Builds::under(root);
+    let left_out = without_library.iter().filter(|_| !found.is_empty());
+    notes.extend(left_out.map(|path| {
+        format!("{} holds no librccl.so or libnccl.so, and was left out.", path.display())
+    }));
+    let named = |build: &Path| match build.file_name().filter(|_| build != root) {
+        Some(own) => Named {
+            name: folder.name.as_ref().map(|name| format!("{name}/{}", own.display())),
+            value: build.to_string_lossy().into(),
+        },
+        None => folder.clone(),
+    };
+    found.iter().map(|build| named(build)).collect()
+}
+
+/// Adds what `--discover` finds. Builds count only in a folder that has no ROCm tree, since a
+/// library that is given replaces every tree's own.
+fn discover(
+    options: &StackOptions,
+    trees: &mut Vec<Named>,
+    builds: &mut Vec<Named>,
+    notes: &mut Vec<String>,
+) -> Result<()> {
+    let (found, missing) = match &options.discover {
+        None => return Ok(()),
         Some(Discover::Installed) => {
-            (tree::installed(), "/opt, /usr, $ROCM_PATH, $VIRTUAL_ENV or $CONDA_PREFIX".into())
+            (tree::installed(), "in /opt, /usr, $ROCM_PATH, $VIRTUAL_ENV or $CONDA_PREFIX".into())
         }
         Some(Discover::In(folder)) => {
             folder.read_dir().or_usage_error(format_args!("cannot search {}", folder.display()))?;
-            (tree::under(folder), folder.display().to_string())
+            let found = tree::under(folder);
+            let mut libraries = Vec::new();
+            if found.is_empty() {
+                libraries = builds_in(&(*folder.to_string_lossy()).into(), notes);
+            }
+            if !libraries.is_empty() {
+                add_new(builds, libraries);
+                return Ok(());
+            }
+            (found, format!("and no build of librccl in {}", folder.display()))
         }
     };
-    if trees.is_empty() {
-        return Err(Error::Machine(format!("--discover found no ROCm tree in {searched}")));
+    if found.is_empty() {
+        return Err(Error::Machine(format!("--discover found no ROCm tree {missing}")));
     }
-    Ok(trees.iter().map(|tree| tree.to_string_lossy().into()).collect())
+    add_new(trees, found.iter().map(|tree| (*tree.to_string_lossy()).into()).collect());
+    Ok(())
+}
+
+/// Adds those of `found` that the user has not given already, perhaps under a name.
+fn add_new(given: &mut Vec<Named>, mut found: Vec<Named>) {
+    found.retain(|new| given.iter().all(|old| old.value != new.value));
+    given.extend(found);
 }
 
 /// Returns every environment that gives each name one of its values.

@@ -1,7 +1,9 @@
 //! What is under test: a runtime, a collective library and an environment.
 
+mod builds;
 mod library;
 mod matrix;
+mod names;
 mod platform;
 mod runtime;
 mod swap;
@@ -9,6 +11,7 @@ mod tree;
 
 pub use library::{Library, is_stand_in};
 pub use matrix::StackMatrix;
+pub use names::{NAME_SEPARATOR, check_names};
 pub use platform::{Platform, Stack};
 pub use runtime::{Runtime, VirtualDevice};
 pub use swap::{Client, Swap};

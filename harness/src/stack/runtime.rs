@@ -18,6 +18,8 @@ pub struct Runtime {
     pub target: Target,
     /// The tree as the user typed it or as it was found, or else the target's name.
     pub label: String,
+    /// The `NAME=` that the user gave the runtime.
+    pub name: Option<String>,
     /// Whether the runtime comes from a tree, which `--rocm` can name.
     pub is_tree: bool,
     /// Whether the user chose the runtime, with `--rocm`, `--discover` or a policy.
@@ -80,6 +82,7 @@ impl Runtime {
         Ok(Self {
             target,
             label: name.into(),
+            name: None,
             is_tree: true,
             is_named: true,
             own_collectives: tree::find(&folder, tree::RCCL),
@@ -119,6 +122,7 @@ impl Runtime {
         Self {
             target,
             label: target.to_string(),
+            name: None,
             is_tree: false,
             is_named: false,
             library: None,
@@ -126,6 +130,11 @@ impl Runtime {
             loader: None,
             device: None,
         }
+    }
+
+    /// What reports call the runtime.
+    pub fn shown(&self) -> &str {
+        self.name.as_deref().unwrap_or(&self.label)
     }
 
     pub fn api(&self) -> Api {

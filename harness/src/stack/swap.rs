@@ -84,6 +84,8 @@ mod tests {
     fn replaced(client: Client, target: Target, is_named: bool) -> (bool, bool) {
         let library = Library {
             label: "x".into(),
+            name: None,
+            version: None,
             path: "/x".into(),
             sha256: String::new(),
             variant: None,

@@ -32,7 +32,7 @@ const LAYOUTS: [&str; 10] = [
     ".",
 ];
 
-fn matches(folder: &Path, pattern: &str) -> impl Iterator<Item = PathBuf> + use<> {
+pub fn matches(folder: &Path, pattern: &str) -> impl Iterator<Item = PathBuf> + use<> {
     let pattern = format!("{}/{pattern}", Pattern::escape(&folder.to_string_lossy()));
     glob(&pattern).into_iter().flatten().flatten()
 }

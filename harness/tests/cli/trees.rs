@@ -80,7 +80,7 @@ fn a_dry_run_prints_the_plan_and_what_cannot_load_and_writes_nothing() {
     sandbox.cc(Path::new("f.c"), "-shared", None, "other.so");
     sandbox.run("sweep --rccl other.so --dry-run").expect(125, &["CANNOT LOAD", "does not export"]);
     assert!(!sandbox.path("out").exists());
-    sandbox.run_exactly("sweep --discover=libs/ref-tag").expect(125, &["found no ROCm tree"]);
+    sandbox.run_exactly("sweep --discover=tmp").expect(125, &["found no ROCm tree"]);
     sandbox.run("run --virtual-gpus 2").expect(2, &["need --target virtual"]);
     sandbox.run("run --virtual-kernels skip").expect(2, &["need --target virtual"]);
 }

@@ -3,37 +3,14 @@
 
 use std::collections::BTreeMap;
 
-use super::table::{Table, Text, Tone, distinct};
+use super::{
+    headings::stack_names,
+    table::{Table, Text, Tone, distinct},
+};
 use crate::{Cell, Cost, Evidence, Outcome, Results, RowCount};
-
-/// A heading that is longer than this becomes a number, which a footnote explains.
-const LONGEST_HEADING: usize = 24;
 
 fn header<const N: usize>(names: [&str; N]) -> Vec<String> {
     names.map(Into::into).into()
-}
-
-/// Pairs each stack with a short heading, which leaves out what all stacks share. Also returns the
-/// legend for headings that became numbers.
-fn stack_names(results: &Results) -> (Vec<(String, String)>, Option<String>) {
-    let shared = |part: fn(&Cell) -> String| distinct(results.subjects().map(part)).len() == 1;
-    let library_only = shared(|cell| cell.runtime.clone())
-        && shared(|cell| format!("{:?}", cell.env))
-        && results.gate.is_none();
-    let stacks =
-        distinct(results.subjects().map(|cell| {
-            (cell.stack(), if library_only { cell.rccl.clone() } else { cell.stack() })
-        }));
-    let mut legend = Vec::new();
-    let named = stacks.into_iter().map(|(stack, name)| {
-        if name.chars().count() <= LONGEST_HEADING {
-            return (stack, name);
-        }
-        let label = format!("[{}]", legend.len() + 1);
-        legend.push(format!("{label} {name}"));
-        (stack, label)
-    });
-    (named.collect(), (!legend.is_empty()).then(|| legend.join("\n")))
 }
 
 /// The main table, with a row for each case, a column for each stack, and a last column for the

@@ -13,7 +13,7 @@ impl Cell {
             .then(|| results.join(&self.id))
     }
 
-    fn variables(&self) -> String {
+    pub(super) fn variables(&self) -> String {
         self.env.iter().map(|(name, value)| format!(" {name}={value}")).collect()
     }
 

@@ -6,9 +6,11 @@ mod callers;
 mod cases;
 mod cell;
 mod changes;
+mod headings;
 mod latency;
 mod paths;
 mod repeats;
+mod seconds;
 mod table;
 pub mod trace_rows;
 mod versions;
@@ -23,6 +25,7 @@ pub use changes::{ChangesView, NewFailure};
 pub use latency::comparison;
 pub use paths::path_grids;
 pub use repeats::{status, worst};
+pub use seconds::seconds;
 pub use table::{Table, Text, Tone, distinct};
 use versions::first_bad;
 pub use versions::version_key;
@@ -149,6 +152,7 @@ pub fn caveats(results: &Results) -> Vec<String> {
             "A result for a reference variant says nothing of any RCCL or NCCL release.".into(),
         );
     }
+    caveats.extend(results.hosts.iter().map(ToString::to_string));
     caveats.extend(results.notes.iter().cloned());
     caveats
 }

@@ -35,7 +35,7 @@ pub fn header(parts: &[Part]) -> Results {
             notes.push(note.clone());
         }
     }
-    Results {
+    let mut merged = Results {
         version: alternatives(all.iter().map(|results| results.version.as_str())),
         started: all.iter().map(|results| results.started.clone()).min().unwrap_or_default(),
         folder: all[0].folder.clone(),
@@ -44,5 +44,7 @@ pub fn header(parts: &[Part]) -> Results {
             .map(|paths| Gate { policy: alternatives(paths.into_iter()), rulings: Vec::new() }),
         notes,
         ..empty_results(all.iter().map(|results| results.unfinished).sum())
-    }
+    };
+    all.iter().flat_map(|results| &results.hosts).for_each(|host| merged.add_host(host.clone()));
+    merged
 }

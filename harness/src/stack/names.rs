@@ -1,0 +1,121 @@
+//! Makes a stack's name from the `NAME=` of its runtime, its library and its Python.
+
+use super::{matrix::StackMatrix, platform::Stack};
+use crate::{
+    error::{Error, Result},
+    options::Named,
+    variables,
+};
+
+/// What stands between the parts of a stack's name.
+pub const NAME_SEPARATOR: &str = " + ";
+
+/// Refuses two values of one flag that reports would show under one name.
+pub fn check_names(flag: &str, values: &[Named]) -> Result<()> {
+    for (index, one) in values.iter().enumerate() {
+        if let Some(other) =
+            values[..index].iter().find(|other| other.shown() == one.shown() && *other != one)
+        {
+            return Err(Error::Usage(format!(
+                "{flag} {} and {flag} {} are both called `{}`; give each a name of its own",
+                other.value,
+                one.value,
+                one.shown()
+            )));
+        }
+    }
+    Ok(())
+}
+
+impl StackMatrix {
+    /// The name of one of these stacks, or `None` if no part of it has a name. A part without one
+    /// is spelled out only if it differs between the stacks, so that no two get the same name.
+    pub fn name(
+        &self,
+        Stack { platform, library }: Stack<'_>,
+        python: Option<&str>,
+    ) -> Option<String> {
+        let runtime = platform.runtime;
+        runtime.name.as_deref().or(library.name.as_deref()).or(python)?;
+        let parts = [
+            (runtime.name.is_some() || self.runtimes.len() > 1).then(|| runtime.shown()),
+            (library.name.is_some() || self.libraries.len() > 1).then(|| library.shown()),
+            python,
+        ];
+        let mut name = parts.into_iter().flatten().collect::<Vec<_>>().join(NAME_SEPARATOR);
+        for (variable, value) in variables::redacted(platform.env) {
+            if self
+                .environments
+                .iter()
+                .any(|other| other.get(&variable) != platform.env.get(&variable))
+            {
+                name += &format!("{NAME_SEPARATOR}{variable}={value}");
+            }
+        }
+        Some(name)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{options::StackOptions, stack::Platform, target::Target, workspace::Workspace};
+
+    /// The name of each stack of a sweep. `-` stands for none.
+    fn names(rocm: &str, rccl: &str, env: &str, python: Option<&str>) -> Result<Vec<String>> {
+        let values = |text: &str| {
+            let named = |word: &str| match word.split_once('=') {
+                Some((name, value)) => Named { name: Some(name.into()), value: value.into() },
+                None => word.into(),
+            };
+            text.split_whitespace().map(named).collect::<Vec<_>>()
+        };
+        let options = StackOptions {
+            target: Target::Sim,
+            rocm: values(rocm),
+            rccl: values(rccl),
+            env: values(env).into_iter().map(|one| (one.name.unwrap(), one.value)).collect(),
+            ..StackOptions::default()
+        };
+        let workspace = Workspace::new()?;
+        let (matrix, mut names) = (StackMatrix::new(&options, &workspace)?, Vec::new());
+        for runtime in &matrix.runtimes {
+            for env in &matrix.environments {
+                let platform = &Platform {
+                    runtime,
+                    env,
+                    loaded: Default::default(),
+                    evidence: None,
+                    problem: None,
+                };
+                let name = |library| matrix.name(Stack { platform, library }, python);
+                names.extend(
+                    matrix.libraries.iter().map(|library| name(library).unwrap_or("-".into())),
+                );
+            }
+        }
+        Ok(names)
+    }
+
+    #[test]
+    fn a_name_has_the_named_parts_and_those_that_differ() {
+        for (rocm, rccl, env, python, expected) in [
+            ("sim:7", "fix=ref:tag ref:safe", "A=1", None, &["fix", "-"][..]),
+            ("sim:7", "a=ref:tag b=ref:tag", "", None, &["a", "b"]),
+            ("old=sim:6 sim:7", "fix=ref:tag", "", None, &["old + fix", "sim:7 + fix"]),
+            ("new=sim:7", "ref:tag ref:safe", "", None, &["new + ref:tag", "new + ref:safe"]),
+            ("", "fix=ref:tag", "A=1 A=2 B=3", None, &["fix + A=1", "fix + A=2"]),
+            ("", "fix=ref:tag ref:safe", "", Some("2.9"), &["fix + 2.9", "ref:safe + 2.9"]),
+        ] {
+            assert_eq!(names(rocm, rccl, env, python).unwrap(), expected);
+        }
+    }
+
+    #[test]
+    fn two_values_of_one_flag_cannot_share_a_name() {
+        for rccl in ["a=ref:tag a=ref:safe", "ref:safe=ref:tag ref:safe"] {
+            assert!(names("", rccl, "", None).unwrap_err().to_string().contains("are both called"));
+        }
+        assert_eq!(names("a=sim:7", "a=ref:tag a=ref:tag", "", None).unwrap(), ["a + a"]);
+    }
+}
