@@ -54,7 +54,8 @@ pub struct Shard {
 pub struct BenchRequest {
     /// The baseline first, and then each candidate.
     pub arms: Vec<StackOptions>,
-    pub bench: BenchOptions,
+    /// One comparison for each value of `-g`.
+    pub benches: Vec<BenchOptions>,
     pub options: RunOptions,
     pub out: Option<PathBuf>,
 }
@@ -203,6 +204,9 @@ pub struct BenchOptions {
     pub call_budget: Option<f64>,
     /// A program of rccl-tests or nccl-tests, to time instead of our own loop.
     pub all_reduce_perf: Option<String>,
+    /// Whether the run also has this comparison for another number of GPUs.
+    #[serde(default)]
+    pub is_one_of_several: bool,
 }
 
 impl fmt::Display for LauncherKind {

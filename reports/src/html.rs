@@ -86,11 +86,9 @@ pub fn render(
     let mut parts: Vec<_> = view::verdict_tables(results).into_iter().map(Part::Table).collect();
     parts.extend(view::path_grids(results).into_iter().map(Part::Table));
     parts.extend(charts::timelines(results, folder).into_iter().map(Part::Figure));
-    for latency in results.subjects().filter_map(|cell| cell.latency.as_ref()) {
-        parts.extend([
-            Part::Table(view::comparison(latency)),
-            Part::Figure(charts::latency(latency)),
-        ]);
+    for (table, latencies) in view::comparisons(results) {
+        parts.push(Part::Table(table));
+        parts.extend(latencies.into_iter().map(|latency| Part::Figure(charts::latency(latency))));
     }
     for cell in results.subjects() {
         let findings = cell.sanitizer.iter().flat_map(|sanitized| &sanitized.findings);

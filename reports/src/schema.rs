@@ -222,7 +222,7 @@ pub enum Kernels {
 /// A library that the ranks used.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Library {
-    /// The library's role: `runtime` or `collectives`.
+    /// The library's role: `runtime` or `collectives`, after `baseline-` for the baseline of `bench`.
     pub role: String,
     /// The file, with links resolved.
     pub path: String,

@@ -14,9 +14,15 @@ use crate::{
 /// `words` are the program and its arguments.
 pub fn select(words: &[String]) -> Result<Selected> {
     input::program(&words[0])?;
+    Ok(define(words, None, Control::NotNeeded))
+}
+
+/// The case of a command whose program need not exist yet.
+pub fn define(words: &[String], name: Option<&str>, control: Control) -> Selected {
+    let spec = CaseSpec::Command { words: words.into(), name: name.map(Into::into) };
     let workload = Workload::Command(words.into());
     let case = Case {
-        name: CaseSpec::COMMAND.into(),
+        name: spec.name().into(),
         description: "A program of your own".into(),
         needs: Needs {
             layout: Layout::ONE_RANK,
@@ -24,7 +30,7 @@ pub fn select(words: &[String]) -> Result<Selected> {
             library: LibraryUse::Collectives,
         },
         level: Some(Level::Promised),
-        control: Control::NotNeeded,
+        control,
         work: Work::jobs(move |run| {
             let mut judgement =
                 run.runner.judge(&run.runner.job(workload.clone(), 0, run.folder))?;
@@ -34,5 +40,5 @@ pub fn select(words: &[String]) -> Result<Selected> {
             Ok(judgement)
         }),
     };
-    Ok(Selected { case, spec: CaseSpec::Command { words: words.into() }, required: true })
+    Selected { case, spec, required: true }
 }

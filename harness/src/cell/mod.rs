@@ -13,6 +13,7 @@ pub use case::{Case, Selected, Work};
 pub use control::{Control, apply_control};
 pub use needs::{Layout, LibraryUse, Needs};
 pub use planned::{FinishedCell, PlannedCell};
+pub use record::libraries;
 pub use rows::judge_rows;
 pub use run::CellRun;
 pub use runner::JobRunner;

@@ -21,7 +21,8 @@ pub fn record_judgement(cell: &mut Cell, judgement: &Judgement, platform: &Platf
     // If no rank ran long enough to report its evidence, the probe's evidence is used.
     cell.evidence = judgement.evidence.or(platform.evidence);
     cell.devices = platform.loaded.devices.iter().take(cell.ranks as usize).cloned().collect();
-    cell.libraries = judgement.loaded.as_ref().map(libraries).unwrap_or_default();
+    // A comparison has put its baseline's libraries there already.
+    cell.libraries.splice(..0, judgement.loaded.iter().flat_map(libraries));
 }
 
 fn pass_detail(judgement: &Judgement) -> String {
@@ -36,7 +37,7 @@ fn pass_detail(judgement: &Judgement) -> String {
     format!("every rank ran the intended libraries, and {what}{guard}")
 }
 
-fn libraries(loaded: &Loaded) -> Vec<reports::Library> {
+pub fn libraries(loaded: &Loaded) -> Vec<reports::Library> {
     let roles = [
         ("runtime", &loaded.runtime, &loaded.runtime_version),
         ("collectives", &loaded.collectives, &loaded.collectives_version),

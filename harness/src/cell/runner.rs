@@ -47,7 +47,10 @@ impl RunOptions {
 
 impl<'a> JobRunner<'a> {
     pub fn swap(&self) -> Swap<'a> {
-        Swap::decide(self.needs.client, self.stack.platform.runtime, Some(self.stack.library))
+        let library = Some(self.stack.library);
+        let swap = Swap::decide(self.needs.client, self.stack.platform.runtime, library);
+        // A control's library replaces a program's own too, though no user named it.
+        if self.is_control { Swap { library, ..swap } } else { swap }
     }
 
     /// Whether the case runs a collective on the stack's library, and not on a program's own.

@@ -40,9 +40,9 @@ pub struct LatencyArgs {
     /// Each size is this many times the last
     #[arg(short = 'f', long, value_name = "N", default_value = "8", value_parser = value_parser!(u32).range(2..))]
     pub stepfactor: u32,
-    /// GPUs in each process
-    #[arg(short = 'g', long, visible_alias = "gpus-per-process", value_name = "N", default_value = "1", value_parser = value_parser!(u32).range(1..=256))]
-    pub ngpus: u32,
+    /// GPUs in each process; give several, as in -g 2 -g 8 or -g 2,8, to measure each
+    #[arg(short = 'g', long, value_delimiter = ',', visible_alias = "gpus-per-process", value_name = "N", default_value = "1", value_parser = value_parser!(u32).range(1..=256))]
+    pub ngpus: Vec<u32>,
     /// Timed operations for each sample [default: 1000 on GPUs, else 50]
     #[arg(short = 'n', long, value_name = "N", value_parser = value_parser!(u32).range(1..))]
     pub iters: Option<u32>,
@@ -77,6 +77,9 @@ pub struct Gate {
     /// Continue the run in --out, or begin it if the folder is new
     #[arg(long, requires = "out")]
     pub resume: bool,
+    /// Check the policy, print its stacks and what cannot load, and run no case
+    #[arg(long)]
+    pub dry_run: bool,
     #[command(flatten)]
     pub stack: StackArgs,
     #[command(flatten)]

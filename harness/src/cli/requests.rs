@@ -1,5 +1,7 @@
 //! Converts parsed arguments into the options and requests that the rest of the program uses.
 
+use std::collections::HashSet;
+
 use super::{
     release::{Bench, LatencyArgs},
     running::{CaseArgs, Explore, LauncherArgs, Run, SanitizerArgs, StackArgs},
@@ -10,6 +12,7 @@ use crate::{
         BenchOptions, BenchRequest, Discover, ExploreRequest, LauncherOptions, Named, RunOptions,
         RunRequest, SanitizerOptions, StackOptions,
     },
+    stack::check_names,
 };
 
 /// How many programs `explore` runs if it is given no limit.
@@ -69,12 +72,16 @@ impl CaseArgs {
 }
 
 impl LatencyArgs {
-    pub fn options(&self) -> BenchOptions {
-        BenchOptions {
+    /// One comparison for each distinct `-g`.
+    pub fn options(&self) -> Vec<BenchOptions> {
+        let mut counts = self.ngpus.clone();
+        let mut seen = HashSet::new();
+        counts.retain(|&count| seen.insert(count));
+        let comparison = |&gpus_per_process| BenchOptions {
             min_bytes: self.minbytes,
             max_bytes: self.maxbytes,
             step_factor: self.stepfactor,
-            gpus_per_process: self.ngpus,
+            gpus_per_process,
             iterations: self.iters,
             warm_up: self.warmup_iters,
             ranks: self.ranks,
@@ -82,7 +89,9 @@ impl LatencyArgs {
             budget_percent: self.budget,
             call_budget: self.call_budget,
             all_reduce_perf: self.all_reduce_perf.clone(),
-        }
+            is_one_of_several: counts.len() > 1,
+        };
+        counts.iter().map(comparison).collect()
     }
 }
 
@@ -126,6 +135,8 @@ impl Bench {
                     .into(),
             ));
         }
+        check_names("--rocm", &all.rocm)?;
+        check_names("--rccl", &all.rccl)?;
         let arm = |index: usize| {
             let nth =
                 |given: &[Named]| given.get(index).or(given.first()).cloned().into_iter().collect();
@@ -136,7 +147,7 @@ impl Bench {
         let (timeout, launcher) = (self.timeout, self.launcher_args.options());
         Ok(BenchRequest {
             arms: (0..count).map(arm).collect(),
-            bench: self.latency.options(),
+            benches: self.latency.options(),
             options: RunOptions { timeout, launcher, ..RunOptions::default() },
             out: self.stack.out,
         })

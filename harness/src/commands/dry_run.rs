@@ -2,10 +2,13 @@
 
 use std::process::ExitCode;
 
-use streamgate_reports::Verdict;
+use streamgate_reports::{Verdict, gate::Ruling};
 
 use super::pythons::{PythonAxis, PythonChoice, uses_python};
-use crate::{cell::Selected, error::exit_code, plan::Plan, progress, stack::Library, variables};
+use crate::{
+    cell::Selected, error::exit_code, plan::Plan, policy::Policy, progress, secrets,
+    spec::CaseSpec, stack::Library, variables,
+};
 
 /// One line on a runtime or a library, and a second if it cannot load.
 fn line(
@@ -28,7 +31,7 @@ fn named(name: Option<&str>, label: &str) -> String {
 }
 
 /// Describes the plan's runtimes and libraries. Also returns whether they all load.
-pub fn stacks(plan: &Plan<'_>) -> (String, bool) {
+fn stacks(plan: &Plan<'_>) -> (String, bool) {
     let (mut text, mut all_load) = (String::new(), true);
     for (platform, candidates) in &plan.platforms {
         let env: String = variables::redacted(platform.env)
@@ -63,7 +66,7 @@ pub fn stacks(plan: &Plan<'_>) -> (String, bool) {
 }
 
 /// Prints `text` and the number of cells, and returns the exit code.
-pub fn conclude(text: &str, cells: usize, can_run: bool) -> ExitCode {
+fn conclude(text: &str, cells: usize, can_run: bool) -> ExitCode {
     let count = match cells {
         1 => "1 cell and its control".into(),
         _ => format!("{cells} cells and their controls"),
@@ -72,7 +75,7 @@ pub fn conclude(text: &str, cells: usize, can_run: bool) -> ExitCode {
     exit_code(if can_run && cells > 0 { Verdict::Pass } else { Verdict::Unproven })
 }
 
-pub fn cases(selection: &[Selected]) -> String {
+fn cases(selection: &[Selected]) -> String {
     let names: Vec<_> = selection.iter().map(|selected| &*selected.case.name).collect();
     format!("Cases: {}\n", names.join(", "))
 }
@@ -94,4 +97,40 @@ pub fn print(
     let stacks: usize = plan.platforms.iter().map(|(_, candidates)| candidates.len()).sum();
     let on_each: usize = selection.iter().map(|selected| pythons.choices(selected).len()).sum();
     conclude(&text, stacks * on_each, all_load)
+}
+
+/// `plans` has the name and the plan of each of the policy's stacks, unless its target was refused.
+pub fn print_gate(
+    policy: &Policy,
+    plans: &[(&String, &Plan<'_>)],
+    refusals: &[Ruling],
+    cells: usize,
+) -> ExitCode {
+    let mut text = format!(
+        "The policy needs the target {} and {} evidence.\n",
+        policy.target, policy.evidence
+    );
+    text += &cases(&policy.selection);
+    for selected in policy.selection.iter().chain(&policy.latency) {
+        let what = match &selected.spec {
+            CaseSpec::Command { words, .. } => {
+                format!("{:?}", secrets::redact_words(words.clone()))
+            }
+            CaseSpec::Bench(bench) => {
+                format!("-g {}, with a budget of {}%", bench.gpus_per_process, bench.budget_percent)
+            }
+            _ => continue,
+        };
+        text += &format!("  {} runs {what}\n", selected.case.name);
+    }
+    let mut can_run = refusals.is_empty();
+    for (stack, &(name, plan)) in policy.stacks.iter().zip(plans) {
+        let role = if policy.baseline.as_ref() == Some(name) { ", the baseline" } else { "" };
+        let python = stack.python.as_ref().map(|python| format!(", with Python {python}"));
+        let (lines, all_load) = stacks(plan);
+        text += &format!("Stack {name}{role}{}:\n{lines}", python.unwrap_or_default());
+        can_run &= all_load;
+    }
+    text.extend(refusals.iter().map(|refusal| format!("{}\n", refusal.message)));
+    conclude(&text, cells, can_run)
 }

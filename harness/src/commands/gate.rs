@@ -4,10 +4,12 @@ use std::{fs, process::ExitCode};
 
 use streamgate_reports::gate::{self, Ruling};
 
+use super::{dry_run, pythons::uses_python};
 use crate::{
     cell::PlannedCell,
     cli::release::Gate,
     error::{Context, Error, Result},
+    input,
     launch::Launcher,
     options::{LauncherOptions, Named, RunOptions, StackOptions},
     plan::Plan,
@@ -15,6 +17,7 @@ use crate::{
     rules::{Rules, RulingKind},
     sanitizer::SanitizerConfig,
     session::{Judged, SavedShard, Session},
+    spec::CaseSpec,
     stack::StackMatrix,
     target::Target,
     workspace::Workspace,
@@ -48,6 +51,31 @@ fn target_refusal(policy: &Policy, given: Target) -> Option<Ruling> {
     )))
 }
 
+/// The options of the PyTorch cases on one of the policy's stacks.
+fn python_options(stack: &PolicyStack, common: &RunOptions) -> Result<RunOptions> {
+    let Some(python) = &stack.python else { return Ok(common.clone()) };
+    let program =
+        input::python(python).or_usage_error(format_args!("stack {}: {python}", stack.name))?;
+    Ok(RunOptions {
+        python: Some(program),
+        python_name: Some(stack.name.to_string()),
+        ..common.clone()
+    })
+}
+
+/// Checks that the program of each `[[command]]` exists, and returns whether there is any.
+fn check_commands(policy: &Policy) -> Result<bool> {
+    let mut has_any = false;
+    for selected in &policy.selection {
+        if let CaseSpec::Command { words, .. } = &selected.spec {
+            input::program(&words[0])
+                .or_usage_error(format_args!("case {}", selected.case.name))?;
+            has_any = true;
+        }
+    }
+    Ok(has_any)
+}
+
 pub fn gate(arguments: &Gate) -> Result<ExitCode> {
     let mut policy = Policy::read(&arguments.policy)?;
     if arguments.launcher_args.options() != LauncherOptions::default() {
@@ -60,6 +88,9 @@ pub fn gate(arguments: &Gate) -> Result<ExitCode> {
     let launcher = Launcher::new(&workspace, &options.launcher)?;
     // The target is checked first, since the stacks' files need not exist on another machine.
     if let Some(refusal) = target_refusal(&policy, given.target) {
+        if arguments.dry_run {
+            return Ok(dry_run::print_gate(&policy, &[], &[refusal], 0));
+        }
         let mut session = Session::resumable(out, arguments.resume, &[], &[], true)?;
         let outcome = record(&mut session, &policy, vec![refusal]);
         return session.end(outcome, false);
@@ -76,26 +107,40 @@ pub fn gate(arguments: &Gate) -> Result<ExitCode> {
             })
     };
     let matrices = policy.stacks.iter().map(open).collect::<Result<Vec<_>>>()?;
+    let for_python = policy
+        .stacks
+        .iter()
+        .map(|stack| python_options(stack, options))
+        .collect::<Result<Vec<_>>>()?;
+    // A team's command does not report its library's version, so every library is probed then.
+    let probes_libraries = check_commands(&policy)? || arguments.dry_run;
     let plans = matrices
         .iter()
-        .map(|matrix| Plan::new(matrix, &launcher, false))
+        .map(|matrix| Plan::new(matrix, &launcher, probes_libraries))
         .collect::<Result<Vec<_>>>()?;
     launcher.require_uninterrupted()?;
 
+    let mut names: Vec<String> = policy.stacks.iter().map(|stack| stack.name.to_string()).collect();
+    if let Some(name) =
+        matrices[0].name(plans[0].first(), None).filter(|_| policy.has_default_stack)
+    {
+        names[0] = name;
+    }
     let (mut accepted, mut refusals) = (Vec::new(), Vec::new());
-    for (PolicyStack { name, .. }, plan) in policy.stacks.iter().zip(&plans) {
-        match policy.refusal(name.get_ref(), plan.first()) {
+    for ((name, plan), for_python) in names.iter().zip(&plans).zip(&for_python) {
+        match policy.refusal(name, plan.first()) {
             Some(refusal) => refusals.push(refusal),
-            None => accepted.push((Some(name.get_ref().as_str()), plan.first())),
+            None => accepted.push((Some(name.as_str()), plan.first(), for_python)),
         }
     }
     let mut cells = Vec::new();
     for repeat in 0..policy.repeat {
         for selected in &policy.selection {
-            cells.extend(accepted.iter().map(|&(stack_name, stack)| PlannedCell {
-                repeat,
-                stack_name,
-                ..PlannedCell::new(selected, stack, options, &launcher, sanitizer.as_ref())
+            cells.extend(accepted.iter().map(|&(stack_name, stack, for_python)| {
+                let options = if uses_python(selected) { for_python } else { options };
+                let cell =
+                    PlannedCell::new(selected, stack, options, &launcher, sanitizer.as_ref());
+                PlannedCell { repeat, stack_name, ..cell }
             }));
         }
     }
@@ -106,13 +151,17 @@ pub fn gate(arguments: &Gate) -> Result<ExitCode> {
         ..Default::default()
     };
     let (baseline, candidates): (Vec<_>, Vec<_>) =
-        accepted.into_iter().partition(|(name, _)| *name == policy.baseline.as_deref());
-    if let Some((bench, &(_, baseline))) = policy.latency.as_ref().zip(baseline.first()) {
-        cells.extend(candidates.into_iter().map(|(stack_name, stack)| PlannedCell {
-            baseline: Some(baseline),
+        accepted.into_iter().partition(|(name, ..)| *name == policy.baseline.as_deref());
+    for &(stack_name, stack, _) in candidates.iter().filter(|_| !baseline.is_empty()) {
+        cells.extend(policy.latency.iter().map(|bench| PlannedCell {
+            baseline: Some(baseline[0].1),
             stack_name,
             ..PlannedCell::new(bench, stack, &timed, &launcher, None)
         }));
+    }
+    if arguments.dry_run {
+        let stacks: Vec<_> = names.iter().zip(&plans).collect();
+        return Ok(dry_run::print_gate(&policy, &stacks, &refusals, cells.len()));
     }
 
     let judged =

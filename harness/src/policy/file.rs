@@ -7,7 +7,10 @@ use serde::Deserialize;
 use streamgate_reports::{Evidence, Level};
 use toml::Spanned;
 
-use super::flags::{self, FlagTable};
+use super::{
+    commands::{PolicyCommand, resolve_program},
+    flags::{self, FlagTable},
+};
 use crate::{
     cases,
     cell::Selected,
@@ -39,6 +42,8 @@ struct File {
     #[serde(default)]
     stack: Vec<PolicyStack>,
     #[serde(default)]
+    command: Vec<PolicyCommand>,
+    #[serde(default)]
     known_failure: Vec<KnownFailure>,
 }
 
@@ -48,6 +53,7 @@ pub struct PolicyStack {
     pub name: Spanned<String>,
     pub rocm: Option<String>,
     pub rccl: Option<String>,
+    pub python: Option<String>,
     #[serde(default)]
     pub env: Environment,
 }
@@ -60,27 +66,31 @@ pub struct Policy {
     /// The weakest evidence that the policy accepts.
     pub evidence: Evidence,
     pub stacks: Vec<PolicyStack>,
+    /// Whether the policy has no `[[stack]]`, so that its one stack is the command line's.
+    pub has_default_stack: bool,
     /// The name of the stack that the others are compared with.
     pub baseline: Option<String>,
     pub selection: Vec<Selected>,
     pub repeat: u32,
     pub options: RunOptions,
     pub level: Option<Level>,
-    /// The `bench` case, if the policy has a latency budget.
-    pub latency: Option<Selected>,
+    /// The `bench` case for each `ngpus`, if the policy has a latency budget.
+    pub latency: Vec<Selected>,
     pub known_failures: Vec<KnownFailure>,
 }
 
 impl Source {
     /// Selects the cases of `require`. A whole name means that case alone. Any other entry is a
-    /// part of a name, or a scenario file.
+    /// part of a name, or a scenario file. The `commands` are required whether or not they are named.
     fn required_cases(
         &self,
         require: &Spanned<Vec<Spanned<String>>>,
+        commands: &[PolicyCommand],
         options: &RunOptions,
     ) -> Result<Vec<Selected>> {
         let mut selection: Vec<Selected> = Vec::new();
-        for name in require.get_ref() {
+        let is_command = |name: &str| commands.iter().any(|command| command.name() == name);
+        for name in require.get_ref().iter().filter(|name| !is_command(name.get_ref())) {
             let text = if name.get_ref().ends_with(".toml") {
                 self.resolve(name.get_ref())
             } else {
@@ -105,7 +115,7 @@ impl Source {
                 }
             }
         }
-        if selection.is_empty() {
+        if selection.is_empty() && commands.is_empty() {
             Err(self.error(require.span(), "it requires no case"))
         } else {
             Ok(selection)
@@ -185,18 +195,22 @@ impl Policy {
             );
         }
         let options = case_args.options();
-        let selection = match &file.require {
-            Some(require) => source.required_cases(require, &options)?,
+        let mut selection = match &file.require {
+            Some(require) => source.required_cases(require, &file.command, &options)?,
             None => cases::select(cases::built_in(&options), &[], true, &options)?,
         };
+        for command in &file.command {
+            selection.push(command.select(&selection, &source)?);
+        }
         let bench = |latency: &Spanned<FlagTable>| {
             let arguments: LatencyArgs = flags::parse(latency.get_ref(), &source)?;
-            let bench = cases::bench::select(&arguments.options())
+            let bench = (arguments.options().iter().map(cases::bench::select))
+                .collect::<Result<Vec<_>>>()
                 .map_err(|error| source.error(latency.span(), error))?;
             (file.baseline.as_ref().map(|_| bench))
                 .ok_or_else(|| source.error(latency.span(), "a latency budget needs a `baseline`"))
         };
-        let latency = file.latency.as_ref().map(bench).transpose()?;
+        let latency = file.latency.as_ref().map(bench).transpose()?.unwrap_or_default();
         if let Some(repeat) =
             file.repeat.as_ref().filter(|repeat| !(1..=100_000).contains(repeat.get_ref()))
         {
@@ -205,11 +219,13 @@ impl Policy {
         source.check_names(&file, &selection)?;
         file.known_failure.iter_mut().for_each(|known| known.is_in_policy = true);
 
-        if file.stack.is_empty() {
+        let has_default_stack = file.stack.is_empty();
+        if has_default_stack {
             file.stack.push(PolicyStack {
                 name: Spanned::new(0..0, "default".into()),
                 rocm: None,
                 rccl: None,
+                python: None,
                 env: Environment::new(),
             });
         }
@@ -218,6 +234,12 @@ impl Policy {
                 .into_iter()
                 .flatten()
                 .for_each(|name| *name = source.resolve(name));
+            if let Some(python) = &mut stack.python {
+                let beside_policy = source.resolve(python);
+                let is_environment = Path::new(&beside_policy).join("bin/python").exists();
+                *python =
+                    if is_environment { beside_policy } else { resolve_program(python, &source) };
+            }
         }
         Ok(Self {
             path: path.into(),
@@ -225,6 +247,7 @@ impl Policy {
             target,
             evidence: file.evidence.unwrap_or(Evidence::Hardware),
             stacks: file.stack,
+            has_default_stack,
             baseline: file.baseline.map(Spanned::into_inner),
             selection,
             repeat: file.repeat.map_or(1, Spanned::into_inner),

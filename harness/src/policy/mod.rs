@@ -1,5 +1,6 @@
 //! A release policy: how its file is read, and how it is applied to a run.
 
+mod commands;
 mod file;
 mod flags;
 mod rulings;

@@ -7,8 +7,19 @@ use streamgate_reports::{Cell, Evidence, Outcome, gate::Ruling};
 use super::file::Policy;
 use crate::{
     rules::{Excuse, Rules, RulingKind, title},
+    spec::{CaseSpec, SavedSpec},
     stack::Stack,
 };
+
+/// The collective library that a team's command used, if that is not the one of its stack.
+fn other_library(cell: &Cell) -> Option<&str> {
+    let spec = SavedSpec::of(cell)?.redacted;
+    let wanted =
+        spec.stack.collectives.sha256.filter(|_| matches!(spec.case, CaseSpec::Command { .. }))?;
+    let other =
+        cell.libraries.iter().find(|file| file.role == "collectives" && file.sha256 != wanted)?;
+    Some(&other.path)
+}
 
 impl Policy {
     /// Why nothing that runs on this stack could satisfy the policy, if nothing could.
@@ -59,6 +70,9 @@ impl Policy {
                     .ruling(format!("{title} fails, and passes on the baseline.")),
                 Outcome::Pass if cell.evidence < Some(self.evidence) => RulingKind::WeakEvidence
                     .ruling(format!("{title} passed without {} evidence.", self.evidence)),
+                Outcome::Pass if let Some(path) = other_library(cell) => RulingKind::WeakEvidence.ruling(format!(
+                    "{title} passed with {path}, which is not the stack's library; give the stack an `rccl`, so that it is swapped in."
+                )),
                 _ => continue,
             };
             if !rulings.contains(&found) {

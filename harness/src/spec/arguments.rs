@@ -99,7 +99,7 @@ impl CellSpec {
             CaseSpec::BuiltIn { needs_exact, .. } => {
                 arguments.words(needs_exact.then_some("--exact"))
             }
-            CaseSpec::Command { words } => {
+            CaseSpec::Command { words, .. } => {
                 arguments.words(["--"].into_iter().chain(words.iter().map(String::as_str)));
             }
             CaseSpec::Bench(bench) => arguments.bench(bench),

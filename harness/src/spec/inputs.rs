@@ -62,7 +62,7 @@ fn possible_paths(text: &str) -> Vec<String> {
 impl Snapshot {
     pub fn take(spec: &CellSpec) -> Self {
         let (program, words) = match &spec.case {
-            CaseSpec::Command { words } => (words.first(), &words[..]),
+            CaseSpec::Command { words, .. } => (words.first(), &words[..]),
             CaseSpec::Bench(bench) => (bench.all_reduce_perf.as_ref(), &[][..]),
             _ => (None, &[][..]),
         };

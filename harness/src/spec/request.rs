@@ -34,10 +34,10 @@ impl CellSpec {
             CaseSpec::ScenarioFile { path, .. } => {
                 Request::Run(RunRequest { filters: vec![path], ..run })
             }
-            CaseSpec::Command { words } => Request::Run(RunRequest { command: words, ..run }),
+            CaseSpec::Command { words, .. } => Request::Run(RunRequest { command: words, ..run }),
             CaseSpec::Bench(bench) => {
                 let arms = self.baseline.iter().map(StackSpec::options).chain([stack]).collect();
-                Request::Bench(BenchRequest { arms, bench, options, out: None })
+                Request::Bench(BenchRequest { arms, benches: vec![bench], options, out: None })
             }
             CaseSpec::Explore { seed, programs, time } => {
                 Request::Explore(ExploreRequest { seed, programs, time, stack, options, out: None })

@@ -53,7 +53,7 @@ impl CellSpec {
     /// The lists of words that a user typed for another program.
     fn external_arguments(&mut self) -> impl Iterator<Item = &mut Vec<String>> {
         let command = match &mut self.case {
-            CaseSpec::Command { words } => Some(words),
+            CaseSpec::Command { words, .. } => Some(words),
             _ => None,
         };
         command.into_iter().chain([&mut self.options.launcher.arguments])

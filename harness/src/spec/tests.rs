@@ -42,7 +42,7 @@ pub fn plain() -> CellSpec {
 
 fn command(words: &[&str]) -> CellSpec {
     let words = words.iter().map(|&word| word.into()).collect();
-    CellSpec { case: CaseSpec::Command { words }, ..plain() }
+    CellSpec { case: CaseSpec::Command { words, name: None }, ..plain() }
 }
 
 /// One of each kind of case. Between them, they use every option.
@@ -92,6 +92,7 @@ pub fn examples() -> Vec<CellSpec> {
         budget_percent: 2.5,
         call_budget: Some(1.0),
         all_reduce_perf: Some("./perf".into()),
+        is_one_of_several: false,
     });
     bench.baseline = Some(stack("sim:6", "ref:safe"));
     bench.stack.env.insert("B".into(), "1".into());

@@ -52,6 +52,8 @@ pub enum CaseSpec {
     },
     Command {
         words: Vec<String>,
+        /// The case's name, if a policy gave it one.
+        name: Option<String>,
     },
     Bench(BenchOptions),
     Explore {
@@ -93,7 +95,7 @@ impl CaseSpec {
     pub fn name(&self) -> &str {
         match self {
             Self::BuiltIn { name, .. } | Self::ScenarioFile { name, .. } => name,
-            Self::Command { .. } => Self::COMMAND,
+            Self::Command { name, .. } => name.as_deref().unwrap_or(Self::COMMAND),
             Self::Bench(_) => Self::BENCH,
             Self::Explore { .. } => Self::EXPLORE,
         }
@@ -112,11 +114,17 @@ impl CellSpec {
         let setting = |(name, value): (&String, &String)| {
             format!("{name}={}", secrets::redact_value(name, value))
         };
+        let variation = match &self.case {
+            CaseSpec::Bench(bench) if bench.is_one_of_several => {
+                format!("g{}", bench.gpus_per_process)
+            }
+            _ => self.options.python_name.clone().unwrap_or_default(),
+        };
         [
             self.case.name().into(),
             self.stack.runtime.label.clone(),
             self.stack.collectives.label.clone(),
-            self.options.python_name.clone().unwrap_or_default(),
+            variation,
             self.stack.env.iter().map(setting).collect::<Vec<_>>().join(" "),
             if self.repeat > 0 { format!("repeat {}", self.repeat) } else { String::new() },
             if self.control { "control" } else { "" }.into(),

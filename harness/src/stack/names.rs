@@ -27,32 +27,37 @@ pub fn check_names(flag: &str, values: &[Named]) -> Result<()> {
     Ok(())
 }
 
-impl StackMatrix {
-    /// The name of one of these stacks, or `None` if no part of it has a name. A part without one
-    /// is spelled out only if it differs between the stacks, so that no two get the same name.
-    pub fn name(
-        &self,
-        Stack { platform, library }: Stack<'_>,
-        python: Option<&str>,
-    ) -> Option<String> {
-        let runtime = platform.runtime;
-        runtime.name.as_deref().or(library.name.as_deref()).or(python)?;
-        let parts = [
-            (runtime.name.is_some() || self.runtimes.len() > 1).then(|| runtime.shown()),
-            (library.name.is_some() || self.libraries.len() > 1).then(|| library.shown()),
-            python,
-        ];
-        let mut name = parts.into_iter().flatten().collect::<Vec<_>>().join(NAME_SEPARATOR);
-        for (variable, value) in variables::redacted(platform.env) {
-            if self
-                .environments
-                .iter()
-                .any(|other| other.get(&variable) != platform.env.get(&variable))
-            {
-                name += &format!("{NAME_SEPARATOR}{variable}={value}");
-            }
+/// The name of a stack of one of `matrices`, or `None` if no part of it has a name. A part without
+/// one is spelled out only if it differs between the stacks, so that no two get the same name.
+pub fn stack_name(
+    matrices: &[StackMatrix],
+    stack: Stack<'_>,
+    python: Option<&str>,
+) -> Option<String> {
+    let (runtime, library, env) = (stack.platform.runtime, stack.library, stack.platform.env);
+    runtime.name.as_deref().or(library.name.as_deref()).or(python)?;
+    let mut runtimes = matrices.iter().flat_map(|matrix| &matrix.runtimes);
+    let mut libraries = matrices.iter().flat_map(|matrix| &matrix.libraries);
+    let shows_runtime =
+        runtime.name.is_some() || runtimes.any(|other| other.shown() != runtime.shown());
+    let shows_library =
+        library.name.is_some() || libraries.any(|other| other.shown() != library.shown());
+    let parts =
+        [shows_runtime.then(|| runtime.shown()), shows_library.then(|| library.shown()), python];
+    let mut name = parts.into_iter().flatten().collect::<Vec<_>>().join(NAME_SEPARATOR);
+    for (variable, value) in variables::redacted(env) {
+        let mut others = matrices.iter().flat_map(|matrix| &matrix.environments);
+        if others.any(|other| other.get(&variable) != env.get(&variable)) {
+            name += &format!("{NAME_SEPARATOR}{variable}={value}");
         }
-        Some(name)
+    }
+    Some(name)
+}
+
+impl StackMatrix {
+    /// The [`stack_name`] of one of these stacks.
+    pub fn name(&self, stack: Stack<'_>, python: Option<&str>) -> Option<String> {
+        stack_name(std::slice::from_ref(self), stack, python)
     }
 }
 

@@ -74,3 +74,22 @@ fn each_arm_keeps_its_own_variables_in_the_repro() {
     ));
     ran.expect(1, &["wrong-data", "--env-a A=1 --env-b FAULT=maximum"]);
 }
+
+#[test]
+fn several_gpu_counts_share_one_table_and_the_baselines_library_is_listed() {
+    let sandbox = Sandbox::new();
+    let ran = sandbox
+        .run("bench --rccl stock=ref:fused --rccl fix=ref:safe -g 3 -g 2,3 -e 8 -n 3 --rounds 1");
+    let ids: Vec<_> =
+        ran.expect(0, &["bench on fix (-g 3)"]).subjects().map(|cell| &cell["id"]).collect();
+    assert_eq!(ids, ["bench_sim-7_ref-safe_g3", "bench_sim-7_ref-safe_g2"]);
+    let summary = std::fs::read_to_string(sandbox.path("out/summary.md")).unwrap();
+    assert_eq!(
+        summary.matches("| gpus | size | stock us | fix us | delta us |").count(),
+        1,
+        "{summary}"
+    );
+    for row in ["\n| 3 | 8 | ", "\n| 2 | 8 | ", "\n| ref:fused | streamgate's stand-in | "] {
+        assert!(summary.contains(row), "{row}: {summary}");
+    }
+}

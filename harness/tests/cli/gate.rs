@@ -125,3 +125,59 @@ fn an_uncaught_control_of_an_excused_cell_leaves_junit_green_like_the_exit_code(
     let junit = fs::read_to_string(sandbox.path("out/junit.xml")).unwrap();
     assert!(!junit.contains("<error") && !junit.contains("<failure"), "{junit}");
 }
+
+#[test]
+fn a_teams_command_needs_the_stacks_library_and_its_control() {
+    let sandbox = Sandbox::with_perf_program();
+    fs::create_dir(sandbox.path("ci")).unwrap();
+    let gate = |command: &str, arguments: &str| {
+        let start = ON_SIM.replace("'null-to-named'", "");
+        sandbox.write("ci/gate.toml", format!("{start}[[command]]\nname = 'ours'\n{command}"));
+        sandbox.run(&format!("gate ci/gate.toml {arguments}"))
+    };
+    let perf = "run = '../perf -b 8 -e 8 -f 8 -g 2 -n 1 -w 0'";
+    gate(perf, "--rccl fix=ref:tag").expect(0, &["ours on fix: pass"]);
+    gate("run = ['true']", "--rccl ref:tag").expect(125, &["made no use of"]);
+    gate(&format!("{perf}\ncontrol = 'ref:fused'"), "--rccl ref:tag").expect(125, &["NOT CAUGHT"]);
+    let picky = "run = ['sh', '-c', './perf -b 8 -e 8 -f 8 -g 2 -n 1 -w 0 && case $LD_PRELOAD in *fused*) exit 3; esac']";
+    let picky = format!("{picky}\ncontrol = 'ref:fused'");
+    gate(&picky, "--rccl ref:tag").expect(0, &["1 of 1 controls caught"]);
+    gate(&picky, "--rccl ref:fused").expect(1, &["exited with status 3"]);
+    gate("run = './missing'", "--dry-run").expect(2, &["case ours: cannot run ci/./missing"]);
+    gate(&format!("{perf}\n[[command]]\nname = 'ddp'\n{perf}"), "")
+        .expect(2, &["line 8: another case"]);
+
+    // Without `rccl`, the program keeps the library that it is linked to.
+    let library = sandbox.unpacked("ref-tag").join("librccl.so.1");
+    sandbox.cc(
+        &std::path::Path::new(FIXTURES).join("all_reduce_perf.c"),
+        &format!(
+            "-Wl,--allow-shlib-undefined {}",
+            sandbox.unpacked("sim-7").join("libamdhip64.so.7").display()
+        ),
+        Some(&library),
+        "perf",
+    );
+    gate(perf, "").expect(125, &["which is not the stack's library"]);
+}
+
+#[test]
+fn a_dry_run_shows_the_stacks_and_what_would_be_refused_and_writes_nothing() {
+    let sandbox = Sandbox::new();
+    let stacks = "stack = [{ name = 'old' }, { name = 'new', rccl = 'ref:tag' }]";
+    let policy =
+        format!("{ON_SIM}baseline = 'old'\nrepeat = 2\n{stacks}\n[latency]\nngpus = [2, 8]");
+    for (policy, code, words) in [
+        (
+            policy.clone(),
+            0,
+            &["Stack old, the baseline:", "ref:tag: ", "bench runs -g 8", "6 cells"][..],
+        ),
+        (policy.replace("simulated", "hardware"), 125, &["its evidence is simulated", "0 cells"]),
+        (policy.replace("'sim'", "'rocm'"), 125, &["the policy accepts the target rocm"]),
+    ] {
+        sandbox.write("gate.toml", policy);
+        sandbox.run("gate gate.toml --dry-run").expect(code, words);
+        assert!(!sandbox.path("out").exists());
+    }
+}

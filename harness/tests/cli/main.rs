@@ -33,6 +33,7 @@ mod scenarios;
 mod sdk;
 mod shared_machine;
 mod simulator;
+mod stacks;
 mod support;
 mod suspension;
 mod terminal;

@@ -3,11 +3,13 @@
 
 use std::collections::BTreeMap;
 
+use serde_json::Value;
+
 use super::{
     headings::stack_names,
     table::{Table, Text, Tone, distinct},
 };
-use crate::{Cell, Cost, Evidence, Outcome, Results, RowCount};
+use crate::{Cell, Cost, Evidence, Library, Outcome, Results, RowCount};
 
 fn header<const N: usize>(names: [&str; N]) -> Vec<String> {
     names.map(Into::into).into()
@@ -206,7 +208,15 @@ fn round(count: f64) -> f64 {
 pub fn libraries(results: &Results) -> Option<Table> {
     let used = results.cells.iter().flat_map(|cell| {
         cell.libraries.iter().map(move |library| {
-            (if library.role == "runtime" { &cell.runtime } else { &cell.rccl }, library)
+            let role = library.role.strip_prefix("baseline-");
+            let asked_for = match role {
+                Some(role) => {
+                    cell.setting(&format!("/baseline/{role}/label")).and_then(Value::as_str)
+                }
+                None => Some(if library.role == "runtime" { &*cell.runtime } else { &*cell.rccl }),
+            };
+            let role = role.unwrap_or(&library.role).into();
+            (asked_for.unwrap_or("the baseline"), Library { role, ..library.clone() })
         })
     });
     let rows: Vec<Vec<Text>> = (distinct(used).into_iter())

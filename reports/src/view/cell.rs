@@ -67,10 +67,20 @@ impl Cell {
         format!("{} on {}{}", self.case, self.stack(), self.role())
     }
 
-    /// The suffix that tells a control or a repeat from the other cells of its case and stack.
+    /// A value in the cell's specification, by its JSON pointer.
+    pub(super) fn setting(&self, pointer: &str) -> Option<&serde_json::Value> {
+        self.spec.as_ref()?.pointer(pointer)
+    }
+
+    /// The suffix that tells a control, a repeat or one `-g` of `bench` from the other cells of its case and stack.
     pub(crate) fn role(&self) -> String {
         match (self.control, self.repeat) {
             (true, _) => " (control)".into(),
+            _ if self.setting("/case/is_one_of_several").is_some()
+                && let Some(gpus) = self.setting("/case/gpus_per_process") =>
+            {
+                format!(" (-g {gpus})")
+            }
             (false, 0) => String::new(),
             (false, repeat) => format!(" (repeat {repeat})"),
         }

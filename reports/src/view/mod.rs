@@ -13,6 +13,7 @@ mod repeats;
 mod seconds;
 mod table;
 pub mod trace_rows;
+mod verdicts;
 mod versions;
 
 use std::collections::BTreeSet;
@@ -22,7 +23,7 @@ pub use callers::callers;
 pub use cases::libraries;
 use cases::{cost, matrix, observations, rows};
 pub use changes::{ChangesView, NewFailure};
-pub use latency::comparison;
+pub use latency::{comparison, comparisons};
 pub use paths::path_grids;
 pub use repeats::{status, worst};
 pub use seconds::seconds;
@@ -34,14 +35,14 @@ use crate::{Cell, Evidence, Outcome, Results, Verdict};
 
 /// All the tables of the terminal and Markdown reports. A table with no content is left out.
 pub fn summary_tables(results: &Results) -> Vec<Table> {
-    let latencies = results.subjects().filter_map(|cell| cell.latency.as_ref()).map(comparison);
+    let latencies = comparisons(results).into_iter().map(|(table, _)| table);
     let measured = paths::path_lists(results).into_iter().chain(latencies);
     verdict_tables(results).into_iter().chain(measured).chain(detail_tables(results)).collect()
 }
 
 /// The tables that explain the verdict.
 pub fn verdict_tables(results: &Results) -> Vec<Table> {
-    [rulings, matrix, paths::failing_paths, repeats::repeats, first_bad]
+    [rulings, matrix, paths::failing_paths, repeats::repeats, verdicts::verdicts, first_bad]
         .iter()
         .filter_map(|table| table(results))
         .collect()

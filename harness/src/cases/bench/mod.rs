@@ -10,12 +10,13 @@ use streamgate_workloads::Sweep;
 
 use self::sample::{Sample, count_calls, take_sample};
 use crate::{
-    cell::{Case, CellRun, Control, JobRunner, Layout, Needs, Selected, Work},
+    cell::{Case, CellRun, Control, JobRunner, Layout, Needs, Selected, Work, libraries},
     error::{Error, Result},
     input,
     judge::{Judgement, Problem, Signature},
     options::BenchOptions,
     spec::CaseSpec,
+    stack::Stack,
 };
 
 const FLOAT_BYTES: usize = size_of::<f32>();
@@ -78,6 +79,17 @@ fn by_size(sweep: &Sweep, samples: &[Vec<Sample>; 3]) -> Vec<Size> {
     sweep.sizes.iter().enumerate().map(size).collect()
 }
 
+/// What the table calls `stack`, beside the `other` arm.
+fn arm_name(stack: Stack<'_>, other: Stack<'_>) -> String {
+    let (runtime, library) = (stack.platform.runtime, stack.library);
+    let only_runtime_differs = !library.is_named || library.shown() == other.library.shown();
+    match &runtime.name {
+        _ if runtime.shown() == other.platform.runtime.shown() => library.shown().into(),
+        Some(name) if only_runtime_differs => name.clone(),
+        _ => format!("{} on {}", library.shown(), runtime.shown()),
+    }
+}
+
 fn compare(options: &BenchOptions, run: &mut CellRun<'_>) -> Result<Judgement> {
     let (candidate, folder) = (run.runner, run.folder);
     let baseline =
@@ -113,19 +125,18 @@ fn compare(options: &BenchOptions, run: &mut CellRun<'_>) -> Result<Judgement> {
                 false if name == "b" => return Ok(judgement),
                 false => return baseline_problem(&judgement.detail),
             }
+            if let Some(loaded) = judgement.loaded.as_ref().filter(|_| name == "a" && round == 0) {
+                run.cell.libraries = libraries(loaded);
+                run.cell.libraries.iter_mut().for_each(|file| file.role.insert_str(0, "baseline-"));
+            }
             judgements[arm] = judgement;
         }
     }
     let calls = count_calls(&baseline, &folder.join("a-traced"))?
         .zip(count_calls(&candidate, &folder.join("b-traced"))?);
-    let runtimes = [baseline, candidate].map(|arm| &arm.stack.platform.runtime.label);
-    let [a, b] = [baseline.stack, candidate.stack].map(|stack| match runtimes[0] == runtimes[1] {
-        true => stack.library.label.clone(),
-        false => format!("{} on {}", stack.library.label, stack.platform.runtime.label),
-    });
     let latency = Latency {
-        a,
-        b,
+        a: arm_name(baseline.stack, candidate.stack),
+        b: arm_name(candidate.stack, baseline.stack),
         gpus: options.gpus_per_process,
         gpu_times,
         budget_percent: options.budget_percent,
