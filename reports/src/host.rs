@@ -1,24 +1,8 @@
-//! The machines that a run used, and how long it took.
+//! Keeps the list of a run's hosts, and describes each in a sentence.
 
 use std::{fmt, time::Duration};
 
-use serde::{Deserialize, Serialize};
-
-use crate::{Results, view::distinct};
-
-/// A machine on which streamgate or its ranks ran.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Host {
-    /// The host name.
-    pub name: String,
-    /// The name of each GPU that ranks could see. Empty if no rank ran here.
-    pub gpus: Vec<String>,
-    /// The kernel driver and its version, or what stood in for it. `None` if that is not known.
-    pub driver: Option<String>,
-    /// How long streamgate ran here. It is 0 for a node that only ran ranks.
-    pub seconds: f64,
-}
+use crate::{Host, Results, view::distinct};
 
 impl Results {
     /// Adds a host, or adds its time to that of the same machine with the same driver and kind of GPU.

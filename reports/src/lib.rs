@@ -31,9 +31,8 @@ pub use atomic::{create_atomically, remove_drafts, write_atomically};
 pub use changes::Changes;
 pub use charts::Timeline;
 pub use folder::{Error, has_results, load, save, save_reports, save_results};
-pub use host::Host;
 pub use schema::{
-    Cell, Cost, Evidence, Kernels, Level, Library, Observation, Outcome, Results, RowCount,
+    Cell, Cost, Evidence, Host, Kernels, Level, Library, Observation, Outcome, Results, RowCount,
     RowShare,
 };
 pub use terminal::{callers, cell_line, comparison, terminal};

@@ -7,7 +7,6 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     gate::{Gate, Ruling},
-    host::Host,
     latency::Latency,
     paths::Paths,
     sanitized::Sanitized,
@@ -62,6 +61,20 @@ pub struct Results {
 impl Results {
     /// The version that this release writes.
     pub const SCHEMA: u32 = 1;
+}
+
+/// A machine on which streamgate or its ranks ran.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Host {
+    /// The host name.
+    pub name: String,
+    /// The name of each GPU that ranks could see. Empty if no rank ran here.
+    pub gpus: Vec<String>,
+    /// The kernel driver and its version, or what stood in for it. `None` if that is not known.
+    pub driver: Option<String>,
+    /// How long streamgate ran here. It is 0 for a node that only ran ranks.
+    pub seconds: f64,
 }
 
 /// One case on one stack.

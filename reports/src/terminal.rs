@@ -77,8 +77,7 @@ pub fn summary(results: &Results, changes: Option<&ChangesView>, colour: bool) -
         let lines: String = lines.map(|line| one_line(line) + "\n").collect();
         blocks.push(lines + &paint(&changes.headline, colour));
     }
-    let mut ending: Vec<String> =
-        view::caveats(results).iter().map(|caveat| one_line(caveat)).collect();
+    let mut ending: Vec<String> = view::notes(results).iter().map(|note| one_line(note)).collect();
     ending.push(paint(&view::headline(results), colour));
     blocks.push(ending.join("\n"));
     blocks.join("\n\n") + "\n"

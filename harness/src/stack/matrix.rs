@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, path::Path};
 
-use super::{builds::Builds, library::Library, names::check_names, runtime::Runtime, tree};
+use super::{builds::Builds, library::Library, runtime::Runtime, tree};
 use crate::{
     error::{Context, Error, Result},
     options::{Discover, Named, StackOptions},
@@ -27,6 +27,23 @@ fn distinct<T: PartialEq>(items: &[T]) -> impl Iterator<Item = &T> {
         .enumerate()
         .filter(|&(index, item)| !items[..index].contains(item))
         .map(|(_, item)| item)
+}
+
+/// Refuses two values of one flag that reports would show under one name.
+pub fn check_names(flag: &str, values: &[Named]) -> Result<()> {
+    for (index, one) in values.iter().enumerate() {
+        if let Some(other) =
+            values[..index].iter().find(|other| other.shown() == one.shown() && *other != one)
+        {
+            return Err(Error::Usage(format!(
+                "{flag} {} and {flag} {} are both called `{}`; give each a name of its own",
+                other.value,
+                one.value,
+                one.shown()
+            )));
+        }
+    }
+    Ok(())
 }
 
 impl StackMatrix {

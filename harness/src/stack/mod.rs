@@ -10,8 +10,8 @@ mod swap;
 mod tree;
 
 pub use library::{Library, is_stand_in};
-pub use matrix::StackMatrix;
-pub use names::{NAME_SEPARATOR, check_names, stack_name};
+pub use matrix::{StackMatrix, check_names};
+pub use names::{NAME_SEPARATOR, stack_name};
 pub use platform::{Platform, Stack};
 pub use runtime::{Runtime, VirtualDevice};
 pub use swap::{Client, Swap};

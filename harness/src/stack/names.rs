@@ -1,31 +1,10 @@
 //! Makes a stack's name from the `NAME=` of its runtime, its library and its Python.
 
 use super::{matrix::StackMatrix, platform::Stack};
-use crate::{
-    error::{Error, Result},
-    options::Named,
-    variables,
-};
+use crate::variables;
 
 /// What stands between the parts of a stack's name.
 pub const NAME_SEPARATOR: &str = " + ";
-
-/// Refuses two values of one flag that reports would show under one name.
-pub fn check_names(flag: &str, values: &[Named]) -> Result<()> {
-    for (index, one) in values.iter().enumerate() {
-        if let Some(other) =
-            values[..index].iter().find(|other| other.shown() == one.shown() && *other != one)
-        {
-            return Err(Error::Usage(format!(
-                "{flag} {} and {flag} {} are both called `{}`; give each a name of its own",
-                other.value,
-                one.value,
-                one.shown()
-            )));
-        }
-    }
-    Ok(())
-}
 
 /// The name of a stack of one of `matrices`, or `None` if no part of it has a name. A part without
 /// one is spelled out only if it differs between the stacks, so that no two get the same name.
@@ -64,7 +43,13 @@ impl StackMatrix {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{options::StackOptions, stack::Platform, target::Target, workspace::Workspace};
+    use crate::{
+        error::Result,
+        options::{Named, StackOptions},
+        stack::Platform,
+        target::Target,
+        workspace::Workspace,
+    };
 
     /// The name of each stack of a sweep. `-` stands for none.
     fn names(rocm: &str, rccl: &str, env: &str, python: Option<&str>) -> Result<Vec<String>> {

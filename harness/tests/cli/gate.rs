@@ -152,7 +152,7 @@ fn a_teams_command_needs_the_stacks_library_and_its_control() {
     sandbox.cc(
         &std::path::Path::new(FIXTURES).join("all_reduce_perf.c"),
         &format!(
-            "-Wl,--allow-shlib-undefined {}",
+            "-Wl,--allow-shlib-undefined,--disable-new-dtags {}",
             sandbox.unpacked("sim-7").join("libamdhip64.so.7").display()
         ),
         Some(&library),

@@ -130,8 +130,13 @@ fn evidence_levels(results: &Results) -> BTreeSet<Evidence> {
     results.cells.iter().filter_map(|cell| cell.evidence).collect()
 }
 
-/// Sentences on the limits of the run's evidence, followed by the run's own notes.
+/// The run's [`notes`], and a sentence on each of its hosts.
 pub fn caveats(results: &Results) -> Vec<String> {
+    notes(results).into_iter().chain(results.hosts.iter().map(ToString::to_string)).collect()
+}
+
+/// Sentences on the limits of the run's evidence, followed by the run's own notes.
+pub fn notes(results: &Results) -> Vec<String> {
     let mut caveats: Vec<String> = (evidence_levels(results).into_iter())
         .map(|evidence| match evidence {
             Evidence::Simulated => "Simulated: no GPU and no vendor runtime took part.".into(),
@@ -153,7 +158,6 @@ pub fn caveats(results: &Results) -> Vec<String> {
             "A result for a reference variant says nothing of any RCCL or NCCL release.".into(),
         );
     }
-    caveats.extend(results.hosts.iter().map(ToString::to_string));
     caveats.extend(results.notes.iter().cloned());
     caveats
 }

@@ -77,7 +77,10 @@ fn a_tree_that_was_not_wholly_tested_does_not_pass() {
         (Results { rulings: vec![ruling], ..passing }, "NO VERDICT"),
         (run([cell("a", "2", Skip), cell("b", "1", Pass)]), "NO VERDICT"),
     ] {
-        assert_eq!(table(&results, "Verdicts")[1], format!("a|2|{verdict}|-"));
+        assert_eq!(
+            table(&results, "Verdicts")[1],
+            format!("/opt/a/lib/librccl.so.1|2|{verdict}|-")
+        );
     }
 }
 
