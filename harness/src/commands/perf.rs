@@ -134,7 +134,7 @@ fn compare(paths: [&Path; 2], budget: f64, as_json: bool) -> Result<ExitCode> {
     } else if latency.sizes.is_empty() {
         progress::print("The two have no valid measurement in common.\n");
     } else {
-        progress::print(&reports::comparison(&latency));
+        progress::print(&(reports::comparison(&latency) + "\n"));
     }
     if unmatched > 0 {
         let verb = if unmatched == 1 { "has" } else { "have" };

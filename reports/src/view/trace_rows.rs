@@ -1,5 +1,7 @@
 //! The tables that a profiler's pull request needs: the work on each row, and the rows' numbering.
 
+use std::collections::HashSet;
+
 use super::table::{Table, Text, distinct};
 use crate::{
     Cell, Results,
@@ -77,11 +79,11 @@ pub fn work(sides: &[Side<'_>], most_lines: usize) -> Table {
         }
         rows.extend(lines.into_iter().take(most_lines));
         let count: u64 = traces.iter().flat_map(|trace| &trace.rows).map(|row| row.memsets).sum();
-        memsets.extend((count > 0).then(|| format!("{count} ({side})")));
+        memsets.extend((count > 0).then(|| format!("{side} has {count}")));
     }
     notes.extend(has_ranks.then(|| "The counts are those of one rank.".into()));
     if !memsets.is_empty() {
-        notes.push(format!("Memsets, which the table leaves out: {} in all.", memsets.join(", ")));
+        notes.push(format!("Memsets are not in the table: {}.", memsets.join(", ")));
     }
     let header = ["Trace"]
         .into_iter()
@@ -98,7 +100,8 @@ pub fn work(sides: &[Side<'_>], most_lines: usize) -> Table {
 
 /// Lists the first few distinct `items`.
 fn listed(items: impl Iterator<Item = String>) -> String {
-    let items = distinct(items);
+    let mut seen = HashSet::new();
+    let items: Vec<_> = items.filter(|item| seen.insert(item.clone())).collect();
     match items.len() {
         0 => "none".into(),
         1..=MOST_LISTED => items.join(", "),

@@ -8,7 +8,7 @@ use streamgate_reports::{
     trace_diff::{Event, Report, Timelines},
 };
 use streamgate_trace::{
-    Options, Row, Trace, check,
+    Change, Options, Row, Trace, check,
     diff::{Comparison, Work, compare},
 };
 
@@ -112,7 +112,10 @@ fn verdict(
     };
     let empty =
         compared.iter().find(|(pair, _)| pair.traces.iter().all(|trace| trace.gpu.is_empty()));
-    if let Some(path) = problem_file {
+    // An untraced process explains work that is absent, but not work that moved.
+    let mut differences = compared.iter().flat_map(|(_, comparison)| &comparison.differences);
+    let has_moved_work = differences.any(|found| found.change == Change::Moved);
+    if let Some(path) = problem_file.filter(|_| !has_moved_work) {
         let path = path.display();
         (Verdict::Unproven, format!("NO VERDICT: a process was not traced, as {path} tells."))
     } else if ways > 0 {
