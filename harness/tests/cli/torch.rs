@@ -3,7 +3,7 @@
 //!
 //! The wheel and the trees hold copies of the simulator, so that no ROCm is needed.
 
-use std::{fs, path::Path};
+use std::{fs, os::unix::fs::PermissionsExt, path::Path};
 
 use serde_json::Value;
 
@@ -42,9 +42,13 @@ fn with_wheel() -> Sandbox {
 }
 
 fn run(sandbox: &Sandbox, line: &str, wheel_hip: &str) -> CommandOutput {
+    run_with(sandbox, &format!("{line} --python python3"), wheel_hip)
+}
+
+/// Runs a `line` that names its own interpreters.
+fn run_with(sandbox: &Sandbox, line: &str, wheel_hip: &str) -> CommandOutput {
     let _ = fs::remove_dir_all(sandbox.path("out"));
-    let mut command =
-        sandbox.command(&format!("{line} --target virtual --python python3 --out out"));
+    let mut command = sandbox.command(&format!("{line} --target virtual --out out"));
     command.env("PYTHONPATH", sandbox.path("site")).env("ROCM_PATH", sandbox.path("trees/rocm"));
     sandbox.finished(command.env("WHEEL_HIP", wheel_hip).output().unwrap())
 }
@@ -101,5 +105,26 @@ fn with_python_kinetos_split_of_the_null_stream_is_explained() {
         let is_explained =
             ran.expect(1, &["misplaced-copy"]).stdout.contains("Kineto for ROCm is known");
         assert_eq!(is_explained, copies == "null", "{}", ran.stdout);
+    }
+}
+
+#[test]
+#[ignore = "needs Python"]
+fn with_python_one_sweep_compares_the_rows_of_two_builds() {
+    let sandbox = with_wheel();
+    for (build, rows) in [("stock", "all"), ("fixed", "")] {
+        sandbox.write(build, format!("#!/bin/sh\nWHEEL_ROW_0={rows} exec python3 \"$@\"\n"));
+        fs::set_permissions(sandbox.path(build), fs::Permissions::from_mode(0o755)).unwrap();
+    }
+    let builds = "--python before=./stock --python after=./fixed";
+    let ran = run_with(&sandbox, &format!("sweep torch-streams {builds}"), "7.1.0");
+    ran.expect(1, &["misplaced-copy", "Work on each row: torch-streams"]);
+    let summary = fs::read_to_string(sandbox.path("out/summary.md")).unwrap();
+    for lines in [
+        "| before | 0 | 0 | 0 | 27 |\n| before | 1 | 3 | 0 | 0 |\n",
+        "| after | 0 | 3 | 0 | 3 |\n| after | 1 | 3 | 0 | 3 |\n",
+        "| Matches roctracer's numbering | no | yes |\n",
+    ] {
+        assert!(summary.contains(lines), "{summary}");
     }
 }
