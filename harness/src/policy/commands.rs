@@ -1,5 +1,7 @@
 //! A policy's `[[command]]` tables: the team's own programs, as required cases.
 
+use std::path::PathBuf;
+
 use serde::Deserialize;
 use streamgate_ordering::Variant;
 use streamgate_workloads::journal::Signature;
@@ -47,7 +49,7 @@ fn words(run: &Value) -> std::result::Result<Vec<String>, &'static str> {
 /// Resolves a program's path from the policy's folder. A bare name is left for `$PATH`.
 pub fn resolve_program(name: &str, source: &Source) -> String {
     match source.path.parent().filter(|_| name.contains('/')) {
-        Some(folder) => folder.join(name).to_string_lossy().into(),
+        Some(folder) => folder.join(name).components().collect::<PathBuf>().display().to_string(),
         None => name.into(),
     }
 }

@@ -143,7 +143,7 @@ fn a_teams_command_needs_the_stacks_library_and_its_control() {
     let picky = format!("{picky}\ncontrol = 'ref:fused'");
     gate(&picky, "--rccl ref:tag").expect(0, &["1 of 1 controls caught"]);
     gate(&picky, "--rccl ref:fused").expect(1, &["exited with status 3"]);
-    gate("run = './missing'", "--dry-run").expect(2, &["case ours: cannot run ci/./missing"]);
+    gate("run = './missing'", "--dry-run").expect(2, &["case ours: cannot run ci/missing"]);
     gate(&format!("{perf}\n[[command]]\nname = 'ddp'\n{perf}"), "")
         .expect(2, &["line 8: another case"]);
 

@@ -59,6 +59,8 @@ fn a_folder_of_builds_is_swept_however_it_is_given() {
         "{summary}"
     );
 
+    assert!(summary.contains("\nEvidence: simulated, on HIP 7"), "{summary}");
+
     fs::create_dir(sandbox.path("builds/broken")).unwrap();
     sweep("--rccl builds/* --dry-run").expect(2, &["builds/broken holds no librccl.so"]);
     sweep("--discover=builds --dry-run").expect(0, &["builds/broken holds no", "was left out"]);

@@ -56,11 +56,11 @@ fn a_sweep_lists_every_tree_with_its_version_and_verdict_newest_first() {
     assert_eq!(
         table(&results, "Verdicts on dangling"),
         [
-            "tree|RCCL|verdict|because of",
+            "tree|RCCL|verdict|cases",
             "therock|2.30.4|FAIL (known failure)|dangling (stale-stream)",
             "rocm-7.13.0|2.28.10|NO VERDICT|dangling",
             "rocm-7.14.0|2.28.9|FAIL|dangling (stale-stream)",
-            "rocm-7.12.0|2.28.3|PASS|-",
+            "rocm-7.12.0|2.28.3|PASS|1 passed",
         ]
     );
     assert!(table(&run([cell("one", "2.28.3", Pass)]), "Verdicts").is_empty());
@@ -72,15 +72,12 @@ fn a_tree_that_was_not_wholly_tested_does_not_pass() {
     let message = format!("The library of {} ran no collective; why.", passing.cells[0].stack());
     let ruling = Ruling { kind: "no-collective".into(), verdict: Verdict::Unproven, message };
     for (results, verdict) in [
-        (passing.clone(), "PASS"),
-        (Results { unfinished: 1, ..passing.clone() }, "no failure so far"),
-        (Results { rulings: vec![ruling], ..passing }, "NO VERDICT"),
-        (run([cell("a", "2", Skip), cell("b", "1", Pass)]), "NO VERDICT"),
+        (passing.clone(), "PASS|1 passed"),
+        (Results { unfinished: 1, ..passing.clone() }, "no failure so far|1 passed"),
+        (Results { rulings: vec![ruling], ..passing }, "NO VERDICT|1 passed"),
+        (run([cell("a", "2", Skip), cell("b", "1", Pass)]), "NO VERDICT|0 passed, 1 skipped"),
     ] {
-        assert_eq!(
-            table(&results, "Verdicts")[1],
-            format!("/opt/a/lib/librccl.so.1|2|{verdict}|-")
-        );
+        assert_eq!(table(&results, "Verdicts")[1], format!("/opt/a/lib/librccl.so.1|2|{verdict}"));
     }
 }
 
