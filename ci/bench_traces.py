@@ -1,6 +1,7 @@
 """Times `streamgate trace check` against `gzip -dc`, on a gzipped Kineto trace and on larger ones made from it.
 
 Usage: bench_traces.py STREAMGATE TRACE.json.gz. Needs GNU time. The arms take turns; medians are printed.
+Exits 1 if the trace as it is takes more than half the time of gzip, or ten times all its events more than 40 MiB.
 """
 
 from __future__ import annotations
@@ -16,6 +17,8 @@ from pathlib import Path
 from typing import Any
 
 ROUNDS = 9
+MOST_TIME = 0.5
+MOST_MIB = 40
 HOST_ONLY = {"cpu_op", "python_function"}
 
 
@@ -40,9 +43,10 @@ def enlarge(events: list[dict[str, Any]], repeated: list[dict[str, Any]], path: 
         file.write("]}")
 
 
-def main() -> None:
+def main() -> int:
     program, trace = sys.argv[1], Path(sys.argv[2])
     events = json.loads(gzip.decompress(trace.read_bytes()))["traceEvents"]
+    ratios, peaks = {}, {}
     with tempfile.TemporaryDirectory() as scratch:
         files = {
             "as it is": trace,
@@ -58,7 +62,11 @@ def main() -> None:
             ]
             ours, memory, theirs = (statistics.median(column) for column in zip(*rounds))
             print(f"{name:16} {ours:.3f} s, {memory:.1f} MiB; gzip -dc {theirs:.3f} s; ratio {ours / theirs:.2f}")
+            ratios[name], peaks[name] = ours / theirs, memory
+    is_met = ratios["as it is"] <= MOST_TIME and peaks["all events x10"] <= MOST_MIB
+    print(f"{'met' if is_met else 'MISSED'}: a ratio of at most {MOST_TIME}, and at most {MOST_MIB} MiB")
+    return 0 if is_met else 1
 
 
 if __name__ == "__main__":
-    main()
+    sys.exit(main())

@@ -9,7 +9,7 @@ use streamgate_trace::{Attribution, Check};
 pub enum Command {
     /// Check rows, counts, times and arrows
     #[command(
-        after_help = "Examples:\n  streamgate trace check rank0.json.gz\n  streamgate trace check traces/ --ranks 8 --require shared-row"
+        after_help = "Examples:\n  streamgate trace check rank0.json.gz\n  streamgate trace check traces/ --ranks 8 --require shared-row\n  streamgate trace check traces.tar.gz --deny lost-work"
     )]
     Check(Checking),
     /// Compare two traces, whatever numbers their rows have; exits 1 if they differ
@@ -31,7 +31,7 @@ pub enum Command {
 
 #[derive(Args)]
 pub struct Checking {
-    /// Traces, or folders to search for them
+    /// Traces, or folders or archives to search for them; - is standard input
     #[arg(value_name = "FILE|DIR", required = true)]
     pub paths: Vec<PathBuf>,
     /// A launch record to judge against, or a folder of *.launches.json; may be given several times
@@ -43,12 +43,32 @@ pub struct Checking {
     /// Exit 125 if this check has no evidence to work on; may be given several times
     #[arg(long, value_name = "CHECK", value_delimiter = ',')]
     pub require: Vec<Check>,
+    /// Make the warnings of this check errors, or all of them with `warnings`; may be given several times
+    #[arg(long, value_name = "CHECK|warnings", value_delimiter = ',', value_parser = denied)]
+    pub deny: Vec<Denied>,
     /// Microseconds of overlap, or of work before its launch, to allow for clock error [default: 5]
     #[arg(long, value_name = "US", value_parser = microseconds)]
     pub tolerance: Option<i64>,
     /// Print JSON
     #[arg(long)]
     pub json: bool,
+}
+
+/// The warnings that one `--deny` makes errors.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Denied {
+    Warnings,
+    Check(Check),
+}
+
+fn denied(text: &str) -> Result<Denied, String> {
+    match text {
+        "warnings" => Ok(Denied::Warnings),
+        _ => text
+            .parse()
+            .map(Denied::Check)
+            .map_err(|checks| format!("{checks}; `warnings` means all")),
+    }
 }
 
 pub const MOST_RANKS: u32 = 1 << 20;

@@ -135,6 +135,40 @@ fn the_row_cases_pass_under_both_layouts_and_both_sources() {
 }
 
 #[test]
+fn archives_and_standard_input_are_read_and_deny_makes_a_warning_an_error() {
+    let sandbox = Sandbox::new();
+    let trace = |id: u32| {
+        format!(
+            r#"[{{"ph":"X","cat":"kernel","name":"k","pid":0,"tid":1,"ts":1,"dur":1,"args":{{"correlation":{id}}}}}]"#
+        )
+    };
+    let mut archive = tar::Builder::new(Vec::new());
+    for (name, text) in [("rank0.json", trace(1)), ("rank1.json", trace(0)), ("log", "ok".into())] {
+        sandbox.write(name, text);
+        archive.append_path_with_name(sandbox.path(name), format!("./run/{name}")).unwrap();
+    }
+    sandbox.write("job.tar", archive.into_inner().unwrap());
+    for (flags, code, words) in [
+        ("--ranks 2", 0, "job.tar/run/rank1.json (kineto): 1 GPU event on 1 row\n"),
+        ("--deny lost-work", 0, "There is 1 warning."),
+        ("--deny row-id,bad-correlation", 1, "error bad-correlation"),
+        ("--deny warnings", 1, "FAIL: 1 error."),
+        ("--deny typo", 2, "lost-work"),
+        ("--ranks 3", 1, "rank 2"),
+    ] {
+        sandbox.run_exactly(&format!("trace check job.tar {flags}")).expect(code, &[words]);
+    }
+    let input = fs::File::open(sandbox.path("job.tar")).unwrap();
+    let output = sandbox.command("trace check - --ranks 2").stdin(input).output().unwrap();
+    sandbox.finished(output).expect(0, &["in 2 traces"]);
+
+    fs::create_dir(sandbox.path("jax")).unwrap();
+    sandbox.write("jax/host.xplane.pb", b"\n\x02\x08\x01");
+    sandbox.run_exactly("trace check jax").expect(125, &["create_perfetto_trace"]);
+    sandbox.run_exactly("trace check jax/host.xplane.pb").expect(2, &["create_perfetto_trace"]);
+}
+
+#[test]
 fn the_torch_cases_say_why_they_are_skipped() {
     let sandbox = Sandbox::new();
     sandbox.run("run torch-ddp").expect(125, &["PyTorch needs a real GPU"]);

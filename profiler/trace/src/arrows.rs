@@ -56,7 +56,7 @@ impl ArrowBuilder {
                     head,
                 ));
             }
-            let Some(CallStream { stream, .. }) = links.call_streams[index] else {
+            let Some(CallStream { stream, .. }) = links.stream_of_call(index) else {
                 // A destroyed event is forgotten, since its handle may be reused.
                 let destroyed = call.event.filter(|_| call.name.contains("EventDestroy"));
                 destroyed.inspect(|event| _ = self.events.remove(event));

@@ -8,9 +8,12 @@ mod arrows;
 mod attribution;
 mod check;
 pub mod diff;
+mod events;
 mod launches;
 mod links;
 mod model;
+#[cfg(feature = "read")]
+mod packed;
 #[cfg(feature = "read")]
 mod read;
 #[doc(hidden)]
@@ -21,17 +24,20 @@ pub mod spool;
 mod write;
 
 pub use attribution::Attribution;
-#[doc(hidden)]
-pub use check::check_recorded;
 pub use check::{
     Check, Example, Finding, OVERLAP_TOLERANCE, Options, Overlaps, Placement, Report, Severity,
     check, check_ranks, join_branches,
 };
+#[doc(hidden)]
+pub use check::{check_recorded, counted};
 pub use diff::{Change, Difference, diff};
 pub use launches::{Issued, LaunchRecord, StreamRecord, WorkKind};
 pub use model::{
     Annotation, ArrowEnd, ArrowKind, Call, Format, GpuEvent, GpuKind, Label, Name, Row, Span, Trace,
 };
+#[cfg(feature = "read")]
+#[doc(hidden)]
+pub use packed::PackedTrace;
 #[cfg(feature = "read")]
 pub use read::{Keep, ReadError};
 #[cfg(feature = "read")]

@@ -4,7 +4,10 @@ use std::fmt;
 
 use foldhash::HashMap;
 
-use crate::{Call, Label, Trace};
+use crate::{Call, Label, Trace, events::Events};
+
+/// The index that stands for none. It takes half the memory of an `Option`.
+const NONE: u32 = u32::MAX;
 
 /// Identifies a stream. A handle alone does not, since handles are reused.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -70,68 +73,93 @@ impl Lifetimes {
 pub struct Links {
     /// The calls' indices in time order.
     pub order: Vec<usize>,
-    /// The stream of each call, if the call names one.
-    pub call_streams: Vec<Option<CallStream>>,
+    /// The distinct streams, and for each call the index of the one that it names.
+    streams: Vec<CallStream>,
+    call_streams: Vec<u32>,
     /// For each GPU event, the index of its call.
-    pub launches: Vec<Option<usize>>,
+    launches: Vec<u32>,
+    /// For each call, whether a GPU event has its id.
+    has_work: Vec<bool>,
     /// How many events have a correlation id that several processes used, and no rank to tell them
     /// apart.
     pub ambiguous: usize,
 }
 
 impl Links {
-    pub fn of(trace: &Trace) -> Self {
+    pub fn of(trace: &impl Events) -> Self {
         Self::continuing(trace, &mut Lifetimes::default())
     }
 
     /// Links one part of a trace, given the destroys of the parts before it.
-    pub fn continuing(trace: &Trace, lifetimes: &mut Lifetimes) -> Self {
-        let calls = &trace.calls;
-        let mut order: Vec<usize> = (0..calls.len()).collect();
-        order.sort_by_key(|&index| (calls[index].span.start, calls[index].correlation));
-        let mut call_streams = vec![None; calls.len()];
-        let mut by_id: HashMap<_, Option<usize>> = HashMap::default();
+    pub fn continuing(trace: &impl Events, lifetimes: &mut Lifetimes) -> Self {
+        let mut order: Vec<usize> = (0..trace.call_count()).collect();
+        order.sort_by_key(|&index| (trace.call(index).span.start, trace.call(index).correlation));
+        let (mut streams, mut known) = (Vec::new(), HashMap::default());
+        let mut call_streams = vec![NONE; order.len()];
         for &index in &order {
-            let call = &calls[index];
-            call_streams[index] = lifetimes.call_stream(call);
-            let known = by_id.entry((call.rank, call.correlation)).or_insert(Some(index));
+            if let Some(stream) = lifetimes.call_stream(&trace.call(index)) {
+                call_streams[index] = *known.entry(stream).or_insert_with(|| {
+                    streams.push(stream);
+                    streams.len() as u32 - 1
+                });
+            }
+        }
+
+        let call = |index: &u32| trace.call(*index as usize);
+        let id = |index: &u32| (call(index).rank, call(index).correlation);
+        let mut by_id: Vec<u32> = order.iter().map(|&index| index as u32).collect();
+        by_id.sort_by_key(id);
+        let (mut has_work, mut ambiguous) = (vec![false; order.len()], 0);
+        let mut link = |event: usize| {
+            let wanted = (trace.work(event).rank, trace.work(event).correlation);
+            let later = &by_id[by_id.partition_point(|index| id(index) < wanted)..];
+            let mut calls = later.iter().take_while(|index| id(index) == wanted && wanted.1 != 0);
+            let first = calls.clone().next()?;
+            calls.clone().for_each(|&index| has_work[index as usize] = true);
+            if calls.clone().any(|index| call(index).thread.device != call(first).thread.device) {
+                ambiguous += 1;
+                return None;
+            }
             // Nested calls share an id. The outermost call that names a stream is the one that is
             // linked.
-            *known = known.filter(|&first| calls[first].thread.device == call.thread.device).map(
-                |first| {
-                    if calls[first].stream.is_none() && call.stream.is_some() {
-                        index
-                    } else {
-                        first
-                    }
-                },
-            );
-        }
-        let found = trace.gpu.iter().map(|event| {
-            by_id.get(&(event.rank, event.correlation)).filter(|_| event.correlation != 0)
-        });
-        Self {
-            ambiguous: found.clone().filter(|call| *call == Some(&None)).count(),
-            launches: found.map(|call| call.copied().flatten()).collect(),
-            order,
-            call_streams,
-        }
+            Some(*calls.find(|index| call(index).stream.is_some()).unwrap_or(first))
+        };
+        let launches = (0..trace.work_count()).map(|event| link(event).unwrap_or(NONE)).collect();
+        Self { order, streams, call_streams, launches, has_work, ambiguous }
+    }
+
+    /// The index of the call that issued a GPU event.
+    pub fn launch(&self, event: usize) -> Option<usize> {
+        Some(self.launches[event]).filter(|&call| call != NONE).map(|call| call as usize)
+    }
+
+    /// The index of each GPU event that has a call, with that of the call.
+    pub fn pairs(&self) -> impl Iterator<Item = (usize, usize)> {
+        (0..self.launches.len()).filter_map(|event| Some((event, self.launch(event)?)))
+    }
+
+    pub fn has_work(&self, call: usize) -> bool {
+        self.has_work[call]
     }
 
     pub fn call<'a>(&self, trace: &'a Trace, event: usize) -> Option<&'a Call> {
-        self.launches[event].map(|call| &trace.calls[call])
+        self.launch(event).map(|call| &trace.calls[call])
     }
 
+    /// The stream that a call names.
+    pub fn stream_of_call(&self, call: usize) -> Option<CallStream> {
+        self.streams.get(self.call_streams[call] as usize).copied()
+    }
+
+    /// The stream that a GPU event's call names.
     pub fn call_stream(&self, event: usize) -> Option<CallStream> {
-        self.call_streams[self.launches[event]?]
+        self.stream_of_call(self.launch(event)?)
     }
 
     /// For each call, its GPU events in time order.
     pub fn work_of_calls(&self, trace: &Trace) -> Vec<Vec<usize>> {
         let mut work = vec![Vec::new(); trace.calls.len()];
-        for (event, call) in self.launches.iter().enumerate() {
-            call.inspect(|&call| work[call].push(event));
-        }
+        self.pairs().for_each(|(event, call)| work[call].push(event));
         work.iter_mut().for_each(|events| events.sort_by_key(|&event| trace.gpu[event].span.start));
         work
     }

@@ -56,6 +56,14 @@ pub enum Format {
     Rocprofv3Json,
     Rocprofv3Csv,
     Rocpd,
+    /// The trace JSON of JAX and XLA.
+    Jax,
+    /// The JSON of the first `rocprof`.
+    RocprofV1,
+    /// The database of the RPD tracer.
+    Rpd,
+    /// The JSON that `rpd2tracing.py` exports from an RPD database.
+    RpdJson,
 }
 
 impl fmt::Display for Format {
@@ -64,15 +72,24 @@ impl fmt::Display for Format {
     }
 }
 
-/// A stretch of time, in nanoseconds. A faulty trace can have it end before it starts.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+/// A stretch of time, in nanoseconds. A faulty trace can have it end before it starts. A time
+/// that has wrapped, and so does not fit, is `i64::MAX` or `i64::MIN`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[allow(missing_docs)]
 pub struct Span {
     pub start: i64,
     pub end: i64,
 }
 
+pub(crate) fn is_wrapped(time: i64) -> bool {
+    matches!(time, i64::MAX | i64::MIN)
+}
+
 impl Span {
+    pub(crate) fn is_wrapped(self) -> bool {
+        is_wrapped(self.start) || is_wrapped(self.end)
+    }
+
     /// The last nanosecond inside the span.
     pub(crate) fn last(self) -> i64 {
         self.end.saturating_sub(1).max(self.start)
@@ -179,7 +196,7 @@ impl GpuKind {
 }
 
 /// One piece of work that ran on a GPU.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct GpuEvent {
     /// The kind of work.
     pub kind: GpuKind,
@@ -225,7 +242,7 @@ impl GpuEvent {
 }
 
 /// One call into the runtime.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Call {
     /// The name of the C function.
     pub name: Name,
@@ -270,7 +287,7 @@ pub enum ArrowKind {
 }
 
 /// The tail or the head of an arrow. The two share a kind and an id.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[allow(missing_docs)]
 pub struct ArrowEnd {
     pub kind: ArrowKind,
@@ -288,12 +305,14 @@ impl Trace {
         rows
     }
 
-    /// Work on a hardware queue that our collector could not match to a call, and so left without a correlation id.
+    /// Whether this is work on a hardware queue that our collector could not match to a call, and so
+    /// left without a correlation id.
+    pub(crate) fn is_unproved(&self, event: &GpuEvent, correlation: u64) -> bool {
+        self.format == Format::Streamgate && event.queue.is_some() && correlation == 0
+    }
+
     pub(crate) fn unproved(&self) -> impl Iterator<Item = &GpuEvent> {
-        let is_ours = self.format == Format::Streamgate;
-        self.gpu
-            .iter()
-            .filter(move |event| is_ours && event.queue.is_some() && event.correlation == 0)
+        self.gpu.iter().filter(|event| self.is_unproved(event, event.correlation))
     }
 
     /// The ranks that have GPU events here, as far as the file names them.

@@ -49,7 +49,7 @@ impl Repair {
     pub fn plan(path: &Path, rule: Attribution) -> Result<Self, RepairError> {
         let mut ranges = ValueRanges::default();
         let before =
-            read::read(Input::open(path)?, Some(path), &Keep::default(), Some(&mut ranges))?;
+            read::read(Input::open(path)?, None, &Keep::default(), Some(&mut ranges))?.unpack();
         let mut after = before.clone();
         let unproved = assign_rows(&mut after, rule).map_err(RepairError::NoEvidence)?;
         let mut repair = Self {
@@ -118,9 +118,12 @@ impl Repair {
 /// the rule cannot be used.
 fn assign_rows(trace: &mut Trace, rule: Attribution) -> Result<usize, &'static str> {
     if !matches!(trace.format, Format::Streamgate | Format::Kineto) {
-        return Err(
-            "rocprofv3's files hold only the profiler's own view of streams, so there is nothing to repair them from",
-        );
+        return Err(match trace.format {
+            Format::Rpd => "only a trace in Kineto's format can be rewritten",
+            _ => {
+                "files of this format hold only the profiler's own view of streams, so there is nothing to repair them from"
+            }
+        });
     }
     if trace.gpu.is_empty() {
         return Err("the trace has no GPU events");

@@ -1,10 +1,17 @@
 //! `streamgate trace check`: checks each trace, then the set of ranks, and gives one verdict.
 
-use std::{collections::BTreeSet, process::ExitCode};
+use std::{
+    collections::{BTreeMap, BTreeSet, btree_map::Entry},
+    path::Path,
+    process::ExitCode,
+};
 
 use serde_json::json;
 use streamgate_reports::Verdict;
-use streamgate_trace::{Check, Keep, LaunchRecord, OVERLAP_TOLERANCE, Options, Trace, check_ranks};
+use streamgate_trace::{
+    Check, Keep, LaunchRecord, OVERLAP_TOLERANCE, Options, PackedTrace, Severity, check_ranks,
+    counted,
+};
 
 use super::{
     inputs::{self, Input},
@@ -12,7 +19,7 @@ use super::{
     records::Records,
 };
 use crate::{
-    cli::trace::Checking,
+    cli::trace::{Checking, Denied},
     error::{Error, Result, exit_code},
     progress,
 };
@@ -32,9 +39,19 @@ struct Checker<'a> {
     arguments_with_work: BTreeSet<usize>,
     /// A `.problem` file, which `profile` leaves for a process that it could not trace.
     problem_file: Option<String>,
+    /// For a command-line path, a skipped file under it that is a profile of another format, and what to do with it.
+    foreign_files: BTreeMap<usize, String>,
     named_ranks: BTreeSet<u32>,
     /// How many runs have GPU work but state no rank.
     unnamed_ranks: usize,
+}
+
+/// The files of one run that have been read.
+struct Run {
+    trace: PackedTrace,
+    /// The indices of their outcomes, and of the command-line paths that name them.
+    outcomes: Vec<usize>,
+    arguments: Vec<usize>,
 }
 
 pub fn check(arguments: &Checking) -> Result<ExitCode> {
@@ -46,6 +63,7 @@ pub fn check(arguments: &Checking) -> Result<ExitCode> {
         runs: Vec::new(),
         arguments_with_work: BTreeSet::new(),
         problem_file: None,
+        foreign_files: BTreeMap::new(),
         named_ranks: BTreeSet::new(),
         unnamed_ranks: 0,
     };
@@ -58,7 +76,7 @@ pub fn check(arguments: &Checking) -> Result<ExitCode> {
             .map(Into::into)
             .collect(),
     );
-    inputs::runs(&arguments.paths)?.iter().for_each(|run| checker.run(run, &keep));
+    inputs::runs(&arguments.paths)?.iter().for_each(|run| checker.read(run, &keep));
     checker.ranks();
     let (verdict, summary) = checker.verdict();
 
@@ -92,31 +110,60 @@ pub fn check(arguments: &Checking) -> Result<ExitCode> {
 }
 
 impl Checker<'_> {
-    /// Checks one run. Each of its files gets an outcome, but their events are checked together.
-    fn run(&mut self, inputs: &[Input], keep: &Keep) {
-        let (first, mut merged) = (self.outcomes.len(), None::<Trace>);
-        for input in inputs {
-            if input.is_problem_file() {
-                self.problem_file = Some(input.path.display().to_string());
-                continue;
-            }
-            let mut trace = match Trace::open(&input.path, keep) {
-                Ok(trace) => trace,
-                Err(error) if input.is_unrelated_file(&error) => continue,
-                Err(error) => {
-                    return self
-                        .unreadable
-                        .push((input.path.display().to_string(), error.to_string()));
+    /// Reads and checks one run, or each run in an archive. Every file gets an outcome, but the
+    /// tables of one run are checked together.
+    fn read(&mut self, inputs: &[Input], keep: &Keep) {
+        let mut tables = BTreeMap::<String, Run>::new();
+        for file in inputs {
+            PackedTrace::for_each_in(&file.path, file.is_from_folder, keep, &mut |member, read| {
+                let member = (member != Path::new("")).then(|| file.member(member));
+                let input = member.as_ref().unwrap_or(file);
+                let Some(run) = self.take(input, read) else { return };
+                match input.run().map(|name| tables.entry(name)) {
+                    None => self.judge(run),
+                    Some(Entry::Vacant(entry)) => _ = entry.insert(run),
+                    Some(Entry::Occupied(entry)) => {
+                        let merged = entry.into_mut();
+                        merged.trace.append(run.trace);
+                        merged.outcomes.extend(run.outcomes);
+                        merged.arguments.extend(run.arguments);
+                    }
                 }
-            };
-            trace.rank = trace.rank.or(input.rank_in_name());
-            self.outcomes.push(Outcome::new(&input.path, &trace));
-            match &mut merged {
-                None => merged = Some(trace),
-                Some(merged) => merged.append(trace),
-            }
+            });
         }
-        let Some(trace) = merged else { return };
+        tables.into_values().for_each(|run| self.judge(run));
+    }
+
+    /// Notes what came of reading one file, and returns its trace if it has one.
+    fn take(
+        &mut self,
+        input: &Input,
+        read: std::result::Result<PackedTrace, streamgate_trace::ReadError>,
+    ) -> Option<Run> {
+        let path = input.path.display().to_string();
+        match read {
+            _ if input.is_problem_file() => self.problem_file = Some(path),
+            Ok(mut trace) => {
+                trace.assume_rank(input.rank_in_name());
+                let outcomes = vec![self.outcomes.len()];
+                self.outcomes.push(Outcome::with_rows(&input.path, trace.distinct(), trace.rows()));
+                return Some(Run { trace, outcomes, arguments: input.arguments.clone() });
+            }
+            Err(error) if !input.is_unrelated_file(&error) => {
+                self.unreadable.push((path, error.to_string()))
+            }
+            Err(error) if error.is_foreign_format() => {
+                let advice = format!(" {path} was skipped: {error}.");
+                self.foreign_files
+                    .extend(input.arguments.iter().map(|&index| (index, advice.clone())));
+            }
+            Err(_) => {}
+        }
+        None
+    }
+
+    fn judge(&mut self, run: Run) {
+        let trace = run.trace.distinct();
         let ranks: BTreeSet<u32> =
             trace.ranks().into_iter().chain(trace.rank.filter(|_| trace.gpu.is_empty())).collect();
         let is_its_record = |record: &&LaunchRecord| {
@@ -124,21 +171,27 @@ impl Checker<'_> {
                 || ranks.is_empty() && !trace.gpu.is_empty() && self.records.counted.len() == 1
         };
         let records: Vec<_> = self.records.counted.values().filter(is_its_record).collect();
-        let report = streamgate_trace::check_recorded(
-            &trace,
+        let report = run.trace.check(
             Options {
                 records: &records,
                 tolerance: self.arguments.tolerance.unwrap_or(OVERLAP_TOLERANCE),
             },
-            &self.records.recordings_of(&trace, &ranks),
+            &self.records.recordings_of(trace, &ranks),
         );
-        let main_file = (first..self.outcomes.len())
+        let main_file = run
+            .outcomes
+            .iter()
+            .copied()
             .max_by_key(|&index| self.outcomes[index].gpu_events)
-            .unwrap_or(first);
+            .unwrap_or_default();
         self.outcomes[main_file].judged(report);
+        let denied = &self.arguments.deny;
+        self.outcomes[main_file].deny(|check| {
+            denied.contains(&Denied::Warnings) || denied.contains(&Denied::Check(check))
+        });
         if !trace.gpu.is_empty() {
             self.runs.push(main_file);
-            self.arguments_with_work.extend(inputs.iter().flat_map(|input| &input.arguments));
+            self.arguments_with_work.extend(run.arguments);
             self.unnamed_ranks += usize::from(ranks.is_empty());
             self.named_ranks.extend(ranks);
         }
@@ -173,9 +226,6 @@ impl Checker<'_> {
         };
         let (errors, count) =
             (self.outcomes.iter().map(Outcome::errors).sum::<usize>(), self.runs.len());
-        let plural = |count: usize, noun: &str| {
-            format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
-        };
         let argument_without_work = self
             .arguments
             .paths
@@ -190,9 +240,13 @@ impl Checker<'_> {
         // Launch records that match no trace prove nothing, so they must not lead to a pass.
         let unmatched = !self.records.is_empty() && lacking(Check::MissingWork).len() == count;
         if errors > 0 {
-            (Verdict::Defect, format!("FAIL: {}.", plural(errors, "error")))
-        } else if let Some((_, path)) = argument_without_work {
-            (Verdict::Unproven, format!("NO VERDICT: {} holds no GPU events.", path.display()))
+            (Verdict::Defect, format!("FAIL: {}.", counted(errors, "error", "errors")))
+        } else if let Some((index, path)) = argument_without_work {
+            let advice = self.foreign_files.get(&index).map_or("", String::as_str);
+            (
+                Verdict::Unproven,
+                format!("NO VERDICT: {} holds no GPU events.{advice}", path.display()),
+            )
         } else if let Some(path) = &self.problem_file {
             (Verdict::Unproven, format!("NO VERDICT: a process was not traced, as {path} tells."))
         } else if let Some((check, outcome)) = unmet {
@@ -231,7 +285,17 @@ impl Checker<'_> {
                 unproved if unproved == count => ", but the rows were not proved".into(),
                 unproved => format!(", but the rows of {unproved} were not proved"),
             };
-            (Verdict::Pass, format!("PASS: no errors in {}{caveat}.", plural(count, "trace")))
+            let warnings = match self.outcomes.iter().map(|one| one.count(Severity::Warning)).sum()
+            {
+                0usize => String::new(),
+                count => format!(
+                    " There {} {}.",
+                    if count == 1 { "is" } else { "are" },
+                    counted(count, "warning", "warnings")
+                ),
+            };
+            let traces = counted(count, "trace", "traces");
+            (Verdict::Pass, format!("PASS: no errors in {traces}{caveat}.{warnings}"))
         }
     }
 }

@@ -5,7 +5,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use streamgate_trace::ReadError;
+use streamgate_trace::{PackedTrace, ReadError};
 use walkdir::WalkDir;
 
 use crate::error::{Context, Result};
@@ -24,14 +24,20 @@ pub struct Input {
 }
 
 impl Input {
+    /// The file at `member` in this archive, which is treated like a file in a folder.
+    pub fn member(&self, member: &Path) -> Self {
+        Self {
+            path: self.path.join(member),
+            arguments: self.arguments.clone(),
+            canonical_path: self.canonical_path.join(member),
+            is_from_folder: true,
+        }
+    }
+
     /// Whether `error` only means that a file found in a folder is not a trace. Such a file is
     /// skipped.
     pub fn is_unrelated_file(&self, error: &ReadError) -> bool {
-        let ending = self.path.extension().unwrap_or_default().to_string_lossy().to_lowercase();
-        let name = self.path.to_string_lossy();
-        let is_named_like_a_trace = ["json", "db"].contains(&&*ending)
-            || name.ends_with(".json.gz")
-            || self.run().is_some();
+        let is_named_like_a_trace = PackedTrace::is_named_like_one(&self.path);
         self.is_from_folder
             && (matches!(error, ReadError::Other(_))
                 || matches!(error, ReadError::Unknown(_)) && !is_named_like_a_trace)
@@ -47,11 +53,13 @@ impl Input {
 
     /// The path prefix that all tables of this file's rocprofv3 run share. `None` for any other
     /// file.
-    fn run(&self) -> Option<String> {
+    pub fn run(&self) -> Option<String> {
         let name = self.path.file_name()?.to_string_lossy();
-        let stem =
-            TABLES.iter().find_map(|table| name.trim_end_matches(".gz").strip_suffix(table))?;
-        let folder = Path::new(".").join(self.path.parent()?).canonicalize().unwrap_or_default();
+        let stem = TABLES.iter().find_map(|table| {
+            name.trim_end_matches(".gz").trim_end_matches(".zst").strip_suffix(table)
+        })?;
+        let folder = Path::new(".").join(self.path.parent()?);
+        let folder = folder.canonicalize().unwrap_or(folder);
         Some(folder.join(stem).to_string_lossy().into())
     }
 

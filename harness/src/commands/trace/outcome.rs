@@ -7,7 +7,7 @@ use std::{
 };
 
 use serde::Serialize;
-use streamgate_trace::{Check, Finding, Format, Report, Severity, Trace};
+use streamgate_trace::{Check, Finding, Format, Report, Row, Severity, Trace, counted};
 
 /// The text output shows this many lines of one kind, and only counts the rest.
 const MOST_LINES: usize = 8;
@@ -38,10 +38,15 @@ pub struct RowSummary {
 impl Outcome {
     /// Summarises the file's content. [`Outcome::judged`] adds the findings.
     pub fn new(path: &Path, trace: &Trace) -> Self {
+        Self::with_rows(path, trace, trace.rows())
+    }
+
+    /// The same for a trace whose lists do not repeat events. `rows` counts the events on each row.
+    pub fn with_rows(path: &Path, trace: &Trace, rows: BTreeMap<Row, u64>) -> Self {
         // In a file that merges several ranks, each may have a GPU 0, and only their pids tell them
         // apart.
         let are_distinct = trace.gpus.values().collect::<BTreeSet<_>>().len() == trace.gpus.len();
-        let summary = |(row, events): (streamgate_trace::Row, u64)| {
+        let summary = |(row, events): (Row, u64)| {
             let (pid, gpu) =
                 (row.device.to_string(), trace.gpus.get(&row.device).filter(|_| are_distinct));
             RowSummary {
@@ -55,8 +60,8 @@ impl Outcome {
             path: path.to_string_lossy().into(),
             format: trace.format,
             ranks: trace.ranks(),
-            gpu_events: trace.gpu.len(),
-            rows: trace.rows().into_iter().map(summary).collect(),
+            gpu_events: rows.values().sum::<u64>() as usize,
+            rows: rows.into_iter().map(summary).collect(),
             overlaps: 0,
             worst_overlap_ns: 0,
             proved: BTreeSet::new(),
@@ -70,7 +75,21 @@ impl Outcome {
     }
 
     pub fn errors(&self) -> usize {
-        self.findings.iter().filter(|finding| finding.severity == Severity::Error).count()
+        self.count(Severity::Error)
+    }
+
+    pub fn count(&self, severity: Severity) -> usize {
+        self.findings.iter().filter(|finding| finding.severity == severity).count()
+    }
+
+    /// Turns the warnings of the checks that `is_denied` into errors.
+    pub fn deny(&mut self, is_denied: impl Fn(Check) -> bool) {
+        for finding in &mut self.findings {
+            if finding.severity == Severity::Warning && is_denied(finding.check) {
+                finding.severity = Severity::Error;
+            }
+        }
+        self.findings.sort_by_key(|finding| (finding.severity, finding.check));
     }
 
     pub fn has_unproved_work(&self) -> bool {
@@ -79,12 +98,19 @@ impl Outcome {
 
     pub fn text(&self) -> String {
         let Self { path, format, gpu_events, rows, .. } = self;
+        let (events, on) =
+            (counted(*gpu_events, "GPU event", "GPU events"), counted(rows.len(), "row", "rows"));
         let mut text =
-            format!("{path} ({format}): {gpu_events} GPU events on {} rows\n", rows.len());
+            format!("{} ({format}): {events} on {on}\n", path.replace(char::is_control, " "));
         let row = |row: &RowSummary| {
             (
                 "rows".into(),
-                format!("device {}, row {}: {} events", row.device, row.row, row.events),
+                format!(
+                    "device {}, row {}: {}",
+                    row.device,
+                    row.row,
+                    counted(row.events, "event", "events")
+                ),
             )
         };
         text += &abridged(rows.iter().map(row), "  ");
@@ -106,11 +132,12 @@ pub fn abridged(lines: impl Iterator<Item = (String, String)>, indent: &str) -> 
         }
     }
     for (kind, count) in counts.into_iter().filter(|&(_, count)| count > MOST_LINES) {
-        let _ = writeln!(
-            text,
-            "{indent}... and {} more {kind}, which --json lists",
-            count - MOST_LINES
+        let more = counted(
+            count - MOST_LINES,
+            &format!("more {}", kind.trim_end_matches('s')),
+            &format!("more {kind}"),
         );
+        let _ = writeln!(text, "{indent}... and {more}, which --json lists");
     }
     text
 }

@@ -6,7 +6,7 @@ use serde::{Serialize, Serializer};
 
 use crate::{GpuEvent, model::Micros};
 
-const MOST_EXAMPLES: usize = 3;
+pub(super) const MOST_EXAMPLES: usize = 3;
 const LONGEST_NAME: usize = 60;
 
 /// The checks, in the order in which their findings are reported.
@@ -39,11 +39,21 @@ pub enum Check {
     BeforeLaunch,
     /// An arrow lacks an end, points back in time, or ends on another row than its work.
     BrokenArrow,
+    /// A call has no GPU work although that work had ended, or a graph replay lacks nodes.
+    LostWork,
+    /// GPU work has id 0, or a launch of one kernel owns several.
+    BadCorrelation,
+    /// A strict JSON parser refuses the file.
+    InvalidJson,
+    /// A time or a duration has wrapped, or lies far outside the trace.
+    ImpossibleTime,
+    /// Perfetto will cut or merge row ids.
+    RowId,
 }
 
 impl Check {
     /// Every check.
-    pub const ALL: [Self; 13] = [
+    pub const ALL: [Self; 18] = [
         Self::DroppedRecords,
         Self::MissingRank,
         Self::MissingWork,
@@ -57,6 +67,11 @@ impl Check {
         Self::NegativeDuration,
         Self::BeforeLaunch,
         Self::BrokenArrow,
+        Self::LostWork,
+        Self::BadCorrelation,
+        Self::InvalidJson,
+        Self::ImpossibleTime,
+        Self::RowId,
     ];
     /// The checks that need to know which stream each event was issued on.
     pub const GROUPING: [Self; 3] = [Self::SharedRow, Self::SplitStream, Self::MisplacedCopy];
@@ -171,6 +186,11 @@ impl Finding {
         }
         Self { check, severity, message, events }
     }
+}
+
+/// A count with the words that fit it, as in `1 row` or `2 rows`.
+pub fn counted<N: fmt::Display + PartialEq + From<u8>>(count: N, one: &str, many: &str) -> String {
+    format!("{count} {}", if count == 1.into() { one } else { many })
 }
 
 /// Joins the first few of `names` as `a, b and c`, and counts the rest.

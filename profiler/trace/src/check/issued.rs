@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use foldhash::{HashMap, HashSet};
 
 use super::{
-    finding::{Check, shortened},
+    finding::{Check, counted, shortened},
     report::Report,
 };
 use crate::{GpuEvent, GpuKind, LaunchRecord, Row, Trace, WorkKind, arrows, links::Links};
@@ -39,7 +39,7 @@ pub fn group_by_issued_work<'a>(
     let mut ranges: BTreeMap<usize, Vec<(Row, &GpuEvent)>> = BTreeMap::new();
     for (index, event) in trace.gpu.iter().enumerate().filter(|(_, event)| is_ours(event.rank)) {
         let (call, row) = (links.call(trace, index), rows[index]);
-        let annotation = links.launches[index].and_then(|call| annotations[call]);
+        let annotation = links.launch(index).and_then(|call| annotations[call]);
         let tag = annotation.map_or("", |annotation| &trace.annotations[annotation].name);
         if let Some(annotation) = annotation.filter(|_| annotated_kinds.contains_key(tag)) {
             ranges.entry(annotation).or_default().push((row, event));
@@ -91,15 +91,15 @@ pub fn group_by_issued_work<'a>(
     }
     for ((name, check, row, main_row), events) in misplaced {
         let message = format!(
-            "{} events issued inside `{}` are on {row}, but its other work is on {main_row}",
-            events.len(),
+            "{row} has {} issued inside `{}`, but its other work is on {main_row}",
+            counted(events.len(), "event", "events"),
             shortened(name)
         );
         report.error(check, message, events);
     }
 
     // A range states no counts, but each kernel launch in it must have left a kernel.
-    let launched: HashSet<usize> = links.launches.iter().flatten().copied().collect();
+    let launched: HashSet<usize> = links.pairs().map(|(_, call)| call).collect();
     let with_work: HashSet<_> = launched
         .iter()
         .map(|&call| (trace.calls[call].rank, trace.calls[call].correlation))
@@ -119,9 +119,10 @@ pub fn group_by_issued_work<'a>(
     for (name, ids) in lost {
         let first = ids.first().copied().unwrap_or_default();
         let message = format!(
-            "{} kernel launches inside `{}` have no kernel; the first has correlation {first}",
-            ids.len(),
-            shortened(name)
+            "{} inside `{}` {} no kernel; the first has correlation {first}",
+            counted(ids.len(), "kernel launch", "kernel launches"),
+            shortened(name),
+            if ids.len() == 1 { "has" } else { "have" }
         );
         report.error(Check::MissingWork, message, []);
     }

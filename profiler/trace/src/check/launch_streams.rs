@@ -3,11 +3,12 @@
 use std::{cmp::Reverse, collections::BTreeMap};
 
 use super::{
-    finding::{Check, Severity, listed},
+    finding::{Check, Severity, counted, listed},
     report::Report,
 };
 use crate::{
-    GpuEvent, GpuKind, Label, Row, Trace,
+    GpuKind, Label, Row,
+    events::Events,
     links::{CallStream, Links, Stream},
 };
 
@@ -23,19 +24,23 @@ pub struct Group {
 
 /// Groups the GPU events by the stream that their launch names. A graph's work is left out, since a
 /// runtime may run it on streams of its own.
-pub fn groups(trace: &Trace, links: &Links) -> Vec<Group> {
+pub fn groups(trace: &impl Events, links: &Links) -> Vec<Group> {
     group_by(trace, |index| {
-        let is_eager = links.call(trace, index).is_some_and(|call| !call.launches_graph());
-        links.call_stream(index).filter(|_| is_eager)
+        let is_eager = |call: usize| !trace.call(call).launches_graph();
+        links.call_stream(index).filter(|_| links.launch(index).is_some_and(is_eager))
     })
 }
 
 /// Groups the GPU events by the stream that `stream_of` gives for their index.
-pub fn group_by(trace: &Trace, stream_of: impl Fn(usize) -> Option<CallStream>) -> Vec<Group> {
+pub fn group_by(
+    trace: &impl Events,
+    stream_of: impl Fn(usize) -> Option<CallStream>,
+) -> Vec<Group> {
     let mut groups: BTreeMap<(CallStream, Option<Label>), BTreeMap<Row, Vec<usize>>> =
         BTreeMap::new();
-    for (index, event) in trace.gpu.iter().enumerate() {
+    for index in 0..trace.work_count() {
         let Some(call_stream) = stream_of(index) else { continue };
+        let event = trace.work(index);
         // Each device has its own default and per-thread streams.
         let device =
             (!matches!(call_stream.stream, Stream::Created(..))).then_some(event.row.device);
@@ -43,57 +48,67 @@ pub fn group_by(trace: &Trace, stream_of: impl Fn(usize) -> Option<CallStream>) 
     }
     let group = |((call_stream, _), mut rows): ((CallStream, _), BTreeMap<Row, Vec<usize>>)| {
         let kernels = |events: &[usize]| {
-            events.iter().filter(|&&event| trace.gpu[event].kind == GpuKind::Kernel).count()
+            events.iter().filter(|&&event| trace.work(event).kind == GpuKind::Kernel).count()
         };
         let (&main_row, _) = rows
             .iter()
             .max_by_key(|&(row, events)| (kernels(events), events.len(), Reverse(row)))?;
         // A copy between two GPUs may be shown on either GPU.
         for (_, events) in rows.iter_mut().filter(|(row, _)| row.device != main_row.device) {
-            events.retain(|&event| !matches!(trace.gpu[event].plain_name(), "DtoD" | "PtoP"));
+            events.retain(|&event| !matches!(trace.work(event).plain_name(), "DtoD" | "PtoP"));
         }
         Some(Group { call_stream, main_row, rows })
     };
     groups.into_iter().filter_map(group).collect()
 }
 
-pub fn check(trace: &Trace, links: &Links, report: &mut Report) {
+/// `sharing` are the kernels that share the id of a launch of one kernel.
+pub fn check(trace: &impl Events, links: &Links, sharing: &[usize], report: &mut Report) {
     let groups = groups(trace, links);
-    report_coverage(trace, links, &groups, report);
+    report_coverage(trace, links, &groups, sharing, report);
     judge(trace, &groups, report);
 }
 
 /// Reports the streams that are on several rows, and the rows that have several streams.
-pub fn judge(trace: &Trace, groups: &[Group], report: &mut Report) {
+pub fn judge(trace: &impl Events, groups: &[Group], report: &mut Report) {
     let mut streams_by_row: BTreeMap<(Row, u32), Vec<&Group>> = BTreeMap::new();
     for group in groups {
         let Group { call_stream: CallStream { stream, epoch, .. }, main_row, rows } = group;
         streams_by_row.entry((*main_row, *epoch)).or_default().push(group);
         for (row, events) in rows.iter().filter(|&(row, _)| row != main_row) {
-            let (on_other_gpu, misplaced): (Vec<_>, Vec<_>) = events
+            let is = |event: usize, kind: GpuKind| trace.work(event).kind == kind;
+            let (on_other_gpu, misplaced): (Vec<usize>, Vec<usize>) = events
                 .iter()
-                .map(|&event| &trace.gpu[event])
-                .partition(|event| event.kind == GpuKind::Copy && row.device != main_row.device);
+                .partition(|&&event| is(event, GpuKind::Copy) && row.device != main_row.device);
+            let launched = |events: &[usize], one: &str, many: &str| {
+                let verb = if events.len() == 1 { "is" } else { "are" };
+                format!("{} launched on {stream} {verb} on {row}", counted(events.len(), one, many))
+            };
             if !on_other_gpu.is_empty() {
                 let message = format!(
-                    "{} copies launched on {stream} are on {row}, and its other work is on {main_row}. \
-                     That is right only if they use another GPU's memory",
-                    on_other_gpu.len()
+                    "{}, and its other work is on {main_row}. That is right only for another GPU's memory",
+                    launched(&on_other_gpu, "copy", "copies")
                 );
-                report.add(Severity::Warning, Check::MisplacedCopy, message, on_other_gpu);
+                report.add_at(
+                    trace,
+                    Severity::Warning,
+                    Check::MisplacedCopy,
+                    message,
+                    on_other_gpu,
+                );
             }
             let (kernels, others): (Vec<_>, Vec<_>) =
-                misplaced.into_iter().partition(|event| event.kind == GpuKind::Kernel);
-            for (check, what, misplaced) in [
-                (Check::SplitStream, "kernels", kernels),
-                (Check::MisplacedCopy, "copies or memsets", others),
+                misplaced.into_iter().partition(|&event| is(event, GpuKind::Kernel));
+            for (check, one, many, misplaced) in [
+                (Check::SplitStream, "kernel", "kernels", kernels),
+                (Check::MisplacedCopy, "copy or memset", "copies or memsets", others),
             ] {
                 if !misplaced.is_empty() {
                     let message = format!(
-                        "{} {what} launched on {stream} are on {row}, but the stream is on {main_row}",
-                        misplaced.len()
+                        "{}, but the stream is on {main_row}",
+                        launched(&misplaced, one, many)
                     );
-                    report.error(check, message, misplaced);
+                    report.add_at(trace, Severity::Error, check, message, misplaced);
                 }
             }
         }
@@ -104,63 +119,54 @@ pub fn judge(trace: &Trace, groups: &[Group], report: &mut Report) {
         // first.
         on_row.sort_by_key(|group| group.rows[&row].len());
         let names = listed(on_row.iter().map(|group| {
-            format!("{} ({} events)", group.call_stream.stream, group.rows[&row].len())
+            let events = counted(group.rows[&row].len(), "event", "events");
+            format!("{} ({events})", group.call_stream.stream)
         }));
-        report.error(
+        report.add_at(
+            trace,
+            Severity::Error,
             Check::SharedRow,
             format!("{names} share {row}"),
-            on_row.iter().map(|group| &trace.gpu[group.rows[&row][0]]),
+            on_row.iter().map(|group| group.rows[&row][0]),
         );
     }
 }
 
-/// Finds kernels that share a correlation id, although their HIP call launches only one kernel.
-fn kernels_sharing_a_launch<'a>(trace: &'a Trace, links: &Links) -> Vec<&'a GpuEvent> {
-    let mut by_call: BTreeMap<usize, Vec<&GpuEvent>> = BTreeMap::new();
-    for (event, call) in trace.gpu.iter().zip(&links.launches) {
-        // HIP can run a kernel of its own in a launch, as when it sets up the device's heap.
-        if let Some(call) = *call
-            && event.kind == GpuKind::Kernel
-            && !event.name.starts_with("__amd_rocclr_")
-        {
-            by_call.entry(call).or_default().push(event);
-        }
-    }
-    let launches_one = |name: &str| {
-        name.starts_with("hip")
-            && GpuKind::issued_by(name) == Some(GpuKind::Kernel)
-            && !name.contains("MultiDevice")
-    };
-    by_call.retain(|&call, kernels| kernels.len() > 1 && launches_one(&trace.calls[call].name));
-    by_call.into_values().flatten().collect()
-}
-
 /// Marks the row checks as proved if every eager launch names its stream, and reports why any rows
 /// are not proved. Does nothing if a launch record has already proved all rows.
-fn report_coverage(trace: &Trace, links: &Links, groups: &[Group], report: &mut Report) {
+fn report_coverage(
+    trace: &impl Events,
+    links: &Links,
+    groups: &[Group],
+    sharing: &[usize],
+    report: &mut Report,
+) {
     if report.proved.contains(&Check::SharedRow) {
         return;
     }
-    let sharing = kernels_sharing_a_launch(trace, links);
+    let is_hip = |event: &usize| {
+        links.launch(*event).is_some_and(|call| trace.call(call).name.starts_with("hip"))
+    };
+    let sharing: Vec<usize> = sharing.iter().copied().filter(is_hip).collect();
     if !sharing.is_empty() {
         let message = format!(
             "the rows were not proved: {} kernels share their launch with another, so the correlation ids are wrong. \
              rocprofiler-sdk mixes them up when threads share a hardware queue",
             sharing.len()
         );
-        return report.add(Severity::Warning, Check::SharedRow, message, sharing);
+        return report.add_at(trace, Severity::Warning, Check::SharedRow, message, sharing);
     }
     let (judged, all) = (
         groups.iter().flat_map(|group| group.rows.values()).map(Vec::len).sum::<usize>(),
-        trace.gpu.len(),
+        trace.work_count(),
     );
     let why = if links.ambiguous > 0 {
         "several processes share correlation ids, and no event names its rank"
     } else {
         "no launch names their stream, and there is no launch record"
     };
-    let has_no_known_stream = |index: usize| match links.call(trace, index) {
-        Some(call) => !call.launches_graph() && links.call_stream(index).is_none(),
+    let has_no_known_stream = |index: usize| match links.launch(index) {
+        Some(call) => links.call_stream(index).is_none() && !trace.call(call).launches_graph(),
         None => true,
     };
     let mut streams_by_row = BTreeMap::new();

@@ -6,7 +6,7 @@
 use std::{cmp::Reverse, collections::BTreeMap};
 
 use super::{
-    finding::{Check, listed, shortened},
+    finding::{Check, counted, listed, shortened},
     issued::{self, Key, Unmatched},
     report::{Placement, Report},
 };
@@ -45,17 +45,19 @@ impl<'a> ExpectedWork<'a> {
     fn judge(&self, report: &mut Report) {
         let Issued { kind, name, count } = self.work;
         let what = format!(
-            "of {count} {} {kind} events of stream `{}`",
+            "of {count} {} {kind} {} of stream `{}`",
             shortened(name),
+            if *count == 1 { "event" } else { "events" },
             shortened(&self.stream.name)
         );
+        let (is, are) = (format!("{what} is"), format!("{what} are"));
         for (&row, misplaced) in &self.found {
             if let Some(main_row) = self.main_row.filter(|&main_row| main_row != row) {
                 let check =
                     if *kind < WorkKind::Copy { Check::SplitStream } else { Check::MisplacedCopy };
                 let message = format!(
-                    "{} {what} are on {row}, but the stream is on {main_row}",
-                    misplaced.len()
+                    "{} on {row}, but the stream is on {main_row}",
+                    counted(misplaced.len(), &is, &are)
                 );
                 report.error(check, message, misplaced.iter().copied());
             }
@@ -63,7 +65,7 @@ impl<'a> ExpectedWork<'a> {
         if self.missing > 0 {
             report.error(
                 Check::MissingWork,
-                format!("{} {what} are not in the trace", self.missing),
+                format!("{} not in the trace", counted(self.missing, &is, &are)),
                 [],
             );
         }
@@ -124,9 +126,10 @@ pub fn check(trace: &Trace, links: &Links, record: &LaunchRecord, report: &mut R
     for ((kind, name, _), rows) in unmatched {
         for (row, events) in rows {
             let message = format!(
-                "{row} holds {} {} {kind} events that were not issued",
+                "{row} holds {} {} {kind} {} not issued",
                 events.len(),
-                shortened(name)
+                shortened(name),
+                if events.len() == 1 { "event that was" } else { "events that were" }
             );
             report.error(Check::ExtraWork, message, events);
         }

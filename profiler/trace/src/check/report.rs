@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::finding::{Check, Finding, Severity};
-use crate::{GpuEvent, Row, WorkKind};
+use super::finding::{Check, Finding, MOST_EXAMPLES, Severity};
+use crate::{GpuEvent, Row, WorkKind, events::Events};
 
 /// The result of checking one trace.
 #[derive(Clone, Debug, Default)]
@@ -53,6 +53,20 @@ impl Report {
         events: impl IntoIterator<Item = &'a GpuEvent>,
     ) {
         self.findings.push(Finding::new(severity, check, message, events));
+    }
+
+    /// Adds a finding about the GPU events with these indices.
+    pub(super) fn add_at(
+        &mut self,
+        trace: &impl Events,
+        severity: Severity,
+        check: Check,
+        message: String,
+        events: impl IntoIterator<Item = usize>,
+    ) {
+        let few = events.into_iter().take(MOST_EXAMPLES);
+        let few: Vec<_> = few.map(|event| trace.work(event).whole()).collect();
+        self.add(severity, check, message, &few);
     }
 
     pub(super) fn error<'a>(

@@ -2,7 +2,8 @@
 
 use std::io;
 
-use crate::Trace;
+use super::foreign;
+use crate::PackedTrace;
 
 /// The limits on a file. A file is refused as soon as it exceeds one.
 pub mod limit {
@@ -12,12 +13,17 @@ pub mod limit {
     pub const TOKEN_BYTES: usize = 16 << 20;
     pub const NESTING: u32 = 100;
     /// The most events that are kept in memory.
-    pub const EVENTS: usize = 50_000_000;
+    pub const EVENTS: usize = 200_000_000;
+    /// How deep archives may lie in archives.
+    pub const ARCHIVES: usize = 3;
     /// The highest compression ratio. Deflate reaches 1032 to 1 on one repeated byte, and traces
     /// stay below 100.
     pub const EXPANSION: u64 = 900;
     pub const EXPANSION_JUDGED_AFTER: u64 = 128 << 20;
 }
+
+const FORMATS: &str = ", at byte 0; traces are the JSON of Kineto, JAX, rocprofv3, rocprof or RPD, \
+    rocprofv3's CSV, or a database of rocprofv3 or RPD";
 
 /// Why a file could not be read.
 #[derive(Debug, thiserror::Error)]
@@ -39,7 +45,7 @@ pub enum ReadError {
     #[error("it is not a trace: {0}")]
     Other(String),
     /// The file is in no known format.
-    #[error("{0}, at byte 0; traces are Kineto's JSON, or rocprofv3's JSON, CSV or rocpd")]
+    #[error("{}{}", .0, if foreign::is_advice(.0) { "" } else { FORMATS })]
     Unknown(&'static str),
     /// The file is the collector's raw recording (a spool), which must be converted first.
     #[error(
@@ -55,10 +61,18 @@ pub fn malformed(offset: u64, cause: impl Into<String>) -> Box<ReadError> {
     Box::new(ReadError::Malformed { offset, decoded: false, cause: cause.into() })
 }
 
-impl Trace {
+impl ReadError {
+    /// Whether the file is a profile or an archive of a format that is recognised, but not read.
+    #[doc(hidden)]
+    pub fn is_foreign_format(&self) -> bool {
+        matches!(self, Self::Unknown(cause) if foreign::is_advice(cause))
+    }
+}
+
+impl PackedTrace {
     /// Fails once the trace holds as many events as [`limit::EVENTS`] allows.
     pub(super) fn require_room(&self, offset: u64) -> Result<()> {
-        if self.gpu.len() + self.calls.len() + self.annotations.len() + self.arrows.len()
+        if self.gpu.len() + self.calls.len() + self.header.annotations.len() + self.arrows.len()
             < limit::EVENTS
         {
             return Ok(());

@@ -4,20 +4,18 @@ use std::{
     fs::File,
     io::{self, Cursor, Read},
     path::Path,
-    sync::mpsc::{self, Receiver},
-    thread,
 };
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
-use flate2::read::MultiGzDecoder;
 
-use super::error::{ReadError, limit};
+use super::{
+    compression::Compression,
+    error::{ReadError, limit},
+};
 
 /// The size of the head. It is enough to detect the format, even past a title that a spreadsheet
 /// has put on top.
 const HEAD_BYTES: u64 = 64 << 10;
-const CHUNK_BYTES: u64 = 256 << 10;
-const CHUNKS_AHEAD: usize = 4;
 
 type Source = Box<dyn Read + Send>;
 
@@ -42,14 +40,14 @@ impl Input {
         Self::new(file)
     }
 
-    /// Decompresses `file`, if it is gzip data.
+    /// Decompresses `file`, if it is gzip or zstd data.
     pub fn new(file: impl Read + Send + 'static) -> Result<Self, ReadError> {
         let mut input = Self::peek(Box::new(file), false);
         if let Some(error) = input.head_error.take() {
             return Err(error.into());
         }
-        if input.head().starts_with(&[0x1f, 0x8b]) {
-            input = Self::peek(Box::new(Inflated::start(input)?), true);
+        if let Some(compression) = Compression::of(input.head()) {
+            input = Self::peek(Box::new(compression.start(input)?), true);
         }
         Ok(input)
     }
@@ -96,62 +94,5 @@ impl Read for Input {
         };
         self.bytes_read += length as u64;
         if self.bytes_read > limit::BYTES { Err(too_large()) } else { Ok(length) }
-    }
-}
-
-/// Decompresses gzip data on a thread of its own, while the caller parses.
-struct Inflated {
-    chunks: Receiver<io::Result<Vec<u8>>>,
-    current: Cursor<Vec<u8>>,
-}
-
-impl Inflated {
-    fn start(compressed: Input) -> io::Result<Self> {
-        let (sender, chunks) = mpsc::sync_channel(CHUNKS_AHEAD);
-        let inflate = move || {
-            let (mut decoder, mut produced) = (MultiGzDecoder::new(compressed), 0);
-            loop {
-                let mut chunk = Vec::with_capacity(CHUNK_BYTES as usize);
-                let outcome = decoder.by_ref().take(CHUNK_BYTES).read_to_end(&mut chunk);
-                produced += chunk.len() as u64;
-                let consumed = decoder.get_ref().bytes_read;
-                let problem = match outcome {
-                    Ok(0) => return,
-                    Ok(_)
-                        if produced > limit::EXPANSION_JUDGED_AFTER
-                            && produced / consumed > limit::EXPANSION =>
-                    {
-                        Some(format!(
-                            "the gzip data expands more than the limit of {} times",
-                            limit::EXPANSION
-                        ))
-                    }
-                    Ok(_) => None,
-                    Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => {
-                        Some(format!("the gzip data is cut off after {consumed} bytes"))
-                    }
-                    Err(error) => Some(format!("the gzip data is damaged ({error})")),
-                };
-                let delivered = sender.send(Ok(chunk)).is_ok();
-                if let Some(problem) = &problem {
-                    let _ = sender.send(Err(io::Error::other(problem.clone())));
-                }
-                if !delivered || problem.is_some() {
-                    return;
-                }
-            }
-        };
-        thread::Builder::new().name("inflate".into()).spawn(inflate)?;
-        Ok(Self { chunks, current: Cursor::default() })
-    }
-}
-
-impl Read for Inflated {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        while self.current.position() == self.current.get_ref().len() as u64 {
-            let Ok(chunk) = self.chunks.recv() else { return Ok(0) };
-            self.current = Cursor::new(chunk?);
-        }
-        self.current.read(buffer)
     }
 }

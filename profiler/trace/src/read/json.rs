@@ -1,15 +1,17 @@
 //! A JSON scanner that holds a small window of the file, and builds no values.
 //!
 //! No JSON crate both streams at this speed and accepts the bare `inf` and `nan` that profilers
-//! write. Values that the scanner skips are still checked for syntax.
+//! write. Values that the scanner skips are still checked for syntax, and those that the standard
+//! forbids are counted.
 
 use std::{borrow::Cow, io::Read, ops::Range};
 
 use super::{
     error::{ReadError, Result, limit, malformed},
     input::Input,
-    numbers,
+    numbers, skim,
 };
+use crate::{check::shortened, events::LenientJson};
 
 const READ_BYTES: usize = 128 << 10;
 /// Keys that are longer than this are of no interest to any reader, and are passed on as empty.
@@ -22,6 +24,9 @@ pub struct Scanner {
     /// The offset of the window in the file.
     base: u64,
     depth: u32,
+    pub lenient: Option<LenientJson>,
+    /// The offset of the last value that `lenient` counts.
+    last_lenient: Option<u64>,
 }
 
 /// A string, number or literal, copied out of the window and parsed only on demand.
@@ -35,7 +40,7 @@ pub struct Scalar {
 }
 
 impl Scalar {
-    pub fn clear(&mut self) {
+    fn clear(&mut self) {
         self.bytes.clear();
         self.range = 0..0;
     }
@@ -50,7 +55,9 @@ impl Scalar {
     }
 
     pub fn text(&self) -> Cow<'_, str> {
-        let raw = String::from_utf8_lossy(&self.bytes);
+        // The strict conversion is much the faster.
+        let raw = str::from_utf8(&self.bytes)
+            .map_or_else(|_| String::from_utf8_lossy(&self.bytes), Cow::from);
         if !raw.contains('\\') {
             return raw;
         }
@@ -65,7 +72,15 @@ impl Scalar {
 
 impl Scanner {
     pub fn new(input: Input) -> Self {
-        Self { input, window: Vec::new(), at: 0, base: 0, depth: 0 }
+        Self {
+            input,
+            window: Vec::new(),
+            at: 0,
+            base: 0,
+            depth: 0,
+            lenient: None,
+            last_lenient: None,
+        }
     }
 
     pub fn offset(&self) -> u64 {
@@ -140,19 +155,33 @@ impl Scanner {
         Ok(())
     }
 
+    /// Counts a value at `at` that the standard forbids.
+    #[cold]
+    fn note_lenient(&mut self, what: String) {
+        let offset = self.offset();
+        self.lenient.get_or_insert(LenientJson { count: 0, first: what, offset }).count += 1;
+        self.last_lenient = Some(offset);
+    }
+
     /// Reads the string whose opening quote is at `at`, and returns where its content is in the window.
     #[inline(always)]
     fn string(&mut self) -> Result<Range<usize>> {
+        let (start, end) = (self.at + 1, skim::plain_text(&self.window, self.at + 1));
+        if self.window.get(end) != Some(&b'"') {
+            return self.unusual_string();
+        }
+        self.at = end + 1;
+        Ok(start..end)
+    }
+
+    /// Reads a string that has special bytes, or that the window does not hold whole.
+    #[inline(never)]
+    fn unusual_string(&mut self) -> Result<Range<usize>> {
         let mut length = 1;
         loop {
-            let rest = &self.window[self.at + length..];
-            let plain = plain_run(rest);
-            length += plain;
-            match rest[plain..] {
-                [b'"', ..] => {
-                    self.at += length + 1;
-                    return Ok(self.at - length..self.at - 1);
-                }
+            length = skim::plain_text(&self.window, self.at + length) - self.at;
+            match self.window[self.at + length..] {
+                [b'"', ..] => break,
                 [b'\\', b'"' | b'\\' | b'/' | b'b' | b'f' | b'n' | b'r' | b't' | b'u', ..] => {
                     length += 2
                 }
@@ -160,36 +189,70 @@ impl Scanner {
                     self.at += length;
                     return Err(self.unexpected("a valid escape"));
                 }
-                _ => self.require_more()?,
+                [] | [b'\\'] => self.require_more()?,
+                _ => length += 1,
             }
         }
+        let quoted = &self.window[self.at..=self.at + length];
+        if str::from_utf8(quoted).is_err() {
+            self.note_lenient("a string that is not UTF-8".into());
+        } else if !is_strict(quoted) {
+            self.note_lenient(
+                "a string with a raw control character or a broken `\\u` escape".into(),
+            );
+        }
+        self.at += length + 1;
+        Ok(self.at - length..self.at - 1)
     }
 
     /// Reads a number or a literal.
     #[inline(always)]
     fn word(&mut self) -> Result<Range<usize>> {
-        loop {
-            let rest = &self.window[self.at..];
-            let digits = |from: usize| {
-                from + rest[from..].iter().take_while(|byte| byte.is_ascii_digit()).count()
-            };
-            let whole = digits(0);
-            let plain =
-                if whole > 0 && rest.get(whole) == Some(&b'.') { digits(whole + 1) } else { whole };
-            let is_inside =
-                |byte: &&u8| byte.is_ascii_alphanumeric() || matches!(byte, b'+' | b'-' | b'.');
-            let length = plain + rest[plain..].iter().take_while(is_inside).count();
-            if length == rest.len() {
-                // No trace is a bare number, so the file cannot end here.
-                self.require_more()?;
-                continue;
+        match skim::word(&self.window, self.at) {
+            Some(end) if self.window.get(end).is_some_and(|byte| !is_in_word(byte)) => {
+                Ok(std::mem::replace(&mut self.at, end)..end)
             }
-            if (length == 0 || length > plain) && !is_word(&rest[..length]) {
+            _ => self.unusual_word(),
+        }
+    }
+
+    #[inline(never)]
+    fn unusual_word(&mut self) -> Result<Range<usize>> {
+        // No trace is a bare number, so the file cannot end inside one.
+        while self.window[self.at..].iter().all(is_in_word) {
+            self.require_more()?;
+        }
+        let rest = &self.window[self.at..];
+        let length = rest.iter().take_while(|byte| is_in_word(byte)).count();
+        let word = String::from_utf8_lossy(&rest[..length]);
+        if !is_strict(word.as_bytes()) {
+            // Rust parses the same spellings of infinity and NaN that C++ and Python write.
+            if word.parse::<f64>().is_err() {
                 return Err(self.unexpected("a value"));
             }
-            self.at += length;
-            return Ok(self.at - length..self.at);
+            self.note_lenient(format!("`{}`", shortened(&word)));
         }
+        self.at += length;
+        Ok(self.at - length..self.at)
+    }
+
+    /// The text from `offset` up to here. It is empty if the window no longer holds it, or if it is
+    /// not strictly valid.
+    pub fn strict_text_since(&self, offset: u64) -> &[u8] {
+        let start = offset.checked_sub(self.base).filter(|_| self.last_lenient < Some(offset));
+        start.map_or(&[], |start| &self.window[start as usize..self.at])
+    }
+
+    /// Skips the next object if it begins with `start`, which is valid up to the end of a member, and
+    /// if nothing in it is unusual. Returns whether it did.
+    #[inline]
+    pub fn skip_object_that_starts(&mut self, start: &[u8]) -> bool {
+        let comma = self.at + start.len();
+        let end = (!start.is_empty() && self.window.get(comma) == Some(&b','))
+            .then(|| &self.window[self.at..comma])
+            .filter(|text| *text == start)
+            .and_then(|_| skim::members(&self.window, comma + 1, limit::NESTING - self.depth - 1));
+        end.inspect(|&end| self.at = end).is_some()
     }
 
     /// Calls `each` between `open` and `close` for as long as commas follow.
@@ -270,6 +333,10 @@ impl Scanner {
     }
 
     fn skip_container(&mut self) -> Result<()> {
+        if let Some(end) = skim::value(&self.window, self.at, limit::NESTING - self.depth) {
+            self.at = end;
+            return Ok(());
+        }
         if self.peek()? == b'[' {
             return self.array(Self::skip);
         }
@@ -297,27 +364,11 @@ impl Scanner {
     }
 }
 
-/// How many bytes come before the first quote or backslash, found eight at a time.
 #[inline(always)]
-fn plain_run(bytes: &[u8]) -> usize {
-    const ONES: u64 = u64::from_le_bytes([1; 8]);
-    let (words, tail) = bytes.as_chunks();
-    for (index, &word) in words.iter().enumerate() {
-        let matches = |byte: u8| {
-            let zeroed = u64::from_le_bytes(word) ^ (ONES * u64::from(byte));
-            zeroed.wrapping_sub(ONES) & !zeroed & (ONES << 7)
-        };
-        let found = matches(b'"') | matches(b'\\');
-        if found != 0 {
-            return index * 8 + found.trailing_zeros() as usize / 8;
-        }
-    }
-    words.len() * 8 + tail.iter().take_while(|byte| !matches!(byte, b'"' | b'\\')).count()
+fn is_in_word(byte: &u8) -> bool {
+    byte.is_ascii_alphanumeric() || matches!(byte, b'+' | b'-' | b'.')
 }
 
-/// Whether `word` is a JSON literal or a number. Rust parses the same spellings of infinity and NaN
-/// that C++ and Python write.
-fn is_word(word: &[u8]) -> bool {
-    matches!(word, b"true" | b"false" | b"null")
-        || str::from_utf8(word).is_ok_and(|word| word.parse::<f64>().is_ok())
+fn is_strict(value: &[u8]) -> bool {
+    serde_json::from_slice::<serde::de::IgnoredAny>(value).is_ok()
 }

@@ -6,7 +6,7 @@ use foldhash::HashSet;
 
 use crate::{GpuKind, Name};
 
-/// What to keep besides GPU events, launches and their arrows. Memory grows with what is kept.
+/// What to keep besides GPU events, launches, synchronizes and arrows. Memory grows with what is kept.
 #[derive(Clone, Debug)]
 pub enum Keep {
     /// Keep the annotations with these names.
@@ -32,7 +32,9 @@ impl Keep {
     pub(super) fn call(&self, name: &str) -> bool {
         matches!(self, Self::Everything)
             || GpuKind::issued_by(name).is_some()
-            || ["Launch", "StreamDestroy"].iter().any(|part| name.contains(part))
+            || ["Launch", "StreamDestroy", "Synchronize", "BeginCapture", "EndCapture"]
+                .iter()
+                .any(|part| name.contains(part))
     }
 }
 

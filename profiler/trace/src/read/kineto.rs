@@ -2,15 +2,18 @@
 
 use std::{hash::BuildHasher, ops::Range};
 
+use foldhash::HashMap;
+
 use super::{
+    chrome,
     error::{Result, malformed},
+    fields::{Category, Field, Fields},
     json::{Scalar, Scanner},
     keep::{Keep, Names},
-    numbers,
 };
 use crate::{
-    Annotation, ArrowEnd, ArrowKind, Call, Format, GpuEvent, GpuKind, Label, Row, Span, Trace,
-    write::{SCHEMA, WAIT_CATEGORY},
+    Annotation, ArrowEnd, ArrowKind, Call, Format, GpuEvent, GpuKind, Label, Name, PackedTrace,
+    write::SCHEMA,
 };
 
 /// The byte ranges of the values that a repair rewrites.
@@ -53,187 +56,27 @@ pub struct GpuEventRanges {
     pub is_marked: bool,
 }
 
-#[derive(Clone, Copy, PartialEq)]
-enum Category {
-    Gpu(GpuKind),
-    Call,
-    Annotation,
-    Arrow(ArrowKind),
-    Ignored,
-}
-
-impl Category {
-    /// Classifies an event's `cat`. The capitalised names are from before PyTorch 1.13.
-    fn named(name: &[u8]) -> Self {
-        match name {
-            b"kernel" | b"Kernel" => Self::Gpu(GpuKind::Kernel),
-            b"gpu_memcpy" | b"Memcpy" => Self::Gpu(GpuKind::Copy),
-            b"gpu_memset" | b"Memset" => Self::Gpu(GpuKind::Memset),
-            b"cuda_runtime" | b"cuda_driver" | b"Runtime" => Self::Call,
-            b"user_annotation" => Self::Annotation,
-            b"ac2g" | b"async_gpu" | b"async_cpu_to_gpu" | b"async" => {
-                Self::Arrow(ArrowKind::Launch)
-            }
-            _ if name == WAIT_CATEGORY.as_bytes() => Self::Arrow(ArrowKind::Wait),
-            _ => Self::Ignored,
-        }
-    }
-}
-
-/// The members of an event that matter, and then those of its `args`.
-#[derive(Clone, Copy)]
-enum Field {
-    Phase,
-    Category,
-    Name,
-    Pid,
-    Tid,
-    Start,
-    Duration,
-    Id,
-    Device,
-    Stream,
-    Correlation,
-    Queue,
-    Bytes,
-    Rank,
-    Event,
-    Placement,
-}
-
-/// The fields of the event that is being read. The buffers are reused for each event.
-#[derive(Default)]
-struct Fields {
-    values: [Scalar; Field::Placement as usize + 1],
-    offset: u64,
-}
-
-impl std::ops::Index<Field> for Fields {
-    type Output = Scalar;
-
-    fn index(&self, field: Field) -> &Scalar {
-        &self.values[field as usize]
-    }
-}
-
-impl Fields {
-    /// Reads one event. Most events are of no interest, and the rest of such an event is skipped
-    /// once its category is known.
-    fn read(&mut self, json: &mut Scanner) -> Result<Category> {
-        self.values.iter_mut().for_each(Scalar::clear);
-        json.peek()?;
-        self.offset = json.offset();
-        let mut category = None;
-        json.object(|json, key| {
-            let field = match key {
-                _ if category == Some(Category::Ignored) => return json.skip(),
-                b"ph" => Field::Phase,
-                b"cat" => Field::Category,
-                b"name" => Field::Name,
-                b"pid" => Field::Pid,
-                b"tid" => Field::Tid,
-                b"ts" => Field::Start,
-                b"dur" => Field::Duration,
-                b"id" => Field::Id,
-                b"args" if json.peek()? == b'{' => return self.arguments(json),
-                _ => return json.skip(),
-            };
-            json.scalar(&mut self.values[field as usize])?;
-            if let Field::Category = field {
-                category = Some(Category::named(self[field].bytes()));
-            }
-            Ok(())
-        })?;
-        Ok(category.unwrap_or(Category::Ignored))
-    }
-
-    fn arguments(&mut self, json: &mut Scanner) -> Result<()> {
-        json.object(|json, key| {
-            let field = match key {
-                b"device" => Field::Device,
-                b"stream" => Field::Stream,
-                b"correlation" => Field::Correlation,
-                b"hsa_queue" => Field::Queue,
-                b"bytes" => Field::Bytes,
-                b"rank" => Field::Rank,
-                b"event" => Field::Event,
-                b"placement" => Field::Placement,
-                _ => return json.skip(),
-            };
-            json.scalar(&mut self.values[field as usize])
-        })
-    }
-
-    fn required<T>(
-        &self,
-        field: Field,
-        key: &str,
-        parse: impl FnOnce(&Scalar) -> Option<T>,
-    ) -> Result<T> {
-        let value = &self[field];
-        Some(value).filter(|value| value.is_present()).and_then(parse).ok_or_else(|| {
-            let name = crate::check::shortened(&self[Field::Name].text());
-            match value.is_present() {
-                true => malformed(
-                    value.range.start,
-                    format!(
-                        "the `{key}` of `{name}` is `{}`, which is no usable number",
-                        crate::check::shortened(&value.text())
-                    ),
-                ),
-                false => malformed(self.offset, format!("the event `{name}` has no `{key}`")),
-            }
-        })
-    }
-
-    fn row(&self) -> Result<Row> {
-        let label = |value: &Scalar| {
-            let text = value.bytes().trim_ascii();
-            let number = numbers::integer(text.strip_prefix(b"stream ").unwrap_or(text));
-            Some(
-                number
-                    .and_then(|number| number.try_into().ok())
-                    .map_or_else(|| Label::text(&value.text()), Label::Number),
-            )
-        };
-        Ok(Row {
-            device: self.required(Field::Pid, "pid", label)?,
-            number: self.required(Field::Tid, "tid", label)?,
-        })
-    }
-
-    fn start(&self) -> Result<i64> {
-        self.required(Field::Start, "ts", |value| {
-            numbers::microseconds_as_nanoseconds(value.bytes())
-        })
-    }
-
-    fn span(&self) -> Result<Span> {
-        let start = self.start()?;
-        let end = self.required(Field::Duration, "dur", |value| {
-            start.checked_add(numbers::microseconds_as_nanoseconds(value.bytes())?)
-        })?;
-        Ok(Span { start, end })
-    }
-
-    /// Corrects the kind and the name of an event. Old ROCm traces call everything a kernel, and
-    /// name copies as HIP does.
-    fn gpu_kind(&self, kind: GpuKind) -> (GpuKind, Option<&'static str>) {
-        match self[Field::Name].bytes() {
-            b"CopyHostToDevice" => (GpuKind::Copy, Some("Memcpy HtoD")),
-            b"CopyDeviceToHost" => (GpuKind::Copy, Some("Memcpy DtoH")),
-            b"CopyDeviceToDevice" => (GpuKind::Copy, Some("Memcpy DtoD")),
-            b"FillBuffer" => (GpuKind::Memset, None),
-            _ => (kind, None),
-        }
+/// Corrects the kind and the name of an event. Old ROCm traces call everything a kernel, and name
+/// copies as HIP does.
+fn gpu_kind(fields: &Fields, kind: GpuKind) -> (GpuKind, Option<&'static str>) {
+    match fields[Field::Name].bytes() {
+        b"CopyHostToDevice" => (GpuKind::Copy, Some("Memcpy HtoD")),
+        b"CopyDeviceToHost" => (GpuKind::Copy, Some("Memcpy DtoH")),
+        b"CopyDeviceToDevice" => (GpuKind::Copy, Some("Memcpy DtoD")),
+        b"FillBuffer" => (GpuKind::Memset, None),
+        _ => (kind, None),
     }
 }
 
 pub struct Reader<'a> {
     keep: &'a Keep,
     ranges: Option<&'a mut ValueRanges>,
-    trace: Trace,
+    trace: PackedTrace,
+    /// The reader of events that have no category, for the file may turn out not to be Kineto's.
+    other_dialects: chrome::Reader<'a>,
     names: Names,
+    /// For each call's name as the file spells it, the name and whether such calls are kept.
+    functions: HashMap<Box<[u8]>, (Name, bool)>,
     has_events: bool,
     /// The process of the last call, if that call was not kept. Kineto follows every call with an
     /// arrow head, which is then dropped too.
@@ -242,12 +85,21 @@ pub struct Reader<'a> {
 
 impl<'a> Reader<'a> {
     pub fn new(keep: &'a Keep, ranges: Option<&'a mut ValueRanges>) -> Self {
-        let trace = Trace { format: Format::Kineto, ..Trace::default() };
-        Self { keep, ranges, trace, names: Names::default(), has_events: false, left_out: None }
+        Self {
+            keep,
+            ranges,
+            trace: PackedTrace::new(Format::Kineto),
+            other_dialects: chrome::Reader::new(keep),
+            names: Names::default(),
+            functions: HashMap::default(),
+            has_events: false,
+            left_out: None,
+        }
     }
 
-    pub fn finish(self) -> Option<Trace> {
-        self.has_events.then_some(self.trace)
+    pub fn finish(self) -> Option<PackedTrace> {
+        let other = self.trace.gpu.is_empty().then(|| self.other_dialects.finish()).flatten();
+        other.or(self.has_events.then_some(self.trace))
     }
 
     /// Reads one member of the file's outermost object.
@@ -258,12 +110,14 @@ impl<'a> Reader<'a> {
                 self.events(json)
             }
             b"distributedInfo" if json.peek()? == b'{' => json.object(|json, key| match key {
-                b"rank" => json.value().map(|value| self.trace.rank = value.integer()),
-                b"world_size" => json.value().map(|value| self.trace.world_size = value.integer()),
+                b"rank" => json.value().map(|value| self.trace.header.rank = value.integer()),
+                b"world_size" => {
+                    json.value().map(|value| self.trace.header.world_size = value.integer())
+                }
                 _ => json.skip(),
             }),
             b"streamgate" => {
-                self.trace.format = Format::Streamgate;
+                self.trace.header.format = Format::Streamgate;
                 json.object(|json, key| self.provenance(key, &json.value()?))
             }
             _ => json.skip(),
@@ -280,19 +134,19 @@ impl<'a> Reader<'a> {
                 );
                 return Err(malformed(value.range.start, cause));
             }
-            b"source" => self.trace.source = value.text().into(),
+            b"source" => self.trace.header.source = value.text().into(),
             b"attribution" => {
-                self.trace.attribution = value.text().into();
+                self.trace.header.attribution = value.text().into();
                 self.ranges
                     .iter_mut()
                     .for_each(|ranges| ranges.attribution = Some(value.range.clone()));
             }
             b"dropped_records" => {
-                self.trace.dropped = value.integer().ok_or_else(|| {
+                self.trace.header.dropped = value.integer().ok_or_else(|| {
                     malformed(value.range.start, "`dropped_records` is not a count")
                 })?;
             }
-            b"cut_short" => self.trace.cut_short = value.bytes() == b"true",
+            b"cut_short" => self.trace.header.cut_short = value.bytes() == b"true",
             _ => {}
         }
         Ok(())
@@ -313,6 +167,8 @@ impl<'a> Reader<'a> {
                 (Category::Arrow(kind), [phase @ (b's' | b'f')]) => {
                     self.arrow(&fields, kind, *phase == b'f')?
                 }
+                (Category::Absent, _) => self.other_dialects.event(&fields)?,
+                (Category::RpdLink, b"s" | b"f") => self.other_dialects.link(&fields)?,
                 (Category::Gpu(_), b"" | b"B") => {
                     return Err(malformed(
                         fields.offset,
@@ -328,20 +184,26 @@ impl<'a> Reader<'a> {
     }
 
     fn gpu_event(&mut self, fields: &Fields, kind: GpuKind) -> Result<()> {
-        let (row, (kind, renamed)) = (fields.row()?, fields.gpu_kind(kind));
-        if let Some(device) = fields[Field::Device].integer() {
-            self.trace.gpus.entry(row.device).or_insert(device);
+        let (row, (kind, renamed)) = (fields.row()?, gpu_kind(fields, kind));
+        let rank = fields[Field::Rank].integer();
+        let correlation = fields[Field::Correlation].integer().unwrap_or(0);
+        if let Some(graph) = fields[Field::Graph].integer().filter(|&graph| graph != 0) {
+            self.trace.facts.graphs.insert((rank, correlation), graph);
         }
-        self.trace.gpu.push(GpuEvent {
+        self.trace.facts.row_ids_are_text = fields[Field::Tid].is_string;
+        if let Some(device) = fields[Field::Device].integer() {
+            self.trace.header.gpus.entry(row.device).or_insert(device);
+        }
+        self.trace.add_work(GpuEvent {
             kind,
             name: self.names.get(&renamed.map_or_else(|| fields[Field::Name].text(), Into::into)),
             row,
             labelled: fields[Field::Stream]
                 .integer()
                 .filter(|&stream| Label::Number(stream) != row.number),
-            rank: fields[Field::Rank].integer(),
+            rank,
             queue: fields[Field::Queue].integer().filter(|&queue| queue != 0),
-            correlation: fields[Field::Correlation].integer().unwrap_or(0),
+            correlation,
             span: fields.span()?,
             bytes: fields[Field::Bytes].integer(),
         });
@@ -357,23 +219,35 @@ impl<'a> Reader<'a> {
     }
 
     fn call(&mut self, fields: &Fields) -> Result<()> {
-        let (name, thread) = (fields[Field::Name].text(), fields.row()?);
+        let (spelling, thread) = (&fields[Field::Name], fields.row()?);
+        let (name, is_wanted) = match self.functions.get(spelling.bytes()) {
+            Some(function) => function,
+            None => self.functions.entry(spelling.bytes().into()).or_insert_with(|| {
+                (self.names.get(&spelling.text()), self.keep.call(&spelling.text()))
+            }),
+        };
         let handle = |field: Field| {
             if fields[field].bytes() == b"(nil)" { Some(0) } else { fields[field].integer() }
         };
-        let correlation = fields[Field::Correlation].integer().unwrap_or(0);
         let stream = handle(Field::Stream);
-        let is_kept = stream.is_some() || self.keep.call(&name);
+        let is_kept = stream.is_some() || *is_wanted;
         self.left_out = (!is_kept).then_some(thread.device);
         if is_kept {
-            let (name, rank, span) =
-                (self.names.get(&name), fields[Field::Rank].integer(), fields.span()?);
-            self.trace.calls.push(Call {
-                name,
+            let rank = fields[Field::Rank].integer();
+            let correlation = fields[Field::Correlation].integer().unwrap_or(0);
+            // On ROCm a copy's call states its size and its kind, of which 0 is host to host.
+            if [Field::CopySize, Field::CopyKind]
+                .map(|field| fields[field].integer())
+                .contains(&Some(0))
+            {
+                self.trace.facts.calls_without_work.insert((rank, correlation));
+            }
+            self.trace.add_call(Call {
+                name: name.clone(),
                 thread,
                 rank,
                 correlation,
-                span,
+                span: fields.span()?,
                 stream,
                 event: handle(Field::Event),
                 context: 0,
@@ -385,7 +259,7 @@ impl<'a> Reader<'a> {
     fn annotation(&mut self, fields: &Fields) -> Result<()> {
         let name = fields[Field::Name].text();
         if self.keep.annotation(&name) {
-            self.trace.annotations.push(Annotation {
+            self.trace.header.annotations.push(Annotation {
                 name: self.names.get(&name),
                 thread: fields.row()?,
                 span: fields.span()?,
@@ -405,7 +279,7 @@ impl<'a> Reader<'a> {
                     .unwrap_or_else(|| foldhash::fast::FixedState::default().hash_one(id.bytes())),
             )
         })?;
-        self.trace.arrows.push(ArrowEnd { kind, id, is_head, row, at: fields.start()? });
+        self.trace.add_arrow(ArrowEnd { kind, id, is_head, row, at: fields.start()? });
         self.ranges.iter_mut().for_each(|ranges| ranges.arrows.push(Tid::of(&fields[Field::Tid])));
         Ok(())
     }

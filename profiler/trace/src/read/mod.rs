@@ -1,62 +1,58 @@
 //! Reads any trace file. Its format and compression are detected from its content, never from its
 //! name.
 
+mod archive;
+mod chrome;
+mod compression;
 mod error;
+mod fields;
+mod foreign;
 mod input;
 mod json;
 mod keep;
 mod kineto;
 mod numbers;
+mod pipe;
 mod rocpd;
 mod rocprof;
 mod rocprof_csv;
 mod rocprof_json;
-
-use std::{io::Read, path::Path};
+mod rpd;
+mod skim;
+mod source;
 
 pub use error::ReadError;
 pub(crate) use input::Input;
 pub use keep::Keep;
 pub(crate) use kineto::ValueRanges;
 
-use self::{error::Result, json::Scanner};
-use crate::{Trace, spool};
+use self::{archive::Archive, error::Result, json::Scanner};
+use crate::{PackedTrace, spool};
 
-impl Trace {
-    /// Reads the file at `path`.
-    pub fn open(path: &Path, keep: &Keep) -> std::result::Result<Self, ReadError> {
-        read(Input::open(path)?, Some(path), keep, None)
-    }
-
-    /// Reads a trace from a stream of bytes.
-    pub fn read(
-        file: impl Read + Send + 'static,
-        keep: &Keep,
-    ) -> std::result::Result<Self, ReadError> {
-        read(Input::new(file)?, None, keep, None)
-    }
-}
-
-/// Decodes `input`, detects its format from the first bytes, and runs that format's reader.
+/// Decodes `input`, detects its format from the first bytes, and runs that format's reader. `plain`
+/// is the file's path, if it is an ordinary file with just this content.
 pub(crate) fn read(
     input: Input,
-    path: Option<&Path>,
+    plain: Option<&std::path::Path>,
     keep: &Keep,
     ranges: Option<&mut ValueRanges>,
-) -> std::result::Result<Trace, ReadError> {
+) -> std::result::Result<PackedTrace, ReadError> {
     let input = input.decoded();
     let (is_decoded, text) = (input.is_decoded, input.head().trim_ascii_start());
+    if let Some(advice) = foreign::by_content(input.head()) {
+        return Err(ReadError::Unknown(advice));
+    } else if Archive::of(input.head()).is_some() {
+        return Err(ReadError::Other(
+            "it is an archive, whose files must be extracted first".into(),
+        ));
+    }
     let after_bracket = text.get(1..).unwrap_or_default().trim_ascii_start();
     let result = match (text.first(), after_bracket.first()) {
         (Some(b'{'), _) | (Some(b'['), Some(b'{' | b']' | b'[') | None) => {
             read_json(Scanner::new(input), keep, ranges)
         }
         _ if text.starts_with(&spool::MAGIC[..7]) => Err(ReadError::Spool.into()),
-        _ if text.starts_with(rocpd::MAGIC) => {
-            // SQLite needs a file that it can seek in.
-            let plain = path.filter(|path| !is_decoded && path.is_file());
-            rocpd::read(input, plain, keep)
-        }
+        _ if text.starts_with(rocpd::MAGIC) => rocpd::read(input, plain, keep),
         (None, _) if input.is_whole() => Err(ReadError::Unknown("the file is empty").into()),
         (None, _) => read_json(Scanner::new(input), keep, ranges),
         _ => rocprof_csv::read(input, keep),
@@ -69,7 +65,11 @@ pub(crate) fn read(
     })
 }
 
-fn read_json(mut json: Scanner, keep: &Keep, ranges: Option<&mut ValueRanges>) -> Result<Trace> {
+fn read_json(
+    mut json: Scanner,
+    keep: &Keep,
+    ranges: Option<&mut ValueRanges>,
+) -> Result<PackedTrace> {
     let (mut kineto, mut rocprof) = (kineto::Reader::new(keep, ranges), None);
     if json.peek()? == b'[' {
         kineto.events(&mut json)?;
@@ -87,5 +87,7 @@ fn read_json(mut json: Scanner, keep: &Keep, ranges: Option<&mut ValueRanges>) -
             "this JSON has no trace events, in `traceEvents` or `rocprofiler-sdk-tool`".into(),
         )
     };
-    Ok(rocprof.or_else(|| kineto.finish()).ok_or_else(absent)?)
+    let mut trace = rocprof.or_else(|| kineto.finish()).ok_or_else(absent)?;
+    trace.facts.lenient_json = json.lenient;
+    Ok(trace)
 }

@@ -34,18 +34,40 @@ fn scaled(text: &[u8], scale: i32) -> Option<(i128, bool)> {
     Some((if negative { -size } else { size }, exact))
 }
 
+/// Parses at most 18 plain digits, which is how nearly every number in a trace is written.
+#[inline]
+fn plain(text: &[u8]) -> Option<i64> {
+    let digit =
+        |sum: i64, &byte: &u8| byte.is_ascii_digit().then(|| sum * 10 + i64::from(byte - b'0'));
+    (1..=18).contains(&text.len()).then(|| text.iter().try_fold(0, digit))?
+}
+
+/// A time that does not fit has wrapped, and becomes `i64::MAX` or `i64::MIN`.
+pub fn saturated(nanoseconds: i128) -> i64 {
+    nanoseconds.clamp(i64::MIN.into(), i64::MAX.into()) as i64
+}
+
 /// Parses a whole number, which may be written as `7.0`, `1e3` or `0x1f`.
 pub fn integer(text: &[u8]) -> Option<i128> {
     match text {
+        [] => None,
         [b'0', b'x' | b'X', digits @ ..] => {
             u64::from_str_radix(str::from_utf8(digits).ok()?, 16).ok().map(Into::into)
         }
-        _ => scaled(text, 0).and_then(|(value, exact)| exact.then_some(value)),
+        _ => (plain(text).map(Into::into))
+            .or_else(|| scaled(text, 0).and_then(|(value, exact)| exact.then_some(value))),
     }
 }
 
 pub fn microseconds_as_nanoseconds(text: &[u8]) -> Option<i64> {
-    scaled(text, 3)?.0.try_into().ok()
+    let quickly = || {
+        let decimals = text.iter().rev().take(4).position(|&byte| byte == b'.');
+        let Some(decimals) = decimals else { return plain(text)?.checked_mul(1000) };
+        let (whole, fraction) = text.split_at(text.len() - decimals - 1);
+        let fraction = plain(&fraction[1..])? * [1000, 100, 10, 1][decimals];
+        plain(whole)?.checked_mul(1000)?.checked_add(fraction)
+    };
+    quickly().or_else(|| Some(saturated(scaled(text, 3)?.0)))
 }
 
 #[cfg(test)]
@@ -60,7 +82,8 @@ mod tests {
             ["4", "-0.5", "1.6e+07", "0.0004999", "0.0015", "1e-300"].map(time),
             [4000, -500, 16_000_000_000, 0, 2, 0].map(Some)
         );
-        assert_eq!(["", "nan", "inf", "1e16", "1.2.3", "-", "1e999"].map(time), [None; 7]);
+        assert_eq!(["", "nan", "inf", "1.2.3", "-", "1e999"].map(time), [None; 6]);
+        assert_eq!(["1e16", "-18446744073709551.615"].map(time), [i64::MAX, i64::MIN].map(Some));
     }
 
     #[test]

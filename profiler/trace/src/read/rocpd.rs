@@ -1,5 +1,5 @@
 //! Reads rocprofv3's SQLite database (rocpd) through its views, which stay stable when its tables
-//! change.
+//! change. The RPD tracer's database is opened here too.
 
 use std::{fs, io, path::Path};
 
@@ -7,11 +7,13 @@ use rusqlite::{Connection, OpenFlags, Row};
 
 use super::{
     error::{ReadError, Result, malformed},
+    foreign,
     input::Input,
     keep::Keep,
     rocprof::{self, Builder, Work},
+    rpd,
 };
-use crate::{Format, Span, Trace};
+use crate::{Format, PackedTrace, Span};
 
 pub const MAGIC: &[u8] = b"SQLite format 3\0";
 
@@ -20,7 +22,7 @@ const COMMON: &str = r#"pid, name, stack_id, start, "end""#;
 
 /// Reads the database. `plain` is its path if SQLite can open the file directly. Otherwise `input`
 /// is copied to a temporary file.
-pub fn read(mut input: Input, plain: Option<&Path>, keep: &Keep) -> Result<Trace> {
+pub fn read(mut input: Input, plain: Option<&Path>, keep: &Keep) -> Result<PackedTrace> {
     let stated = stated_size(input.head());
     let copy;
     let path = match plain {
@@ -64,19 +66,19 @@ fn stated_size(head: &[u8]) -> u64 {
     page * number(&header[28..32])
 }
 
-fn tables(database: &Connection, keep: &Keep) -> rusqlite::Result<Result<Trace>> {
+fn tables(database: &Connection, keep: &Keep) -> rusqlite::Result<Result<PackedTrace>> {
     database.pragma_update(None, "trusted_schema", false)?;
     let has = |name: &str| {
         database.query_row("SELECT count(*) FROM sqlite_master WHERE name = ?1", [name], |row| {
             row.get::<_, bool>(0)
         })
     };
-    if !has("kernels")? {
-        let why = if has("rocpd_op")? {
-            "this database is from the older RPD tracer, not from rocprofv3"
-        } else {
-            "this database has no `kernels` view"
-        };
+    if has("rocpd_op")? && has("rocpd_api_ops")? {
+        return rpd::tables(database, keep);
+    } else if has("StringIds")? {
+        return Ok(Err(ReadError::Unknown(foreign::NSIGHT_SYSTEMS).into()));
+    } else if !has("kernels")? {
+        let why = "this database has neither rocprofv3's `kernels` view nor RPD's `rocpd_op` table";
         return Ok(Err(ReadError::Other(why.into()).into()));
     }
     let mut builder = Builder::new(Format::Rocpd, keep);

@@ -5,7 +5,9 @@ use std::collections::BTreeSet;
 use foldhash::HashMap;
 
 use super::keep::{Keep, Names};
-use crate::{Call, Format, GpuEvent, GpuKind, Label, Row, Span, Trace, spool::Direction};
+use crate::{
+    Call, Format, GpuEvent, GpuKind, Label, PackedTrace, Row, Span, Trace, spool::Direction,
+};
 
 /// A kernel or a copy.
 pub struct Work<'a> {
@@ -22,14 +24,14 @@ pub struct Work<'a> {
     pub bytes: Option<u64>,
 }
 
-/// Parses a copy's direction from a name such as `MEMORY_COPY_HOST_TO_DEVICE`.
+/// Parses a copy's direction from a name such as `MEMORY_COPY_HOST_TO_DEVICE` or `CopyHostToDevice`.
 pub fn direction(name: &str) -> Direction {
-    let name = name.to_ascii_uppercase();
+    let name = name.to_ascii_uppercase().replace('_', "");
     let ways = [
-        ("HOST_TO_DEVICE", Direction::HtoD),
-        ("DEVICE_TO_HOST", Direction::DtoH),
-        ("DEVICE_TO_DEVICE", Direction::DtoD),
-        ("HOST_TO_HOST", Direction::HtoH),
+        ("HOSTTODEVICE", Direction::HtoD),
+        ("DEVICETOHOST", Direction::DtoH),
+        ("DEVICETODEVICE", Direction::DtoD),
+        ("HOSTTOHOST", Direction::HtoH),
     ];
     ways.into_iter()
         .find(|(words, _)| name.contains(words))
@@ -76,24 +78,24 @@ impl Trace {
 pub struct Builder<'a> {
     keep: &'a Keep,
     names: Names,
-    pub trace: Trace,
+    pub trace: PackedTrace,
 }
 
 impl<'a> Builder<'a> {
     pub fn new(format: Format, keep: &'a Keep) -> Self {
-        Self { keep, names: Names::default(), trace: Trace { format, ..Trace::default() } }
+        Self { keep, names: Names::default(), trace: PackedTrace::new(format) }
     }
 
     pub fn work(&mut self, work: Work<'_>) {
         let Work { process, agent, stream, kernel, correlation, span, bytes, .. } = work;
         let queue = work.queue.filter(|&queue| queue != 0);
-        self.trace.rows_are_queues |= stream.is_none();
+        self.trace.header.rows_are_queues |= stream.is_none();
         let (kind, name) = match kernel {
             Ok(name) => (GpuKind::Kernel, self.names.get(name)),
             Err(direction) => (GpuKind::Copy, self.names.get(&direction.copy_name())),
         };
         let row = Row::new(agent, stream.unwrap_or(queue.unwrap_or(0) as i64));
-        self.trace.gpu.push(GpuEvent {
+        self.trace.add_work(GpuEvent {
             kind,
             name,
             row,
@@ -111,7 +113,7 @@ impl<'a> Builder<'a> {
     pub fn call(&mut self, name: &str, process: u32, thread: i64, correlation: u64, span: Span) {
         if self.keep.call(name) {
             let (name, thread) = (self.names.get(name), Row::new(process.into(), thread));
-            self.trace.calls.push(Call {
+            self.trace.add_call(Call {
                 name,
                 thread,
                 rank: Some(process),
@@ -122,26 +124,29 @@ impl<'a> Builder<'a> {
         }
     }
 
-    /// Returns the trace. If the file holds several processes, each becomes a rank with its own
-    /// rows, in the order of their ids.
-    pub fn finish(mut self) -> Trace {
-        self.trace.place_peer_copies();
-        let processes: BTreeSet<_> = self.trace.gpu.iter().filter_map(|event| event.rank).collect();
-        let processes: Vec<_> = processes.into_iter().collect();
-        let several = processes.len() > 1;
-        let rank_of = |process: Option<u32>| {
-            Some(processes.binary_search(&process?).ok()? as u32).filter(|_| several)
-        };
-        for event in &mut self.trace.gpu {
-            if let (true, Some(process), Some(agent)) =
-                (several, event.rank, event.row.device.number())
-            {
-                event.row.device = Label::text(&format!("{agent} in process {process}"));
-                self.trace.gpus.insert(event.row.device, agent);
-            }
-            event.rank = rank_of(event.rank);
-        }
-        self.trace.calls.iter_mut().for_each(|call| call.rank = rank_of(call.rank));
+    pub fn finish(mut self) -> PackedTrace {
+        self.trace.header.place_peer_copies();
+        make_processes_ranks(&mut self.trace.header);
         self.trace
     }
+}
+
+/// Takes a trace whose `rank` fields hold process ids. If it has several processes, each becomes a
+/// rank with its own rows, in the order of their ids.
+pub fn make_processes_ranks(trace: &mut Trace) {
+    let processes: BTreeSet<_> = trace.gpu.iter().filter_map(|event| event.rank).collect();
+    let processes: Vec<_> = processes.into_iter().collect();
+    let several = processes.len() > 1;
+    let rank_of = |process: Option<u32>| {
+        Some(processes.binary_search(&process?).ok()? as u32).filter(|_| several)
+    };
+    for event in &mut trace.gpu {
+        if let (true, Some(process), Some(agent)) = (several, event.rank, event.row.device.number())
+        {
+            event.row.device = Label::text(&format!("{agent} in process {process}"));
+            trace.gpus.insert(event.row.device, agent);
+        }
+        event.rank = rank_of(event.rank);
+    }
+    trace.calls.iter_mut().for_each(|call| call.rank = rank_of(call.rank));
 }

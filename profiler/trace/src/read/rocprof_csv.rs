@@ -12,7 +12,7 @@ use super::{
     numbers,
     rocprof::{self, Builder, Work},
 };
-use crate::{Format, Span, Trace, check::shortened};
+use crate::{Format, PackedTrace, Span, Trace, check::shortened};
 
 const DELIMITERS: &[u8] = b",;\t|";
 /// A spreadsheet keeps 15 digits of a number, unless it shows fewer and saves what it shows.
@@ -59,7 +59,7 @@ fn find_header(head: &[u8]) -> Option<(usize, u8)> {
     None
 }
 
-pub fn read(mut input: Input, keep: &Keep) -> Result<Trace> {
+pub fn read(mut input: Input, keep: &Keep) -> Result<PackedTrace> {
     let Some((skipped, delimiter)) = find_header(input.head()) else {
         return Err(match (input.head_error(), input.head()) {
             (Some(error), head) => malformed(head.len() as u64, error.to_string()),
@@ -177,10 +177,12 @@ impl Line {
 
     fn span(&self, trace: &mut Trace) -> Result<Span> {
         let [start, end] = ["Start_Timestamp", "End_Timestamp"];
-        let span = Span { start: self.required(start)?, end: self.required(end)? };
+        let time = |column| self.required(column).map(numbers::saturated);
+        let span = Span { start: time(start)?, end: time(end)? };
         if self.column(end) == Some(self.header.len() - 1)
             && span.end > 0
             && span.end <= span.start / 5
+            && !span.is_wrapped()
         {
             return Err(self.error("the line is cut off inside its End_Timestamp"));
         }
@@ -207,7 +209,7 @@ impl Line {
             )));
         }
         let (span, correlation) =
-            (self.span(&mut builder.trace)?, self.optional("Correlation_Id")?.unwrap_or(0));
+            (self.span(&mut builder.trace.header)?, self.optional("Correlation_Id")?.unwrap_or(0));
         let name = self.text("Kernel_Name");
         let (kernel, agent) = match (&name, self.text("Direction")) {
             (Some(name), _) => (Ok(name.as_str()), "Agent_Id"),

@@ -6,14 +6,18 @@ use super::{
     error::{Result, limit, malformed},
     json::Scanner,
     keep::Keep,
+    numbers,
     rocprof::{Builder, Work, gpu_end},
 };
-use crate::{Format, Span, Trace, spool::Direction};
+use crate::{
+    Format, PackedTrace, Span,
+    packed::{Distinct, Entry},
+    spool::Direction,
+};
 
 /// The numbers of a kernel, copy or API record, or of an agent.
-#[derive(Default)]
+#[derive(Clone, Default, PartialEq, Eq, Hash)]
 struct Record {
-    offset: u64,
     kind: Option<u64>,
     operation: Option<u64>,
     thread: Option<u64>,
@@ -29,6 +33,49 @@ struct Record {
     bytes: Option<u64>,
 }
 
+/// Records of one kind, packed as a [`PackedTrace`]'s events are.
+#[derive(Default)]
+struct Records {
+    distinct: Vec<Record>,
+    indices: Distinct<Record>,
+    entries: Vec<Entry>,
+}
+
+impl Records {
+    fn read(&mut self, json: &mut Scanner, is_work: bool) -> Result<()> {
+        json.array(|json| {
+            json.peek()?;
+            let (offset, mut record) = (json.offset(), Record::default());
+            if self.entries.len() == limit::EVENTS {
+                return Err(malformed(
+                    offset,
+                    format!("there are more than {} records", limit::EVENTS),
+                ));
+            }
+            record.read(json)?;
+            let required = |value: Option<u64>, key: &str| {
+                let value = value.map(|value| numbers::saturated(value.into()));
+                value.ok_or_else(|| malformed(offset, format!("the record has no usable `{key}`")))
+            };
+            if is_work {
+                required(record.agent.or(record.source_agent), "agent_id")?;
+            }
+            let start = required(record.start.take(), "start_timestamp")?;
+            let time = Span { start, end: required(record.end.take(), "end_timestamp")? };
+            let id = record.correlation.take().unwrap_or(0);
+            let shared = self.indices.index(&mut self.distinct, record);
+            self.entries.push(Entry { shared, id, time });
+            Ok(())
+        })
+    }
+
+    fn iter(&self) -> impl Iterator<Item = (&Record, u64, Span)> {
+        self.entries
+            .iter()
+            .map(|entry| (&self.distinct[entry.shared as usize], entry.id, entry.time))
+    }
+}
+
 /// The records and tables of one process. They are collected first, since records refer to tables
 /// that may come after them.
 #[derive(Default)]
@@ -38,14 +85,15 @@ struct Process {
     kernel_names: HashMap<u64, String>,
     /// For each kind of record, the names of its operations.
     operations: Vec<Vec<String>>,
-    kernels: Vec<Record>,
-    copies: Vec<Record>,
-    calls: Vec<Record>,
+    kernels: Records,
+    copies: Records,
+    calls: Records,
 }
 
-pub fn read(json: &mut Scanner, keep: &Keep) -> Result<Trace> {
+pub fn read(json: &mut Scanner, keep: &Keep) -> Result<PackedTrace> {
     let mut builder = Builder::new(Format::Rocprofv3Json, keep);
-    let mut process = |json: &mut Scanner| Process::read(json)?.add_to(&mut builder);
+    let mut process =
+        |json: &mut Scanner| Process::read(json).map(|process| process.add_to(&mut builder));
     if json.peek()? == b'[' { json.array(process) } else { process(json) }?;
     Ok(builder.finish())
 }
@@ -80,20 +128,6 @@ fn id(json: &mut Scanner) -> Result<Option<u64>> {
 }
 
 impl Record {
-    fn read_all(json: &mut Scanner, all: &mut Vec<Self>) -> Result<()> {
-        json.array(|json| {
-            json.peek()?;
-            let mut record = Self { offset: json.offset(), ..Self::default() };
-            if all.len() == limit::EVENTS {
-                return Err(malformed(
-                    record.offset,
-                    format!("there are more than {} records", limit::EVENTS),
-                ));
-            }
-            record.read(json).map(|()| all.push(record))
-        })
-    }
-
     fn read(&mut self, json: &mut Scanner) -> Result<()> {
         json.object(|json, key| {
             let field = match key {
@@ -116,19 +150,6 @@ impl Record {
             id(json).map(|id| *field = id)
         })
     }
-
-    fn required(&self, value: Option<u64>, key: &str) -> Result<i64> {
-        value
-            .and_then(|value| value.try_into().ok())
-            .ok_or_else(|| malformed(self.offset, format!("the record has no usable `{key}`")))
-    }
-
-    fn span(&self) -> Result<Span> {
-        Ok(Span {
-            start: self.required(self.start, "start_timestamp")?,
-            end: self.required(self.end, "end_timestamp")?,
-        })
-    }
 }
 
 impl Process {
@@ -138,15 +159,18 @@ impl Process {
             b"metadata" => read_member(json, b"pid", |json| {
                 json.value().map(|id| process.id = id.integer().unwrap_or(0))
             }),
-            b"agents" => Record::read_all(json, &mut process.agents),
+            b"agents" => json.array(|json| {
+                let mut agent = Record::default();
+                agent.read(json).map(|()| process.agents.push(agent))
+            }),
             b"kernel_symbols" => json.array(|json| process.kernel_symbol(json)),
             b"strings" => {
                 read_member(json, b"buffer_records", |json| json.array(|json| process.kind(json)))
             }
             b"buffer_records" => json.object(|json, key| match key {
-                b"kernel_dispatch" => Record::read_all(json, &mut process.kernels),
-                b"memory_copy" => Record::read_all(json, &mut process.copies),
-                b"hip_api" => Record::read_all(json, &mut process.calls),
+                b"kernel_dispatch" => process.kernels.read(json, true),
+                b"memory_copy" => process.copies.read(json, true),
+                b"hip_api" => process.calls.read(json, false),
                 _ => json.skip(),
             }),
             _ => json.skip(),
@@ -181,16 +205,16 @@ impl Process {
         Ok(())
     }
 
-    fn add_to(self, builder: &mut Builder<'_>) -> Result<()> {
+    fn add_to(self, builder: &mut Builder<'_>) {
         // Agents are numbered by their logical node, which gives the same numbers as the CSV's
         // `Agent 4`.
         let nodes: HashMap<_, _> =
             self.agents.iter().filter_map(|agent| agent.agent.zip(agent.node)).collect();
-        let kernels = self.kernels.iter().map(|record| {
+        let kernels = self.kernels.iter().map(|entry @ (record, ..)| {
             let name = record.kernel.and_then(|kernel| self.kernel_names.get(&kernel));
-            (record, Ok(name.map_or("unnamed", String::as_str)), record.agent)
+            (entry, Ok(name.map_or("unnamed", String::as_str)), record.agent)
         });
-        let copies = self.copies.iter().map(|record| {
+        let copies = self.copies.iter().map(|entry @ (record, ..)| {
             let direction = match record.operation {
                 Some(1) => Direction::HtoH,
                 Some(2) => Direction::HtoD,
@@ -198,37 +222,27 @@ impl Process {
                 Some(4) => Direction::DtoD,
                 _ => Direction::Unknown,
             };
-            (record, Err(direction), gpu_end(direction, record.source_agent, record.agent))
+            (entry, Err(direction), gpu_end(direction, record.source_agent, record.agent))
         });
-        for (record, kernel, agent) in kernels.chain(copies) {
+        for ((record, correlation, span), kernel, agent) in kernels.chain(copies) {
+            let agent = agent.or(record.agent).or(record.source_agent).unwrap_or(0);
             builder.work(Work {
                 process: self.id,
-                agent: record.required(
-                    agent.map(|agent| nodes.get(&agent).copied().unwrap_or(agent)),
-                    "agent_id",
-                )?,
+                agent: nodes.get(&agent).copied().unwrap_or(agent) as i64,
                 stream: record.stream.map(|stream| stream as i64),
                 queue: record.queue,
                 kernel,
-                correlation: record.correlation.unwrap_or(0),
-                span: record.span()?,
+                correlation,
+                span,
                 bytes: record.bytes,
             });
         }
-        for call in &self.calls {
+        for (call, correlation, span) in self.calls.iter() {
             let name = call.kind.zip(call.operation).and_then(|(kind, operation)| {
                 self.operations.get(kind as usize)?.get(operation as usize)
             });
-            let (thread, correlation) =
-                (call.thread.unwrap_or(0) as i64, call.correlation.unwrap_or(0));
-            builder.call(
-                name.map_or("", String::as_str),
-                self.id,
-                thread,
-                correlation,
-                call.span()?,
-            );
+            let thread = call.thread.unwrap_or(0) as i64;
+            builder.call(name.map_or("", String::as_str), self.id, thread, correlation, span);
         }
-        Ok(())
     }
 }

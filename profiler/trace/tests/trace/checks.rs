@@ -46,7 +46,7 @@ fn a_finding_names_what_a_viewer_can_search_for() {
     let report = report_after(|trace| set_row(&mut trace.gpu[0], 0));
     assert_eq!(
         report.findings[0].message,
-        "1 copies or memsets launched on stream 0x1000 are on row 0 of device 0, but the stream is on row 1 of device 0; \
+        "1 copy or memset launched on stream 0x1000 is on row 0 of device 0, but the stream is on row 1 of device 0; \
          see `Memcpy HtoD` on row 0 of device 0, correlation 1, ts 3000000000100.123"
     );
 }

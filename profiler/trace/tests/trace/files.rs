@@ -12,7 +12,7 @@ const OLD: &str = include_str!("../fixtures/old_kineto.json");
 const JSON: &str = include_str!("../fixtures/rocprofv3.json");
 const CSV: &str = include_str!("../fixtures/kernel_trace.csv");
 
-fn gzip(bytes: impl AsRef<[u8]>) -> Vec<u8> {
+pub fn gzip(bytes: impl AsRef<[u8]>) -> Vec<u8> {
     let mut encoder = GzEncoder::new(Vec::new(), Compression::default());
     encoder.write_all(bytes.as_ref()).unwrap();
     encoder.finish().unwrap()

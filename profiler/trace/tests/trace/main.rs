@@ -4,6 +4,8 @@ mod attribution;
 mod checks;
 mod diff;
 mod files;
+mod formats;
+mod lost;
 mod properties;
 mod record;
 mod recorded;

@@ -128,7 +128,15 @@ fn against(sides: &Sides<'_>) -> Result<Report, String> {
 /// Runs every check that concerns one trace, and proves its rows and counts with the recording of each
 /// of its processes. The recordings must be valid.
 pub fn check_recorded(trace: &Trace, options: Options<'_>, recordings: &[&Recording]) -> Report {
-    let mut report = super::check(trace, options);
+    with_recordings(trace, super::check(trace, options), recordings)
+}
+
+/// Adds what the recordings prove to the report of the other checks.
+pub(super) fn with_recordings(
+    trace: &Trace,
+    mut report: Report,
+    recordings: &[&Recording],
+) -> Report {
     if recordings.is_empty() || trace.gpu.is_empty() || trace.unproved().next().is_some() {
         return report;
     }
