@@ -214,9 +214,9 @@ fn jax_kind(name: &str) -> (GpuKind, Option<&'static str>) {
         "MemcpyD2H" => (GpuKind::Copy, Some("Memcpy DtoH")),
         "MemcpyD2D" => (GpuKind::Copy, Some("Memcpy DtoD")),
         "MemcpyP2P" => (GpuKind::Copy, Some("Memcpy PtoP")),
-        _ if name.starts_with("Memcpy") => (GpuKind::Copy, None),
+        // On ROCm, some releases use HIP's names.
         _ if name.starts_with("Memset") => (GpuKind::Memset, None),
-        _ => (GpuKind::Kernel, None),
+        _ => rpd::kind_of(name),
     }
 }
 

@@ -3,7 +3,7 @@
 use super::{
     error::{Result, malformed},
     json::{Scalar, Scanner},
-    numbers,
+    numbers, skim,
 };
 use crate::{ArrowKind, GpuKind, Label, Row, Span, check::shortened, write::WAIT_CATEGORY};
 
@@ -69,6 +69,45 @@ pub enum Field {
     EndNs,
 }
 
+impl Field {
+    #[inline(always)]
+    fn of_event(key: &[u8]) -> Option<Self> {
+        Some(match key {
+            b"ph" => Self::Phase,
+            b"cat" => Self::Category,
+            b"name" => Self::Name,
+            b"pid" => Self::Pid,
+            b"tid" => Self::Tid,
+            b"ts" => Self::Start,
+            b"dur" => Self::Duration,
+            b"id" => Self::Id,
+            _ => return None,
+        })
+    }
+
+    #[inline(always)]
+    fn of_arguments(key: &[u8]) -> Option<Self> {
+        Some(match key {
+            b"device" | b"dev-id" => Self::Device,
+            b"stream" | b"stream-id" => Self::Stream,
+            b"correlation" | b"correlation_id" => Self::Correlation,
+            b"hsa_queue" | b"queue-id" => Self::Queue,
+            b"bytes" => Self::Bytes,
+            b"rank" => Self::Rank,
+            b"event" => Self::Event,
+            b"placement" => Self::Placement,
+            b"graph id" | b"cuda_graph_id" => Self::Graph,
+            b"size" => Self::CopySize,
+            b"kind" => Self::CopyKind,
+            b"name" => Self::GivenName,
+            b"desc" => Self::Description,
+            b"BeginNs" => Self::BeginNs,
+            b"EndNs" => Self::EndNs,
+            _ => return None,
+        })
+    }
+}
+
 /// The fields of the event that is being read. The buffers are reused for each event.
 #[derive(Default)]
 pub struct Fields {
@@ -94,69 +133,100 @@ impl std::ops::Index<Field> for Fields {
 }
 
 impl Fields {
-    /// Reads one event. Most events are of no interest, and the rest of such an event is skipped
-    /// once its category is known.
+    /// Reads one event.
     pub fn read(&mut self, json: &mut Scanner) -> Result<Category> {
-        self.present = 0;
         json.peek()?;
-        self.offset = json.offset();
-        if json.skip_object_that_starts(&self.ignored_start) {
+        (self.present, self.offset) = (0, json.offset());
+        let (text, depth) = json.ahead();
+        if let Some(length) = self.skip_ignored(text, depth) {
+            json.advance(length);
             return Ok(Category::Ignored);
         }
-        let mut category = Category::Absent;
-        json.object(|json, key| {
-            let field = match key {
-                _ if category == Category::Ignored => return json.skip(),
-                b"ph" => Field::Phase,
-                b"cat" => Field::Category,
-                b"name" => Field::Name,
-                b"pid" => Field::Pid,
-                b"tid" => Field::Tid,
-                b"ts" => Field::Start,
-                b"dur" => Field::Duration,
-                b"id" => Field::Id,
-                b"args" if json.peek()? == b'{' => return self.arguments(json),
-                _ => return json.skip(),
-            };
-            self.take(json, field)?;
-            if let Field::Category = field {
-                category = Category::named(self[field].bytes());
-                if category == Category::Ignored {
-                    json.strict_text_since(self.offset).clone_into(&mut self.ignored_start);
-                }
+        match self.skim(text, depth) {
+            Some(length) => json.advance(length),
+            None => {
+                self.present = 0;
+                self.scan(json, true)?;
             }
-            Ok(())
-        })?;
-        Ok(category)
+        }
+        let name = &self[Field::Category];
+        Ok(if name.is_present() { Category::named(name.bytes()) } else { Category::Absent })
+    }
+
+    /// The length of an event that starts as the last ignored one did. Most events do.
+    fn skip_ignored(&self, text: &[u8], depth: u32) -> Option<usize> {
+        let start = &self.ignored_start;
+        let is_alike =
+            !start.is_empty() && text.get(start.len()) == Some(&b',') && text.starts_with(start);
+        is_alike.then(|| skim::members(text, start.len() + 1, depth - 1))?
+    }
+
+    /// Reads an event that lies whole in `text` and has nothing unusual, and returns its length.
+    fn skim(&mut self, text: &[u8], depth: u32) -> Option<usize> {
+        (text[0] == b'{').then_some(())?;
+        skim::each_member(
+            text,
+            1,
+            #[inline(always)]
+            |key, at| {
+                if key == b"args" && text[at] == b'{' {
+                    return self.skim_arguments(text, at + 1, depth - 2);
+                }
+                let field = Field::of_event(key);
+                let end = self.skim_value(field, text, at, depth - 1)?;
+                if let Some(Field::Category) = field
+                    && Category::named(self[Field::Category].bytes()) == Category::Ignored
+                {
+                    text[..end].clone_into(&mut self.ignored_start);
+                }
+                Some(end)
+            },
+        )
+    }
+
+    #[inline(never)]
+    fn skim_arguments(&mut self, text: &[u8], at: usize, depth: u32) -> Option<usize> {
+        if let (b'}', brace) = skim::token(text, at)? {
+            return Some(brace + 1);
+        }
+        skim::each_member(
+            text,
+            at,
+            #[inline(always)]
+            |key, at| self.skim_value(Field::of_arguments(key), text, at, depth),
+        )
     }
 
     #[inline(always)]
-    fn take(&mut self, json: &mut Scanner, field: Field) -> Result<()> {
-        self.present |= 1 << field as u32;
-        json.scalar(&mut self.values[field as usize])
+    fn skim_value(
+        &mut self,
+        field: Option<Field>,
+        text: &[u8],
+        at: usize,
+        depth: u32,
+    ) -> Option<usize> {
+        let end = skim::value(text, at, depth)?;
+        if let Some(field) = field.filter(|_| !matches!(text[at], b'{' | b'[')) {
+            self.present |= 1 << field as u32;
+            self.values[field as usize].set(&text[at..], end - at, self.offset + at as u64);
+        }
+        Some(end)
     }
 
-    fn arguments(&mut self, json: &mut Scanner) -> Result<()> {
+    /// Reads any event, or else its `args`, and finds the fault in one that is malformed.
+    #[inline(never)]
+    fn scan(&mut self, json: &mut Scanner, is_event: bool) -> Result<()> {
         json.object(|json, key| {
-            let field = match key {
-                b"device" | b"dev-id" => Field::Device,
-                b"stream" | b"stream-id" => Field::Stream,
-                b"correlation" | b"correlation_id" => Field::Correlation,
-                b"hsa_queue" | b"queue-id" => Field::Queue,
-                b"bytes" => Field::Bytes,
-                b"rank" => Field::Rank,
-                b"event" => Field::Event,
-                b"placement" => Field::Placement,
-                b"graph id" | b"cuda_graph_id" => Field::Graph,
-                b"size" => Field::CopySize,
-                b"kind" => Field::CopyKind,
-                b"name" => Field::GivenName,
-                b"desc" => Field::Description,
-                b"BeginNs" => Field::BeginNs,
-                b"EndNs" => Field::EndNs,
-                _ => return json.skip(),
-            };
-            self.take(json, field)
+            match if is_event { Field::of_event(key) } else { Field::of_arguments(key) } {
+                Some(field) => {
+                    self.present |= 1 << field as u32;
+                    json.scalar(&mut self.values[field as usize])
+                }
+                None if is_event && key == b"args" && json.peek()? == b'{' => {
+                    self.scan(json, false)
+                }
+                None => json.skip(),
+            }
         })
     }
 

@@ -16,6 +16,7 @@ use crate::{check::shortened, events::LenientJson};
 const READ_BYTES: usize = 128 << 10;
 /// Keys that are longer than this are of no interest to any reader, and are passed on as empty.
 const LONGEST_KEY: usize = 24;
+const SHORT_VALUE: usize = 32;
 
 pub struct Scanner {
     input: Input,
@@ -25,14 +26,15 @@ pub struct Scanner {
     base: u64,
     depth: u32,
     pub lenient: Option<LenientJson>,
-    /// The offset of the last value that `lenient` counts.
-    last_lenient: Option<u64>,
 }
 
 /// A string, number or literal, copied out of the window and parsed only on demand.
 #[derive(Default)]
 pub struct Scalar {
-    bytes: Vec<u8>,
+    /// A short value is the first `length` bytes of `short`, and any other is in `long`.
+    short: [u8; SHORT_VALUE],
+    length: usize,
+    long: Vec<u8>,
     pub is_string: bool,
     /// The value's byte range in the file, with its quotes. The range is empty if there was no such
     /// value.
@@ -40,24 +42,36 @@ pub struct Scalar {
 }
 
 impl Scalar {
-    fn clear(&mut self) {
-        self.bytes.clear();
-        self.range = 0..0;
+    /// Takes the value that is the first `length` bytes of `text`, and is at `offset` in the file.
+    #[inline(always)]
+    pub fn set(&mut self, text: &[u8], length: usize, offset: u64) {
+        (self.is_string, self.range) = (text[0] == b'"', offset..offset + length as u64);
+        let quotes = usize::from(self.is_string);
+        let content = &text[quotes..];
+        self.length = length - 2 * quotes;
+        // A copy of fixed size avoids a call to memcpy.
+        match content.first_chunk() {
+            Some(chunk) if self.length <= SHORT_VALUE => self.short = *chunk,
+            _ if self.length <= SHORT_VALUE => {
+                self.short[..self.length].copy_from_slice(&content[..self.length])
+            }
+            _ => content[..self.length].clone_into(&mut self.long),
+        }
     }
 
     pub fn is_present(&self) -> bool {
-        !self.range.is_empty() && (self.is_string || self.bytes != b"null")
+        !self.range.is_empty() && (self.is_string || self.bytes() != b"null")
     }
 
     /// The value as the file has it, without quotes.
     pub fn bytes(&self) -> &[u8] {
-        &self.bytes
+        self.short.get(..self.length).unwrap_or(&self.long)
     }
 
     pub fn text(&self) -> Cow<'_, str> {
         // The strict conversion is much the faster.
-        let raw = str::from_utf8(&self.bytes)
-            .map_or_else(|_| String::from_utf8_lossy(&self.bytes), Cow::from);
+        let raw = str::from_utf8(self.bytes())
+            .map_or_else(|_| String::from_utf8_lossy(self.bytes()), Cow::from);
         if !raw.contains('\\') {
             return raw;
         }
@@ -66,21 +80,13 @@ impl Scalar {
     }
 
     pub fn integer<T: TryFrom<i128>>(&self) -> Option<T> {
-        numbers::integer(&self.bytes)?.try_into().ok()
+        numbers::integer(self.bytes())?.try_into().ok()
     }
 }
 
 impl Scanner {
     pub fn new(input: Input) -> Self {
-        Self {
-            input,
-            window: Vec::new(),
-            at: 0,
-            base: 0,
-            depth: 0,
-            lenient: None,
-            last_lenient: None,
-        }
+        Self { input, window: Vec::new(), at: 0, base: 0, depth: 0, lenient: None }
     }
 
     pub fn offset(&self) -> u64 {
@@ -160,7 +166,6 @@ impl Scanner {
     fn note_lenient(&mut self, what: String) {
         let offset = self.offset();
         self.lenient.get_or_insert(LenientJson { count: 0, first: what, offset }).count += 1;
-        self.last_lenient = Some(offset);
     }
 
     /// Reads the string whose opening quote is at `at`, and returns where its content is in the window.
@@ -236,23 +241,14 @@ impl Scanner {
         Ok(self.at - length..self.at)
     }
 
-    /// The text from `offset` up to here. It is empty if the window no longer holds it, or if it is
-    /// not strictly valid.
-    pub fn strict_text_since(&self, offset: u64) -> &[u8] {
-        let start = offset.checked_sub(self.base).filter(|_| self.last_lenient < Some(offset));
-        start.map_or(&[], |start| &self.window[start as usize..self.at])
+    /// The rest of the window, and how many more levels of nesting are allowed.
+    pub fn ahead(&self) -> (&[u8], u32) {
+        (&self.window[self.at..], limit::NESTING - self.depth)
     }
 
-    /// Skips the next object if it begins with `start`, which is valid up to the end of a member, and
-    /// if nothing in it is unusual. Returns whether it did.
-    #[inline]
-    pub fn skip_object_that_starts(&mut self, start: &[u8]) -> bool {
-        let comma = self.at + start.len();
-        let end = (!start.is_empty() && self.window.get(comma) == Some(&b','))
-            .then(|| &self.window[self.at..comma])
-            .filter(|text| *text == start)
-            .and_then(|_| skim::members(&self.window, comma + 1, limit::NESTING - self.depth - 1));
-        end.inspect(|&end| self.at = end).is_some()
+    /// Passes over bytes of [`Self::ahead`] that the caller has read.
+    pub fn advance(&mut self, length: usize) {
+        self.at += length;
     }
 
     /// Calls `each` between `open` and `close` for as long as commas follow.
@@ -345,15 +341,17 @@ impl Scanner {
 
     /// Reads the next value into `out`. An array or an object leaves it empty.
     pub fn scalar(&mut self, out: &mut Scalar) -> Result<()> {
-        out.clear();
         let (first, start) = (self.peek()?, self.offset());
-        let content = match first {
+        match first {
             b'"' => self.string()?,
-            b'{' | b'[' => return self.skip_container(),
+            b'{' | b'[' => {
+                *out = Scalar::default();
+                return self.skip_container();
+            }
             _ => self.word()?,
         };
-        out.bytes.extend_from_slice(&self.window[content]);
-        (out.is_string, out.range) = (first == b'"', start..self.offset());
+        let length = (self.offset() - start) as usize;
+        out.set(&self.window[self.at - length..], length, start);
         Ok(())
     }
 

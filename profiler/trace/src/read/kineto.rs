@@ -157,8 +157,7 @@ impl<'a> Reader<'a> {
         json.array(|json| {
             let category = fields.read(json)?;
             // A bare array is a trace only if it holds what look like events.
-            self.has_events |=
-                fields[Field::Phase].is_present() || fields[Field::Category].is_present();
+            self.has_events |= category != Category::Absent || fields[Field::Phase].is_present();
             is_empty = false;
             match (category, fields[Field::Phase].bytes()) {
                 (Category::Gpu(kind), b"X") => self.gpu_event(&fields, kind)?,

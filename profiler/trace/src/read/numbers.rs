@@ -37,9 +37,13 @@ fn scaled(text: &[u8], scale: i32) -> Option<(i128, bool)> {
 /// Parses at most 18 plain digits, which is how nearly every number in a trace is written.
 #[inline]
 fn plain(text: &[u8]) -> Option<i64> {
-    let digit =
-        |sum: i64, &byte: &u8| byte.is_ascii_digit().then(|| sum * 10 + i64::from(byte - b'0'));
-    (1..=18).contains(&text.len()).then(|| text.iter().try_fold(0, digit))?
+    let (mut sum, mut is_digits) = (0i64, (1..=18).contains(&text.len()));
+    for byte in text {
+        let digit = byte.wrapping_sub(b'0');
+        is_digits &= digit < 10;
+        sum = sum.wrapping_mul(10).wrapping_add(digit.into());
+    }
+    is_digits.then_some(sum)
 }
 
 /// A time that does not fit has wrapped, and becomes `i64::MAX` or `i64::MIN`.
@@ -48,6 +52,7 @@ pub fn saturated(nanoseconds: i128) -> i64 {
 }
 
 /// Parses a whole number, which may be written as `7.0`, `1e3` or `0x1f`.
+#[inline]
 pub fn integer(text: &[u8]) -> Option<i128> {
     match text {
         [] => None,

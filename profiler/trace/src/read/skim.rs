@@ -75,63 +75,86 @@ pub fn word(bytes: &[u8], at: usize) -> Option<usize> {
 
 /// The next byte that is not white space, and its position.
 #[inline(always)]
-fn token(bytes: &[u8], mut at: usize) -> Option<(u8, usize)> {
+pub fn token(bytes: &[u8], mut at: usize) -> Option<(u8, usize)> {
     loop {
         let byte = *bytes.get(at)?;
         if byte > b' ' {
             return Some((byte, at));
-        } else if byte != b' ' && !matches!(byte, b'\n' | b'\r' | b'\t') {
+        } else if !matches!(byte, b' ' | b'\n' | b'\r' | b'\t') {
             return None;
         }
         at += 1;
     }
 }
 
-/// A key and its colon.
-#[inline(always)]
-fn key(bytes: &[u8], at: usize) -> Option<usize> {
-    let (b'"', at) = token(bytes, at)? else { return None };
-    let (b':', at) = token(bytes, string(bytes, at + 1)?)? else { return None };
-    Some(at + 1)
-}
-
 /// A value of any kind, with at most `depth` levels of nesting.
 #[inline(always)]
 pub fn value(bytes: &[u8], at: usize, depth: u32) -> Option<usize> {
-    match token(bytes, at)? {
-        (b'"', at) => string(bytes, at + 1),
-        (b'{', at) => match token(bytes, at + 1).filter(|_| depth > 0)? {
+    match *bytes.get(at)? {
+        b'"' => string(bytes, at + 1),
+        b'{' => match token(bytes, at + 1).filter(|_| depth > 0)? {
             (b'}', at) => Some(at + 1),
             (_, at) => members(bytes, at, depth - 1),
         },
-        (b'[', at) => match token(bytes, at + 1).filter(|_| depth > 0)? {
+        b'[' => match token(bytes, at + 1).filter(|_| depth > 0)? {
             (b']', at) => Some(at + 1),
             (_, at) => elements(bytes, at, depth - 1),
         },
-        (_, at) => word(bytes, at),
+        _ => word(bytes, at),
     }
 }
 
-/// One member or more, and the brace that closes their object.
-#[inline(never)]
-pub fn members(bytes: &[u8], mut at: usize, depth: u32) -> Option<usize> {
+/// One member or more, and the brace that closes their object. `each` gets a key and the position
+/// of its value, and returns the value's end.
+#[inline(always)]
+pub fn each_member(
+    bytes: &[u8],
+    at: usize,
+    mut each: impl FnMut(&[u8], usize) -> Option<usize>,
+) -> Option<usize> {
+    let (b'"', mut quote) = token(bytes, at)? else { return None };
     loop {
-        match token(bytes, value(bytes, key(bytes, at)?, depth)?)? {
-            (b',', comma) => at = comma + 1,
-            (b'}', brace) => return Some(brace + 1),
+        let end = plain_text(bytes, quote + 1);
+        // The usual spacing is tried first, here and below.
+        let value = match *bytes.get(end..)?.first_chunk()? {
+            [b'"', b':', b' ', b'!'..=b'~'] => end + 3,
+            [b'"', b':', ..] => token(bytes, end + 2)?.1,
             _ => return None,
-        }
+        };
+        let end = each(&bytes[quote + 1..end], value)?;
+        quote = match *bytes.get(end..)?.first_chunk()? {
+            [b',', b' ', b'"'] => end + 2,
+            _ => match token(bytes, end)? {
+                (b',', comma) => token(bytes, comma + 1).filter(|&(byte, _)| byte == b'"')?.1,
+                (b'}', brace) => return Some(brace + 1),
+                _ => return None,
+            },
+        };
     }
+}
+
+#[inline(never)]
+pub fn members(bytes: &[u8], at: usize, depth: u32) -> Option<usize> {
+    each_member(
+        bytes,
+        at,
+        #[inline(always)]
+        |_, at| value(bytes, at, depth),
+    )
 }
 
 #[inline(never)]
 fn elements(bytes: &[u8], mut at: usize, depth: u32) -> Option<usize> {
     loop {
-        match token(bytes, value(bytes, at, depth)?)? {
-            (b',', comma) => at = comma + 1,
-            (b']', bracket) => return Some(bracket + 1),
-            _ => return None,
-        }
+        let end = value(bytes, at, depth)?;
+        at = match *bytes.get(end..)?.first_chunk()? {
+            [b',', b' ', b'!'..=b'~'] => end + 2,
+            _ => match token(bytes, end)? {
+                (b',', comma) => token(bytes, comma + 1)?.1,
+                (b']', bracket) => return Some(bracket + 1),
+                _ => return None,
+            },
+        };
     }
 }
 

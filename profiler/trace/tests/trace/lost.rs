@@ -92,7 +92,9 @@ fn launches_into_a_graph_capture_and_inside_another_launch_need_no_work() {
         (["hipStreamEndCapture", "hipStreamQuery"], true),
     ] {
         let mut run = Run::new();
-        [around[0], "hipLaunchKernel", around[1]].map(|call| run.call(call, INPUT));
+        for call in [around[0], "hipLaunchKernel", around[1]] {
+            run.call(call, INPUT);
+        }
         run.work(GpuKind::Kernel, "k", INPUT, None);
         assert_eq!(is_lost(&run.trace), expected, "{around:?}");
     }
@@ -103,6 +105,17 @@ fn launches_into_a_graph_capture_and_inside_another_launch_need_no_work() {
         run.trace.calls[0].span.end = run.trace.calls[1].span.end + 1;
         run.trace.gpu[0].correlation = owner;
         assert!(!is_lost(&run.trace));
+    }
+}
+
+#[test]
+fn a_memset_that_returns_at_once_queued_nothing() {
+    for (nanoseconds, expected) in [(200, false), (4_000, true)] {
+        let mut run = Run::new();
+        run.call("cudaMemsetAsync", 0);
+        run.trace.calls[0].span.end += nanoseconds;
+        run.work(GpuKind::Kernel, "k", 0, None);
+        assert_eq!(is_lost(&run.trace), expected);
     }
 }
 

@@ -4,7 +4,14 @@ use std::collections::BTreeMap;
 
 use foldhash::HashMap;
 
-use crate::{GpuKind, Label, Span, events::Events, links::Links};
+use crate::{
+    GpuKind, Label, Span,
+    events::{Events, FileFacts},
+    links::Links,
+};
+
+/// In real CUDA traces a memset's call takes over 3 us if it queues work, and about 0.2 us if not.
+const LEAST_QUEUEING_TIME: i64 = 1_000;
 
 /// What a call tells about GPU work.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -117,7 +124,7 @@ impl<'a, T: Events> Process<'a, T> {
                         continue;
                     }
                     outermost.insert(call.thread.number, (index, call.span));
-                    let is_excused = |facts: &crate::events::FileFacts| {
+                    let is_excused = |facts: &FileFacts| {
                         facts.calls_without_work.contains(&(call.rank, call.correlation))
                     };
                     // A launch into a graph that is being captured runs nothing.
@@ -132,7 +139,26 @@ impl<'a, T: Events> Process<'a, T> {
                 _ => {}
             }
         }
+        [GpuKind::Copy, GpuKind::Memset]
+            .into_iter()
+            .for_each(|kind| self.excuse_empty_transfers(&mut empty, Role::Issues(kind)));
         empty
+    }
+
+    /// Removes the copies or memsets that returned too soon to have queued anything. That is how one
+    /// of no bytes looks, and cuBLASLt issues many.
+    fn excuse_empty_transfers(&self, empty: &mut Vec<(u32, Role)>, role: Role) {
+        let is_quick = |&(index, its_role): &(u32, Role)| {
+            let span = self.trace.call(index as usize).span;
+            its_role == role && span.end.saturating_sub(span.start) < LEAST_QUEUEING_TIME
+        };
+        let quick = empty.iter().filter(|call| is_quick(call)).count();
+        let has_work = |call: &(u32, Role)| self.links.has_work(call.0 as usize);
+        if quick > 0 && !self.calls.iter().any(|call| is_quick(call) && has_work(call)) {
+            // An interrupt makes the odd one slow.
+            let slow = empty.iter().filter(|call| call.1 == role).count() - quick;
+            empty.retain(|call| !is_quick(call) && (call.1 != role || slow * 20 > quick));
+        }
     }
 
     /// The key by which the calls are in time order.
