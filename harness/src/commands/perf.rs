@@ -81,9 +81,8 @@ fn import(path: &Path, as_json: bool) -> Result<ExitCode> {
         }
         let valid = rows.iter().filter(|row| row.valid).count();
         progress::print(&format!(
-            "{} measurement{}, of which {valid} {} valid\n",
-            rows.len(),
-            if rows.len() == 1 { "" } else { "s" },
+            "{}, of which {valid} {} valid\n",
+            reports::counted(rows.len(), "measurement"),
             if valid == 1 { "is" } else { "are" }
         ));
     }

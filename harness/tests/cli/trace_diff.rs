@@ -68,6 +68,8 @@ fn folders_are_compared_rank_by_rank() {
     let lines = ["| before | 0-2 | 0 | 2 | 0 | 1 |", "| after | 2 | 1 | 0 | 1 | 1 |"];
     let ran = sandbox.run_exactly("trace diff a b --markdown");
     ran.expect(1, &[moved, "DIFFERENT in 1 way:"]).expect(1, &lines);
+    assert!(sandbox.shell("", "tar cf b.tar b").status().unwrap().success());
+    sandbox.run_exactly("trace diff a b.tar").expect(1, &[moved, "DIFFERENT in 1 way:"]);
 
     fs::remove_file(sandbox.path("b/run-rank-2.json")).unwrap();
     sandbox.run_exactly("trace diff a b").expect(1, &["rank 2: 1 event of A's row 1 is not in B"]);

@@ -4,7 +4,7 @@ use std::{io::Write, path::Path, process::ExitCode};
 
 use serde_json::{Value, json};
 use streamgate_reports::{
-    Verdict,
+    Verdict, counted,
     trace_diff::{Event, Report, Timelines},
 };
 use streamgate_trace::{
@@ -97,8 +97,6 @@ fn verdict(
     problem_file: Option<&Path>,
 ) -> (Verdict, String) {
     let total = |count: &dyn Fn(&Compared) -> usize| compared.iter().map(count).sum::<usize>();
-    let counted =
-        |count: usize, noun: &str| format!("{count} {noun}{}", if count == 1 { "" } else { "s" });
     let [before, after] = [0, 1].map(|side| total(&|(pair, _)| pair.traces[side].gpu.len()));
     let (events, rows) =
         (counted(before, "GPU event"), total(&|(pair, _)| pair.traces[0].rows().len()));

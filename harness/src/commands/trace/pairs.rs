@@ -5,7 +5,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use streamgate_trace::{Keep, Trace};
+use streamgate_trace::{Keep, PackedTrace, Trace};
 
 use super::inputs;
 use crate::error::{Context, Error, Result};
@@ -36,27 +36,46 @@ pub struct Side<'a> {
 }
 
 impl<'a> Side<'a> {
+    /// Reads a file, or the traces in a folder or an archive.
     pub fn read(path: &'a Path) -> Result<Self> {
+        let mut files = Vec::new();
+        for file in inputs::runs(&[path.into()])?.iter().flatten() {
+            let keep = Keep::default();
+            PackedTrace::for_each_in(
+                &file.path,
+                file.is_from_folder,
+                &keep,
+                &mut |member, read| {
+                    let member = (member != Path::new("")).then(|| file.member(member));
+                    let input = member.as_ref().unwrap_or(file);
+                    let is_problem = input.is_from_folder && input.is_problem_file();
+                    if is_problem
+                        || !read.as_ref().is_err_and(|error| input.is_unrelated_file(error))
+                    {
+                        let read = (!is_problem).then_some(read);
+                        files.push((input.path.clone(), input.run(), input.rank_in_name(), read));
+                    }
+                },
+            );
+        }
         let mut side = Self { path, traces: Vec::new(), problem_file: None };
-        for run in inputs::runs(&[path.into()])? {
-            let mut merged = None::<(String, Trace)>;
-            for input in run {
-                if input.is_from_folder && input.is_problem_file() {
-                    side.problem_file = Some(input.path);
-                    continue;
-                }
-                let mut trace = match Trace::open(&input.path, &Keep::default()) {
-                    Err(error) if input.is_unrelated_file(&error) => continue,
-                    read => read.or_usage_error(input.path.display())?,
-                };
-                trace.rank = trace.rank.or(input.rank_in_name());
-                let name = input.path.strip_prefix(path).unwrap_or(&input.path);
-                match &mut merged {
-                    None => merged = Some((name.to_string_lossy().into(), trace)),
-                    Some((_, merged)) => merged.append(trace),
+        let mut runs = BTreeMap::new();
+        for (file, run, rank, read) in files {
+            let Some(read) = read else {
+                side.problem_file = Some(file);
+                continue;
+            };
+            let mut trace = read.or_usage_error(file.display())?.unpack();
+            trace.rank = trace.rank.or(rank);
+            // The tables of one rocprofv3 run make one trace.
+            let next = side.traces.len();
+            match side.traces.get_mut(run.map_or(next, |run| *runs.entry(run).or_insert(next))) {
+                Some((_, merged)) => merged.append(trace),
+                None => {
+                    let name = file.strip_prefix(path).unwrap_or(&file);
+                    side.traces.push((name.to_string_lossy().into(), trace));
                 }
             }
-            side.traces.extend(merged);
         }
         if side.traces.is_empty() && side.problem_file.is_none() {
             return Err(Error::Usage(format!("{} holds no trace", path.display())));
