@@ -60,7 +60,7 @@ class Checker:
             self.expect(name, {key: found[key] for key in expected}, expected)
             warnings = {finding["check"] for finding in trace["findings"] if finding["severity"] == "warning"}
             self.expect(f"{name}: warnings", warnings, WARNINGS.get(name, set()))
-        # The kernel table is an excerpt: it has the work of 4 of the 189 calls that issue any, the last among them.
+        # The kernel table is an excerpt: it lacks 178 launches of the API table, yet has the work of the last one.
         tables = sorted((self.data / "rocprofv3").glob("decode_*.csv"))
         self.expect("two tables of one run", self.findings("warning", *tables), (0, {"lost-work"}))
         folder = self.data / "kineto/h200_ddp4"

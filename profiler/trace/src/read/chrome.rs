@@ -1,7 +1,7 @@
 //! Reads the Chrome traces of JAX, of rocprof v1 and of RPD's export. Their events have no category,
 //! and only the names of processes and threads tell which are GPU work.
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
 use super::{
     error::Result,
@@ -50,12 +50,21 @@ pub struct Reader<'a> {
     processes: HashMap<Label, Process>,
     /// Whether each named thread is one of JAX's streams. Its other GPU lines repeat their work.
     is_stream: HashMap<Row, bool>,
+    /// The threads that RPD names as the host's. In a container, their process can have the id of a GPU.
+    host_threads: HashSet<Row>,
 }
 
 impl<'a> Reader<'a> {
     pub fn new(keep: &'a Keep) -> Self {
         let (names, trace) = (Names::default(), PackedTrace::new(Format::Jax));
-        Self { keep, names, trace, processes: HashMap::default(), is_stream: HashMap::default() }
+        Self {
+            keep,
+            names,
+            trace,
+            processes: HashMap::default(),
+            is_stream: HashMap::default(),
+            host_threads: HashSet::default(),
+        }
     }
 
     pub fn event(&mut self, fields: &Fields) -> Result<()> {
@@ -64,10 +73,13 @@ impl<'a> Reader<'a> {
         match (fields[Field::Phase].bytes(), fields[Field::Name].bytes()) {
             (b"M", b"process_name") => _ = self.processes.insert(pid, Process::named(&given)),
             (b"M", b"thread_name") => {
+                self.host_threads.extend(fields.row().ok().filter(|_| given.starts_with("Hip ")));
                 self.is_stream.extend(fields.row().map(|row| (row, given.starts_with("Stream #"))))
             }
             (b"X", _) => {
-                let process = self.processes.get(&pid).copied();
+                let is_host = fields.row().is_ok_and(|row| self.host_threads.contains(&row));
+                let process =
+                    if is_host { Some(Process::Other) } else { self.processes.get(&pid).copied() };
                 let outcome = self.slice(fields, process);
                 // A host event that lacks a field is no reason to refuse the file.
                 if process.is_some_and(|process| process != Process::Other) {
@@ -187,7 +199,7 @@ impl<'a> Reader<'a> {
         if is_jax {
             // JAX names a kernel's launch after the kernel.
             let kernels = header.gpu.iter().filter(|event| event.kind == GpuKind::Kernel);
-            let kernels: foldhash::HashSet<&Name> = kernels.map(|event| &event.name).collect();
+            let kernels: HashSet<&Name> = kernels.map(|event| &event.name).collect();
             for call in header.calls.iter_mut().filter(|call| kernels.contains(&call.name)) {
                 call.name = self.names.get("LaunchKernel");
             }

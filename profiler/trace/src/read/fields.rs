@@ -3,11 +3,12 @@
 use super::{
     error::{Result, malformed},
     json::{Scalar, Scanner},
-    numbers, skim,
+    layout::Layouts,
+    numbers,
 };
 use crate::{ArrowKind, GpuKind, Label, Row, Span, check::shortened, write::WAIT_CATEGORY};
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, Default, PartialEq)]
 pub enum Category {
     Gpu(GpuKind),
     Call,
@@ -16,13 +17,14 @@ pub enum Category {
     /// RPD's arrow from a call to its work, which is its only link between them.
     RpdLink,
     /// The event has no `cat`, as outside Kineto's traces most have none.
+    #[default]
     Absent,
     Ignored,
 }
 
 impl Category {
     /// Classifies an event's `cat`. The capitalised names are from before PyTorch 1.13.
-    fn named(name: &[u8]) -> Self {
+    pub fn named(name: &[u8]) -> Self {
         match name {
             b"kernel" | b"Kernel" => Self::Gpu(GpuKind::Kernel),
             b"gpu_memcpy" | b"Memcpy" => Self::Gpu(GpuKind::Copy),
@@ -40,7 +42,7 @@ impl Category {
 }
 
 /// The members of an event that matter, and then those of its `args`.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub enum Field {
     Phase,
     Category,
@@ -70,8 +72,7 @@ pub enum Field {
 }
 
 impl Field {
-    #[inline(always)]
-    fn of_event(key: &[u8]) -> Option<Self> {
+    pub fn of_event(key: &[u8]) -> Option<Self> {
         Some(match key {
             b"ph" => Self::Phase,
             b"cat" => Self::Category,
@@ -85,8 +86,7 @@ impl Field {
         })
     }
 
-    #[inline(always)]
-    fn of_arguments(key: &[u8]) -> Option<Self> {
+    pub fn of_arguments(key: &[u8]) -> Option<Self> {
         Some(match key {
             b"device" | b"dev-id" => Self::Device,
             b"stream" | b"stream-id" => Self::Stream,
@@ -116,8 +116,7 @@ pub struct Fields {
     present: u32,
     absent: Scalar,
     pub offset: u64,
-    /// The text of the last ignored event, up to the end of its category.
-    ignored_start: Vec<u8>,
+    layouts: Layouts,
 }
 
 impl std::ops::Index<Field> for Fields {
@@ -138,79 +137,29 @@ impl Fields {
         json.peek()?;
         (self.present, self.offset) = (0, json.offset());
         let (text, depth) = json.ahead();
-        if let Some(length) = self.skip_ignored(text, depth) {
-            json.advance(length);
-            return Ok(Category::Ignored);
-        }
-        match self.skim(text, depth) {
-            Some(length) => json.advance(length),
-            None => {
-                self.present = 0;
-                self.scan(json, true)?;
+        let Some(event) = self.layouts.read(text, depth - 2) else {
+            self.scan(json, true)?;
+            let name = &self[Field::Category];
+            return Ok(if name.is_present() {
+                Category::named(name.bytes())
+            } else {
+                Category::Absent
+            });
+        };
+        let mut set = |field: Field, text: &[u8], length: usize, offset: u64| {
+            if length > 0 && !matches!(text[0], b'{' | b'[') {
+                self.present |= 1 << field as u32;
+                self.values[field as usize].set(text, length, offset);
+            }
+        };
+        if event.category != Category::Ignored {
+            set(Field::Phase, event.phase, event.phase.len(), self.offset);
+            for (field, value) in event.values {
+                set(*field, &text[value.start..], value.len(), self.offset + value.start as u64);
             }
         }
-        let name = &self[Field::Category];
-        Ok(if name.is_present() { Category::named(name.bytes()) } else { Category::Absent })
-    }
-
-    /// The length of an event that starts as the last ignored one did. Most events do.
-    fn skip_ignored(&self, text: &[u8], depth: u32) -> Option<usize> {
-        let start = &self.ignored_start;
-        let is_alike =
-            !start.is_empty() && text.get(start.len()) == Some(&b',') && text.starts_with(start);
-        is_alike.then(|| skim::members(text, start.len() + 1, depth - 1))?
-    }
-
-    /// Reads an event that lies whole in `text` and has nothing unusual, and returns its length.
-    fn skim(&mut self, text: &[u8], depth: u32) -> Option<usize> {
-        (text[0] == b'{').then_some(())?;
-        skim::each_member(
-            text,
-            1,
-            #[inline(always)]
-            |key, at| {
-                if key == b"args" && text[at] == b'{' {
-                    return self.skim_arguments(text, at + 1, depth - 2);
-                }
-                let field = Field::of_event(key);
-                let end = self.skim_value(field, text, at, depth - 1)?;
-                if let Some(Field::Category) = field
-                    && Category::named(self[Field::Category].bytes()) == Category::Ignored
-                {
-                    text[..end].clone_into(&mut self.ignored_start);
-                }
-                Some(end)
-            },
-        )
-    }
-
-    #[inline(never)]
-    fn skim_arguments(&mut self, text: &[u8], at: usize, depth: u32) -> Option<usize> {
-        if let (b'}', brace) = skim::token(text, at)? {
-            return Some(brace + 1);
-        }
-        skim::each_member(
-            text,
-            at,
-            #[inline(always)]
-            |key, at| self.skim_value(Field::of_arguments(key), text, at, depth),
-        )
-    }
-
-    #[inline(always)]
-    fn skim_value(
-        &mut self,
-        field: Option<Field>,
-        text: &[u8],
-        at: usize,
-        depth: u32,
-    ) -> Option<usize> {
-        let end = skim::value(text, at, depth)?;
-        if let Some(field) = field.filter(|_| !matches!(text[at], b'{' | b'[')) {
-            self.present |= 1 << field as u32;
-            self.values[field as usize].set(&text[at..], end - at, self.offset + at as u64);
-        }
-        Some(end)
+        json.advance(event.length);
+        Ok(event.category)
     }
 
     /// Reads any event, or else its `args`, and finds the fault in one that is malformed.

@@ -52,6 +52,7 @@ impl Scalar {
         // A copy of fixed size avoids a call to memcpy.
         match content.first_chunk() {
             Some(chunk) if self.length <= SHORT_VALUE => self.short = *chunk,
+            _ if self.length == 1 => self.short[0] = content[0],
             _ if self.length <= SHORT_VALUE => {
                 self.short[..self.length].copy_from_slice(&content[..self.length])
             }

@@ -11,6 +11,7 @@ mod input;
 mod json;
 mod keep;
 mod kineto;
+mod layout;
 mod numbers;
 mod pipe;
 mod rocpd;

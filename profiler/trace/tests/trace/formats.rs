@@ -103,6 +103,10 @@ fn rpds_export_and_database_agree_and_show_lost_work() {
         (Format::RpdJson, Format::Rpd, &database.gpu)
     );
     assert_eq!([warnings(RPD), warnings(rpd_database(""))], [[]; 2]);
+    let thread =
+        r#"[{"name":"thread_name","ph":"M","pid":"2","tid":"90","args":{"name":"Hip 90"}}"#;
+    let in_container = RPD.replace("[ {}", thread).replace(r#""pid":"90""#, r#""pid":"2""#);
+    assert_eq!(read(in_container).unwrap().gpu, export.gpu);
     assert_eq!(warnings(without_line(RPD, r#""add""#)), [LostWork]);
     assert_eq!(warnings(rpd_database("DELETE FROM rocpd_op WHERE id = 2;")), [LostWork]);
     let shared = read(rpd_database("UPDATE rocpd_kernelapi SET stream = '0xa0';")).unwrap();
@@ -211,6 +215,27 @@ fn json_that_a_strict_parser_refuses_is_a_warning_even_in_a_skipped_event() {
         let file = [b"[", &event(b"1")[..], &event(value), b"{}          ]"].concat();
         assert_eq!(warnings(file) == [InvalidJson], is_invalid, "{}", value.escape_ascii());
     }
+}
+
+#[test]
+fn events_of_many_layouts_are_each_read_by_their_own() {
+    let event = |number: usize| {
+        let (category, key) =
+            (["kernel", "cpu_op", "gpu_memset"][number % 3], "k".repeat(number % 20));
+        format!(
+            r#"{{"ph": "X", "cat": "{category}", "pid": 0, "tid": {number}, "ts": 1, "dur": 1, "args": {{"{key}": 9, "correlation": {number}}}}},"#
+        )
+    };
+    let numbers = || (0..200).flat_map(|number| [number, number / 2]);
+    let trace = read(format!("[{}{{}}]", numbers().map(event).collect::<String>())).unwrap();
+    let found =
+        trace.gpu.iter().map(|event| (event.kind == GpuKind::Kernel, event.row, event.correlation));
+    let work = numbers().filter(|number| number % 3 != 1);
+    assert!(found.eq(work.map(|number| (
+        number % 3 == 0,
+        Row::new(0, number as i64),
+        number as u64
+    ))));
 }
 
 #[test]

@@ -15,7 +15,7 @@ use super::{
     finding::{Check, Severity, counted, listed, shortened},
     report::Report,
 };
-use crate::{Format, GpuKind, Row, events::Events, links::Links, model::Micros};
+use crate::{Format, GpuKind, events::Events, links::Links, model::Micros};
 
 /// `displaced` is how many GPU events have a wrong correlation id, each of which can be the work of
 /// a call that seems to have none.
@@ -57,10 +57,9 @@ pub fn check(trace: &impl Events, links: &Links, displaced: usize, report: &mut 
     let first = |calls: &[(usize, Role)]| {
         let call = trace.call(calls[0].0);
         let (name, at) = (shortened(&call.name), Micros(call.span.start));
-        let Row { device, number } = call.thread;
         format!(
-            "the first is `{name}` on thread {number} of process {device}, correlation {}, ts {at}",
-            call.correlation
+            "the first is `{name}` on thread {}, correlation {}, ts {at}",
+            call.thread.number, call.correlation
         )
     };
     if lost.len() > displaced {
