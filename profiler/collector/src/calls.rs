@@ -49,8 +49,8 @@ thread_local! {
 }
 
 fn thread_id() -> u32 {
-    // SAFETY: `gettid` has no arguments and cannot fail.
-    unsafe { libc::gettid() as u32 }
+    // SAFETY: the system call has no arguments and cannot fail. glibc 2.28 has no function for it.
+    unsafe { libc::syscall(libc::SYS_gettid) as u32 }
 }
 
 /// Notes that this thread has entered a call. The stream is saved here, since a GPU record can

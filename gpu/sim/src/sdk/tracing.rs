@@ -49,8 +49,8 @@ fn next_correlation() -> u64 {
 }
 
 fn thread() -> u64 {
-    // SAFETY: the call takes no arguments.
-    unsafe { libc::gettid() as u64 }
+    // SAFETY: the system call takes no arguments. glibc 2.28 has no function for it.
+    unsafe { libc::syscall(libc::SYS_gettid) as u64 }
 }
 
 fn listeners(kind: u32, operation: i32) -> Vec<Listener> {
