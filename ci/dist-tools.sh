@@ -11,7 +11,7 @@ fail() {
   exit 1
 }
 
-# expect STATUS PATTERN COMMAND...: the command must exit so, and print a match. Shows its last line.
+# expect STATUS PATTERN COMMAND...: the command must exit so, and print a match. Shows the last match.
 expect() {
   local output status=0
   output=$("${@:3}" 2>&1) || status=$?
@@ -19,7 +19,7 @@ expect() {
     echo "$output" >&2
     fail "expected exit $1 and '$2', and got exit $status, from: ${*:3}"
   fi
-  tail -n 1 <<<"$output"
+  grep -E -- "$2" <<<"$output" | tail -n 1
 }
 
 # conda_prefix NAME PACKAGE...: installs conda-forge packages in the cache once, and prints their prefix.
