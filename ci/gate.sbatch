@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Gates a release inside one allocation, and goes on where it stopped if the job is requeued.
 # Submit it from a folder that all nodes share: sbatch ci/gate.sbatch POLICY.toml [RESULT_DIR]
+# Install the wheel in a shared folder too, and put its streamgate on the path or in $STREAMGATE.
 #SBATCH --job-name=streamgate
 #SBATCH --nodes=1
 #SBATCH --gpus-per-node=8

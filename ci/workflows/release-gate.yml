@@ -1,4 +1,5 @@
-# Copy to .github/workflows. The job is green only if the policy passes on real GPUs.
+# Copy to .github/workflows, and set the repository variable STREAMGATE_WHEEL to the URL of a release's wheel.
+# The job is green only if the policy passes on real GPUs.
 name: streamgate release gate
 
 on:
@@ -19,18 +20,25 @@ jobs:
     runs-on: [self-hosted, linux, rocm]
     timeout-minutes: 240
     env:
-      STREAMGATE: target/release/streamgate
+      WHEEL: ${{ vars.STREAMGATE_WHEEL }}
+      TARGET: rocm
       POLICY: ${{ inputs.policy }}
     steps:
       - uses: actions/checkout@v5
-      - run: cargo build --release --locked
+      - name: Install
+        run: |
+          python3 -m venv "$RUNNER_TEMP/venv"
+          "$RUNNER_TEMP/venv/bin/pip" install 'pip>=20.3'
+          "$RUNNER_TEMP/venv/bin/pip" install --no-index "${WHEEL:?set the repository variable STREAMGATE_WHEEL}"
+          # Only the binary goes on the path, since this environment's Python would hide one that has PyTorch.
+          install -D -t "$RUNNER_TEMP/bin" "$RUNNER_TEMP/venv/bin/streamgate"
+          echo "$RUNNER_TEMP/bin" >>"$GITHUB_PATH"
       - name: Check the runner
-        run: '"$STREAMGATE" doctor --target rocm'
+        run: streamgate doctor --target "$TARGET"
       - name: Run
         # Ends before the job does, so that the finished cells are still uploaded.
         timeout-minutes: 220
-        run: >-
-          exec "$STREAMGATE" gate "$POLICY" --out "$RUNNER_TEMP/results"
+        run: exec streamgate gate "$POLICY" --out "$RUNNER_TEMP/results"
       - name: Summary
         if: always()
         run: |
