@@ -96,6 +96,7 @@ macro_rules! pages {
 
 pages! {
     fused_gap: "docs/fused-gap.md",
+    install: "docs/install.md",
     new_runner: "docs/new-runner.md",
     nightly: "docs/nightly.md",
     paths: "docs/paths.md",
