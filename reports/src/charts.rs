@@ -6,15 +6,19 @@ use std::{fs, io, path::Path};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Cell, Outcome, Results,
+    Cell, Results,
     latency::Latency,
-    text::decode,
+    text::{counted, decode},
     view::{Tone, distinct},
 };
 
-const WIDTH: f64 = 560.0;
-const LEFT: f64 = 84.0;
-const RIGHT: f64 = 16.0;
+/// The ends of a plot, in percent of its width.
+const LEFT: f64 = 0.0;
+const RIGHT: f64 = 100.0;
+/// The width of the shortest bar, in percent.
+const THINNEST_BAR: f64 = 0.4;
+/// The room for one character of a label, and between a label and the plot, in pixels.
+const CHARACTER: usize = 8;
 const LINE: f64 = 22.0;
 const COLOURS: usize = 10;
 const TIMELINE: &str = "timeline.json";
@@ -35,18 +39,43 @@ impl Timeline {
     }
 }
 
-/// One SVG element. Lengths are in the units of the chart's `viewBox`.
+/// One SVG element. Horizontal lengths are in percent of the plot's width and vertical ones in
+/// pixels, so that text keeps its size in a narrow window.
 pub enum Shape {
-    Bar { x: f64, y: f64, width: f64, height: f64, class: String, tooltip: String },
-    Line { from: [f64; 2], to: [f64; 2], class: String },
-    Dot { at: [f64; 2], class: String, tooltip: String },
-    Label { at: [f64; 2], anchor: &'static str, words: String },
+    Bar {
+        x: f64,
+        y: f64,
+        width: f64,
+        height: f64,
+        class: String,
+        tooltip: String,
+    },
+    Line {
+        from: [f64; 2],
+        to: [f64; 2],
+        class: String,
+    },
+    Dot {
+        at: [f64; 2],
+        class: String,
+        tooltip: String,
+    },
+    /// A label below the plot.
+    Label {
+        at: [f64; 2],
+        anchor: &'static str,
+        words: String,
+    },
+    /// A label in the margin to the left of the plot.
+    SideLabel {
+        y: f64,
+        words: String,
+    },
 }
 
 /// One SVG picture.
 pub struct Chart {
     pub title: String,
-    pub width: f64,
     pub height: f64,
     pub shapes: Vec<Shape>,
 }
@@ -68,11 +97,7 @@ fn round_to_tenth(length: f64) -> f64 {
 
 /// Returns a function that maps values from `low` to `high` onto the plot's width.
 fn x_scale([low, high]: [f64; 2]) -> impl Fn(f64) -> f64 + Copy {
-    move |value| {
-        round_to_tenth(
-            LEFT + (value - low) / (high - low).max(f64::MIN_POSITIVE) * (WIDTH - LEFT - RIGHT),
-        )
-    }
+    move |value| round_to_tenth((value - low) / (high - low).max(f64::MIN_POSITIVE) * RIGHT)
 }
 
 /// The lowest and the highest of `values`.
@@ -83,6 +108,15 @@ fn extent(values: impl Iterator<Item = f64>) -> [f64; 2] {
 }
 
 impl Chart {
+    /// The width, in pixels, that the labels to the left of the plot need.
+    pub fn margin(&self) -> usize {
+        let length = |shape: &Shape| match shape {
+            Shape::SideLabel { words, .. } => words.chars().count(),
+            _ => 0,
+        };
+        (self.shapes.iter().map(length).max().unwrap_or(0) + 1) * CHARACTER
+    }
+
     /// Makes an empty chart with one horizontal line for each label. `ends` label the two ends of
     /// its axis.
     fn with_lines(title: String, labels: impl Iterator<Item = String>, ends: [String; 2]) -> Self {
@@ -90,18 +124,17 @@ impl Chart {
         let mut bottom = 0.0;
         for words in labels {
             bottom += LINE;
-            shapes.push(Shape::Label { at: [LEFT - 8.0, bottom - 7.0], anchor: "end", words });
+            shapes.push(Shape::SideLabel { y: bottom - 7.0, words });
             shapes.push(Shape::Line {
                 from: [LEFT, bottom],
-                to: [WIDTH - RIGHT, bottom],
+                to: [RIGHT, bottom],
                 class: "rule".into(),
             });
         }
-        for (words, (x, anchor)) in ends.into_iter().zip([(LEFT, "start"), (WIDTH - RIGHT, "end")])
-        {
+        for (words, (x, anchor)) in ends.into_iter().zip([(LEFT, "start"), (RIGHT, "end")]) {
             shapes.push(Shape::Label { at: [x, bottom + 15.0], anchor, words });
         }
-        Self { title, width: WIDTH, height: bottom + LINE, shapes }
+        Self { title, height: bottom + LINE, shapes }
     }
 }
 
@@ -119,7 +152,7 @@ fn timeline(title: String, timeline: &Timeline) -> Chart {
     chart.shapes.extend(timeline.events.iter().map(|&(row, stream, start, end)| Shape::Bar {
         x: x(start as f64),
         y: rows.partition_point(|&other| other < row) as f64 * LINE + 4.0,
-        width: round_to_tenth(x(end as f64) - x(start as f64)).max(2.0),
+        width: round_to_tenth(x(end as f64) - x(start as f64)).max(THINNEST_BAR),
         height: LINE - 7.0,
         class: colour(stream),
         tooltip: format!(
@@ -270,14 +303,11 @@ fn trend_figure(
     });
     let mut shapes = Vec::new();
     for value in [0.0, top] {
-        shapes.push(Shape::Label {
-            at: [LEFT - 8.0, y(value) + 4.0],
-            anchor: "end",
-            words: round_to_tenth(value).to_string(),
-        });
+        shapes
+            .push(Shape::SideLabel { y: y(value) + 4.0, words: round_to_tenth(value).to_string() });
         shapes.push(Shape::Line {
             from: [LEFT, y(value)],
-            to: [WIDTH - RIGHT, y(value)],
+            to: [RIGHT, y(value)],
             class: "rule".into(),
         });
     }
@@ -285,7 +315,8 @@ fn trend_figure(
         shapes.push(Shape::Label {
             at: [x(run as f64), HEIGHT + 28.0],
             anchor,
-            words: runs[run].started.clone(),
+            // The seconds are left out, so that both times fit in a narrow window.
+            words: format!("{:.16}", runs[run].started).replace('T', " "),
         });
     }
     for (index, &name) in names.iter().enumerate() {
@@ -305,12 +336,7 @@ fn trend_figure(
             tooltip: format!("{name}: {}, {}", round_to_tenth(value), runs[run].started),
         }));
     }
-    let chart = Chart {
-        title: format!("{} runs", runs.len()),
-        width: WIDTH,
-        height: HEIGHT + 36.0,
-        shapes,
-    };
+    let chart = Chart { title: counted(runs.len(), "run"), height: HEIGHT + 36.0, shapes };
     Some(Figure {
         title: title.into(),
         charts: vec![chart],
@@ -324,19 +350,16 @@ fn trend_figure(
 
 /// Draws how outcomes and times changed over `runs`, which must be in the order of their start.
 pub fn trend(runs: &[&Results]) -> Vec<Figure> {
-    const OUTCOMES: [(Outcome, Tone); 3] = [
-        (Outcome::Pass, Tone::Good),
-        (Outcome::Fail, Tone::Bad),
-        (Outcome::NoVerdict, Tone::Unsure),
+    // The tables draw an excused failure in grey, and so does the trend.
+    const OUTCOMES: [(&str, Tone); 4] = [
+        ("pass", Tone::Good),
+        ("fail", Tone::Bad),
+        ("no-verdict", Tone::Unsure),
+        ("skip or excused", Tone::Quiet),
     ];
     let outcomes = |results: &Results| {
-        let count = |outcome: Outcome| {
-            (
-                outcome.to_string(),
-                results.subjects().filter(|cell| cell.outcome == outcome).count() as f64,
-            )
-        };
-        OUTCOMES.map(|(outcome, _)| count(outcome)).into()
+        let count = |tone| results.subjects().filter(|cell| cell.status().tone == tone).count();
+        OUTCOMES.map(|(name, tone)| (name.into(), count(tone) as f64)).into()
     };
     // A series is named after its evidence too, so that simulated and hardware times never join.
     let times = |results: &Results| {
@@ -351,7 +374,10 @@ pub fn trend(runs: &[&Results]) -> Vec<Figure> {
             };
             if let Some(latency) = &cell.latency {
                 series.extend(latency.sizes.iter().map(|size| {
-                    (name(format!("{} B on {} GPUs", size.size_bytes, latency.gpus)), size.b_us)
+                    (
+                        name(format!("{} B on {}", size.size_bytes, counted(latency.gpus, "GPU"))),
+                        size.b_us,
+                    )
                 }));
             }
             series.extend(

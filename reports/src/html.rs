@@ -9,9 +9,10 @@ use std::{
 use askama::Template;
 
 use crate::{
-    Cell, Results,
+    Cell, Outcome, Results,
     charts::{self, Figure, Shape},
-    text::one_line,
+    page_table::{has_long_word, least_width},
+    text::{counted, one_line},
     view::{self, ChangesView, Table, Text},
 };
 
@@ -19,6 +20,8 @@ use crate::{
 const LOG_BYTES: i64 = 4 << 10;
 /// The page shows at most this many logs of each cell.
 const MOST_LOGS: usize = 4;
+/// If more cells than this need attention, each shows its details only on request.
+const MOST_OPEN_CELLS: usize = 8;
 
 #[derive(Template)]
 #[template(path = "report.html")]
@@ -28,6 +31,15 @@ struct Page<'a> {
     changes: Option<&'a ChangesView>,
     caveats: Vec<String>,
     parts: Vec<Part>,
+    groups: Vec<Group<'a>>,
+}
+
+/// Cells of one kind, such as the failures.
+struct Group<'a> {
+    title: &'static str,
+    /// Whether the list of the cells is shown at first, and whether their details are.
+    is_open: bool,
+    are_cells_open: bool,
     /// Each cell, with the file name and the last lines of each of its logs.
     cells: Vec<(&'a Cell, Vec<(String, String)>)>,
 }
@@ -64,6 +76,32 @@ fn logs(cell: &Cell, folder: &Path) -> Vec<(String, String)> {
         Some((path.file_name()?.to_string_lossy().into(), text))
     };
     paths.into_iter().take(MOST_LOGS).filter_map(end).collect()
+}
+
+/// Sorts the cells into groups. Those that decide the verdict come first.
+fn groups<'a>(results: &'a Results, folder: &Path) -> Vec<Group<'a>> {
+    const TITLES: [&str; 4] = [
+        "Failed or without a verdict",
+        "Excused or skipped",
+        "Passed",
+        "Controls that were caught",
+    ];
+    let index_of = |cell: &Cell| match cell.needs_attention() {
+        true if cell.excused.is_some()
+            || cell.outcome == Outcome::Skip && !cell.required && !cell.control =>
+        {
+            1
+        }
+        true => 0,
+        false => 2 + usize::from(cell.control),
+    };
+    let group = |(index, title)| {
+        let own = results.cells.iter().filter(|cell| index_of(cell) == index);
+        let cells: Vec<_> = own.map(|cell| (cell, logs(cell, folder))).collect();
+        let are_cells_open = index == 0 && cells.len() <= MOST_OPEN_CELLS;
+        Group { title, is_open: index == 0, are_cells_open, cells }
+    };
+    TITLES.into_iter().enumerate().map(group).filter(|group| !group.cells.is_empty()).collect()
 }
 
 /// A table of the start time and the verdict of each run.
@@ -106,14 +144,13 @@ pub fn render(
     parts.extend(
         view::detail_tables(results).into_iter().chain(view::libraries(results)).map(Part::Table),
     );
-    let cells = results.cells.iter().map(|cell| (cell, logs(cell, folder))).collect();
     Page {
         results,
         headline: view::headline(results),
         changes,
         caveats: view::caveats(results),
         parts,
-        cells,
+        groups: groups(results, folder),
     }
     .render()
     .map_err(io::Error::other)

@@ -174,8 +174,8 @@ impl Latency {
         if self.gpu_times {
             let count = self.sizes.iter().filter(|size| size.verdict == self.verdict).count();
             reasons.push(format!(
-                "{count} of {} sizes, against a budget of {}%",
-                self.sizes.len(),
+                "{count} of {}, against a budget of {}%",
+                crate::text::counted(self.sizes.len(), "size"),
                 self.budget_percent
             ));
         } else {

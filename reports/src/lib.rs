@@ -12,6 +12,7 @@ mod html;
 mod junit;
 pub mod latency;
 mod markdown;
+mod page_table;
 pub mod paths;
 pub mod perf;
 mod run_verdict;

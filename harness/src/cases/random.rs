@@ -7,6 +7,7 @@ use std::{
     time::{Duration, Instant},
 };
 
+use streamgate_reports::counted;
 use streamgate_workloads::{Workload, journal::Entry, scenario::Exploration};
 
 use crate::{
@@ -83,13 +84,13 @@ fn explore(
             } else {
                 "computed the right values"
             };
-            let plural = if ran == 1 { "" } else { "s" };
+            let programs = counted(ran, "program");
             let others: String = left_out
                 .iter()
-                .map(|(reason, count)| format!("; {count} more were left out, since {reason}"))
+                .map(|(reason, count)| format!("; {count} more left out, since {reason}"))
                 .collect();
             judgement.detail = format!(
-                "{ran} program{plural} of seed {seed} {data}, and the sanitizer found nothing{others}"
+                "{programs} of seed {seed} {data}, and the sanitizer found nothing{others}"
             );
             return Ok(judgement);
         }

@@ -2,7 +2,7 @@
 
 use std::{fs, path::Path, time::Duration};
 
-use streamgate_reports::Evidence;
+use streamgate_reports::{Evidence, counted};
 use streamgate_workloads::{Workload, scenario::Load};
 
 use super::needs::{LibraryUse, Needs};
@@ -85,7 +85,10 @@ impl<'a> JobRunner<'a> {
                 reason
             }
             _ if each > devices => {
-                format!("--gpus-per-process {each} needs that many GPUs, and {devices} are visible")
+                format!(
+                    "--gpus-per-process {each} needs that many GPUs, and the runtime shows {}",
+                    counted(devices, "GPU")
+                )
             }
             Client::PyTorch if !runs_pytorch => "PyTorch needs a real GPU".into(),
             Client::PyTorch if library.is_some_and(|library| library.variant.is_some()) => {
@@ -139,8 +142,7 @@ impl<'a> JobRunner<'a> {
         }
         let (ranks, devices) = (finished.max_ranks_per_node, job.platform.device_count().max(1));
         if ranks > devices {
-            let plural = if devices == 1 { "" } else { "s" };
-            judgement.sharing = Some(format!("{ranks} ranks shared {devices} GPU{plural}"));
+            judgement.sharing = Some(format!("{ranks} ranks shared {}", counted(devices, "GPU")));
             judgement.notes.extend(judgement.sharing.clone());
         }
         Ok((judgement, finished))

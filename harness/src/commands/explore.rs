@@ -4,7 +4,7 @@ use std::{fs, process::ExitCode, time::Instant};
 
 use streamgate_hazards::Kind;
 use streamgate_ordering::Variant;
-use streamgate_reports::{Cell, Outcome};
+use streamgate_reports::{Cell, Outcome, counted};
 use streamgate_workloads::{Workload, scenario::Scenario};
 
 use crate::{
@@ -144,9 +144,9 @@ impl Explorer<'_> {
                 .or_machine_error(format_args!("cannot write {}", path.display()))?;
             progress::say(&small.to_toml());
             self.session.note(&format!(
-                "{} failed, and was shrunk from {} steps to {}: {}.",
+                "{} failed, and was shrunk from {} to {}: {}.",
                 program.description,
-                program.length(),
+                counted(program.length(), "step"),
                 small.length(),
                 path.display()
             ));

@@ -8,7 +8,7 @@ use std::{
     time::SystemTime,
 };
 
-use streamgate_reports::write_atomically;
+use streamgate_reports::{counted, write_atomically};
 use streamgate_trace::{Attribution, Keep, Options, Trace, spool};
 
 use super::{
@@ -81,9 +81,9 @@ pub fn profile(arguments: &Profile) -> Result<ExitCode> {
         untraced += 1;
     }
     progress::say(&format!("The program {status}. {}", program.evidence()));
-    let traces = format!("{traced} trace{}", if traced == 1 { "" } else { "s" });
+    let traces = counted(traced, "trace");
     let found = match () {
-        _ if errors > 0 => ToolResult::Errors(format!("{errors} errors in {traces}.")),
+        _ if errors > 0 => ToolResult::Errors(format!("{} in {traces}.", counted(errors, "error"))),
         _ if traced + untraced == 0 => ToolResult::NothingSeen("no GPU call was seen.".into()),
         _ if traced == 0 => ToolResult::NothingSeen("no process could be traced.".into()),
         _ if untraced > 0 => {
@@ -94,7 +94,8 @@ pub fn profile(arguments: &Profile) -> Result<ExitCode> {
                 .into(),
         ),
         _ if unproved > 0 => ToolResult::Incomplete(format!(
-            "{unproved} GPU events could not be matched to their calls, so the rows were not proved."
+            "{} could not be matched to a call, so the rows were not proved.",
+            counted(unproved, "GPU event")
         )),
         _ => ToolResult::NoErrors(Some("PASS"), format!("0 errors in {traces}.")),
     };
@@ -135,9 +136,10 @@ fn make_trace(recorded: &Path, rule: Attribution) -> io::Result<Checked> {
     if summary.gpu_events + summary.calls > MOST_EVENTS_CHECKED {
         let (events, dropped) = (summary.gpu_events, summary.header.dropped);
         progress::say(&format!(
-            "{}: {events} GPU events from {}, and {dropped} records lost; `streamgate trace check` checks the rest",
+            "{}: {events} GPU events from {}, and {} lost; `streamgate trace check` checks the rest",
             path.display(),
-            summary.source
+            summary.source,
+            counted(dropped, "record")
         ));
         return Ok(Checked {
             errors: (dropped > 0).into(),

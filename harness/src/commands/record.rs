@@ -12,7 +12,7 @@ use streamgate_hazards::{
     journal::{CHUNK_CALLS, Definition, RECORD_VARIABLE},
     log::FOLDER_VARIABLE,
 };
-use streamgate_reports::write_atomically;
+use streamgate_reports::{counted, write_atomically};
 use streamgate_trace::{
     LaunchRecord,
     recording::{Operation, RecordedCall, Recording, Sequence},
@@ -61,7 +61,10 @@ pub fn record(ProgramArgs { stack, command }: &ProgramArgs) -> Result<ExitCode> 
             ToolResult::Incomplete("not every process was recorded to its end.".into())
         }
         0 => ToolResult::NothingSeen("no kernel, copy or memset was seen.".into()),
-        1 => ToolResult::NoErrors(Some("RECORDED"), format!("{calls} calls of 1 process.")),
+        1 => ToolResult::NoErrors(
+            Some("RECORDED"),
+            format!("{} of 1 process.", counted(calls, "call")),
+        ),
         _ => {
             ToolResult::NoErrors(Some("RECORDED"), format!("{calls} calls of {records} processes."))
         }
@@ -137,9 +140,10 @@ fn save(recording: &Recording, journal: &Path, folder: &Path) -> io::Result<()> 
         recording.streams.iter().flat_map(|stream| &stream.work).map(|work| work.count).sum();
     let streams = recording.streams.len();
     progress::say(&format!(
-        "{}: {work} kernels, copies and memsets on {streams} stream{}",
+        "{}: {work} {} on {}",
         path.display(),
-        if streams == 1 { "" } else { "s" }
+        if work == 1 { "kernel, copy or memset" } else { "kernels, copies and memsets" },
+        counted(streams, "stream")
     ));
     Ok(())
 }

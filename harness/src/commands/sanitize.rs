@@ -10,7 +10,7 @@ use std::{
 
 use serde_json::json;
 use streamgate_reports::{
-    self as reports,
+    self as reports, counted,
     sanitized::{Finding, Sanitized, Severity},
 };
 
@@ -172,8 +172,12 @@ fn tool_result(report: &SanitizerReport, config: &SanitizerConfig) -> ToolResult
     };
     let [errors, warnings, notes, suppressed] =
         [Severity::Error, Severity::Warning, Severity::Note, Severity::Suppressed].map(count);
-    let counts =
-        format!("{errors} errors, {notes} notes, {suppressed} suppressed, {warnings} warnings.");
+    let counts = format!(
+        "{}, {}, {suppressed} suppressed, {}.",
+        counted(errors, "error"),
+        counted(notes, "note"),
+        counted(warnings, "warning")
+    );
     let checked = sanitized
         .coverage
         .as_ref()
@@ -187,7 +191,8 @@ fn tool_result(report: &SanitizerReport, config: &SanitizerConfig) -> ToolResult
         ToolResult::NothingSeen("no GPU call was seen.".into())
     } else if config.guard {
         let kept = format!(
-            "The guard kept {kept_alive} destroyed streams alive, and has destroyed {released} of them since."
+            "The guard kept {} alive, and has destroyed {released} since.",
+            counted(kept_alive, "destroyed stream")
         );
         ToolResult::NoErrors(None, kept)
     } else {

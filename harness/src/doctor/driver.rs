@@ -11,6 +11,8 @@ use std::{
 
 use nix::{errno::Errno, unistd::Group};
 
+use streamgate_reports::counted;
+
 use super::finding::Finding;
 use crate::target::CHIPS;
 
@@ -73,9 +75,11 @@ pub fn amd(root: &Path) -> (Vec<Finding>, usize) {
     let (usable, closed): (Vec<_>, Vec<_>) =
         all.iter().partition(|gpu| open(&gpu.render_node).is_ok());
     let nodes = match closed.first() {
-        _ if !usable.is_empty() => {
-            Ok(format!("{} of the driver's {} GPUs can be opened", usable.len(), all.len()))
-        }
+        _ if !usable.is_empty() => Ok(format!(
+            "{} of the driver's {} can be opened",
+            usable.len(),
+            counted(all.len(), "GPU")
+        )),
         Some(gpu) => open(&gpu.render_node),
         None => Err(
             "the driver shows no GPU; ask the scheduler for one, or give the container /dev/dri"

@@ -5,6 +5,8 @@
 
 use std::collections::HashSet;
 
+use streamgate_reports::counted;
+
 use super::finding::Finding;
 
 const SUBJECT: &str = "visibility";
@@ -32,7 +34,7 @@ pub fn check(gpus: usize, variable: impl Fn(&str) -> Option<String>) -> Finding 
         // Only the HSA runtime allows spaces.
         let tidy = if name == ROCR { list.replace(' ', "") } else { list.clone() };
         let (good, bad) = read(&tidy, left, name == ROCR);
-        said.push(format!("{name}={list} leaves {good} of {left} GPUs"));
+        said.push(format!("{name}={list} leaves {good} of {}", counted(left, "GPU")));
         if tidy.is_empty() {
             return Finding::new(SUBJECT, Err(format!("{name} is empty, and so hides every GPU")));
         }

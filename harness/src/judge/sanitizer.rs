@@ -1,7 +1,7 @@
 //! What the sanitizer's findings do to a job's outcome.
 
 use streamgate_hazards::Kind;
-use streamgate_reports::sanitized::Severity;
+use streamgate_reports::{counted, sanitized::Severity};
 use streamgate_workloads::{Workload, journal::Signature};
 
 use super::judgement::{Judgement, Problem};
@@ -35,8 +35,9 @@ pub fn apply_findings(
     let notes = &mut judgement.notes;
     if config.guard {
         notes.push(format!(
-            "the guard kept {} destroyed streams alive, and destroyed {} of them later",
-            stored.kept_alive, stored.released
+            "the guard kept {} alive, and destroyed {} later",
+            counted(stored.kept_alive, "destroyed stream"),
+            stored.released
         ));
     }
     let minor = stored.findings.iter().filter(|finding| finding.severity() != Severity::Error);

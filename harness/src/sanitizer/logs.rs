@@ -130,7 +130,8 @@ impl<'a> LogReader<'a> {
             }
             if let count @ 1.. = counters.finding(UNLOGGED) {
                 let message = format!(
-                    "{count} findings are not in the log: the process could not write it, or had 1000 others"
+                    "{count} {} not in the log: the process could not write it, or had 1000 others",
+                    if count == 1 { "finding is" } else { "findings are" }
                 );
                 self.add_gap(&path, Severity::Error, message);
             } else if is_longer(&path, state.bytes_read) {

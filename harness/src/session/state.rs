@@ -75,7 +75,10 @@ impl Session {
         let finished = results.cells.iter().filter(|cell| !cell.control).count();
         results.unfinished = planned.len().saturating_sub(finished);
         results.notes.retain(|note| note != INTERRUPTED && !note.starts_with(STOPPED));
-        progress::say(&format!("Resuming: {finished} of {} cells had finished.", planned.len()));
+        progress::say(&format!(
+            "Resuming: {finished} of {} had finished.",
+            reports::counted(planned.len(), "cell")
+        ));
         Self::start(folder, results, notes)
     }
 

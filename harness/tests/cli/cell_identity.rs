@@ -42,7 +42,7 @@ fn a_pass_is_not_resumed_once_its_suppressions_have_changed() {
         --target sim --out out --resume";
     sandbox.write("s.toml", "schema = 1\n[[suppress]]\nkind = 'use-after-destroy'\n");
     sandbox.run_exactly(line).expect(0, &[]);
-    sandbox.run_exactly(line).expect(0, &["1 of 1 cells had finished"]);
+    sandbox.run_exactly(line).expect(0, &["1 of 1 cell had finished"]);
     sandbox.write("s.toml", "schema = 1\n");
     sandbox.run_exactly(line).expect(2, &["s.toml has changed"]);
 }
@@ -57,7 +57,7 @@ fn a_commands_pass_is_not_resumed_once_its_script_or_its_secret_has_changed() {
     sandbox.write("job.sh", "./perf >>$1");
     resume("a").expect(0, &[]);
     sandbox.write("log", "a file that the command writes is not one of its inputs");
-    resume("a").expect(0, &["1 of 1 cells had finished"]);
+    resume("a").expect(0, &["1 of 1 cell had finished"]);
     resume("b").expect(2, &["options or library files differ"]);
     sandbox.write("job.sh", "./perf; false");
     resume("a").expect(2, &["job.sh has changed"]);
@@ -145,7 +145,7 @@ fn the_variables_of_a_ci_system_change_no_text_and_do_not_keep_a_run_from_resumi
         sandbox.finished(command.output().unwrap())
     };
     run("first-token-1").expect(0, &["streamgate run launch-cost"]);
-    run("second-token-2").expect(0, &["1 of 1 cells had finished"]);
+    run("second-token-2").expect(0, &["1 of 1 cell had finished"]);
 }
 
 #[test]

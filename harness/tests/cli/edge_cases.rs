@@ -17,7 +17,7 @@ fn an_empty_wait_is_found_however_the_process_ends_unless_its_event_is_recorded(
     let sandbox = with_program();
     for end in ["return", "_Exit", "exec", "fork"] {
         run_under_tool(&sandbox, "sanitize", &format!("wait,{end}"))
-            .expect(1, &["empty-wait", "1 errors"]);
+            .expect(1, &["empty-wait", "1 error"]);
         run_under_tool(&sandbox, "sanitize", &format!("wait,record,{end}")).expect(0, &["CLEAN"]);
     }
 }
@@ -26,7 +26,7 @@ fn an_empty_wait_is_found_however_the_process_ends_unless_its_event_is_recorded(
 fn a_finding_survives_a_lack_of_files_and_a_capture_that_was_never_ended() {
     let sandbox = with_program();
     run_under_tool(&sandbox, "sanitize", "stale,no-files")
-        .expect(1, &["1 findings are not in the log"]);
+        .expect(1, &["1 finding is not in the log"]);
     run_under_tool(&sandbox, "sanitize", "end-a-capture,stale").expect(1, &["use-after-destroy"]);
 }
 
@@ -40,8 +40,7 @@ fn a_suppression_covers_only_its_own_caller_of_a_deep_helper() {
     let tool = "sanitize --suppressions s.toml";
     run_under_tool(&sandbox, tool, "stale,accepted,only")
         .expect(0, &["0 errors, 0 notes, 1 suppressed"]);
-    run_under_tool(&sandbox, tool, "stale,accepted")
-        .expect(1, &["1 errors, 0 notes, 1 suppressed"]);
+    run_under_tool(&sandbox, tool, "stale,accepted").expect(1, &["1 error, 0 notes, 1 suppressed"]);
 }
 
 #[test]

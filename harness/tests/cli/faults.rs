@@ -15,7 +15,7 @@ fn the_faulty_library_passes_while_it_behaves() {
 fn every_case_notices_wrong_sums() {
     let ran = Sandbox::with_faulty_library()
         .run(&format!("sweep ddp launch-cost {} --rccl faulty.so --env FAULT=drop-last-element --env FAULT=maximum", crate::variants::ORDERING_CASES));
-    ran.expect(1, &["1 of 1024 elements of `z` are wrong: element 1023 is 0"]);
+    ran.expect(1, &["1 of 1024 elements of `z` is wrong: element 1023 is 0"]);
     assert_eq!([ran.not_passed().len(), ran.subjects().count()], [30; 2]);
     assert!(ran.not_passed().iter().all(|line| line.ends_with("wrong-data")), "{}", ran.stdout);
 }

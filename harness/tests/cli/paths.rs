@@ -55,7 +55,7 @@ fn assert_narrowed(mutants: &[(&str, &str, &str)]) {
     for &(case, loss, condition) in mutants {
         let ran = run(&sandbox, &format!("paths/{case}"), loss);
         let signature = condition.split(' ').next().unwrap();
-        let found = conditions(ran.expect(1, &["1 of 1 controls caught", "reproduces it"]));
+        let found = conditions(ran.expect(1, &["1 of 1 control caught", "reproduces it"]));
         // A mutant that drops a call's waits also drops those that join that call's group.
         let is_expected =
             |one: &String| one == condition || one.contains("in a group on two streams");
@@ -137,7 +137,7 @@ fn a_loss_that_needs_a_large_message_a_history_a_graph_an_abort_or_a_thread_is_f
         ("paths/collectives", "late-bf16", "reproduces it with no sanitizer"),
         ("implicit-order", "second-communicator", "finished while"),
         ("simultaneous-calls", "other-thread", ", thread "),
-        ("paused-rank", "everywhere", "elements of `total` are wrong"),
+        ("paused-rank", "everywhere", "elements of `total`"),
     ] {
         assert_eq!(
             cell(run(&sandbox, case, loss).expect(1, &[words]))["signature"],

@@ -187,7 +187,7 @@ fn a_signal_with_no_name_is_a_crash() {
 fn a_parent_that_ignores_sigchld_changes_nothing() {
     let sandbox = Sandbox::new();
     let script = "timeout -s KILL 60 env --ignore-signal=CHLD streamgate run dangling --target sim";
-    sandbox.finished(sandbox.shell("", script).output().unwrap()).expect(0, &["1 of 1 controls"]);
+    sandbox.finished(sandbox.shell("", script).output().unwrap()).expect(0, &["1 of 1 control"]);
 }
 
 #[test]

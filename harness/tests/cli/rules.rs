@@ -97,7 +97,7 @@ fn a_resumed_run_follows_the_known_failures_that_it_is_given_now() {
     with_known(&sandbox, FAILING, &entry("signature = 'lost-edge'\nexpires = 2999-01-01"))
         .expect(0, &[]);
     let resumed = sandbox.run_exactly(&format!("{FAILING} --target sim --out out --resume"));
-    assert_eq!(rulings(resumed.expect(1, &["1 of 1 cells had finished"])), (1, vec![]));
+    assert_eq!(rulings(resumed.expect(1, &["1 of 1 cell had finished"])), (1, vec![]));
 }
 
 #[test]

@@ -64,7 +64,7 @@ fn a_librarys_use_of_a_destroyed_stream_is_reported_with_all_three_stacks() {
             "use-after-destroy: hipEventRecord in ref:record-on-switch",
             "resembles record-on-switch",
             "exited with status 0",
-            "FAIL: 1 errors",
+            "FAIL: 1 error",
         ],
     );
     let json: Value =
@@ -247,7 +247,7 @@ fn explore_finds_and_shrinks_a_failure_that_replays() {
     }
     sandbox
         .run("explore --programs 150 --seed 9")
-        .expect(0, &["150 programs of seed 9", "1 of 1 controls caught"]);
+        .expect(0, &["150 programs of seed 9", "1 of 1 control caught"]);
     sandbox
         .run("explore --time 0.5s")
         .expect(0, &["of seed 0 computed the right values", "--time 0.5"]);

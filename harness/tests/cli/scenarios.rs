@@ -104,7 +104,7 @@ fn communicators_follow_each_other_if_the_scenario_or_the_stacks_variable_says_s
     sandbox.run("run mine.toml").expect(2, &["step"]);
     sandbox
         .run("run mine.toml --env NCCL_LAUNCH_ORDER_IMPLICIT=1")
-        .expect(0, &["1 of 1 controls caught"]);
+        .expect(0, &["1 of 1 control caught"]);
 }
 
 #[test]

@@ -141,7 +141,7 @@ fn a_trace_too_long_to_check_still_says_that_its_rows_are_unproved() {
 fn the_shared_queue_case_passes_on_one_queue_and_its_control_is_caught() {
     Sandbox::new()
         .run(&format!("run shared-queue {ONE_QUEUE}"))
-        .expect(0, &["1 of 1 controls caught", "8 threads launched", "all 1600 issued events"]);
+        .expect(0, &["1 of 1 control caught", "8 threads launched", "all 1600 issued events"]);
 }
 
 #[test]

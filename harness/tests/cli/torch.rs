@@ -75,7 +75,7 @@ fn with_python_the_torch_cases_have_one_hip_however_the_stack_is_named() {
         ("sweep torch-streams --discover=trees", tree),
     ] {
         let ran = run(&sandbox, line, "7.1.0");
-        assert_eq!(runtimes(&sandbox, ran.expect(0, &["1 of 1 controls caught"])), [hip], "{line}");
+        assert_eq!(runtimes(&sandbox, ran.expect(0, &["1 of 1 control caught"])), [hip], "{line}");
     }
     // The stand-in cannot train, so torch-ddp ends once its loaded libraries have been verified.
     for (options, hip) in [("--rccl rccl.so", bundled), ("--rccl rccl.so --rocm trees/rocm", tree)]

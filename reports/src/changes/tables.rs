@@ -121,9 +121,9 @@ impl Changes {
         let is_same = stack_changes.is_none() && self.compared > 0;
         let remark = is_same.then(|| "No library, variable or setting changed.".into());
         let tables = [
+            stack_changes,
             cells("Newly failing", &self.newly_failing),
             cells("Lost their verdict", &self.lost),
-            stack_changes,
             cells("Fixed", &self.fixed),
             cells("Still failing", &self.still_failing),
         ];

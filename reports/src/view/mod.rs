@@ -119,9 +119,9 @@ pub fn headline(results: &Results) -> Text {
     let levels: Vec<String> = evidence_levels(results).iter().map(Evidence::to_string).collect();
     let evidence = if levels.is_empty() { "none".into() } else { levels.join(" and ") };
     let words = format!(
-        "{verdict}: {}; {caught} of {} controls caught. Evidence: {evidence}.",
+        "{verdict}: {}; {caught} of {} caught. Evidence: {evidence}.",
         counts.join(", "),
-        controls.len()
+        crate::text::counted(controls.len(), "control")
     );
     Text { words, tone, cell: None }
 }

@@ -77,7 +77,7 @@ FAIL lost-edge: case-fail on sim:7 + ref:tag
   repro: streamgate run x
 
 Simulated: no GPU and no vendor runtime took part.
-FAIL: 1 passed, 1 failed; 1 of 1 controls caught. Evidence: simulated.
+FAIL: 1 passed, 1 failed; 1 of 1 control caught. Evidence: simulated.
 ";
     assert_eq!(terminal(&results([cell(Pass), control(Fail), failed]), false), expected);
 }
@@ -168,8 +168,8 @@ fn only_a_pass_is_drawn_in_green() {
     for (class, outcome) in [("good", Pass), ("bad", Fail), ("unsure", NoVerdict)] {
         assert!(unsure.contains(&format!(r#"class="{class}"><title>{outcome}: "#)), "{outcome}");
     }
-    assert!(unsure.contains(r#"<td class="unsure">0 of 1</td>"#));
-    assert!(page(Pass).contains(r#"<td class="good">0 of 2</td>"#));
+    assert!(unsure.contains(r#" class="unsure">0 of 1</td>"#));
+    assert!(page(Pass).contains(r#" class="good">0 of 2</td>"#));
 }
 
 #[test]

@@ -328,7 +328,9 @@ impl<'w> Interpreter<'_, 'w> {
             host = array.download_into(mem::take(&mut host), resources.stream(NULL))?;
             let wrong = expected.compare(member.rank, array.dtype(), &host);
             Ok(wrong.map(|(count, first)| {
-                format!("{count} of {} elements of `{name}` are wrong: {first}", array.elements())
+                let noun = if array.elements() == 1 { "element" } else { "elements" };
+                let verb = if count == 1 { "is" } else { "are" };
+                format!("{count} of {} {noun} of `{name}` {verb} wrong: {first}", array.elements())
             }))
         })?;
         self.session.downloaded = host;

@@ -242,7 +242,8 @@ impl Interpreter<'_, '_> {
             }
             if overtook {
                 let tries = if replaced > 0 {
-                    format!(", after {replaced} streams that shared its queue")
+                    let noun = if replaced == 1 { "stream" } else { "streams" };
+                    format!(", after {replaced} {noun} that shared its queue")
                 } else {
                     String::new()
                 };

@@ -5,7 +5,10 @@ mod sample;
 
 use std::iter::successors;
 
-use streamgate_reports::latency::{Latency, Samples, Size, Standing};
+use streamgate_reports::{
+    counted,
+    latency::{Latency, Samples, Size, Standing},
+};
 use streamgate_workloads::Sweep;
 
 use self::sample::{Sample, count_calls, take_sample};
@@ -43,13 +46,16 @@ fn validate(options: &BenchOptions, ranks: u32) -> Result<()> {
     let &BenchOptions { min_bytes, max_bytes, gpus_per_process, .. } = options;
     Err(Error::Usage(match &options.all_reduce_perf {
         _ if min_bytes < FLOAT_BYTES => {
-            format!("the smallest size, {min_bytes} bytes, holds no float")
+            format!("the smallest size, {}, holds no float", counted(min_bytes, "byte"))
         }
         _ if min_bytes > max_bytes => {
             format!("the smallest size, {min_bytes}, is above the largest, {max_bytes}")
         }
         _ if !ranks.is_multiple_of(gpus_per_process) => {
-            format!("{ranks} ranks are not a multiple of {gpus_per_process} GPUs in each process")
+            format!(
+                "{} cannot be divided into processes of {gpus_per_process} GPUs each",
+                counted(ranks, "rank")
+            )
         }
         Some(_) if ranks != gpus_per_process => {
             "all_reduce_perf runs in one process, so -g alone gives its ranks".into()

@@ -2,7 +2,7 @@
 
 use std::{fs, path::Path};
 
-use streamgate_reports::perf::Import;
+use streamgate_reports::{counted, perf::Import};
 use streamgate_workloads::{CostPass, Sweep, Workload, journal::Entry};
 
 use crate::{
@@ -39,7 +39,10 @@ pub fn take_sample(
     };
     let (timed, wanted) = (sample.len(), sweep.sizes.len());
     if judgement.is_pass() && timed != wanted {
-        judgement.set(Problem::NoVerdict(format!("{timed} of {wanted} sizes were timed")));
+        judgement.set(Problem::NoVerdict(format!(
+            "the run timed {timed} of {}",
+            counted(wanted, "size")
+        )));
     }
     Ok((judgement, sample))
 }

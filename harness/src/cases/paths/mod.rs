@@ -5,7 +5,7 @@ mod grid;
 mod search;
 
 use streamgate_ordering::Variant;
-use streamgate_reports::{Level, paths::Paths};
+use streamgate_reports::{counted, Level, paths::Paths};
 use streamgate_workloads::{
     journal::Signature,
     paths::{Family, Outcome, Selection},
@@ -134,8 +134,8 @@ fn probe(family: Family, run: &mut CellRun<'_>) -> Result<Judgement> {
             .map(|(_, other)| format!("; {} {}", other.signature, other.condition))
             .collect();
         let detail = format!(
-            "{} {}{others}. {} of {} probes failed",
-            first.signature, first.condition, paths.failed, paths.probes
+            "{} {}{others}. {} of {} failed",
+            first.signature, first.condition, paths.failed, counted(paths.probes, "probe")
         );
         judgement.set(Problem::Fail(gravest.signature.into(), detail));
         run.cell.level = gravest.is_promised.then_some(Level::Promised);
