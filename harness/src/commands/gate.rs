@@ -159,14 +159,14 @@ pub fn gate(arguments: &Gate) -> Result<ExitCode> {
             ..PlannedCell::new(bench, stack, &timed, &launcher, None)
         }));
     }
+    let judged =
+        Judged::ByPolicy { text: &policy.redacted_text, baseline: policy.baseline.as_deref() };
+    let shard = arguments.shard.map(|shard| SavedShard::take(shard, &mut cells, &judged));
     if arguments.dry_run {
         let stacks: Vec<_> = names.iter().zip(&plans).collect();
         return Ok(dry_run::print_gate(&policy, &stacks, &refusals, cells.len()));
     }
 
-    let judged =
-        Judged::ByPolicy { text: &policy.redacted_text, baseline: policy.baseline.as_deref() };
-    let shard = arguments.shard.map(|shard| SavedShard::take(shard, &mut cells, &judged));
     let mut session = Session::resumable(out, arguments.resume, &matrices[0].notes, &cells, true)?;
     plans.iter().flat_map(|plan| &plan.notes).for_each(|note| session.note(note));
     session.set_rules(Rules::new(policy.level, &policy.known_failures, &cells));

@@ -62,6 +62,8 @@ pub fn run_selection(request: &RunRequest, selection: &[Selected]) -> Result<Exi
     let mut plan = Plan::new(&matrix, &launcher, request.dry_run || needs_versions)?;
     plan.notes.extend(pythons.note(selection).map(Into::into));
     if request.dry_run {
+        let note = "The count below is that of the whole run, and not of this shard.";
+        plan.notes.extend(request.shard.map(|_| note.into()));
         return Ok(dry_run::print(&plan, &matrix.notes, selection, &pythons));
     }
     launcher.require_uninterrupted()?;

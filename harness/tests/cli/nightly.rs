@@ -69,6 +69,15 @@ fn three_shards_merged_equal_one_whole_run_and_a_missing_one_gives_no_verdict() 
     sandbox.run_exactly(&format!("replay out {id} --out again")).expect(1, &["lost-edge"]);
     fs::rename(sandbox.path("out"), sandbox.path("whole")).unwrap();
 
+    let path = sandbox.path("s3/results.json");
+    let mut elsewhere: Value = serde_json::from_slice(&fs::read(&path).unwrap()).unwrap();
+    elsewhere["hosts"][0]["name"] = "runner-3".into();
+    elsewhere["environment"]["NCCL_ALGO"] = "Ring".into();
+    fs::write(path, elsewhere.to_string()).unwrap();
+    let merged = merge(&sandbox, "s1 s2 s3");
+    merged.expect(0, &["runner-3", "Ring or unset"]);
+    assert_eq!(merged.results["hosts"].as_array().unwrap().len(), 2);
+
     merge(&sandbox, "s1 s3").expect(125, &["Shard 2 of 3 is missing", "2 not run"]);
     sandbox.run_exactly("report out").expect(125, &[]);
     sandbox.run_exactly("compare whole out").expect(125, &["1 lost"]);

@@ -13,8 +13,10 @@ use crate::{
 /// One case on one stack, with all its repeats.
 #[derive(Debug, Serialize)]
 pub struct CellChange {
-    pub case: String,
+    case: String,
     pub stack: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    gpus: Option<u64>,
     /// The failure in the new run, or else that in the old one.
     signature: Option<String>,
     /// The outcome in the new run. `None` if that run lacks the case.
@@ -34,6 +36,13 @@ pub struct CellChange {
     pub statuses: [Text; 2],
 }
 
+impl CellChange {
+    /// The case, with its `-g` if it is a benchmark.
+    pub fn name(&self) -> String {
+        self.gpus.map_or_else(|| self.case.clone(), |gpus| format!("{} -g {gpus}", self.case))
+    }
+}
+
 #[derive(Default)]
 pub struct Lists {
     pub compared: usize,
@@ -41,11 +50,6 @@ pub struct Lists {
     pub fixed: Vec<CellChange>,
     pub still_failing: Vec<CellChange>,
     pub lost: Vec<CellChange>,
-}
-
-/// What tells one failure of a case from another: its signature, and for `bench` its GPUs.
-fn kind_of_failure(cell: &Cell) -> (Option<&str>, Option<u32>) {
-    (cell.signature.as_deref(), cell.latency.as_ref().map(|latency| latency.gpus))
 }
 
 /// The failing launch paths of `cell`, each with its signature.
@@ -73,6 +77,7 @@ fn change(pair: &Pair<'_>, shown: Option<&Cell>) -> CellChange {
     CellChange {
         case: pair.case.into(),
         stack: pair.stack.clone(),
+        gpus: pair.gpus,
         signature: shown.and_then(|cell| cell.signature.clone()).or(old_signature.clone()),
         outcome: shown.map(|cell| cell.outcome),
         old_outcome: old.map(|cell| cell.outcome),
@@ -88,17 +93,19 @@ fn change(pair: &Pair<'_>, shown: Option<&Cell>) -> CellChange {
 
 /// The change of a pair whose new run has a failure that its old run has not.
 fn new_failure(pair: &Pair<'_>) -> Option<CellChange> {
-    let old_kinds: HashSet<_> = failures(&pair.old).map(kind_of_failure).collect();
+    let old_signatures: HashSet<_> = failures(&pair.old).map(|cell| &cell.signature).collect();
     let old_conditions: HashSet<_> = failures(&pair.old).flat_map(conditions).collect();
-    let new_conditions = |cell| conditions(cell).filter(|found| !old_conditions.contains(found));
-    let is_new = |cell| {
-        !old_kinds.contains(&kind_of_failure(cell))
-            || !old_conditions.is_empty() && new_conditions(cell).next().is_some()
+    let new_conditions = |cell: &Cell| {
+        Vec::from_iter(conditions(cell).filter(|found| !old_conditions.contains(found)))
+    };
+    let is_new = |cell: &Cell| {
+        !old_signatures.contains(&cell.signature)
+            || !old_conditions.is_empty() && !new_conditions(cell).is_empty()
     };
     let cell = failures(&pair.new)
         .filter(|&cell| is_new(cell))
         .min_by_key(|cell| cell.excused.is_some())?;
-    Some(CellChange { new_conditions: new_conditions(cell).collect(), ..change(pair, Some(cell)) })
+    Some(CellChange { new_conditions: new_conditions(cell), ..change(pair, Some(cell)) })
 }
 
 /// `was_stopped` says that the new run did not reach all its cells.

@@ -161,14 +161,22 @@ fn cell_settings(cell: &Cell, with_spec: bool) -> Values {
     values
 }
 
-fn run_settings(results: &Results) -> Values {
-    Values::from([("streamgate".into(), results.version.clone())])
+fn run_settings(results: &Results, with_hosts: bool) -> Values {
+    let hosts = || results.hosts.iter().filter(|_| with_hosts);
+    let lists = [
+        ("streamgate", BTreeSet::from([results.version.as_str()])),
+        ("host", hosts().map(|host| host.name.as_str()).collect()),
+        ("driver", hosts().filter_map(|host| host.driver.as_deref()).collect()),
+    ];
+    let known = lists.into_iter().filter(|(_, list)| !list.is_empty());
+    known.map(|(name, list)| (name.into(), Vec::from_iter(list).join(", "))).collect()
 }
 
 pub fn settings(old: &Results, new: &Results, pairs: &[Pair<'_>]) -> Vec<ValueChange> {
-    let mut changes = differences(&run_settings(old), &run_settings(new));
+    // Earlier releases saved no hosts, and the first saved no specification. Neither is a change.
+    let with_hosts = !old.hosts.is_empty() && !new.hosts.is_empty();
+    let mut changes = differences(&run_settings(old, with_hosts), &run_settings(new, with_hosts));
     changes.extend(by_stack(pairs, |old, new| {
-        // The first release saved no specification, which does not mean that it had no options.
         let with_spec = old.spec.is_some() && new.spec.is_some();
         [old, new].map(|cell| cell_settings(cell, with_spec))
     }));

@@ -25,7 +25,7 @@ fn table(title: &str, header: &[&str], rows: Vec<Vec<Text>>) -> Option<Table> {
 fn cells(title: &str, changes: &[CellChange]) -> Option<Table> {
     let row = |change: &CellChange| {
         let [was, now] = change.statuses.clone();
-        vec![change.case.as_str().into(), change.stack.as_str().into(), was, now]
+        vec![change.name().into(), change.stack.as_str().into(), was, now]
     };
     table(title, &["case", "stack", "was", "now"], changes.iter().map(row).collect())
 }
@@ -130,7 +130,7 @@ impl Changes {
         let tables = tables.into_iter().flatten().chain(self.latency.iter().map(latency));
         let failure = |change: &CellChange| NewFailure {
             status: change.statuses[1].clone(),
-            title: format!("{} on {}", change.case, change.stack),
+            title: format!("{} on {}", change.name(), change.stack),
             lines: (change.detail.iter().cloned())
                 .chain(change.new_conditions.iter().map(|found| format!("new: {found}")))
                 .collect(),

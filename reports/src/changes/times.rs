@@ -44,8 +44,8 @@ fn compare(old: &Latency, new: &Latency) -> Option<Latency> {
         has_times.then(|| Size { size_bytes: now.size_bytes, samples, ..Size::default() })
     };
     let latency = Latency {
-        a: format!("{} in the old run", old.b),
-        b: format!("{} in the new run", new.b),
+        a: "old".into(),
+        b: "new".into(),
         gpus: new.gpus,
         gpu_times: old.gpu_times && new.gpu_times,
         budget_percent: new.budget_percent,
@@ -58,19 +58,13 @@ fn compare(old: &Latency, new: &Latency) -> Option<Latency> {
 }
 
 pub fn latency(pairs: &[Pair<'_>]) -> Vec<LatencyChange> {
-    let mut changes = Vec::new();
-    for pair in pairs {
-        for new in pair.new.iter().filter_map(|cell| cell.latency.as_ref()) {
-            let mut olds = pair.old.iter().filter_map(|cell| cell.latency.as_ref());
-            let latency = olds.find(|old| old.gpus == new.gpus).and_then(|old| compare(old, new));
-            changes.extend(latency.map(|latency| LatencyChange {
-                case: pair.case.into(),
-                stack: pair.stack.clone(),
-                latency,
-            }));
-        }
-    }
-    changes
+    let change = |pair: &Pair<'_>| {
+        let [old, new] =
+            [&pair.old, &pair.new].map(|cells| cells.iter().find_map(|cell| cell.latency.as_ref()));
+        let latency = compare(old?, new?)?;
+        Some(LatencyChange { case: pair.case.into(), stack: pair.stack.clone(), latency })
+    };
+    pairs.iter().filter_map(change).collect()
 }
 
 /// The median of a figure over the repeats that passed and have it.

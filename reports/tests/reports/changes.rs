@@ -96,7 +96,7 @@ fn repeats_excuses_controls_and_new_ways_to_fail() {
 #[test]
 fn names_are_ignored_only_between_runs_of_one_stack() {
     let on = |rccl: &str, case, outcome| Cell { rccl: rccl.into(), ..cell(case, outcome) };
-    let night = |rccl, outcome| run([on(rccl, "x", outcome), on("pytorch", "torch", Pass)]);
+    let night = |rccl, outcome| run([on(rccl, "x", outcome), on("pytorch", "torch-ddp", Pass)]);
     assert_eq!(lists(&night("a", Fail), &night("b", Pass)).1, "fixed lost-edge");
     let sweep = run([on("b", "x", Pass), on("c", "x", Pass)]);
     assert_eq!(lists(&run([on("a", "x", Fail)]), &sweep).1, "lost lost-edge");
@@ -128,6 +128,31 @@ fn changed_libraries_variables_and_settings_are_named_once() {
     assert_eq!(found["variables"], variables);
     let target = json!([{"name": "target", "old": "rocm", "new": "sim", "stacks": ["candidate"]}]);
     assert_eq!(found["settings"], target);
+}
+
+#[test]
+fn another_host_and_driver_are_named_unless_a_run_saved_none() {
+    let on = |name: &str, driver: &str| {
+        let host = Host { name: name.into(), driver: Some(driver.into()), ..Host::default() };
+        Results { hosts: vec![host], ..run([cell("x", Pass)]) }
+    };
+    let settings = json!([
+        {"name": "driver", "old": "6.12", "new": "6.14", "stacks": []},
+        {"name": "host", "old": "n1", "new": "n2", "stacks": []},
+    ]);
+    assert_eq!(as_json(&on("n1", "6.12"), &on("n2", "6.14"))["settings"], settings);
+    assert_eq!(as_json(&run([cell("x", Pass)]), &on("n2", "6.14"))["settings"], json!([]));
+}
+
+#[test]
+fn each_number_of_gpus_of_a_benchmark_is_a_cell() {
+    let bench = |gpus, outcome| Cell {
+        spec: Some(json!({"case": {"gpus_per_process": gpus}})),
+        ..cell("bench", outcome)
+    };
+    let old = run([bench(2, Fail), bench(4, Pass), bench(8, Pass)]);
+    let found = as_json(&old, &run([bench(2, Pass), bench(4, Fail)]));
+    assert_eq!(["fixed", "newly_failing", "lost"].map(|list| &found[list][0]["gpus"]), [2, 4, 8]);
 }
 
 #[test]

@@ -55,11 +55,15 @@ fn ambiguous_names(parts: &[Part]) -> Result<BTreeSet<String>> {
     let mut ambiguous = BTreeSet::new();
     for (index, (part, own)) in all.iter().enumerate() {
         for (other, theirs) in &all[..index] {
-            for (name, stack) in own {
-                let Some(namesake) = theirs.get(name) else { continue };
-                if stack.differs_from(namesake) {
-                    ambiguous.insert(name.clone());
-                } else if let Some(case) = stack.cases.intersection(&namesake.cases).next() {
+            let shared =
+                || own.iter().filter_map(|(name, stack)| Some((name, stack, theirs.get(name)?)));
+            // One stack that differs shows that the parts come from different images.
+            if shared().any(|(_, stack, namesake)| stack.differs_from(namesake)) {
+                ambiguous.extend(shared().map(|(name, ..)| name.clone()));
+                continue;
+            }
+            for (name, stack, namesake) in shared() {
+                if let Some(case) = stack.cases.intersection(&namesake.cases).next() {
                     return Err(Error::Usage(format!(
                         "{} and {} both ran {case} on {name}, with the same libraries and GPUs; \
                          give the stacks different names, or use `streamgate compare`",
@@ -85,12 +89,13 @@ fn labels(parts: &[Part]) -> Vec<String> {
 
 /// Names each ambiguous stack of `part` after its folder, and returns the part's rulings.
 fn rename(part: &mut Part, label: &str, ambiguous: &BTreeSet<String>) -> Vec<Ruling> {
-    let names: Vec<_> = stacks(part).into_keys().collect();
-    let is_renamed = names.iter().any(|name| ambiguous.contains(name));
+    let (all, mut cases) = (stacks(part), BTreeSet::new());
+    let is_renamed = all.keys().any(|name| ambiguous.contains(name));
+    // The folder's name is enough if no case ran on two of its stacks.
+    let is_only = all.values().flat_map(|stack| &stack.cases).all(|case| cases.insert(case));
     for cell in part.results.cells.iter_mut().filter(|cell| !cell.control) {
         let name = cell.stack();
         if ambiguous.contains(&name) {
-            let is_only = names.len() == 1;
             cell.stack_name = Some(if is_only { label.into() } else { format!("{label}: {name}") });
         }
     }
