@@ -29,10 +29,10 @@ function problemsOf(view) {
     return hue < 20 || hue > 330 ? "red" : hue < 70 ? "amber" : hue < 170 ? "green" : "none";
   };
   const words = {
-    green: /^(PASS:|pass($|[,:]))/,
-    red: /^(FAIL[ :]|WORSE:|fail($|:))/,
-    amber: /^(NO VERDICT|no-verdict($|:))/,
     none: /^(skip|caught: )|\(known failure\)$/,
+    green: /^(PASS($|:)|pass($|[,:]))/,
+    red: /^(FAIL($|[ :])|WORSE:|fail($|:))/,
+    amber: /^(NO VERDICT|no-verdict($|:))/,
   };
   const seen = new Set();
   const keys = all(".legend span span").map((key) => [key, key.nextSibling.textContent.trim()]);
@@ -43,6 +43,10 @@ function problemsOf(view) {
     seen.add(`${wanted} ${element.localName}`);
   }
   all("svg [class^=c], .legend [class^=c]").filter((mark) => meaning(mark) !== "none").forEach((mark) => report("wrong colour for a series", mark));
+  for (const legend of all(".legend")) {
+    const colours = [...legend.querySelectorAll("span span")].map((key) => view.getComputedStyle(key).color);
+    if (new Set(colours).size < colours.length) report("one colour for two series", legend);
+  }
   for (const colour of Object.keys(words)) {
     for (const kind of ["td", "circle", "span"]) {
       if (!seen.has(`${colour} ${kind}`)) problems.add(`nothing to check: no <${kind}> for ${colour}`);

@@ -1,7 +1,7 @@
 """Opens report.html of a large simulated run in Chromium, in wide and narrow windows, light and dark.
 
 It fails if anything is cut off, or if a colour does not mean what it means elsewhere. A short real run is
-copied for many stacks and three nights, which gives hundreds of cells in a few seconds.
+copied for many stacks and three nights, which gives hundreds of cells cheaply.
 
 Usage: check_report.py STREAMGATE [FOLDER]    FOLDER, which must be new, keeps the page and screenshots.
 """

@@ -389,13 +389,15 @@ pub fn trend(runs: &[&Results]) -> Vec<Figure> {
         }
         series
     };
-    [
-        trend_figure("Trend: cells by outcome", runs, outcomes, |index| {
-            OUTCOMES[index].1.class().into()
-        }),
-        trend_figure("Trend: microseconds", runs, times, colour),
-    ]
-    .into_iter()
-    .flatten()
-    .collect()
+    let class = |index: usize| OUTCOMES[index].1.class().into();
+    let mut figures =
+        Vec::from_iter(trend_figure("Trend: cells by outcome", runs, outcomes, class));
+    // A figure has no more series than there are colours, so that each colour names one.
+    let names = distinct(runs.iter().flat_map(|run| times(run)).map(|(name, _)| name));
+    for own in names.chunks(COLOURS) {
+        let values =
+            |run: &Results| times(run).into_iter().filter(|(name, _)| own.contains(name)).collect();
+        figures.extend(trend_figure("Trend: microseconds", runs, values, colour));
+    }
+    figures
 }

@@ -11,7 +11,7 @@ use askama::Template;
 use crate::{
     Cell, Outcome, Results,
     charts::{self, Figure, Shape},
-    page_table::{has_long_word, least_width},
+    page_table::{has_long_word, is_sentence, least_width},
     text::{counted, one_line},
     view::{self, ChangesView, Table, Text},
 };
@@ -47,6 +47,8 @@ struct Group<'a> {
 /// One section of the page.
 enum Part {
     Table(Table),
+    /// A table that is shown only on request.
+    FoldedTable(Table),
     Figure(Figure),
     /// A heading, and text to be shown as it is.
     Listing(String, String),
@@ -97,7 +99,10 @@ fn groups<'a>(results: &'a Results, folder: &Path) -> Vec<Group<'a>> {
     };
     let group = |(index, title)| {
         let own = results.cells.iter().filter(|cell| index_of(cell) == index);
-        let cells: Vec<_> = own.map(|cell| (cell, logs(cell, folder))).collect();
+        let mut cells: Vec<_> = own.map(|cell| (cell, logs(cell, folder))).collect();
+        cells.sort_by_key(|(cell, _)| {
+            (cell.outcome != Outcome::Fail, cell.outcome == Outcome::Skip)
+        });
         let are_cells_open = index == 0 && cells.len() <= MOST_OPEN_CELLS;
         Group { title, is_open: index == 0, are_cells_open, cells }
     };
@@ -122,7 +127,16 @@ pub fn render(
     changes: Option<&ChangesView>,
 ) -> io::Result<String> {
     let mut parts: Vec<_> = view::verdict_tables(results).into_iter().map(Part::Table).collect();
-    parts.extend(view::path_grids(results).into_iter().map(Part::Table));
+    if !earlier.is_empty() {
+        let mut runs = view::distinct(earlier.iter().chain([results]));
+        runs.sort_by_key(|run| &run.started);
+        parts.extend(
+            charts::trend(&runs).into_iter().map(Part::Figure).chain([Part::Table(history(&runs))]),
+        );
+    }
+    let grids = view::path_grids(results);
+    let part = if grids.len() > 1 { Part::FoldedTable } else { Part::Table };
+    parts.extend(grids.into_iter().map(part));
     parts.extend(charts::timelines(results, folder).into_iter().map(Part::Figure));
     for (table, latencies) in view::comparisons(results) {
         parts.push(Part::Table(table));
@@ -133,13 +147,6 @@ pub fn render(
         parts.extend(findings.map(|finding| {
             Part::Listing(format!("Sanitizer: {}", cell.title()), finding.to_string())
         }));
-    }
-    if !earlier.is_empty() {
-        let mut runs = view::distinct(earlier.iter().chain([results]));
-        runs.sort_by_key(|run| &run.started);
-        parts.extend(
-            charts::trend(&runs).into_iter().map(Part::Figure).chain([Part::Table(history(&runs))]),
-        );
     }
     parts.extend(
         view::detail_tables(results).into_iter().chain(view::libraries(results)).map(Part::Table),

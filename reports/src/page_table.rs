@@ -26,6 +26,11 @@ pub fn has_long_word(text: &str) -> bool {
     longest_word(text) > LONGEST_WORD
 }
 
+/// Whether the text needs a whole line of a card.
+pub fn is_sentence(text: &str) -> bool {
+    text.chars().count() > 2 * LONGEST_WORD
+}
+
 /// The least width, in pixels, at which the table's columns fit side by side.
 pub fn least_width(table: &Table) -> usize {
     let room = |text: &String| {
