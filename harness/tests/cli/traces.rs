@@ -164,6 +164,7 @@ fn archives_and_standard_input_are_read_and_deny_makes_a_warning_an_error() {
 
     fs::create_dir(sandbox.path("jax")).unwrap();
     sandbox.write("jax/host.xplane.pb", b"\n\x02\x08\x01");
+    sandbox.write("jax/1_hsa_api_trace.csv", "");
     sandbox.run_exactly("trace check jax").expect(125, &["create_perfetto_trace"]);
     sandbox.run_exactly("trace check jax/host.xplane.pb").expect(2, &["create_perfetto_trace"]);
 }
