@@ -68,7 +68,7 @@ fn a_child_that_outlives_the_program_is_waited_for() {
     sandbox
         .run_exactly("sanitize --target sim -- sh job.sh late,stale")
         .expect(1, &["use-after-destroy"]);
-    sandbox.run_exactly("profile --target sim -- sh job.sh late").expect(0, &["1 GPU events"]);
+    sandbox.run_exactly("profile --target sim -- sh job.sh late").expect(0, &[": 1 GPU event on"]);
 }
 
 #[test]
@@ -76,7 +76,7 @@ fn a_trace_is_whole_after_any_exit_and_no_verdict_after_an_exec() {
     let sandbox = with_program();
     for mode in ["_Exit", "quick"] {
         run_under_tool(&sandbox, &format!("profile --out {mode}"), mode)
-            .expect(0, &["1 GPU events"]);
+            .expect(0, &[": 1 GPU event on"]);
         sandbox
             .run_exactly(&format!("trace check {mode} --require dropped-records"))
             .expect(0, &[]);

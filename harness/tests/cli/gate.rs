@@ -141,7 +141,7 @@ fn a_teams_command_needs_the_stacks_library_and_its_control() {
     gate(&format!("{perf}\ncontrol = 'ref:fused'"), "--rccl ref:tag").expect(125, &["NOT CAUGHT"]);
     let picky = "run = ['sh', '-c', './perf -b 8 -e 8 -f 8 -g 2 -n 1 -w 0 && case $LD_PRELOAD in *fused*) exit 3; esac']";
     let picky = format!("{picky}\ncontrol = 'ref:fused'");
-    gate(&picky, "--rccl ref:tag").expect(0, &["1 of 1 controls caught"]);
+    gate(&picky, "--rccl ref:tag").expect(0, &["1 of 1 control caught"]);
     gate(&picky, "--rccl ref:fused").expect(1, &["exited with status 3"]);
     gate("run = './missing'", "--dry-run").expect(2, &["case ours: cannot run ci/missing"]);
     gate(&format!("{perf}\n[[command]]\nname = 'ddp'\n{perf}"), "")
