@@ -29,6 +29,7 @@ mod python;
 mod query;
 mod ranges;
 mod recorder;
+mod recorder_state;
 mod report;
 mod resolve;
 mod role;

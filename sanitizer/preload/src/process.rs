@@ -22,7 +22,7 @@ use crate::{
     layouts::Layouts,
     leaks::Leaks,
     log::{Caller, Log},
-    recorder::Recorder,
+    recorder_state::Recorder,
     resolve,
     role::{Api, Function},
 };

@@ -7,7 +7,6 @@ use std::{
     sync::atomic::{AtomicUsize, Ordering},
 };
 
-use foldhash::HashMap;
 use streamgate_hazards::{StreamRef, journal::Definition};
 
 use crate::{
@@ -16,6 +15,7 @@ use crate::{
     layouts,
     operands::Operand,
     process::{FORKS, State, state},
+    recorder_state::Key,
     resolve,
     role::{Api, Role},
 };
@@ -26,26 +26,6 @@ static CAPTURES: AtomicUsize = AtomicUsize::new(0);
 thread_local! {
     /// The thread's number in the journal, and the value of [`FORKS`] when it got it.
     static NUMBER: Cell<Option<(u32, usize)>> = const { Cell::new(None) };
-}
-
-/// What the calls of one operation have in common.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-struct Key {
-    function: usize,
-    stream: usize,
-    kernel: usize,
-    may_be_empty: bool,
-}
-
-/// The journal, and the numbers of what has been defined in it.
-#[derive(Default)]
-pub struct Recorder {
-    journal: Option<Journal>,
-    live_streams: HashMap<StreamRef, usize>,
-    known_operations: HashMap<Key, u32>,
-    threads: u32,
-    streams: usize,
-    operations: u32,
 }
 
 fn now() -> u64 {

@@ -3,7 +3,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{MOST_MATCHES, Match, Matches, sides::Sides};
+use super::{
+    matches::{MOST_MATCHES, Match, Matches},
+    sides::Sides,
+};
 
 /// A match is given up when more than two issues, and one more in this many, differ from the record.
 const ISSUES_PER_EDIT: usize = 50;

@@ -4,7 +4,7 @@
 //! the other, which bounds that offset, and all calls of a true match agree on it.
 
 use super::{
-    Match, Matches,
+    matches::{Match, Matches},
     sides::{Pairs, Sides},
 };
 use crate::Span;

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::{
-    Match,
+    matches::Match,
     sides::{Sides, is_program_kernel, is_runtime_kernel},
 };
 use crate::{
