@@ -97,8 +97,30 @@ impl Call<'_> {
 
     #[inline]
     fn run(&self) -> u32 {
-        let (role, sanitizes) = (self.function.role, SETTINGS.quarantine.is_some());
         self.count();
+        // A launch's time goes mostly on fetching instructions, so the other roles' code is kept apart.
+        match self.function.role {
+            Role::Launch if SETTINGS.quarantine.is_some() => {
+                kernels::launch(self, self.named_stream())
+            }
+            _ => self.run_other(),
+        }
+    }
+
+    /// The stream that the call names or implies. Finding it may call the runtime, so the state must not be
+    /// locked.
+    #[inline]
+    fn named_stream(&self) -> StreamRef {
+        if self.handles.stream.is_some() || self.function.role == Role::BlockingCopy {
+            self.stream_ref()
+        } else {
+            StreamRef::default()
+        }
+    }
+
+    #[inline(never)]
+    fn run_other(&self) -> u32 {
+        let (role, sanitizes) = (self.function.role, SETTINGS.quarantine.is_some());
         match role {
             Role::LookUp => self.look_up(),
             Role::SetDevice => self.set_device(),
@@ -138,17 +160,10 @@ impl Call<'_> {
     }
 
     /// Checks the call's handles, updates the model and forwards the call.
-    #[inline]
+    #[inline(never)]
     fn sanitize(&self) -> u32 {
-        let (thread, events) = (self.thread, self.handles.events());
-        // Find the stream before taking the lock, because that may call the runtime.
-        let on = if self.handles.stream.is_some() || self.function.role == Role::BlockingCopy {
-            self.stream_ref()
-        } else {
-            StreamRef::default()
-        };
+        let (thread, events, on) = (self.thread, self.handles.events(), self.named_stream());
         match (self.function.role, events) {
-            (Role::Launch, _) => return kernels::launch(self, on),
             (Role::Copy | Role::BlockingCopy, _) => return memory::copy(self, on),
             (Role::Allocate, _) => return memory::allocate(self, on),
             (Role::FreeOnStream, _) => return memory::free_on_stream(self, on),

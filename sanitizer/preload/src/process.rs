@@ -87,6 +87,20 @@ pub fn state() -> MutexGuard<'static, State> {
     STATE.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
+/// The most frames of CUDA's runtime that a [`Route`] holds.
+pub const ROUTE_FRAMES: usize = 4;
+
+/// A way through CUDA's runtime to the driver. Launches take the same one, however deep the program's
+/// stack is, so its places on the stack are offsets from the intercepted call's return address.
+#[derive(Clone, Copy)]
+pub struct Route {
+    /// The offset and the value of each return address in the runtime. The last fills the array.
+    pub inner: [(usize, usize); ROUTE_FRAMES],
+    /// The offset of the return address into `caller`.
+    pub outer: usize,
+    pub caller: Caller,
+}
+
 /// One thread's state. The type has no destructor, because an exiting thread can still call the
 /// runtime.
 pub struct Thread {
@@ -98,6 +112,8 @@ pub struct Thread {
     pub device: Cell<usize>,
     /// The code that made the last counted call, cached for the next one.
     pub caller: Cell<Option<Caller>>,
+    /// The route of the last call through CUDA's runtime.
+    pub route: Cell<Option<Route>>,
     /// The code that made the last launch inside a collective call.
     pub launcher: Cell<Option<Caller>>,
     /// During a call with a handle that may be destroyed, the counter of that provisional finding.
@@ -122,6 +138,7 @@ thread_local! {
             group_depth: Cell::new(0),
             device: Cell::new(0),
             caller: Cell::new(None),
+            route: Cell::new(None),
             launcher: Cell::new(None),
             doubted: Cell::new(None),
             serial: Cell::new(0),
@@ -213,6 +230,9 @@ extern "C" fn in_child() {
         // parent shares.
         mem::forget(mem::take(&mut *state));
     }
-    THREAD.with(|thread| thread.caller.set(None));
+    THREAD.with(|thread| {
+        thread.caller.set(None);
+        thread.route.set(None);
+    });
     FORKS.fetch_add(1, Ordering::Relaxed);
 }

@@ -14,7 +14,7 @@ use foldhash::HashMap;
 use crate::{
     frame::Frame,
     log::Caller,
-    process::{FORKS, Thread, state},
+    process::{FORKS, ROUTE_FRAMES, Route, Thread, state},
     python::{Position, Python},
     report,
 };
@@ -40,7 +40,7 @@ type Cache<T> = RefCell<HashMap<(Slot, usize), Vec<Known<T>>>>;
 
 thread_local! {
     static STACKS: Cache<Arc<[usize]>> = Cache::default();
-    static CALLERS: Cache<Caller> = Cache::default();
+    static CALLERS: Cache<(Caller, Option<Route>)> = Cache::default();
 }
 
 unsafe extern "C" {
@@ -103,22 +103,28 @@ fn cached<T: Clone>(
     };
     let found =
         cache.try_with(|all| Some(all.borrow().get(&key)?.iter().find(is_same)?.value.clone()));
-    found.ok().flatten().unwrap_or_else(|| {
-        let (slots, value) = make();
-        let _ = cache.try_with(|all| {
-            let mut all = all.borrow_mut();
-            if all.len() >= MOST_KEYS {
-                all.clear();
-            }
-            let alike = all.entry(key).or_default();
-            alike.truncate(MOST_ALIKE - 1);
-            alike.insert(
-                0,
-                Known { slots: slots.into(), python: python.into(), value: value.clone() },
-            );
-        });
-        value
-    })
+    found.ok().flatten().unwrap_or_else(|| remember(cache, key, python, make))
+}
+
+#[cold]
+#[inline(never)]
+fn remember<T: Clone>(
+    cache: &'static std::thread::LocalKey<Cache<T>>,
+    key: (Slot, usize),
+    python: &[Position],
+    make: impl FnOnce() -> (Vec<Slot>, T),
+) -> T {
+    let (slots, value) = make();
+    let _ = cache.try_with(|all| {
+        let mut all = all.borrow_mut();
+        if all.len() >= MOST_KEYS {
+            all.clear();
+        }
+        let alike = all.entry(key).or_default();
+        alike.truncate(MOST_ALIKE - 1);
+        alike.insert(0, Known { slots: slots.into(), python: python.into(), value: value.clone() });
+    });
+    value
 }
 
 /// The call's return addresses, innermost first, and then its Python lines. Calls with different stacks
@@ -153,12 +159,36 @@ pub fn of(frame: &Frame, kernel: Option<usize>) -> Arc<[usize]> {
 /// The code that made a call through CUDA's runtime, which is `direct`.
 #[inline]
 pub fn caller_of_runtime(thread: &Thread, frame: &Frame, direct: Caller) -> Caller {
+    let base = frame.return_slot();
+    // SAFETY: the words are read from the inside out, so each is read only if the runtime's frames below
+    // it are those that it was found above.
+    let is_taken = |route: &Route| unsafe {
+        let mut inner = route.inner.iter().map(|&(offset, value)| (base + offset, value));
+        inner.all(|slot| holds(&slot))
+            && route.caller.holds(((base + route.outer) as *const usize).read_volatile())
+    };
+    let last = thread.route.get().filter(is_taken);
+    last.map_or_else(|| caller_by_other_route(thread, frame, direct), |route| route.caller)
+}
+
+#[inline(never)]
+fn caller_by_other_route(thread: &Thread, frame: &Frame, direct: Caller) -> Caller {
     let first = (frame.return_slot(), frame.return_address());
-    cached(&CALLERS, (first, 0), &[], || {
+    let (caller, route) = cached(&CALLERS, (first, 0), &[], || {
         let mut slots = unwind(first);
-        let outside = slots.iter().position(|&(_, address)| !direct.holds(address));
-        slots.truncate(outside.map_or(usize::MAX, |index| index + 1));
-        let caller = outside.map_or(direct, |index| report::caller(thread, slots[index].1));
-        (slots, caller)
-    })
+        let Some(outside) = slots.iter().position(|&(_, address)| !direct.holds(address)) else {
+            return (slots, (direct, None));
+        };
+        slots.truncate(outside + 1);
+        let caller = report::caller(thread, slots[outside].1);
+        let relative = |index: usize| (slots[index].0 - first.0, slots[index].1);
+        let route = (1..=ROUTE_FRAMES).contains(&outside).then(|| Route {
+            inner: std::array::from_fn(|index| relative(index.min(outside - 1))),
+            outer: relative(outside).0,
+            caller,
+        });
+        (slots, (caller, route))
+    });
+    thread.route.set(route);
+    caller
 }
