@@ -21,12 +21,14 @@ pub(crate) use finding::shortened;
 pub use finding::{Check, Example, Finding, Severity, counted};
 pub use issued::join_branches;
 pub use ranks::check_ranks;
-pub use recorded::check_recorded;
 pub use report::{Overlaps, Placement, Report};
 pub use times::OVERLAP_TOLERANCE;
 
 use self::correlation::Suspects;
-use crate::{Format, GpuEvent, Label, LaunchRecord, Row, Trace, events::Events, links::Links};
+use crate::{
+    Format, GpuEvent, Label, LaunchRecord, Row, Trace, events::Events, links::Links,
+    recording::Recording,
+};
 
 /// What a trace is judged against.
 #[derive(Clone, Copy, Debug)]
@@ -48,15 +50,17 @@ pub fn check(trace: &Trace, options: Options<'_>) -> Report {
     check_events(trace, Some(trace), options)
 }
 
+/// Runs every check that concerns one trace, and proves its rows and counts with the recording of each
+/// of its processes. The recordings must be valid.
+pub fn check_recorded(trace: &Trace, options: Options<'_>, recordings: &[&Recording]) -> Report {
+    recorded::with_recordings(trace, check(trace, options), recordings)
+}
+
 #[cfg(feature = "read")]
 impl crate::PackedTrace {
     /// Runs the checks of [`check_recorded`], and those on the file's syntax. Only a comparison with
     /// launch records unpacks the trace.
-    pub fn check(
-        &self,
-        options: Options<'_>,
-        recordings: &[&crate::recording::Recording],
-    ) -> Report {
+    pub fn check(&self, options: Options<'_>, recordings: &[&Recording]) -> Report {
         let whole = (!options.records.is_empty() || !recordings.is_empty()).then(|| self.unpack());
         let report = check_events(self, whole.as_ref(), options);
         match whole {

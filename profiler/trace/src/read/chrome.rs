@@ -5,9 +5,10 @@ use foldhash::{HashMap, HashSet};
 
 use super::{
     error::Result,
-    fields::{Field, Fields},
+    fields::Fields,
     keep::{Keep, Names},
     numbers, rpd,
+    vocabulary::Field,
 };
 use crate::{
     ArrowEnd, ArrowKind, Call, Format, GpuEvent, GpuKind, Label, Name, PackedTrace, Row, Span,

@@ -14,7 +14,6 @@ use ruzstd::decoding::{
 
 use super::{
     error::limit,
-    input::Input,
     pipe::{Outlet, pipe},
 };
 
@@ -37,7 +36,7 @@ impl Compression {
     }
 
     /// Decompresses on a thread of its own, while the caller parses.
-    pub fn start(self, compressed: Input) -> io::Result<Outlet> {
+    pub fn start(self, compressed: impl Read + Send + 'static) -> io::Result<Outlet> {
         let (inlet, outlet) = pipe();
         thread::Builder::new().name("decompress".into()).spawn(move || {
             let progress = Progress::default();
@@ -63,9 +62,9 @@ pub struct Progress {
     is_at_end: Cell<bool>,
 }
 
-struct Counted<'a>(Input, &'a Progress);
+struct Counted<'a, R>(R, &'a Progress);
 
-impl Read for Counted<'_> {
+impl<R: Read> Read for Counted<'_, R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let length = self.0.read(buffer)?;
         self.1.bytes.update(|bytes| bytes + length as u64);

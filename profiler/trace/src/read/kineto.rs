@@ -7,9 +7,10 @@ use foldhash::HashMap;
 use super::{
     chrome,
     error::{Result, malformed},
-    fields::{Category, Field, Fields},
+    fields::Fields,
     json::{Scalar, Scanner},
     keep::{Keep, Names},
+    vocabulary::{Category, Field},
 };
 use crate::{
     Annotation, ArrowEnd, ArrowKind, Call, Format, GpuEvent, GpuKind, Label, Name, PackedTrace,

@@ -5,8 +5,8 @@
 use std::ops::Range;
 
 use super::{
-    fields::{Category, Field},
     skim,
+    vocabulary::{Category, Field},
 };
 
 const MOST_LAYOUTS: usize = 16;

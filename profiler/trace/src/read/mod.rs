@@ -21,6 +21,7 @@ mod rocprof_json;
 mod rpd;
 mod skim;
 mod source;
+mod vocabulary;
 
 pub use error::ReadError;
 pub(crate) use input::Input;

@@ -167,6 +167,20 @@ fn a_window_is_proved_and_each_fault_in_it_is_found_whether_or_not_it_is_of_the_
 }
 
 #[test]
+fn a_kernel_that_was_launched_before_the_capture_is_missing_if_an_earlier_one_of_its_stream_is_there()
+ {
+    let late = |run: Recorded| run.window(8..48).without_calls(8..16);
+    assert_eq!(late(training()).verdict(), "proved");
+    assert_eq!(late(training()).without_work(11).verdict(), "missing-work");
+    // These two may have ended before the capture began.
+    assert_eq!(late(training()).without_work(10).verdict(), "proved");
+    assert_eq!(late(training()).without_work(13).verdict(), "proved");
+    // A graph's kernels are not in the record.
+    let graphs = Recorded::new(&"1= 1s 0m 0r 0* 2C 0G 0! ".repeat(10));
+    assert_eq!(late(graphs).verdict(), "proved");
+}
+
+#[test]
 fn work_is_missing_at_the_end_only_if_it_had_ended_before_the_capture_did() {
     assert_eq!(training().window(16..48).without_work(46).verdict(), "missing-work");
     assert_eq!(training().window(16..47).without_work(46).verdict(), "proved");

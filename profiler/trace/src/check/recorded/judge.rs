@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::{
+    earlier,
     matches::Match,
     sides::{Sides, is_program_kernel, is_runtime_kernel},
 };
@@ -43,6 +44,8 @@ pub fn judge(sides: &Sides<'_>, streams: &[Stream], found: &Match) -> Report {
     let mut report = Report::default();
     judge.place_issues();
     judge.place_orphans();
+    judge.lacking.extend(earlier::lacking(sides, found, &judge.calls));
+    judge.lacking.sort_unstable();
     let groups = launch_streams::group_by(sides.trace, |event| {
         let stream = streams[sides.operation(judge.calls[event]?).stream];
         Some(CallStream { process: Label::default(), epoch: 0, stream })

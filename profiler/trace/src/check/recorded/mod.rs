@@ -5,12 +5,13 @@
 
 mod by_order;
 mod by_time;
+mod earlier;
 mod judge;
 mod matches;
 mod sides;
 
 use self::{matches::Matches, sides::Sides};
-use super::{Check, Options, Report, Severity};
+use super::{Check, Report, Severity};
 use crate::{Trace, links::Links, recording::Recording};
 
 /// The findings on which all the best matches agree, or the reason why there are none.
@@ -56,12 +57,6 @@ fn against(sides: &Sides<'_>) -> Result<Report, String> {
     };
     report.add(Severity::Note, Check::MissingWork, message, []);
     Ok(report)
-}
-
-/// Runs every check that concerns one trace, and proves its rows and counts with the recording of each
-/// of its processes. The recordings must be valid.
-pub fn check_recorded(trace: &Trace, options: Options<'_>, recordings: &[&Recording]) -> Report {
-    with_recordings(trace, super::check(trace, options), recordings)
 }
 
 /// Adds what the recordings prove to the report of the other checks.
