@@ -12,6 +12,7 @@ use crate::{
     cell::{Control, Selected},
     error::Result,
     input::Source,
+    redacted_toml::command_words,
     spec::CaseSpec,
 };
 
@@ -26,23 +27,13 @@ pub struct PolicyCommand {
 
 /// The program and its arguments, from a list or from a line that is split as a shell would.
 fn words(run: &Value) -> std::result::Result<Vec<String>, &'static str> {
-    let word = |item: &Value| match item {
-        Value::String(text) => Some(text.clone()),
-        Value::Integer(number) => Some(number.to_string()),
-        _ => None,
-    };
-    let words = match run {
-        Value::Array(items) => items.iter().map(word).collect(),
-        // No shell runs the line, so these would silently become arguments.
-        Value::String(line)
-            if line.trim().contains(['|', '&', ';', '<', '>', '$', '`', '*', '\n']) =>
-        {
-            return Err(r#"no shell runs this line; write a list, such as ["sh", "-c", "a && b"]"#);
-        }
-        Value::String(line) => shlex::split(line),
-        _ => None,
-    };
-    (words.filter(|words: &Vec<String>| words.first().is_some_and(|program| !program.is_empty())))
+    // No shell runs the line, so these would silently become arguments.
+    let shell_syntax = ['|', '&', ';', '<', '>', '$', '`', '*', '\n'];
+    if run.as_str().is_some_and(|line| line.trim().contains(shell_syntax)) {
+        return Err(r#"no shell runs this line; write a list, such as ["sh", "-c", "a && b"]"#);
+    }
+    let words = command_words("run", run);
+    (words.filter(|words| words.first().is_some_and(|program| !program.is_empty())))
         .ok_or(r#"`run` is a program and its arguments, such as ["./reproduce", "--fast"]"#)
 }
 
