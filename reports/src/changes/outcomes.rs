@@ -108,6 +108,20 @@ fn new_failure(pair: &Pair<'_>) -> Option<CellChange> {
     Some(CellChange { new_conditions: new_conditions(cell), ..change(pair, Some(cell)) })
 }
 
+/// Why the new run's pass proves less than the old run's verdict did, if it does.
+fn weaker_pass(pair: &Pair<'_>, was_stopped: bool) -> Option<String> {
+    view::worst(&pair.new).filter(|cell| cell.outcome == Outcome::Pass)?;
+    // The repeats that were not run might have failed.
+    if was_stopped && pair.new.len() < pair.old.len() {
+        return Some(format!("stopped after {} of {} repeats", pair.new.len(), pair.old.len()));
+    }
+    // A runner that has lost its GPU still passes on the simulator.
+    let [old, new] =
+        [&pair.old, &pair.new].map(|cells| cells.iter().filter_map(|cell| cell.evidence).min());
+    let (old, new) = old.zip(new)?;
+    (new < old).then(|| format!("passed with {new} evidence, and not {old}"))
+}
+
 /// `was_stopped` says that the new run did not reach all its cells.
 pub fn classify(pairs: &[Pair<'_>], was_stopped: bool) -> Lists {
     let verdict = |cell: Option<&Cell>| {
@@ -116,19 +130,16 @@ pub fn classify(pairs: &[Pair<'_>], was_stopped: bool) -> Lists {
     let mut lists = Lists::default();
     for pair in pairs {
         let worst = view::worst(&pair.new);
-        // The repeats that were not run might have failed, so the others prove no pass.
-        let lacks_repeats = was_stopped && pair.new.len() < pair.old.len();
+        let weakness = weaker_pass(pair, was_stopped);
         let old = verdict(view::worst(&pair.old));
-        let new = verdict(worst).filter(|&end| end == Outcome::Fail || !lacks_repeats);
+        let new = verdict(worst).filter(|_| weakness.is_none());
         lists.compared += usize::from(old.and(new).is_some());
         match (old, new) {
             _ if let Some(found) = new_failure(pair) => lists.newly_failing.push(found),
             (_, Some(Outcome::Fail)) => lists.still_failing.push(change(pair, worst)),
             (Some(Outcome::Fail), Some(_)) => lists.fixed.push(change(pair, worst)),
-            (Some(_), None) if verdict(worst).is_some() => {
+            (Some(_), None) if let Some(words) = weakness => {
                 let mut lost = change(pair, None);
-                let words =
-                    format!("stopped after {} of {} repeats", pair.new.len(), pair.old.len());
                 lost.statuses[1] = Text { tone: Tone::Unsure, ..words.into() };
                 lists.lost.push(lost);
             }

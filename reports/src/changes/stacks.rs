@@ -44,7 +44,10 @@ fn builds(cells: &[&Cell]) -> BTreeMap<String, Build> {
     let name = |cell: &Cell, role: &str| match role {
         "runtime" => Some(cell.runtime.clone()),
         "collectives" => Some(cell.rccl.clone()),
-        _ => None,
+        _ => {
+            let library = &cell.spec.as_ref()?["baseline"][role.strip_prefix("baseline-")?];
+            library["label"].as_str().map(Into::into)
+        }
     };
     for cell in cells {
         for library in &cell.libraries {

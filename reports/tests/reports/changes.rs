@@ -94,6 +94,20 @@ fn repeats_excuses_controls_and_new_ways_to_fail() {
 }
 
 #[test]
+fn a_pass_on_weaker_evidence_neither_fixes_a_cell_nor_keeps_its_verdict() {
+    let with = |evidence, outcome| run([Cell { evidence: Some(evidence), ..cell("x", outcome) }]);
+    let (simulated, real) = (with(Evidence::Simulated, Pass), with(Evidence::Hardware, Pass));
+    assert_eq!(
+        lists(&with(Evidence::Hardware, Fail), &simulated),
+        (Unproven, "lost lost-edge".into())
+    );
+    assert_eq!(lists(&real, &simulated), (Unproven, "lost -".into()));
+    let text = Changes::between(&real, &simulated).terminal(false);
+    assert!(text.contains("passed with simulated evidence, and not hardware"), "{text}");
+    assert_eq!(lists(&simulated, &real), (Verdict::Pass, "".into()));
+}
+
+#[test]
 fn names_are_ignored_only_between_runs_of_one_stack() {
     let on = |rccl: &str, case, outcome| Cell { rccl: rccl.into(), ..cell(case, outcome) };
     let night = |rccl, outcome| run([on(rccl, "x", outcome), on("pytorch", "torch-ddp", Pass)]);
@@ -163,6 +177,17 @@ fn a_library_that_no_longer_loads_is_named() {
     };
     let found = as_json(&night("aa", Pass), &night("bb", NoVerdict));
     assert_eq!(found["libraries"][0]["new"]["sha256"], "bb");
+}
+
+#[test]
+fn a_benchmarks_baseline_is_named_as_it_was_typed() {
+    let night = |sha256: &str| {
+        let spec = json!({"baseline": {"collectives": {"label": "ref:safe"}}});
+        let library = json!({"role": "baseline-collectives", "path": "/tmp/x", "sha256": sha256, "stand_in": true});
+        let libraries = vec![serde_json::from_value(library).unwrap()];
+        run([Cell { spec: Some(spec), libraries, ..cell("bench", Pass) }])
+    };
+    assert_eq!(as_json(&night("aa"), &night("bb"))["libraries"][0]["new"]["name"], "ref:safe");
 }
 
 #[test]
