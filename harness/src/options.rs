@@ -40,6 +40,8 @@ pub struct RunRequest {
     pub shard: Option<Shard>,
     /// Whether one stored cell is run again. Its own outcome is then the verdict.
     pub is_replay: bool,
+    /// For `replay`: the name of the stored cell's stack, which a policy or a merge may have given.
+    pub stack_name: Option<String>,
 }
 
 /// One of the `count` parts into which a run is split. `index` counts from 1.

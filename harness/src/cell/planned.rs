@@ -82,11 +82,13 @@ impl<'a> PlannedCell<'a> {
             target: swap.runtime.target,
             runtime: LibrarySpec {
                 label: swap.runtime.label.clone(),
+                name: swap.runtime.name.clone(),
                 sha256: swap.runtime.library.as_ref().map(|file| file.sha256.clone()),
                 is_swapped: swap.runtime_library().is_some(),
             },
             collectives: LibrarySpec {
                 label: library.label.clone(),
+                name: library.name.clone(),
                 sha256: Some(library.sha256.clone()),
                 is_swapped: swap.library.is_some() && may_be_named,
             },

@@ -117,6 +117,7 @@ impl Run {
             dry_run: self.dry_run,
             shard: self.shard,
             is_replay: false,
+            stack_name: None,
         }
     }
 }

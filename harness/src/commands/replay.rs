@@ -65,7 +65,8 @@ pub fn replay(arguments: &Replay) -> Result<ExitCode> {
     progress::say(&format!("Replaying: {}", shell_line(&cell.arguments)));
     // Relative paths are relative to the folder that the run started in. If that folder does not
     // exist, the current folder is used.
-    let _ = env::set_current_dir(&results.folder);
+    let own_folder = SavedSpec::of(cell).and_then(|spec| spec.folder);
+    let _ = env::set_current_dir(own_folder.as_ref().unwrap_or(&results.folder));
     print_differences(&results, cell);
     match request {
         Request::Run(mut request) => {
@@ -74,7 +75,12 @@ pub fn replay(arguments: &Replay) -> Result<ExitCode> {
             {
                 request.filters = vec![saved_scenario.to_string_lossy().into()];
             }
-            run::run(&RunRequest { out, is_replay: true, ..request })
+            run::run(&RunRequest {
+                out,
+                is_replay: true,
+                stack_name: cell.stack_name.clone(),
+                ..request
+            })
         }
         Request::Bench(mut request) => {
             request.out = out;

@@ -80,7 +80,8 @@ pub fn run_selection(request: &RunRequest, selection: &[Selected]) -> Result<Exi
                         &launcher,
                         sanitizer.as_ref(),
                     );
-                    (cell, matrix.name(stack, python.name.as_deref()))
+                    let name = || matrix.name(stack, python.name.as_deref());
+                    (cell, request.stack_name.clone().or_else(name))
                 }));
             }
         }

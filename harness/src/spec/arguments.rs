@@ -1,6 +1,6 @@
 //! The command line that runs one cell again.
 
-use super::types::{CaseSpec, CellSpec};
+use super::types::{CaseSpec, CellSpec, LibrarySpec};
 use crate::{
     options::{BenchOptions, LauncherKind, SanitizerOptions, VirtualKernels},
     variables::Environment,
@@ -40,8 +40,8 @@ impl Arguments {
         let (stack, options) = (&spec.stack, &spec.options);
         let SanitizerOptions { sanitize, guard, quarantine, suppressions } = &options.sanitizer;
         self.option("--target", Some(stack.target));
-        self.option("--rocm", stack.runtime.is_swapped.then_some(&stack.runtime.label));
-        self.option("--rccl", stack.collectives.is_swapped.then_some(&stack.collectives.label));
+        self.option("--rocm", stack.runtime.is_swapped.then(|| stack.runtime.argument()));
+        self.option("--rccl", stack.collectives.is_swapped.then(|| stack.collectives.argument()));
         self.option("--python", options.python.as_ref().map(|path| path.display()));
         self.option("--virtual-gpus", stack.virtual_device.as_ref().map(|device| device.gpus));
         self.option("--virtual-chip", stack.virtual_device.as_ref().map(|device| &device.chip));
@@ -74,6 +74,16 @@ impl Arguments {
     }
 }
 
+impl LibrarySpec {
+    /// The library as `[NAME=]VALUE`. A name that would not be read back as one is left out.
+    fn argument(&self) -> String {
+        match self.name.as_ref().filter(|name| !name.contains('=') && !name.starts_with('-')) {
+            Some(name) => format!("{name}={}", self.label),
+            None => self.label.clone(),
+        }
+    }
+}
+
 impl CellSpec {
     /// The words after the program's name.
     pub fn arguments(&self) -> Vec<String> {
@@ -90,9 +100,10 @@ impl CellSpec {
             }
         }
         if let Some(baseline) = &self.baseline {
-            let runtime = &baseline.runtime.label;
-            arguments.option("--rocm", (*runtime != self.stack.runtime.label).then_some(runtime));
-            arguments.option("--rccl", Some(&baseline.collectives.label));
+            let runtime = baseline.runtime.argument();
+            arguments
+                .option("--rocm", (runtime != self.stack.runtime.argument()).then_some(runtime));
+            arguments.option("--rccl", Some(baseline.collectives.argument()));
         }
         arguments.stack_and_options(self);
         match &self.case {

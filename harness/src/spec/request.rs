@@ -1,12 +1,13 @@
 //! The request that runs one stored cell again, for `replay`.
 
 use super::types::{CaseSpec, CellSpec, LibrarySpec, StackSpec};
-use crate::options::{BenchRequest, ExploreRequest, Request, RunRequest, StackOptions};
+use crate::options::{BenchRequest, ExploreRequest, Named, Request, RunRequest, StackOptions};
 
 impl StackSpec {
     fn options(&self) -> StackOptions {
         let named = |library: &LibrarySpec| {
-            library.is_swapped.then(|| library.label.as_str().into()).into_iter().collect()
+            let value = Named { name: library.name.clone(), value: library.label.clone() };
+            library.is_swapped.then_some(value).into_iter().collect()
         };
         StackOptions {
             target: self.target,

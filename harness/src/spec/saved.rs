@@ -24,6 +24,8 @@ pub struct SavedSpec {
     pub redacted: CellSpec,
     #[serde(default)]
     pub inputs: InputFiles,
+    /// The folder that the cell's run started in, if it was merged with runs from other folders.
+    pub folder: Option<String>,
 }
 
 impl SavedSpec {
@@ -46,7 +48,7 @@ impl CellSpec {
         (cell.repeat, cell.control, cell.required) = (self.repeat, self.control, self.required);
         cell.arguments = redacted.arguments();
         cell.repro = shell_line(&cell.arguments);
-        let saved = SavedSpec { fingerprint: self.fingerprint(), redacted, inputs };
+        let saved = SavedSpec { fingerprint: self.fingerprint(), redacted, inputs, folder: None };
         cell.spec = Some(compact_json(&saved));
     }
 

@@ -17,7 +17,12 @@ use crate::{
 };
 
 fn stack(runtime: &str, collectives: &str) -> StackSpec {
-    let library = |label: &str| LibrarySpec { label: label.into(), sha256: None, is_swapped: true };
+    let library = |label: &str| LibrarySpec {
+        label: label.into(),
+        name: None,
+        sha256: None,
+        is_swapped: true,
+    };
     StackSpec {
         name: None,
         target: Target::Sim,
@@ -94,7 +99,10 @@ pub fn examples() -> Vec<CellSpec> {
         all_reduce_perf: Some("./perf".into()),
         is_one_of_several: false,
     });
-    bench.baseline = Some(stack("sim:6", "ref:safe"));
+    let mut baseline = stack("sim:6", "ref:safe");
+    baseline.collectives.name = Some("stock".into());
+    bench.baseline = Some(baseline);
+    bench.stack.runtime.name = Some("new HIP".into());
     bench.stack.env.insert("B".into(), "1".into());
     bench.options = RunOptions { timeout, launcher, ..RunOptions::default() };
     let explore = CellSpec {

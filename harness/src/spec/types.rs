@@ -78,8 +78,10 @@ pub struct StackSpec {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct LibrarySpec {
-    /// The name as the user typed it, or the path at which the file was found.
+    /// The value as the user typed it, or the path at which the file was found.
     pub label: String,
+    /// The name that `NAME=` gave the library.
+    pub name: Option<String>,
     /// The file's hash, or `None` for a runtime that the dynamic loader finds by its own search.
     pub sha256: Option<String>,
     /// Whether the cell swaps this library in, so that a command must name it to run the cell again.

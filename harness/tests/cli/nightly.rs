@@ -87,7 +87,7 @@ fn three_shards_merged_equal_one_whole_run_and_a_missing_one_gives_no_verdict() 
     run(&sandbox, &format!("{line} --level promised --shard 2/3"), "lax").expect(0, &[]);
     for (folders, problem) in [
         ("s1 s2 s3 s2/", "are both shard 2 of 3"),
-        ("s1 other s3", "their cases, options or library files differ"),
+        ("s1 other s3", "library files differ; every runner needs the same command"),
         ("s1 lax s3", "levels or known failures differ"),
         ("s1 whole", "whole is a whole run"),
         ("s1 s2 s3 gone", "gone has no results"),
@@ -160,6 +160,40 @@ fn two_nights_name_the_planted_regression_and_the_changed_library_and_merge_side
     }
     run(&sandbox, "run torch --rccl ref:safe", "skipped").expect(125, &[]);
     merge(&sandbox, "monday skipped").expect(125, &["The run in skipped has no verdict"]);
+}
+
+#[test]
+fn runs_from_different_folders_keep_their_own_library_name_and_rulings() {
+    let sandbox = Sandbox::new();
+    let parts = [("a", "safe", "sim:7", "1/2"), ("b", "null-exempt", "sim:6", "2/2")];
+    // The runners' folders must last until the replay.
+    let _runners = parts.map(|(name, variant, runtime, shard)| {
+        let runner = Sandbox::new();
+        install(&runner, variant);
+        for (folder, arguments) in [
+            ("whole", "null-to-named".into()),
+            ("idle", format!("runtime/destroy --rocm hip={runtime}")),
+            ("shard", format!("null-to-named runtime/destroy --shard {shard}")),
+        ] {
+            let out = sandbox.path(&format!("{folder}-{name}"));
+            run(&runner, &format!("run {arguments} --rccl new=build"), out.to_str().unwrap());
+        }
+        runner
+    });
+    let merged = merge(&sandbox, "whole-a whole-b");
+    let failed = merged.expect(1, &["--rccl new=build"]).subjects().last().unwrap();
+    let replay = format!("replay out {} --out again", failed["id"].as_str().unwrap());
+    sandbox.run_exactly(&replay).expect(1, &["lost-edge: null-to-named on whole-b"]);
+
+    let merged = merge(&sandbox, "idle-a idle-b");
+    merged.expect(125, &["The library of idle-b ran no collective"]);
+    assert!(!merged.stdout.contains("PASS"), "{}", merged.stdout);
+
+    merge(&sandbox, "shard-a shard-b").expect(2, &["build has SHA-256"]);
+
+    fs::create_dir(sandbox.path("unstarted")).unwrap();
+    merge(&sandbox, "whole-a unstarted").expect(125, &["The run in unstarted left no results"]);
+    merge(&sandbox, "unstarted").expect(2, &["cannot read unstarted/results.json"]);
 }
 
 #[test]

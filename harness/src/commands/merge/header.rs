@@ -24,7 +24,12 @@ fn environment(all: &[&Results]) -> Environment {
     all.iter().flat_map(|results| results.environment.keys()).map(values).collect()
 }
 
-/// `parts` must not be empty.
+/// The folder that all parts started in, if there is one.
+pub fn common_folder(parts: &[Part]) -> Option<&str> {
+    let first = &parts.first()?.results.folder;
+    parts.iter().all(|part| part.results.folder == *first).then_some(first)
+}
+
 pub fn header(parts: &[Part]) -> Results {
     let all: Vec<_> = parts.iter().map(|part| &part.results).collect();
     let policies: Option<Vec<_>> =
@@ -38,7 +43,7 @@ pub fn header(parts: &[Part]) -> Results {
     let mut merged = Results {
         version: alternatives(all.iter().map(|results| results.version.as_str())),
         started: all.iter().map(|results| results.started.clone()).min().unwrap_or_default(),
-        folder: all[0].folder.clone(),
+        folder: common_folder(parts).unwrap_or_default().into(),
         environment: environment(&all),
         gate: policies
             .map(|paths| Gate { policy: alternatives(paths.into_iter()), rulings: Vec::new() }),

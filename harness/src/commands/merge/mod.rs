@@ -27,6 +27,9 @@ pub fn merge(Merge { folders, out }: &Merge) -> Result<ExitCode> {
     let (present, mut absent): (Vec<_>, Vec<_>) =
         folders.iter().cloned().partition(|folder| reports::has_results(folder));
     let mut parts = present.iter().map(|folder| load(folder)).collect::<Result<Vec<_>>>()?;
+    if header::common_folder(&parts).is_none() {
+        parts.iter_mut().for_each(Part::save_folder_in_cells);
+    }
     let merged = if parts.iter().any(|part| part.results.shard.is_some()) {
         // A runner that lacks the policy's target saves results before it knows its share.
         let never_began =
@@ -34,8 +37,11 @@ pub fn merge(Merge { folders, out }: &Merge) -> Result<ExitCode> {
         absent.extend(parts.extract_if(.., never_began).map(|part| part.folder));
         shards::merge(&mut parts, &absent)?
     } else {
-        absent.iter().try_for_each(|folder| load(folder).map(drop))?;
-        runs::merge(&mut parts)?
+        // A folder without results is a run that did not start. Any other path is a mistake.
+        if let Some(mistake) = absent.iter().find(|folder| parts.is_empty() || !folder.is_dir()) {
+            load(mistake)?;
+        }
+        runs::merge(&mut parts, &absent)?
     };
     let mut folder = ResultFolder::claim(out)?;
     let Merged { mut results, cells, replaced, rulings } = merged;

@@ -27,6 +27,14 @@ impl Part {
         self.folder.display()
     }
 
+    /// Gives each cell the folder that its run started in, from which `replay` resolves its paths.
+    pub fn save_folder_in_cells(&mut self) {
+        let Results { cells, folder, .. } = &mut self.results;
+        for spec in cells.iter_mut().filter_map(|cell| cell.spec.as_mut()?.as_object_mut()) {
+            spec.entry("folder").or_insert(folder.as_str().into());
+        }
+    }
+
     pub fn rulings(&self) -> impl Iterator<Item = &Ruling> {
         self.results.gate.iter().flat_map(|gate| &gate.rulings).chain(&self.results.rulings)
     }

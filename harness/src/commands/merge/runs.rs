@@ -1,6 +1,10 @@
 //! Puts whole runs side by side, such as one for each container image.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    cmp::Reverse,
+    collections::{BTreeMap, BTreeSet},
+    path::PathBuf,
+};
 
 use streamgate_reports::{Verdict, gate::Ruling};
 
@@ -87,27 +91,43 @@ fn labels(parts: &[Part]) -> Vec<String> {
     parts.iter().map(label).collect()
 }
 
-/// Names each ambiguous stack of `part` after its folder, and returns the part's rulings.
+/// Names each ambiguous stack of `part` after its folder, in its cells and in the returned rulings.
 fn rename(part: &mut Part, label: &str, ambiguous: &BTreeSet<String>) -> Vec<Ruling> {
     let (all, mut cases) = (stacks(part), BTreeSet::new());
-    let is_renamed = all.keys().any(|name| ambiguous.contains(name));
     // The folder's name is enough if no case ran on two of its stacks.
     let is_only = all.values().flat_map(|stack| &stack.cases).all(|case| cases.insert(case));
+    let new_name = |name: &str| if is_only { label.into() } else { format!("{label}: {name}") };
+    let names: Vec<_> = all.into_keys().collect();
     for cell in part.results.cells.iter_mut().filter(|cell| !cell.control) {
         let name = cell.stack();
         if ambiguous.contains(&name) {
-            cell.stack_name = Some(if is_only { label.into() } else { format!("{label}: {name}") });
+            cell.stack_name = Some(new_name(&name));
         }
     }
-    let place = if is_renamed { format!("In {label}: ") } else { String::new() };
-    let placed = |ruling: &Ruling| Ruling {
-        message: format!("{place}{}", ruling.message),
-        ..ruling.clone()
+    // The table of verdicts finds a stack's rulings by the name in their messages.
+    let renamed = |ruling: &Ruling| {
+        let (message, mut starts) = (&ruling.message, Vec::new());
+        for (name, lead) in names.iter().flat_map(|name| [(name, " on "), (name, " of ")]) {
+            starts
+                .extend(message.find(&format!("{lead}{name} ")).map(|at| (at + lead.len(), name)));
+        }
+        // One name can begin with another, so the longest is meant.
+        let message = match starts.into_iter().min_by_key(|&(at, name)| (at, Reverse(name.len()))) {
+            Some((at, name)) if ambiguous.contains(name) => {
+                [&message[..at], &new_name(name), &message[at + name.len()..]].concat()
+            }
+            None if names.iter().any(|name| ambiguous.contains(name)) => {
+                format!("In {label}: {message}")
+            }
+            _ => message.clone(),
+        };
+        Ruling { message, ..ruling.clone() }
     };
-    part.rulings().map(placed).collect()
+    part.rulings().map(renamed).collect()
 }
 
-pub fn merge(parts: &mut [Part]) -> Result<Merged> {
+/// `absent` are the folders of runs that left no results.
+pub fn merge(parts: &mut [Part], absent: &[PathBuf]) -> Result<Merged> {
     let (ambiguous, labels) = (ambiguous_names(parts)?, labels(parts));
     let (mut results, mut cells, mut rulings) = (header(parts), Vec::new(), Vec::new());
     for (index, (part, label)) in parts.iter_mut().zip(labels).enumerate() {
@@ -119,6 +139,10 @@ pub fn merge(parts: &mut [Part]) -> Result<Merged> {
         }
         results.notes.push(format!("{} ran: {}", part.name(), part.results.command));
         cells.extend(part.results.cells.iter().map(|cell| (index, cell.clone())));
+    }
+    for folder in absent {
+        let message = format!("The run in {} left no results.", folder.display());
+        rulings.push(RulingKind::UnprovenRun.ruling(message));
     }
     Ok(Merged { results, cells, replaced: Vec::new(), rulings })
 }

@@ -1,6 +1,9 @@
 //! Puts the shards of one run together, as that run would have been on one runner.
 
-use std::{collections::HashMap, path::PathBuf};
+use std::{
+    collections::{BTreeMap, HashMap},
+    path::PathBuf,
+};
 
 use streamgate_reports::{Cell, counted, gate::Ruling};
 
@@ -14,6 +17,29 @@ use crate::{
     session::SavedShard,
     spec::SavedSpec,
 };
+
+/// The hash of each library that the part's cells were to run on, by its path or name.
+fn libraries(part: &Part) -> BTreeMap<String, String> {
+    let stacks = part.subjects().filter_map(SavedSpec::of).map(|saved| saved.redacted.stack);
+    let files = stacks.flat_map(|stack| [stack.runtime, stack.collectives]);
+    files.filter_map(|file| Some((file.label, file.sha256?))).collect()
+}
+
+/// What is known of why two shards have different plans.
+fn plan_difference(first: &Part, second: &Part) -> String {
+    let theirs = libraries(second);
+    let changed = libraries(first).into_iter().find_map(|(label, own)| {
+        let other = theirs.get(&label).filter(|&other| *other != own)?;
+        Some(format!("{label} has SHA-256 {own:.16} in the first, and {other:.16} in the second"))
+    });
+    changed.unwrap_or_else(|| {
+        format!(
+            "every runner needs the same command, and the same files at the same paths; \
+             the first ran `{}`, and the second `{}`",
+            first.results.command, second.results.command
+        )
+    })
+}
 
 /// Reads each part's shard, and refuses parts that are not different shards of one run.
 fn read(parts: &[Part]) -> Result<Vec<SavedShard>> {
@@ -35,7 +61,10 @@ fn read(parts: &[Part]) -> Result<Vec<SavedShard>> {
                     known.shard.count
                 )
             } else if known.plan != saved.plan {
-                "are shards of different runs: their cases, options or library files differ".into()
+                let cause = plan_difference(other, part);
+                format!(
+                    "are shards of different runs: their cases, options or library files differ; {cause}"
+                )
             } else if known.rules != saved.rules {
                 "are shards of different runs: their policies, levels or known failures differ"
                     .into()
