@@ -71,6 +71,11 @@ fn a_record_proves_the_rows_and_counts_of_a_trace_that_names_no_streams() {
     record_and_trace(&sandbox, "--target sim", "./hip plain");
     assert_proved_and_faults_found(&sandbox);
 
+    sandbox.write("traces/rank0.emptied.json", r#"{"traceEvents": []}"#);
+    let emptied = sandbox.run_exactly("trace check traces --launches launches");
+    emptied.expect(125, &["rank0.emptied.json holds no GPU events, although"]);
+    fs::remove_file(sandbox.path("traces/rank0.emptied.json")).unwrap();
+
     record(&sandbox, "--env RANK=0 -- ./hip plain")
         .expect(0, &["6 kernels, copies and memsets on 5 streams"]);
     check_changed(&sandbox, |_| ()).expect(0, &["by order", "PASS"]);

@@ -85,6 +85,18 @@ fn folders_are_compared_rank_by_rank() {
 }
 
 #[test]
+fn folders_as_jax_writes_them_count_each_trace_once_and_are_paired_by_host() {
+    let sandbox = Sandbox::new();
+    for file in ["one.trace.json.gz", "two.trace.json.gz", "perfetto_trace.json.gz"] {
+        write_trace(&sandbox, &format!("a/10_00/{file}"), [0, 1, 0]);
+        write_trace(&sandbox, &format!("b/11_30/{file}"), [0, 1, 0]);
+    }
+    sandbox.run_exactly("trace check a").expect(0, &["no errors in 2 traces"]);
+    sandbox.run_exactly("trace check a/10_00/perfetto_trace.json.gz").expect(0, &["in 1 trace"]);
+    sandbox.run_exactly("trace diff a b").expect(0, &["SAME: 8 GPU events"]);
+}
+
+#[test]
 fn the_page_draws_both_traces_keeps_names_as_text_and_overwrites_nothing() {
     let sandbox = Sandbox::new();
     write_trace(&sandbox, "a.json", [0, 1, 0]);

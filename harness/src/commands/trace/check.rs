@@ -42,6 +42,8 @@ struct Checker<'a> {
     /// For a command-line path, a skipped file under it that is a profile of another format, and what to do with it.
     foreign_files: BTreeMap<usize, String>,
     named_ranks: BTreeSet<u32>,
+    /// A trace with no GPU work of a process whose launches were recorded.
+    trace_without_work: Option<String>,
     /// How many runs have GPU work but state no rank.
     unnamed_ranks: usize,
 }
@@ -65,6 +67,7 @@ pub fn check(arguments: &Checking) -> Result<ExitCode> {
         problem_file: None,
         foreign_files: BTreeMap::new(),
         named_ranks: BTreeSet::new(),
+        trace_without_work: None,
         unnamed_ranks: 0,
     };
     let keep = Keep::Annotations(
@@ -171,12 +174,13 @@ impl Checker<'_> {
                 || ranks.is_empty() && !trace.gpu.is_empty() && self.records.counted.len() == 1
         };
         let records: Vec<_> = self.records.counted.values().filter(is_its_record).collect();
+        let recordings = self.records.recordings_of(trace, &ranks);
         let report = run.trace.check(
             Options {
                 records: &records,
                 tolerance: self.arguments.tolerance.unwrap_or(OVERLAP_TOLERANCE),
             },
-            &self.records.recordings_of(trace, &ranks),
+            &recordings,
         );
         let main_file = run
             .outcomes
@@ -189,6 +193,11 @@ impl Checker<'_> {
         self.outcomes[main_file].deny(|check| {
             denied.contains(&Denied::Warnings) || denied.contains(&Denied::Check(check))
         });
+        // A launcher's own process has a trace with no rank and no launch.
+        let is_of_a_worker = !ranks.is_empty() || !trace.calls.is_empty();
+        if trace.gpu.is_empty() && is_of_a_worker && !recordings.is_empty() {
+            self.trace_without_work = Some(self.outcomes[main_file].path.clone());
+        }
         if !trace.gpu.is_empty() {
             self.runs.push(main_file);
             self.arguments_with_work.extend(run.arguments);
@@ -249,6 +258,9 @@ impl Checker<'_> {
             )
         } else if let Some(path) = &self.problem_file {
             (Verdict::Unproven, format!("NO VERDICT: a process was not traced, as {path} tells."))
+        } else if let Some(path) = &self.trace_without_work {
+            let why = "holds no GPU events, although its process has a launch record";
+            (Verdict::Unproven, format!("NO VERDICT: {path} {why}."))
         } else if let Some((check, outcome)) = unmet {
             (
                 Verdict::Unproven,

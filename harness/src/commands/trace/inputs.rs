@@ -1,7 +1,7 @@
 //! Finds the traces that a command line names.
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, BTreeSet},
     path::{Path, PathBuf},
 };
 
@@ -86,13 +86,24 @@ pub(super) fn files_in(folder: &Path) -> Result<Vec<PathBuf>> {
         .collect())
 }
 
+/// Removes each `perfetto_trace.json.gz` that stands beside the trace of which JAX made it a copy.
+pub(super) fn remove_jax_copies<T>(files: &mut Vec<T>, path: impl Fn(&T) -> &Path) {
+    let copies: BTreeSet<PathBuf> = (files.iter().map(&path))
+        .filter(|path| path.to_string_lossy().ends_with(".trace.json.gz"))
+        .map(|path| path.with_file_name("perfetto_trace.json.gz"))
+        .collect();
+    files.retain(|file| !copies.contains(path(file)));
+}
+
 /// Groups the files under `paths` by run. A run is a single file, or the tables that rocprofv3
 /// wrote side by side.
 pub fn runs(paths: &[PathBuf]) -> Result<Vec<Vec<Input>>> {
     let (mut runs, mut known) = (Vec::<Vec<Input>>::new(), BTreeMap::new());
     for (argument, path) in paths.iter().enumerate() {
         let is_from_folder = path.is_dir();
-        for path in if is_from_folder { files_in(path)? } else { vec![path.clone()] } {
+        let mut files = if is_from_folder { files_in(path)? } else { vec![path.clone()] };
+        remove_jax_copies(&mut files, |path| path);
+        for path in files {
             let canonical_path = path.canonicalize().unwrap_or_else(|_| path.clone());
             let input = Input { path, arguments: vec![argument], canonical_path, is_from_folder };
             let index = *known

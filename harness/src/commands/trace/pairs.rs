@@ -58,6 +58,7 @@ impl<'a> Side<'a> {
                 },
             );
         }
+        inputs::remove_jax_copies(&mut files, |(path, ..)| path);
         let mut side = Self { path, traces: Vec::new(), problem_file: None };
         let mut runs = BTreeMap::new();
         for (file, run, rank, read) in files {
@@ -85,11 +86,20 @@ impl<'a> Side<'a> {
         Ok(side)
     }
 
+    fn has_distinct_file_names(&self) -> bool {
+        let names: BTreeSet<_> = self.traces.iter().map(|(path, _)| file_name(path)).collect();
+        names.len() == self.traces.len()
+    }
+
     fn has_one_trace_for_each_rank(&self) -> bool {
         let ranks: BTreeSet<u32> =
             self.traces.iter().filter_map(|(_, trace)| rank_of(trace)).collect();
         ranks.len() == self.traces.len()
     }
+}
+
+fn file_name(path: &str) -> &str {
+    path.rsplit('/').next().unwrap_or(path)
 }
 
 /// The trace's rank. `None` if it states none, or merges several.
@@ -104,11 +114,14 @@ pub fn pair(sides: [Side<'_>; 2]) -> Result<Vec<Pair>> {
         return Ok(vec![Pair { rank: None, name: String::new(), traces }]);
     }
     let by_rank = sides.iter().all(Side::has_one_trace_for_each_rank);
+    // The folders around the files can differ, as when they are named after the time of the run.
+    let by_name_alone = sides.iter().all(Side::has_distinct_file_names);
     let paths = sides.each_ref().map(|side| side.path.display());
     let mut pairs: BTreeMap<_, [Option<Trace>; 2]> = BTreeMap::new();
     for (index, side) in sides.into_iter().enumerate() {
         for (file, trace) in side.traces {
             let rank = rank_of(&trace).filter(|_| by_rank);
+            let file = if by_name_alone { file_name(&file).into() } else { file };
             let name = rank.map_or(file, |rank| rank.to_string());
             pairs.entry((rank, name)).or_default()[index] = Some(trace);
         }

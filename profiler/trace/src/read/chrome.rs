@@ -190,7 +190,7 @@ impl<'a> Reader<'a> {
             Process::Copies if !is_jax => Some(None),
             _ => None,
         };
-        let PackedTrace { header, gpu, calls, .. } = &mut self.trace;
+        let PackedTrace { header, facts, gpu, calls, .. } = &mut self.trace;
         retain(&mut header.gpu, gpu, |event| gpu_of(event.row).is_some());
         if gpu.is_empty() {
             return None;
@@ -198,10 +198,19 @@ impl<'a> Reader<'a> {
         let devices = header.gpu.iter().map(|event| Some((event.row.device, gpu_of(event.row)??)));
         header.gpus = devices.flatten().collect();
         if is_jax {
+            // JAX does not show a graph capture, so a launch of a graph's node may have been captured.
+            let nodes = gpu.iter().filter(|event| facts.graphs.contains_key(&(None, event.id)));
+            let nodes: HashSet<&Name> =
+                nodes.map(|node| &header.gpu[node.shared as usize].name).collect();
+            let captured = calls
+                .iter()
+                .filter(|call| nodes.contains(&header.calls[call.shared as usize].name));
+            facts.calls_without_work.extend(captured.map(|call| (None, call.id)));
             // JAX names a kernel's launch after the kernel.
             let kernels = header.gpu.iter().filter(|event| event.kind == GpuKind::Kernel);
             let kernels: HashSet<&Name> = kernels.map(|event| &event.name).collect();
-            for call in header.calls.iter_mut().filter(|call| kernels.contains(&call.name)) {
+            let is_launch = |name: &Name| kernels.contains(name) || !is_other_jax_call(name);
+            for call in header.calls.iter_mut().filter(|call| is_launch(&call.name)) {
                 call.name = self.names.get("LaunchKernel");
             }
             retain(&mut header.calls, calls, |call| {
@@ -218,6 +227,13 @@ impl<'a> Reader<'a> {
 fn is_runtime_call(name: &str) -> bool {
     let rest = ["hip", "cuda", "cu"].into_iter().find_map(|prefix| name.strip_prefix(prefix));
     rest.is_some_and(|rest| rest.starts_with(char::is_uppercase) && !rest.contains([' ', ':']))
+}
+
+/// Whether JAX gives this name to a call that launches no kernel: a function's, or a kind of event's.
+fn is_other_jax_call(name: &str) -> bool {
+    let kinds = ["Mem", "Host", "Generic", "Overhead", "Unified", "CudaGraph", "ThreadMarker"];
+    is_runtime_call(name.split(' ').next().unwrap_or(name))
+        || kinds.iter().any(|kind| name.starts_with(kind))
 }
 
 /// The kind of one of JAX's GPU events, and Kineto's name for it if it is a copy.

@@ -81,6 +81,17 @@ fn jax_has_work_on_its_streams_alone_wherever_their_names_stand() {
 }
 
 #[test]
+fn a_jax_launch_is_known_without_its_kernel_unless_a_graph_may_have_captured_it() {
+    let lone = without_line(JAX, r#""ts":14,"dur":5"#);
+    let named = |name: &str| lone.replacen("add_fusion", name, 1);
+    assert_eq!(warnings(named("lone_fusion")), [LostWork]);
+    for other in ["cuMemAlloc_v2", "MemoryFree", "CudaGraphNodeMap: cuGraphClone"] {
+        assert_eq!(warnings(named(other)), [], "{other}");
+    }
+    assert_eq!(warnings(lone.replace(r#":"3"}"#, r#":"3","cuda_graph_id":"5"}"#)), []);
+}
+
+#[test]
 fn rocprof_v1_has_exact_times_and_its_copies_join_their_gpu() {
     let text = include_str!("../fixtures/rocprof_v1.json");
     let trace = read(text).unwrap();

@@ -85,6 +85,20 @@ fn later_work_on_another_stream_or_before_the_window_shows_nothing() {
 }
 
 #[test]
+fn a_collective_may_still_run_although_its_launch_function_has_later_work_elsewhere() {
+    for (function, expected) in [("cuLaunchKernelEx", false), ("cudaLaunchKernel", true)] {
+        let mut run = Run::new();
+        run.work(GpuKind::Kernel, "ncclDevKernel_AllReduce", COMM, None);
+        run.call(function, COMM);
+        run.work(GpuKind::Kernel, "gemm", INPUT, None);
+        set_row(&mut run.trace.gpu[0], 1);
+        run.trace.calls.remove(0);
+        run.trace.calls[1].name = function.into();
+        assert_eq!(is_lost(&without_streams(run.trace)), expected, "{function}");
+    }
+}
+
+#[test]
 fn launches_into_a_graph_capture_and_inside_another_launch_need_no_work() {
     for (around, expected) in [
         (["hipStreamBeginCapture", "hipStreamEndCapture"], false),

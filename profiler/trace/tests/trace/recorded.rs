@@ -167,6 +167,19 @@ fn a_window_is_proved_and_each_fault_in_it_is_found_whether_or_not_it_is_of_the_
 }
 
 #[test]
+fn the_times_tell_the_threads_of_a_jax_trace() {
+    let uneven = Recorded::new(&["1a 0B ".repeat(12), "1a 1a 2a 0B ".repeat(12)].concat());
+    let mut run = uneven.of_another_run().window(2..22);
+    run.trace.format = Format::Jax;
+    let report = check_recorded(&run.trace, Options::default(), &[&run.recording]);
+    let is_by_time = |one: &Finding| one.message.contains("calls 2 to 21 of the 72");
+    assert!(report.findings.iter().any(is_by_time), "{report:?}");
+    assert_eq!(run.verdict(), "proved");
+    assert_eq!(run.clone().without_work(8).verdict(), "missing-work");
+    assert_eq!(run.moved(|_| true, 1).verdict(), "shared-row");
+}
+
+#[test]
 fn a_kernel_that_was_launched_before_the_capture_is_missing_if_an_earlier_one_of_its_stream_is_there()
  {
     let late = |run: Recorded| run.window(8..48).without_calls(8..16);

@@ -8,6 +8,7 @@ use foldhash::HashMap;
 use super::process::{Process, Role};
 use crate::{
     Label, Row,
+    diff::Work,
     events::Events,
     links::{CallStream, Stream},
 };
@@ -41,12 +42,15 @@ pub struct Evidence<'a, T> {
     /// The rows on which each function has put work, by the thread that called it.
     rows_of_function: HashMap<(Label, &'a str), BTreeSet<Row>>,
     rows_of_stream: HashMap<CallStream, BTreeSet<Row>>,
+    /// The rows that hold a kernel of RCCL or NCCL.
+    collective_rows: BTreeSet<Row>,
     devices_of_thread: HashMap<Label, BTreeSet<Label>>,
     has_one_device: bool,
 }
 
 impl<'a, T: Events> Evidence<'a, T> {
     pub fn of(process: &'a Process<'a, T>) -> Self {
+        let work = process.trace.header().gpu.iter();
         let mut evidence = Self {
             process,
             rows: EndedBefore::new(),
@@ -55,6 +59,10 @@ impl<'a, T: Events> Evidence<'a, T> {
             unnamed_stream: None,
             rows_of_function: HashMap::default(),
             rows_of_stream: HashMap::default(),
+            collective_rows: work
+                .filter(|event| Work::of(event) == Work::Rccl)
+                .map(|event| event.row)
+                .collect(),
             devices_of_thread: HashMap::default(),
             has_one_device: true,
         };
@@ -111,6 +119,13 @@ impl<'a, T: Events> Evidence<'a, T> {
             }
         };
         let has_later_work = |row: &Row| self.rows.covers(row, issued);
+        // Collectives are launched by the same functions as some GEMMs, and from any thread.
+        let may_be_running_collective = || {
+            let devices = self.devices_of_thread.get(&thread);
+            let is_ours = |row: &&Row| devices.is_some_and(|ours| ours.contains(&row.device));
+            ["LaunchKernelEx", "ExtLaunchKernel"].iter().any(|part| call.name.contains(part))
+                && !self.collective_rows.iter().filter(is_ours).all(has_later_work)
+        };
         is_synchronized
             || match self.process.links.stream_of_call(index) {
                 // The null stream's handle is the same on every device.
@@ -128,6 +143,7 @@ impl<'a, T: Events> Evidence<'a, T> {
                             && self.unnamed_stream >= Some(issued)
                 }
                 // The stream is unknown, so every row on which the work may have been must show it.
+                None if may_be_running_collective() => false,
                 None => {
                     self.rows.0.len() <= 1 && self.unnamed_stream >= Some(issued)
                         || match self.rows_of_function.get(&(thread, &*call.name)) {

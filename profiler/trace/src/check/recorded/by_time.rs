@@ -3,11 +3,13 @@
 //! The two clocks differ by an unknown offset. The recorded call and the traced one lie one inside
 //! the other, which bounds that offset, and all calls of a true match agree on it.
 
+use std::{collections::BTreeMap, ops::Range};
+
 use super::{
     matches::{Match, Matches},
     sides::{Pairs, Sides},
 };
-use crate::Span;
+use crate::{Format, Span};
 
 /// The clocks may drift apart by one part in this many, which is NTP's fastest correction.
 const DRIFT: i64 = 2000;
@@ -18,6 +20,8 @@ const COARSE_ERROR: i64 = 2000;
 const ISSUES_PER_MISS: usize = 20;
 /// The first issue may be one that was never made, so this many are tried as the starting point.
 const MOST_ANCHORS: usize = 3;
+/// Where the times must also tell the threads, fewer issues than this could fit another run by chance.
+const LEAST_TO_INFER_THREADS: usize = 16;
 
 /// The bounds of what must be added to a time of the trace to give the record's.
 #[derive(Clone, Copy)]
@@ -29,9 +33,20 @@ struct Timeline<'a> {
     issues: Vec<(Option<usize>, Span)>,
     origin: i64,
     error: i64,
+    /// Whether the trace's thread ids mean nothing to the record. JAX writes hashes of them.
+    infers_threads: bool,
 }
 
 impl Timeline<'_> {
+    /// The recorded threads that may have made a call, given its thread if that is known.
+    fn candidates(&self, thread: Option<usize>) -> Range<usize> {
+        match thread {
+            Some(thread) => thread..thread + 1,
+            None if self.infers_threads => 0..self.sides.threads.len(),
+            None => 0..0,
+        }
+    }
+
     fn offset(&self, issue: usize, call: usize) -> Offset {
         let (traced, recorded) = (self.issues[issue].1, self.sides.span(call));
         let (at_start, at_end) = (recorded.start - traced.start, recorded.end - traced.end);
@@ -43,11 +58,12 @@ impl Timeline<'_> {
         let sides = self.sides;
         let (mut offset, mut then) = (self.offset(anchor, first), self.issues[anchor].1.start);
         let (mut pairs, mut misses, mut next) = (Vec::new(), 0, vec![0; sides.threads.len()]);
+        let mut inferred = BTreeMap::new();
         for (index, (&(thread, span), issue)) in self.issues.iter().zip(&sides.issues).enumerate() {
             *steps += 1;
             let drift = (span.end - then).abs() / DRIFT;
             let Offset(least, most) = Offset(offset.0 - drift, offset.1 + drift);
-            let found = thread.and_then(|thread| {
+            let on_thread = |thread: usize| {
                 let calls = &sides.threads[thread];
                 let unused = &calls[next[thread]..];
                 let too_early =
@@ -55,16 +71,22 @@ impl Timeline<'_> {
                 let from = next[thread] + unused.partition_point(too_early);
                 let near = (from..calls.len())
                     .take_while(|&at| sides.span(calls[at]).start - self.error <= span.end + most);
-                let (at, own) =
-                    near.map(|at| (at, self.offset(index, calls[at]))).find(|&(at, own)| {
-                        own.0 <= most
-                            && least <= own.1
-                            && (index != anchor || calls[at] == first)
-                            && sides.fits(calls[at], issue.effect, issue.kernel)
-                    })?;
+                near.map(|at| (thread, at, self.offset(index, calls[at]))).find(|&(_, at, own)| {
+                    own.0 <= most
+                        && least <= own.1
+                        && (index != anchor || calls[at] == first)
+                        && sides.fits(calls[at], issue.effect, issue.kernel)
+                })
+            };
+            let label = issue.call.map(|(label, _)| label);
+            let known = thread.or_else(|| inferred.get(&label).copied());
+            let mut fitting = self.candidates(known).filter_map(on_thread);
+            let only = fitting.next().filter(|_| fitting.next().is_none());
+            let found = only.map(|(thread, at, own)| {
                 (offset, then) = (Offset(least.max(own.0), most.min(own.1)), span.start);
                 next[thread] = at + 1;
-                Some(calls[at])
+                inferred.extend(known.is_none().then_some((label, thread)));
+                sides.threads[thread][at]
             });
             misses += usize::from(found.is_none() && !issue.events.is_empty());
             if misses > 2 + index / ISSUES_PER_MISS {
@@ -121,16 +143,20 @@ pub fn matches(sides: &Sides<'_>) -> Option<Matches> {
         .collect();
     let is_coarse = issues.iter().all(|(_, span)| span.start % 1000 == 0 && span.end % 1000 == 0);
     let error = if is_coarse { COARSE_ERROR } else { FINE_ERROR };
-    let timeline = Timeline { sides, issues, origin, error };
+    let infers_threads = sides.trace.format == Format::Jax
+        && issues.len() >= LEAST_TO_INFER_THREADS
+        && issues.iter().all(|(thread, _)| thread.is_none());
+    let timeline = Timeline { sides, issues, origin, error, infers_threads };
 
     let (mut best, mut steps) = (Matches::default(), 0);
     let anchors = sides.issues.iter().enumerate().filter(|(_, issue)| !issue.events.is_empty());
     for (anchor, issue) in anchors.take(MOST_ANCHORS) {
-        let Some(thread) = timeline.issues[anchor].0 else { continue };
-        for &first in &sides.threads[thread] {
+        let threads = &sides.threads[timeline.candidates(timeline.issues[anchor].0)];
+        for &first in threads.iter().flatten() {
             if sides.fits(first, issue.effect, issue.kernel)
                 && let Some((pairs, offset)) = timeline.follow(anchor, first, &mut steps)
                 && let Some(found) = timeline.complete(pairs, offset)
+                && (!infers_threads || found.edits(sides) == 0)
             {
                 steps += found.absent.len() as u64;
                 best.offer(found.edits(sides), found);
