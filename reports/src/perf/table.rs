@@ -10,6 +10,9 @@ const GROUP: usize = 4;
 /// The benchmark prints a time without decimals only from this many microseconds on.
 const LEAST_WHOLE_TIME: i64 = 10_000;
 const TYPES: [&str; 8] = ["int", "uint", "half", "float", "double", "bf", "f8", "fp8"];
+/// The types and operations of the releases that have no `root` column after them.
+const OLD_NAMES: &str =
+    "int8 uint8 int32 uint32 int64 uint64 half float double bfloat16 sum prod max min avg mulsum";
 
 #[derive(Default)]
 pub struct Table {
@@ -120,6 +123,15 @@ impl Table {
             if is_empty {
                 self.values.push(String::new());
                 continue;
+            }
+            let runs_into_message = is_text
+                && self.times().any(|at| at == self.values.len() + 1)
+                && rest.first().is_some_and(|next| !is_value(next));
+            if runs_into_message
+                && let Some(name) = OLD_NAMES.split(' ').find(|name| word.starts_with(name))
+            {
+                self.values.push(name.into());
+                return rest;
             }
             // The first word of a message from NCCL is `host:process:thread`.
             let Some(value) = (if is_text && !word.contains(':') { Some(*word) } else { value })

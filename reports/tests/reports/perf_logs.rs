@@ -3,7 +3,7 @@
 
 use streamgate_reports::{
     latency::Standing,
-    perf::{Import, compare},
+    perf::{Import, Row, compare},
 };
 
 const TOP: &str = "# nThread 1 nGpus 8 minBytes 8 maxBytes 64\n\
@@ -67,6 +67,19 @@ fn messages_inside_a_line_are_passed_over() {
     }
     let other_rank = "[1,3]<stdout>:node1:9:9 [3] NCCL INFO Trees 1 2\n";
     assert_read(&prefixed("[1,0]<stdout>:", &log(other_rank)));
+}
+
+#[test]
+fn a_message_leaves_the_type_and_operation_of_a_table_without_a_root_column() {
+    for message in ["node1:7:7 [0] NCCL INFO Launch mode Parallel\n", "RCCL version : 2.7\n"] {
+        let reduced = log(message).replace("  root", "").replace("  -1", "");
+        let gathered = reduced.replace("  redop", "").replace("  sum", "");
+        for (text, redop) in [(reduced, "sum"), (gathered, "")] {
+            assert_read(&text);
+            let is_named = |row: &Row| row.dtype == "float" && row.redop == redop;
+            assert!(parse(&text).rows.iter().all(is_named), "{text}");
+        }
+    }
 }
 
 #[test]
