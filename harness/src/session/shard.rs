@@ -59,7 +59,8 @@ impl SavedShard {
         let mut saved = Self {
             shard,
             plan: plan_hash(cells.iter().map(PlannedCell::spec), is_gate),
-            rules: fingerprint(rules),
+            // Two runners' checkouts may differ in their line endings.
+            rules: fingerprint(&Vec::from_iter(rules.lines()).join("\n")),
             cells: cells.len(),
             positions: Vec::new(),
             collectives: Collectives::of(&gated),

@@ -127,6 +127,10 @@ fn a_gates_shards_keep_each_case_with_its_baseline() {
     sandbox.write("gate.toml", policy);
     assert_shards_equal_the_whole(&sandbox, "gate gate.toml", 2, 1);
     assert_eq!(sandbox.results()["gate"]["rulings"][0]["kind"], "new-failure");
+
+    sandbox.write("gate.toml", policy.replace('\n', "\r\n"));
+    run(&sandbox, "gate gate.toml --shard 2/2", "crlf");
+    merge(&sandbox, "s1 crlf").expect(1, &["Merged from 2 shards"]);
 }
 
 #[test]
