@@ -79,6 +79,12 @@ fn a_record_proves_the_rows_and_counts_of_a_trace_that_names_no_streams() {
     record(&sandbox, "--env RANK=0 -- ./hip plain")
         .expect(0, &["6 kernels, copies and memsets on 5 streams"]);
     check_changed(&sandbox, |_| ()).expect(0, &["by order", "PASS"]);
+    check_changed(&sandbox, |event| {
+        if event["cat"] == "cuda_runtime" {
+            event["name"] = json!("hipGraphLaunch");
+        }
+    })
+    .expect(125, &["fits no part of the launch record", "not proved, as its warning explains"]);
     record(&sandbox, "--env RANK=1 -- ./hip plain");
     let other_rank = sandbox.run_exactly("trace check traces --launches launches");
     other_rank.expect(125, &["no single launch record has the rank or the process id of traces"]);

@@ -272,13 +272,12 @@ impl Checker<'_> {
         } else if let Some(outcome) =
             runs().find(|outcome| !self.records.is_empty() && outcome.has_unproved_work())
         {
+            let why = match self.records.has_recordings() {
+                true => "as its warning explains",
+                false => "so it was not compared with a launch record",
+            };
             let path = &outcome.path;
-            (
-                Verdict::Unproven,
-                format!(
-                    "NO VERDICT: the rows of {path} were not proved, so it was not compared with a launch record."
-                ),
-            )
+            (Verdict::Unproven, format!("NO VERDICT: the rows of {path} were not proved, {why}."))
         } else if let Some(outcome) =
             lacking(Check::MissingWork).first().filter(|_| self.records.has_recordings())
         {
