@@ -67,10 +67,9 @@ impl Changes {
     pub fn between(old: &Results, new: &Results) -> Self {
         let pairs = matching::pairs(old, new);
         let lists = outcomes::classify(&pairs, new.unfinished > 0);
-        let counts = |list: &[CellChange]| list.iter().any(|change| change.excused.is_none());
-        let verdict = if counts(&lists.newly_failing) {
+        let verdict = if !lists.newly_failing.is_empty() {
             Verdict::Defect
-        } else if counts(&lists.lost) {
+        } else if !lists.lost.is_empty() {
             Verdict::Unproven
         } else {
             Verdict::Pass
@@ -101,7 +100,7 @@ impl Changes {
     }
 
     /// `Defect` if a cell newly fails or fails in a new way, else `Unproven` if a cell lost its
-    /// verdict. An excused cell is listed, and does not count.
+    /// verdict. An excused cell counts too.
     pub fn verdict(&self) -> Verdict {
         self.verdict
     }

@@ -77,7 +77,7 @@ fn repeats_excuses_controls_and_new_ways_to_fail() {
         (&[&fail, &hang], &[&hang, &pass], Verdict::Pass, "still_failing hang"),
         (&[&pass, &pass], &[&pass, &fail], Defect, "newly_failing lost-edge"),
         (&[&pass, &pass], &[&pass, &unsure], Unproven, "lost -"),
-        (&[&pass], &[&known], Verdict::Pass, "newly_failing lost-edge"),
+        (&[&pass], &[&known], Defect, "newly_failing lost-edge"),
         (&[&known], &[&known, &hang], Defect, "newly_failing hang"),
         (&[&known], &[&fail], Verdict::Pass, "still_failing lost-edge"),
         (&[&pass], &[&control, &pass], Verdict::Pass, ""),
