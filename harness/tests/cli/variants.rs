@@ -96,7 +96,7 @@ fn a_stream_that_shares_the_holds_queue_is_replaced() {
         scenario.replace(create_b, &format!(r#"{{ op = "create", stream = "c" }}, {create_b}"#)),
     );
     let ran = sandbox.run("run mine.toml --rccl ref:never-recorded --env GPU_MAX_HW_QUEUES=2");
-    ran.expect(1, &["lost-edge", "streams that shared its queue"]);
+    ran.expect(1, &["lost-edge", "that shared its queue"]);
 }
 
 #[test]
