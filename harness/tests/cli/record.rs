@@ -35,9 +35,9 @@ fn check_changed(sandbox: &Sandbox, mut change: impl FnMut(&mut Value)) -> Comma
     let events = trace["traceEvents"].as_array_mut().unwrap();
     events.retain(|event| event["ph"] == "X");
     for event in events.iter_mut() {
-        event["args"]
-            .as_object_mut()
-            .map(|args| args.retain(|key, _| !key.to_lowercase().contains("stream")));
+        if let Some(args) = event["args"].as_object_mut() {
+            args.retain(|key, _| !key.to_lowercase().contains("stream"));
+        }
         change(event);
     }
     events.retain(|event| !event.is_null());

@@ -21,6 +21,7 @@ pub mod recording;
 #[cfg(feature = "read")]
 mod repair;
 pub mod spool;
+mod work;
 mod write;
 
 pub use attribution::Attribution;
@@ -36,9 +37,9 @@ pub use model::{
     Annotation, ArrowEnd, ArrowKind, Call, Format, GpuEvent, GpuKind, Label, Name, Row, Span, Trace,
 };
 #[cfg(feature = "read")]
-#[doc(hidden)]
-pub use packed::PackedTrace;
-#[cfg(feature = "read")]
 pub use read::{Keep, ReadError};
 #[cfg(feature = "read")]
 pub use repair::{Repair, RepairError};
+#[cfg(feature = "read")]
+#[doc(hidden)]
+pub use {packed::PackedTrace, read::ROCPROF_TABLES};

@@ -5,13 +5,10 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use streamgate_trace::{PackedTrace, ReadError};
+use streamgate_trace::{PackedTrace, ROCPROF_TABLES, ReadError};
 use walkdir::WalkDir;
 
 use crate::error::{Context, Result};
-
-/// The endings of the names of the CSV tables that one rocprofv3 run writes.
-const TABLES: [&str; 3] = ["kernel_trace.csv", "memory_copy_trace.csv", "hip_api_trace.csv"];
 
 /// One file that may be a trace.
 pub struct Input {
@@ -55,7 +52,7 @@ impl Input {
     /// file.
     pub fn run(&self) -> Option<String> {
         let name = self.path.file_name()?.to_string_lossy();
-        let stem = TABLES.iter().find_map(|table| {
+        let stem = ROCPROF_TABLES.iter().find_map(|table| {
             name.trim_end_matches(".gz").trim_end_matches(".zst").strip_suffix(table)
         })?;
         let folder = Path::new(".").join(self.path.parent()?);

@@ -14,4 +14,4 @@ pub use compare::diff;
 pub use compare::{Comparison, Renumbering, compare};
 pub use difference::{Change, Difference};
 #[doc(hidden)]
-pub use work::{Work, default_stream_rows};
+pub use {crate::work::Work, work::default_stream_rows};

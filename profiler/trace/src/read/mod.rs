@@ -27,6 +27,7 @@ pub use error::ReadError;
 pub(crate) use input::Input;
 pub use keep::Keep;
 pub(crate) use kineto::ValueRanges;
+pub use source::ROCPROF_TABLES;
 
 use self::{archive::Archive, error::Result, json::Scanner};
 use crate::{PackedTrace, spool};

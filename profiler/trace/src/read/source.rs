@@ -17,7 +17,8 @@ use crate::{Format, PackedTrace, Trace};
 type Outcome = Result<PackedTrace, ReadError>;
 
 /// The endings of the names of the CSV tables that one rocprofv3 run writes.
-const TABLES: [&str; 3] = ["kernel_trace.csv", "memory_copy_trace.csv", "hip_api_trace.csv"];
+pub const ROCPROF_TABLES: [&str; 3] =
+    ["kernel_trace.csv", "memory_copy_trace.csv", "hip_api_trace.csv"];
 const ARCHIVE_ENDINGS: [&str; 4] = [".zip", ".tar", ".tgz", ".tzst"];
 
 /// Whether a file's name has one of these endings, before that of its compression.
@@ -48,7 +49,7 @@ impl PackedTrace {
 
     /// Whether the name says that the file is a trace, so that its content must be one.
     pub fn is_named_like_one(path: &Path) -> bool {
-        ends_with(path, &[".json", ".db", ".rpd"]) || ends_with(path, &TABLES)
+        ends_with(path, &[".json", ".db", ".rpd"]) || ends_with(path, &ROCPROF_TABLES)
     }
 }
 
@@ -113,7 +114,7 @@ fn only_trace(read: impl FnOnce(&mut dyn FnMut(&Path, Outcome))) -> Result<Trace
     let mut found: Result<Option<(PathBuf, PackedTrace)>, ReadError> = Ok(None);
     let run = |path: &Path| {
         let path = path.to_string_lossy();
-        TABLES.into_iter().find_map(|table| Some(path.rsplit_once(table)?.0.to_owned()))
+        ROCPROF_TABLES.into_iter().find_map(|table| Some(path.rsplit_once(table)?.0.to_owned()))
     };
     read(&mut |member, outcome| match (&mut found, outcome) {
         (Err(_), _) => {}

@@ -8,9 +8,9 @@ use foldhash::HashMap;
 use super::process::{Process, Role};
 use crate::{
     Label, Row,
-    diff::Work,
     events::Events,
     links::{CallStream, Stream},
+    work::Work,
 };
 
 /// For each key, the time before which all work that was issued has ended.
