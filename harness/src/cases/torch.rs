@@ -106,7 +106,8 @@ fn probe_own_libraries(runner: &JobRunner<'_>, job: &JobSpec<'_>) -> Result<Judg
 
 /// Whether the null stream, which the script calls `compute`, is the only one with misplaced copies on row 0.
 fn splits_only_the_null_stream(judgement: &Judgement) -> bool {
+    let detail = judgement.detail.replace("` is on row 0 ", "` are on row 0 ");
     judgement.signature == Some(Signature::Trace(Check::MisplacedCopy))
-        && judgement.detail.contains("inside `compute` are on row 0 ")
-        && judgement.detail.matches("` are on row 0 ").count() == 1
+        && detail.contains("inside `compute` are on row 0 ")
+        && detail.matches("` are on row 0 ").count() == 1
 }

@@ -91,9 +91,10 @@ pub fn group_by_issued_work<'a>(
     }
     for ((name, check, row, main_row), events) in misplaced {
         let message = format!(
-            "{row} has {} issued inside `{}`, but its other work is on {main_row}",
+            "{} issued inside `{}` {} on {row}, but its other work is on {main_row}",
             counted(events.len(), "event", "events"),
-            shortened(name)
+            shortened(name),
+            if events.len() == 1 { "is" } else { "are" }
         );
         report.error(check, message, events);
     }
