@@ -94,7 +94,7 @@ def one_round(commands: dict[str, list[str]]) -> dict[str, float]:
 
 def as_perf_log(samples: list[float]) -> str:
     """The samples as a table of nccl-tests, in which a line that comes again is one more sample."""
-    header = "# size count type redop root time algbw busbw #wrong\n"
+    header = "# Collective test starting: launch_perf\n# size count type redop root time algbw busbw #wrong\n"
     rows = "".join(f"4 1 float sum -1 {sample:.4f} 0 0 0\n" for sample in samples)
     return header + rows + "# Out of bounds values : 0 OK\n# Avg bus bandwidth    : 0\n"
 

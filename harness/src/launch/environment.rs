@@ -22,13 +22,16 @@ use crate::{
 
 /// Defaults on the virtual device, which has no network and no dma-bufs, and allocates scratch memory
 /// itself.
-const VIRTUAL_DEFAULTS: [(&str, &str); 6] = [
+const VIRTUAL_DEFAULTS: [(&str, &str); 7] = [
     ("HSA_ENABLE_IPC_MODE_LEGACY", "1"),
     ("HSA_NO_SCRATCH_RECLAIM", "1"),
     ("NCCL_IB_DISABLE", "1"),
     ("NCCL_P2P_DISABLE", "1"),
     // Every channel costs host memory and start-up time.
     ("NCCL_MAX_NCHANNELS", "2"),
+    // RCCL doubles this. Before ROCm/rocm-systems #6307 it drops part of a large send if a peer gets more
+    // channels than there are.
+    ("NCCL_NCHANNELS_PER_PEER", "1"),
     // The device imitates rocm-smi, and newer RCCL builds would open amd-smi instead.
     ("RCCL_USE_AMD_SMI_LIB", "0"),
 ];

@@ -101,6 +101,13 @@ fn real_rccl_computes_what_the_host_does_in_each_protocol() {
     run("LL", "2 fp8-sum 1024").expect(0, &["1 results are right"]);
     run("LL", "2 fp8-avg 1024").expect(4, &["byte 0 is 0x28"]);
     run("LL,SIMPLE", "2 fp8-sum 40008").expect(4, &["byte 40000 is"]);
+    // RCCL loses half of a large send if it gives a peer more channels than it has.
+    for (channels, code, words) in [(1, 0, "1 results are right"), (2, 4, "wrong data in send")] {
+        let mut command = sandbox.command("guard --target virtual --rocm");
+        command.args([&tree(), "--", "./collectives", "2", "send", "9437184"]);
+        command.env("NCCL_NCHANNELS_PER_PEER", channels.to_string());
+        sandbox.finished(command.output().unwrap()).expect(code, &[words]);
+    }
 }
 
 #[test]
