@@ -8,8 +8,8 @@ const LONGEST_HEADING: usize = 24;
 /// A name that the user chose, or a shortened path, becomes a number only past this length.
 const LONGEST_NAME: usize = 40;
 /// The folders in which any build or tree keeps its library.
-const COMMON_FOLDERS: [&str; 7] =
-    ["lib", "lib64", "build", "release", "x86_64-linux-gnu", "bin", "."];
+const COMMON_FOLDERS: [&str; 8] =
+    ["usr", "lib", "lib64", "build", "release", "x86_64-linux-gnu", "bin", "."];
 
 /// The part of `path` that tells it from the other `paths`: `b` for `builds/b/lib/librccl.so.1`.
 fn short_path(path: &str, paths: &[&str]) -> String {
@@ -125,6 +125,7 @@ mod tests {
                 ],
                 &["rocm-7.1", "rocm-7.2"],
             ),
+            (&["/trees/7.2 /trees/7.2/usr/lib/x86_64-linux-gnu/librccl.so"], &["7.2"]),
             (&["r /ci/nightly/fix/lib/librccl.so", "r ref:tag fix"], &["[1]", "[2]"]),
         ] {
             assert_eq!(headings(stacks), expected);
