@@ -1,14 +1,21 @@
 //! The driver's events, with which a queue wakes the runtime's waiting threads.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{
+    thread::{self, Thread},
+    time::{Duration, Instant},
+};
 
-use parking_lot::{Condvar, Mutex};
+use parking_lot::Mutex;
 
 /// The number of slots in the driver's signal page.
-const MAX_EVENTS: u32 = 4096;
+const MAX_EVENTS: usize = 4096;
 /// The longest that one wait blocks. The runtime rereads its signals after any wake-up, so a short
 /// wait is safe, and a missed wake-up only costs time.
 const MAX_WAIT: Duration = Duration::from_millis(20);
+/// The runtime reads all its signals again after each wait. With thousands in flight that would take a
+/// whole core, so a wait for more than a few events lasts at least this long for each.
+const TIME_PER_EVENT: Duration = Duration::from_micros(2);
+const FEW_EVENTS: usize = 32;
 
 struct Event {
     resets_itself: bool,
@@ -26,40 +33,27 @@ pub struct EventData {
     padding: u32,
 }
 
-static EVENTS: Mutex<BTreeMap<u32, Event>> = Mutex::new(BTreeMap::new());
-static CHANGED: Condvar = Condvar::new();
+struct Events {
+    /// Each event, at the index that is its id. No event has the id 0.
+    slots: [Option<Event>; MAX_EVENTS],
+    newest: usize,
+    /// Each waiting thread, and the ids that it waits for.
+    waiters: Vec<(Thread, Vec<u32>)>,
+}
 
-pub fn create(for_signal: bool, resets_itself: bool) -> Option<u32> {
-    let mut events = EVENTS.lock();
-    if events.len() + 1 >= MAX_EVENTS as usize {
-        return None;
+static EVENTS: Mutex<Events> =
+    Mutex::new(Events { slots: [const { None }; MAX_EVENTS], newest: 0, waiters: Vec::new() });
+
+impl Events {
+    fn get(&mut self, id: u32) -> Option<&mut Event> {
+        self.slots.get_mut(id as usize)?.as_mut()
     }
-    // The id after the highest is nearly always free, and searching for the lowest would be slow.
-    let highest = events.last_key_value().map_or(0, |(&id, _)| id);
-    let id = (highest + 1..MAX_EVENTS).chain(1..MAX_EVENTS).find(|id| !events.contains_key(id))?;
-    events.insert(id, Event { resets_itself, is_set: false, age: for_signal.then_some(1) });
-    Some(id)
-}
 
-pub fn destroy(id: u32) {
-    EVENTS.lock().remove(&id);
-    CHANGED.notify_all();
-}
-
-pub fn set(id: u32, is_set: bool) {
-    if let Some(event) = EVENTS.lock().get_mut(&id) {
-        event.is_set = is_set;
-        event.age = event.age.map(|age| age + u64::from(is_set));
-    }
-    CHANGED.notify_all();
-}
-
-/// Waits for any of the events, and returns whether one fired.
-pub fn wait(awaited: &mut [EventData], limit: Duration) -> bool {
-    let mut none_fired = |events: &mut BTreeMap<u32, Event>| {
+    /// Whether any of the events has fired. Those that reset themselves do so.
+    fn consume(&mut self, awaited: &mut [EventData]) -> bool {
         let mut fired = false;
-        for entry in &mut *awaited {
-            let Some(event) = events.get_mut(&entry.id) else { continue };
+        for entry in awaited {
+            let Some(event) = self.get(entry.id) else { continue };
             // A waiter that gives an age also learns of a firing that another waiter has consumed.
             if let Some(age) = event.age.filter(|&age| entry.last_age != 0 && entry.last_age != age)
             {
@@ -68,7 +62,51 @@ pub fn wait(awaited: &mut [EventData], limit: Duration) -> bool {
             fired |= event.is_set;
             event.is_set &= !event.resets_itself;
         }
-        !fired
-    };
-    !CHANGED.wait_while_for(&mut EVENTS.lock(), &mut none_fired, limit.min(MAX_WAIT)).timed_out()
+        fired
+    }
+}
+
+pub fn create(for_signal: bool, resets_itself: bool) -> Option<u32> {
+    let events = &mut *EVENTS.lock();
+    // The id after the newest is nearly always free, and searching for the lowest would be slow.
+    let mut ids = (events.newest + 1..MAX_EVENTS).chain(1..MAX_EVENTS);
+    events.newest = ids.find(|&id| events.slots[id].is_none())?;
+    events.slots[events.newest] =
+        Some(Event { resets_itself, is_set: false, age: for_signal.then_some(1) });
+    Some(events.newest as u32)
+}
+
+pub fn destroy(id: u32) {
+    EVENTS.lock().slots.get_mut(id as usize).map(Option::take);
+}
+
+pub fn set(id: u32, is_set: bool) {
+    let mut events = EVENTS.lock();
+    if let Some(event) = events.get(id) {
+        event.is_set = is_set;
+        event.age = event.age.map(|age| age + u64::from(is_set));
+    }
+    let woken = events.waiters.extract_if(.., |(_, ids)| is_set && ids.contains(&id));
+    let woken = Vec::from_iter(woken);
+    drop(events);
+    woken.iter().for_each(|(thread, _)| thread.unpark());
+}
+
+/// Waits for any of the events, and returns whether one fired.
+pub fn wait(awaited: &mut [EventData], limit: Duration) -> bool {
+    let (start, limit, own) = (Instant::now(), limit.min(MAX_WAIT), thread::current());
+    if awaited.len() > FEW_EVENTS {
+        thread::sleep(limit.min(TIME_PER_EVENT * awaited.len() as u32));
+    }
+    loop {
+        let mut events = EVENTS.lock();
+        events.waiters.retain(|(thread, _)| thread.id() != own.id());
+        let (fired, left) = (events.consume(awaited), limit.saturating_sub(start.elapsed()));
+        if fired || left.is_zero() {
+            return fired;
+        }
+        events.waiters.push((own.clone(), awaited.iter().map(|entry| entry.id).collect()));
+        drop(events);
+        thread::park_timeout(left);
+    }
 }

@@ -5,6 +5,7 @@
 //! streamgate's own, whose host build is faster.
 
 mod aql;
+mod backoff;
 mod buffers;
 mod bundle;
 mod config;
@@ -25,6 +26,7 @@ mod testing;
 mod topology;
 mod waiters;
 mod watch;
+mod zeros;
 
 /// The time in nanoseconds, on the clock that the driver reports as the system's.
 fn now() -> u64 {

@@ -1,8 +1,9 @@
-//! A ring of packets, and the thread that runs them. Doorbells are plain memory here, so the thread
-//! polls. Whoever knows that it has work wakes it sooner.
+//! A ring of packets, and the thread that runs them. Doorbells are plain memory here, so one more
+//! thread polls them all. Whoever knows that a queue has work wakes it sooner.
 
 use std::{
     collections::BTreeMap,
+    process,
     sync::{
         Arc,
         atomic::{AtomicBool, AtomicU64, Ordering, fence},
@@ -34,9 +35,10 @@ pub enum Sleep {
     InPacket,
 }
 
-/// The interval between polls doubles from the first of these to the second.
-const SHORTEST_SLEEP: Duration = Duration::from_micros(100);
+/// The interval between a packet's polls doubles from the first of these to the second.
+const SHORTEST_SLEEP: Duration = Duration::from_micros(500);
 const LONGEST_SLEEP: Duration = Duration::from_millis(4);
+const DOORBELL_INTERVAL: Duration = Duration::from_millis(2);
 
 /// Why a queue stops running packets.
 #[derive(Debug, PartialEq)]
@@ -74,7 +76,17 @@ impl Ring {
         self.counter(self.written).load(Ordering::Acquire) > self.position()
     }
 
-    /// Polls until `ready`. The interval grows, because most queues are idle most of the time.
+    fn wait_for_packet(&self) -> Result<(), Stop> {
+        while !self.has_work() {
+            if self.closing.load(Ordering::Relaxed) {
+                return Err(Stop::Closed);
+            }
+            thread::park();
+        }
+        Ok(())
+    }
+
+    /// Polls until `ready`.
     pub fn wait_until(&self, ready: impl Fn() -> bool) -> Result<(), Stop> {
         let mut interval = SHORTEST_SLEEP;
         while !ready() {
@@ -88,18 +100,35 @@ impl Ring {
     }
 }
 
+/// Starts the thread that finds the packets which nobody announces, unless this process has it.
+fn poll_doorbells() -> std::io::Result<()> {
+    static OWNER: Mutex<u32> = Mutex::new(0);
+    let mut owner = OWNER.lock();
+    if *owner != process::id() {
+        thread::Builder::new().name("virtual-doorbell".into()).spawn(|| {
+            loop {
+                thread::sleep(DOORBELL_INTERVAL);
+                wake(Sleep::ForPacket);
+            }
+        })?;
+        *owner = process::id();
+    }
+    Ok(())
+}
+
 /// Starts a thread that runs the ring's packets with `step`, and returns the queue's id.
 ///
 /// # Safety
 /// The ring, and all memory that its packets point to, must be valid as they would be for a real
 /// device.
 pub unsafe fn start(ring: Ring, step: Step) -> std::io::Result<u32> {
+    poll_doorbells()?;
     let ring = Arc::new(ring);
     let shared = ring.clone();
     let thread = thread::Builder::new().name("virtual-queue".into()).spawn(move || {
         loop {
             shared.is_in_packet.store(false, Ordering::SeqCst);
-            let outcome = shared.wait_until(|| shared.has_work()).and_then(|()| {
+            let outcome = shared.wait_for_packet().and_then(|()| {
                 shared.is_in_packet.store(true, Ordering::SeqCst);
                 // SAFETY: the caller meets this function's safety requirements.
                 unsafe { step(&shared) }

@@ -167,6 +167,10 @@ fn gpu_properties(node: u32) -> Vec<(&'static str, u64)> {
         ("lds_size_in_kb", chip.lds_kib.into()),
         ("gds_size_in_kb", 0),
         ("num_gws", 0),
+        // The room for a queue's preempted waves, in each die. Nothing is preempted here, and without
+        // these keys the runtime would map 180 MB for each queue.
+        ("cwsr_size", 8192),
+        ("ctl_stack_size", 4096),
         ("local_mem_size", 0),
         ("caches_count", 2),
         ("num_cp_queues", 24),

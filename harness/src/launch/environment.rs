@@ -22,7 +22,9 @@ use crate::{
 
 /// Defaults on the virtual device, which has no network and no dma-bufs, and allocates scratch memory
 /// itself.
-const VIRTUAL_DEFAULTS: [(&str, &str); 7] = [
+const VIRTUAL_DEFAULTS: [(&str, &str); 8] = [
+    // The HSA loader then copies a code object with `memcpy`, and not with a kernel.
+    ("HSA_CO_DMACOPY_SIZE", "2000000000"),
     ("HSA_ENABLE_IPC_MODE_LEGACY", "1"),
     ("HSA_NO_SCRATCH_RECLAIM", "1"),
     ("NCCL_IB_DISABLE", "1"),

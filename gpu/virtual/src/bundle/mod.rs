@@ -3,25 +3,28 @@
 //! RCCL's bundle holds over a gigabyte of code for nine chips. In every process, HIP would decompress
 //! all of it, and then copy the chip's code object about twenty times to read its metadata. Instead,
 //! the first process of a command decompresses the chip's code into a shared file, and HIP is given
-//! code objects without their instructions. The HSA loader gets the whole ones.
+//! code objects without their instructions. Those are mapped from the file once the HSA loader has
+//! placed the rest.
 
 mod compressed;
+mod deferred;
 mod plain;
 mod strip;
 
-use std::{env, io::Cursor};
+use std::{env, fs::File, io::Cursor};
 
 use memmap2::Mmap;
 use parking_lot::RwLock;
 
-use self::compressed::Compressed;
+pub use self::deferred::{is_any_deferred, map_instructions};
+use self::{compressed::Compressed, deferred::Stored};
 use crate::config;
 
 /// Smaller bundles are left to HIP, which decompresses only those that a program uses.
 const LEAST_PLAIN_BYTES: u64 = 128 << 20;
 
 /// Each stripped code object that HIP was given, and the whole one.
-static ORIGINALS: RwLock<Vec<(Vec<u8>, &'static [u8])>> = RwLock::new(Vec::new());
+static ORIGINALS: RwLock<Vec<(Vec<u8>, Stored)>> = RwLock::new(Vec::new());
 
 /// Returns a bundle to register in place of the one at `bundle`, or `None` to register that.
 ///
@@ -35,29 +38,34 @@ pub unsafe fn replacement(bundle: *const u8) -> Option<&'static [u8]> {
         return None;
     }
     let file = compressed.open_or_make(folder.as_ref(), config::chip().name).ok()?;
-    // SAFETY: the file is never changed once it has its name.
-    let mapped = unsafe { Mmap::map(&file) }.ok()?;
-    Some(strip_all(Box::leak(Box::new(mapped)))?.leak())
+    Some(strip_all(file)?.leak())
 }
 
-fn strip_all(bundle: &'static [u8]) -> Option<Vec<u8>> {
+fn strip_all(file: File) -> Option<Vec<u8>> {
+    // SAFETY: the file is never changed once it has its name.
+    let mapped = unsafe { Mmap::map(&file) }.ok()?;
+    let (file, bundle) = &*Box::leak(Box::new((file, mapped)));
     let mut out = plain::Writer::new(Cursor::new(Vec::new()));
     for (id, whole) in plain::code_objects(bundle)? {
         let stripped = strip::without_instructions(whole);
         out.add(&id, stripped.as_deref().unwrap_or(whole)).ok()?;
-        ORIGINALS.write().extend(stripped.map(|stripped| (stripped, whole)));
+        let stored = Stored { file, offset: whole.as_ptr().addr() - bundle.as_ptr().addr(), whole };
+        ORIGINALS.write().extend(stripped.map(|stripped| (stripped, stored)));
     }
     out.finish().ok().map(Cursor::into_inner)
 }
 
-/// The whole code object if `elf` is a stripped one, and otherwise `elf`.
-pub fn original(elf: &[u8]) -> &[u8] {
+/// What the HSA loader is to load in place of `elf`. A stripped code object gets its full size again.
+pub fn for_loader(elf: &[u8]) -> &[u8] {
     let originals = ORIGINALS.read();
-    originals.iter().find(|(stripped, _)| stripped == elf).map_or(elf, |&(_, whole)| whole)
+    let stored = originals.iter().find(|(stripped, _)| stripped == elf);
+    stored.map_or(elf, |(_, stored)| stored.with_instructions_deferred().unwrap_or(stored.whole))
 }
 
 #[cfg(test)]
 mod tests {
+    use std::os::unix::fs::FileExt;
+
     use super::*;
 
     /// The metadata note, which has the kernels' names and arguments.
@@ -75,8 +83,9 @@ mod tests {
 
     #[test]
     fn a_stripped_code_object_keeps_its_metadata_and_leads_back_to_the_whole_one() {
-        let bundle = streamgate_kernels::amd_bundle().to_vec().leak();
-        let replaced = strip_all(bundle).unwrap();
+        let (bundle, file) = (streamgate_kernels::amd_bundle(), tempfile::tempfile().unwrap());
+        file.write_all_at(bundle, 0).unwrap();
+        let replaced = strip_all(file).unwrap();
         let [before, after] = [bundle, &*replaced].map(|one| plain::code_objects(one).unwrap());
         assert_eq!(after.len(), before.len());
         let pairs = before.iter().zip(&after).filter(|(before, _)| before.0.contains("gfx"));
@@ -84,7 +93,9 @@ mod tests {
         for ((_, whole), (_, stripped)) in pairs {
             assert!(stripped.len() < whole.len());
             assert!(metadata(stripped) == metadata(whole));
-            assert!(original(stripped) == *whole && original(&stripped[1..]) == &stripped[1..]);
+            let loaded = for_loader(stripped);
+            assert!(loaded.len() == whole.len() && metadata(loaded) == metadata(whole));
+            assert!(for_loader(&stripped[1..]) == &stripped[1..]);
         }
     }
 }

@@ -16,11 +16,28 @@ macro_rules! hooks {
     )+)*};
 }
 
+/// The C library's own function, which is looked up once.
+macro_rules! next {
+    ($name:literal as $type:ty) => {{
+        static NEXT: std::sync::OnceLock<$type> = std::sync::OnceLock::new();
+        *NEXT.get_or_init(|| {
+            std::mem::transmute::<*mut libc::c_void, $type>(libc::dlsym(
+                libc::RTLD_NEXT,
+                $name.as_ptr(),
+            ))
+        })
+    }};
+}
+
+mod code;
+mod copies;
 mod drm;
+mod lookup;
 mod paths;
+mod retries;
 mod signals;
+mod smi;
 mod system;
-mod vendor;
 
 /// Writes a call's result, and returns the status for success.
 unsafe fn write_out<T>(out: *mut T, value: T) -> std::ffi::c_int {

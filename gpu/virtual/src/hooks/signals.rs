@@ -6,7 +6,7 @@ use std::{
     time::Duration,
 };
 
-use super::vendor::hsa_function;
+use super::lookup::hsa_function;
 use crate::{
     queue::{self, Sleep},
     waiters::{self, Condition},
