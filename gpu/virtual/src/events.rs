@@ -5,7 +5,9 @@ use std::{
     time::{Duration, Instant},
 };
 
-use parking_lot::Mutex;
+use parking_lot::{Mutex, MutexGuard};
+
+use crate::backoff;
 
 /// The number of slots in the driver's signal page.
 const MAX_EVENTS: usize = 4096;
@@ -92,21 +94,78 @@ pub fn set(id: u32, is_set: bool) {
     woken.iter().for_each(|(thread, _)| thread.unpark());
 }
 
+/// Sleeps until one of the events is set or `limit` has passed, and returns whether one was set.
+fn sleep(events: &mut MutexGuard<'_, Events>, awaited: &[EventData], limit: Duration) -> bool {
+    let own = thread::current();
+    events.waiters.push((own.clone(), awaited.iter().map(|entry| entry.id).collect()));
+    MutexGuard::unlocked(events, || thread::park_timeout(limit));
+    events.waiters.extract_if(.., |(thread, _)| thread.id() == own.id()).count() == 0
+}
+
 /// Waits for any of the events, and returns whether one fired.
 pub fn wait(awaited: &mut [EventData], limit: Duration) -> bool {
-    let (start, limit, own) = (Instant::now(), limit.min(MAX_WAIT), thread::current());
+    let (start, limit) = (Instant::now(), limit.min(MAX_WAIT));
+    let left = || limit.saturating_sub(start.elapsed());
     if awaited.len() > FEW_EVENTS {
         thread::sleep(limit.min(TIME_PER_EVENT * awaited.len() as u32));
     }
-    loop {
-        let mut events = EVENTS.lock();
-        events.waiters.retain(|(thread, _)| thread.id() != own.id());
-        let (fired, left) = (events.consume(awaited), limit.saturating_sub(start.elapsed()));
-        if fired || left.is_zero() {
-            return fired;
+    let mut events = EVENTS.lock();
+    if events.consume(awaited) {
+        // The runtime forgets an event's age if it waits for one event twice. It then gets the same
+        // old firing at once, again and again, until there is a new one.
+        if backoff::retry(|pause| {
+            !pause.is_zero() && sleep(&mut events, awaited, pause.min(left()))
+        }) {
+            backoff::succeed();
         }
-        events.waiters.push((own.clone(), awaited.iter().map(|entry| entry.id).collect()));
-        drop(events);
-        thread::park_timeout(left);
+        return true;
+    }
+    while !left().is_zero() {
+        sleep(&mut events, awaited, left());
+        if events.consume(awaited) {
+            return true;
+        }
+    }
+    false
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn awaiting(id: u32, last_age: u64) -> [EventData; 1] {
+        [EventData { last_age, other_kinds: [0; 4], id, padding: 0 }]
+    }
+
+    #[test]
+    fn a_firing_is_consumed_once_and_a_waiter_with_an_age_still_learns_of_it() {
+        let [id, other] = [(); 2].map(|()| create(true, true).unwrap());
+        let fired = |awaited: &mut [EventData; 1]| wait(awaited, Duration::from_millis(1));
+        let (mut plain, mut aged) = (awaiting(id, 0), awaiting(id, 1));
+        set(other, true);
+        assert!(!fired(&mut plain) && !fired(&mut aged));
+        set(id, true);
+        assert_eq!([fired(&mut plain), fired(&mut plain)], [true, false]);
+        assert_eq!([fired(&mut aged), fired(&mut aged)], [true, false]);
+        destroy(id);
+        set(id, true);
+        assert!(!fired(&mut plain));
+    }
+
+    #[test]
+    fn a_sleeper_is_woken_by_its_own_event_and_not_by_another() {
+        let [id, other] = [(); 2].map(|()| create(true, true).unwrap());
+        let is_asleep = || EVENTS.lock().waiters.iter().any(|(_, ids)| *ids == [id]);
+        let sleeper = thread::spawn(move || {
+            sleep(&mut EVENTS.lock(), &awaiting(id, 0), Duration::from_secs(60))
+        });
+        while !is_asleep() {
+            thread::yield_now();
+        }
+        set(other, true);
+        set(id, false);
+        assert!(is_asleep());
+        set(id, true);
+        assert!(sleeper.join().unwrap() && !is_asleep());
     }
 }

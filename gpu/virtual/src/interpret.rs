@@ -25,6 +25,9 @@ use crate::{
 /// A waiting kernel sleeps for an eighth of the time that it has waited, within these limits.
 const SHORTEST_SLEEP: Duration = Duration::from_micros(10);
 const LONGEST_SLEEP: Duration = Duration::from_millis(2);
+/// After each longest sleep, a kernel polls for this long. RCCL's kernels count their polls, and look
+/// for an abort only once in 10,000.
+const POLLING_TIME: Duration = Duration::from_micros(100);
 /// How long a kernel waits before it looks whether a kernel that it may wait for was skipped.
 const PATIENCE: Duration = Duration::from_millis(20);
 
@@ -113,18 +116,24 @@ fn finish(
     mode: Kernels,
 ) -> Result<Recorded, Stop> {
     let (mut report, mut waits_since) = (StuckReport::new(kernel.name), None);
+    let mut polls_until = Instant::now();
     loop {
         let progress = dispatch.advance(&Mappings::hold());
         match progress {
             Ok(Progress::Finished) => return Ok(dispatch.accesses.take()),
             Ok(Progress::Working) => waits_since = None,
+            Ok(Progress::Waiting) if Instant::now() < polls_until => {}
             Ok(Progress::Waiting) => {
                 let waited = waits_since.get_or_insert_with(Instant::now).elapsed();
                 if waited > PATIENCE && !kernel.is_runtimes && skipping::has_begun() {
                     log::unknown_kernel(kernel.name);
                     return Ok(None);
                 }
-                thread::sleep((waited / 8).clamp(SHORTEST_SLEEP, LONGEST_SLEEP));
+                let sleep = (waited / 8).clamp(SHORTEST_SLEEP, LONGEST_SLEEP);
+                thread::sleep(sleep);
+                if sleep == LONGEST_SLEEP {
+                    polls_until = Instant::now() + POLLING_TIME;
+                }
             }
             Err(stop) => {
                 let offset = stop.pc.wrapping_sub(dispatch.entry()) as i64;
