@@ -23,6 +23,8 @@
 #define OK(call) EXPECT((call) == 0)
 
 enum { RANKS = 3, COUNT = 70001, WIDEST = 8 };
+/* In place of an operator: a sum in which rank r multiplies its terms by r + 1. */
+#define WEIGHTED_SUM ncclNumOps
 
 static const size_t widths[] = {1, 1, 4, 4, 8, 8, 2, 4, 8, 2};
 
@@ -55,7 +57,7 @@ static double reduce(ncclDataType_t type, ncclRedOp_t op, size_t i) {
     if (op == ncclProd) total *= next;
     else if (op == ncclMax) total = next > total ? next : total;
     else if (op == ncclMin) total = next < total ? next : total;
-    else total += next;
+    else total += op == WEIGHTED_SUM ? next * (rank + 1) : next;
   }
   return op == ncclAvg ? total / RANKS : total;
 }
@@ -63,7 +65,7 @@ static double reduce(ncclDataType_t type, ncclRedOp_t op, size_t i) {
 struct rank {
   ncclComm_t comm;
   hipStream_t stream;
-  void *data;
+  void *data, *factor;
 };
 
 static _Alignas(WIDEST) char host[COUNT * WIDEST], expected[COUNT * WIDEST];
@@ -71,9 +73,20 @@ static _Alignas(WIDEST) char host[COUNT * WIDEST], expected[COUNT * WIDEST];
 static struct rank prepare(int device, ncclComm_t comm) {
   struct rank rank = {.comm = comm};
   OK(hipSetDevice(device));
-  OK(hipMalloc(&rank.data, sizeof host));
+  OK(hipMalloc(&rank.data, sizeof host) || hipMalloc(&rank.factor, WIDEST));
   OK(hipStreamCreateWithFlags(&rank.stream, hipStreamNonBlocking));
   return rank;
+}
+
+/* Makes rank r's operator for a weighted sum. The factor of an odd rank is in device memory. */
+static ncclRedOp_t weighted_sum(struct rank *ranks, int r, ncclDataType_t type) {
+  _Alignas(WIDEST) char factor[WIDEST] = {0};
+  store(type, factor, 0, r + 1);
+  OK(hipMemcpy(ranks[r].factor, factor, WIDEST, hipMemcpyHostToDevice));
+  ncclRedOp_t op;
+  ncclScalarResidence_t place = r % 2 ? ncclScalarDevice : ncclScalarHostImmediate;
+  OK(ncclRedOpCreatePreMulSum(&op, r % 2 ? ranks[r].factor : factor, type, place, ranks[r].comm));
+  return op;
 }
 
 /* Runs and checks one all-reduce on ranks `first` to `last`, which belong to this process. */
@@ -83,7 +96,9 @@ static void all_reduce(struct rank *ranks, int first, int last, ncclDataType_t t
   for (int r = first; r <= last; r++) {
     for (size_t i = 0; i < COUNT; i++) store(type, host, i, term(type, r, i));
     OK(hipMemcpy(ranks[r].data, host, bytes, hipMemcpyHostToDevice));
-    OK(ncclAllReduce(ranks[r].data, ranks[r].data, COUNT, type, op, ranks[r].comm, ranks[r].stream));
+    ncclRedOp_t own = op == WEIGHTED_SUM ? weighted_sum(ranks, r, type) : op;
+    OK(ncclAllReduce(ranks[r].data, ranks[r].data, COUNT, type, own, ranks[r].comm, ranks[r].stream));
+    if (op == WEIGHTED_SUM) OK(ncclRedOpDestroy(own, ranks[r].comm));
   }
   OK(ncclGroupEnd());
   for (size_t i = 0; i < COUNT; i++) store(type, expected, i, reduce(type, op, i));
@@ -123,8 +138,17 @@ static void across_devices(void) {
     EXPECT(count == RANKS && rank == r && device == r);
   }
   for (int type = ncclInt8; type <= ncclBfloat16; type++) {
-    for (int op = ncclSum; op <= ncclAvg; op++) all_reduce(ranks, 0, RANKS - 1, type, op);
+    for (int op = ncclSum; op <= WEIGHTED_SUM; op++) all_reduce(ranks, 0, RANKS - 1, type, op);
   }
+
+  /* An operator serves only its own type and communicator, and only until it is destroyed. */
+  ncclRedOp_t own = weighted_sum(ranks, 0, ncclFloat32);
+  EXPECT(ncclAllReduce(host, host, 1, ncclInt32, own, comms[0], NULL) == ncclInvalidArgument);
+  EXPECT(ncclAllReduce(host, host, 1, ncclFloat32, own, comms[1], NULL) == ncclInvalidArgument);
+  OK(ncclRedOpDestroy(own, comms[0]));
+  EXPECT(ncclAllReduce(host, host, 1, ncclFloat32, own, comms[0], NULL) == ncclInvalidArgument);
+  EXPECT(ncclRedOpDestroy(own, comms[0]) == ncclInvalidArgument);
+  EXPECT(ncclRedOpDestroy(ncclSum, comms[0]) == ncclInvalidArgument);
 
   /* A collective that the peers never join times out, and the communicator reports the error. */
   ncclResult_t later;

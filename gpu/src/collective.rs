@@ -257,14 +257,45 @@ impl Collectives {
         })
     }
 
-    /// Calls the collective's C function.
+    /// Makes the call. As under PyTorch, an operator with a factor exists only during that.
     ///
     /// # Safety
     /// The call's buffers, stream and communicator must exist until the outermost open group ends.
     unsafe fn call(&self, call: CollectiveCall<'_>) -> Result<()> {
-        let Collective { kind, dtype, op, count, root } = call.collective;
+        let (Collective { dtype, op, factor, .. }, comm) =
+            (call.collective, call.communicator.handle);
+        // SAFETY: the caller meets this function's safety requirements.
+        let Some(factor) = factor else {
+            return unsafe { self.call_with(call, op as ncclRedOp_t) };
+        };
+        let bits = dtype.encode(factor).filter(|_| op == ReduceOp::Sum);
+        let mut bits =
+            bits.ok_or(Error::Unsupported("a factor needs a sum, and no 8-bit floats"))?;
+        let (scalar, dtype) = (ptr::from_mut(&mut bits).cast(), dtype as ncclDataType_t);
+        // SAFETY: as above. The library copies the scalar at once, and a call copies its operator.
+        unsafe {
+            let op = output(|out| {
+                call!(self.ncclRedOpCreatePreMulSum(
+                    out,
+                    scalar,
+                    dtype,
+                    ncclScalarHostImmediate,
+                    comm
+                ))
+            })?;
+            let called = self.call_with(call, op);
+            called.and(call!(self.ncclRedOpDestroy(op, comm)))
+        }
+    }
+
+    /// Calls the collective's C function, with the operator `op`.
+    ///
+    /// # Safety
+    /// As for [`Self::call`].
+    unsafe fn call_with(&self, call: CollectiveCall<'_>, op: ncclRedOp_t) -> Result<()> {
+        let Collective { kind, dtype, count, root, .. } = call.collective;
         let [input, output] = call.addresses().map(|address| address as *mut _);
-        let (dtype, op, root) = (dtype as ncclDataType_t, op as ncclRedOp_t, root as i32);
+        let (dtype, root) = (dtype as ncclDataType_t, root as i32);
         let (comm, stream) = (call.communicator.handle, call.stream.handle.raw());
         // SAFETY: `addresses` checked the ranges, and the caller keeps the resources alive until the
         // work is launched. After that, dropping a buffer waits for the device.

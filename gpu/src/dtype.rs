@@ -66,6 +66,18 @@ impl DataType {
         }
     }
 
+    /// The bits of a whole number. `None` for the 8-bit floats, whose bias differs between GPUs.
+    pub(crate) fn encode(self, number: u8) -> Option<u64> {
+        Some(match self {
+            Self::E4m3 | Self::E5m2 => return None,
+            Self::F16 => f16::from(number).to_bits().into(),
+            Self::Bf16 => bf16::from(number).to_bits().into(),
+            Self::F32 => f32::from(number).to_bits().into(),
+            Self::F64 => f64::from(number).to_bits(),
+            Self::I8 | Self::U8 | Self::I32 | Self::U32 | Self::I64 | Self::U64 => number.into(),
+        })
+    }
+
     /// Decodes one element, which must be exactly [`Self::bytes`] bytes long.
     pub fn decode(self, element: &[u8]) -> f64 {
         let mut wide = [0; 8];

@@ -11,6 +11,8 @@ pub struct StreamHandle(pub usize);
 impl StreamHandle {
     /// The null stream, in both HIP and CUDA.
     pub(crate) const NULL: Self = Self(0);
+    /// `hipStreamLegacy` and `CU_STREAM_LEGACY`.
+    pub(crate) const LEGACY: Self = Self(1);
     /// `hipStreamPerThread` and `CU_STREAM_PER_THREAD`.
     pub(crate) const PER_THREAD: Self = Self(2);
 }

@@ -88,6 +88,9 @@ pub struct Collective {
     pub count: usize,
     /// The root of a broadcast or a reduce, or the peer of a send or a receive.
     pub root: u32,
+    /// If set, each input is multiplied by this before the sum, through an operator from
+    /// `ncclRedOpCreatePreMulSum`. `op` must be a sum.
+    pub factor: Option<u8>,
 }
 
 impl Collective {
@@ -99,7 +102,7 @@ impl Collective {
         count: usize,
         root: u32,
     ) -> Self {
-        Self { kind, dtype, op, count, root }
+        Self { kind, dtype, op, count, root, factor: None }
     }
 
     /// An all-reduce of `count` elements.

@@ -39,6 +39,11 @@ impl Stream {
         Self { runtime, handle: StreamHandle::NULL, owned: false }
     }
 
+    /// The null stream under its other handle, `hipStreamLegacy`, which old releases of HIP lack.
+    pub fn legacy(runtime: Runtime) -> Self {
+        Self { runtime, handle: StreamHandle::LEGACY, owned: false }
+    }
+
     /// The per-thread default stream of the calling thread and the current device. It synchronises
     /// with the null stream.
     pub fn per_thread(runtime: Runtime) -> Self {

@@ -72,6 +72,10 @@ impl Contents {
         Self(combined)
     }
 
+    fn values(&mut self) -> impl Iterator<Item = &mut f64> {
+        self.0.iter_mut().flat_map(|stretch| &mut stretch.period)
+    }
+
     fn largest(&self) -> f64 {
         self.0.iter().flat_map(|stretch| &stretch.period).copied().fold(0.0, f64::max)
     }
@@ -126,7 +130,7 @@ impl Values {
         teams: &[Vec<u32>],
         is_in_place: bool,
     ) -> Result<Self, f64> {
-        let Collective { kind, dtype, op, count, root, .. } = collective;
+        let Collective { kind, dtype, op, count, root, factor, .. } = collective;
         let (size, root) = (teams[0].len(), root as usize);
         let mut result = Self {
             ranks: self.ranks.clone(),
@@ -137,8 +141,9 @@ impl Values {
             |contents: &Contents, place: usize| contents.slice(place * count..(place + 1) * count);
         for team in teams {
             let inputs: Vec<_> = team.iter().map(|&rank| &input.ranks[rank as usize]).collect();
-            let reduced =
+            let mut reduced =
                 if reduces(kind) { reduce(&inputs, dtype, op)? } else { Contents::default() };
+            reduced.values().for_each(|value| *value *= f64::from(factor.unwrap_or(1)));
             for (place, &rank) in team.iter().enumerate() {
                 let output = &mut result.ranks[rank as usize];
                 *output = match kind {
@@ -245,7 +250,7 @@ fn reduce(inputs: &[&Contents], dtype: DataType, op: ReduceOp) -> Result<Content
         if total.largest() > dtype.exact_up_to() as f64 {
             return Err(total.largest());
         }
-        for value in total.0.iter_mut().flat_map(|stretch| &mut stretch.period) {
+        for value in total.values() {
             let mean = *value / inputs.len() as f64;
             *value = if dtype.is_float() { mean } else { mean.trunc() };
         }
@@ -305,6 +310,14 @@ mod tests {
         assert_eq!(result(AllGather, ReduceOp::Sum, [1, 0], false), "4 6 1 2 | 4 6 1 2");
         let roots = ReduceOp::ALL.map(|op| result(Reduce, op, [0, 1], false)[6..].to_owned());
         assert_eq!(roots, ["5 8", "4 12", "4 6", "1 2", "2 4"]);
+    }
+
+    #[test]
+    fn a_factor_multiplies_the_sum() {
+        let mut collective = Collective::all_reduce(DataType::I32, ReduceOp::Sum, 2);
+        collective.factor = Some(2);
+        let doubled = inputs(2).after(collective, &inputs(2), &[vec![0, 1]], false);
+        assert_eq!(elements(&doubled.unwrap()), "10 16 | 10 16");
     }
 
     #[test]

@@ -170,6 +170,11 @@ fn a_call_whose_keys_or_arrays_do_not_fit_its_kind_is_refused() {
         ("kind = 'send-recv', from = 'x', to = 'y', distance = 2", "`distance` is from 1 to 1"),
         ("from = 'x', to = 'y', nested = true", ""),
         ("from = 'x', to = 'y', nested = true, grouped = false", "a `nested` call cannot"),
+        ("from = 'x', to = 'y', operator = 'premul-sum'", ""),
+        (
+            "from = 'x', to = 'y', legacy = true",
+            "step 6 (collective a): `legacy` is another handle",
+        ),
         ("from = 'x', to = 'y', root = 0", "all-reduce takes no `root`"),
         ("from = 'x', to = 'y', graph = 'g'", "only a `capture` step"),
         ("kind = 'allgather', from = 'x', to = 'w'", "unknown variant `allgather`"),
@@ -189,12 +194,16 @@ fn a_call_whose_keys_or_arrays_do_not_fit_its_kind_is_refused() {
         &[&call("from = 'x', to = 'y', other-device = true").replace("'a'", "'null'"), CHECK],
         "either device's stream",
     );
+    let legacy = call("from = 'x', to = 'y', legacy = true").replace("'a'", "'null'");
+    assert_eq!(problem(&[&legacy, CHECK]), "");
 }
 
 #[test]
 fn a_result_that_cannot_be_checked_is_refused() {
     let start = "{ op = 'buffers', names = ['x', 'y'], type = 'e5m2' }";
     refused(&[start, FILL_ON_A, SUM_ON_A, CHECK], "which e5m2 does not hold exactly");
+    let doubled = call("from = 'x', to = 'y', operator = 'premul-sum'");
+    refused(&[start, &doubled, CHECK], "premul-sum takes no e5m2");
     refused(
         &[start, FILL_ON_A, &call("from = 'x', to = 'y', operator = 'avg'"), CHECK],
         "a partial result reaches",

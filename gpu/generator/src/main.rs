@@ -75,7 +75,7 @@ const UNITS: &[Unit] = &[
         functions: "ncclGet(Version|UniqueId|ErrorString|LastError) ncclGroup(Start|End)
             ncclComm(InitRank|InitAll|Finalize|Destroy|Abort|GetAsyncError|Count|CuDevice|UserRank)
             ncclComm(InitRankConfig|Split) ncclAll(Reduce|Gather|toAll|ToAll) ncclReduce(Scatter)?
-            ncclB(road)?cast ncclSend ncclRecv",
+            ncclB(road)?cast ncclSend ncclRecv ncclRedOp(CreatePreMulSum|Destroy)",
         items: "",
     },
     Unit {

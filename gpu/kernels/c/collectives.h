@@ -51,6 +51,14 @@ INLINE void reduce(const struct sg_all_reduce_args *a, sg_u64 out, sg_u64 chunks
   }
 }
 
+/* Copies `count` elements, each multiplied by the element whose bits are `factor`. */
+INLINE void copy_scaled(sg_u32 dtype, sg_u64 to, sg_u64 from, sg_u64 count, sg_u64 factor) {
+  for (sg_u64 i = thread_id(); i < count; i += THREADS) {
+    if (is_real(dtype)) store_number(dtype, to, i, load_number(dtype, from, i) * number_of_bits(dtype, factor));
+    else store_bits(dtype, to, i, load_bits(dtype, from, i) * factor);
+  }
+}
+
 /* One turn of a wait that began at `start`. Returns 0 if the communicator has failed. */
 INLINE int keep_waiting(sg_u64 failed, sg_u64 start, sg_u64 limit_ticks, sg_u32 spins) {
   if (ticks() - start > limit_ticks) store_flag(failed, 1);
@@ -117,7 +125,8 @@ INLINE int meet_peers(const struct sg_all_reduce_args *a, sg_u64 start, sg_u32 s
  * Rounds alternate between two staging areas. A rank overwrites an area two rounds later. By then
  * every peer has reached the round between, which it does only after it has read that area.
  * The round number lives in the shared counters, not in the arguments, so a graph can replay this. */
-INLINE void collective(const struct sg_all_reduce_args *a, sg_u32 kind, sg_u32 root) {
+INLINE void collective(const struct sg_all_reduce_args *a, sg_u32 kind, sg_u32 root, sg_u32 scaling, sg_u64 factor) {
+  if (scaling == SG_FACTOR_IS_ADDRESS) factor = load_bits(a->dtype, factor, 0);
   int scatters = kind == SG_REDUCE_SCATTER || kind == SG_ALL_TO_ALL;
   int gathers = kind == SG_ALL_GATHER || kind == SG_ALL_TO_ALL;
   sg_u32 width = width_of(a->dtype), pieces = scatters ? a->ranks : 1, stride = SG_CHUNK_BYTES / pieces & ~7u;
@@ -126,7 +135,9 @@ INLINE void collective(const struct sg_all_reduce_args *a, sg_u32 kind, sg_u32 r
     FOR_EACH_PIECE(channel, first, a->channels, start, stride, total) {
       sg_u64 own = chunks_of(a, channel, own_round(a, channel) + 1) + (sg_u64)a->rank * SG_CHUNK_BYTES;
       for (sg_u64 piece = 0; piece < pieces && (kind != SG_BROADCAST || a->rank == root); piece++) {
-        copy_bytes(own + piece * stride, a->in + piece * total + first, smaller(total - first, stride));
+        sg_u64 to = own + piece * stride, from = a->in + piece * total + first, bytes = smaller(total - first, stride);
+        if (scaling == SG_UNSCALED) copy_bytes(to, from, bytes);
+        else copy_scaled(a->dtype, to, from, (sg_u32)bytes / width, factor);
       }
     }
     finish_accesses();
@@ -147,9 +158,9 @@ INLINE void collective(const struct sg_all_reduce_args *a, sg_u32 kind, sg_u32 r
   }
 }
 
-KERNEL sg_all_reduce(struct sg_all_reduce_args a) { collective(&a, SG_ALL_REDUCE, 0); }
+KERNEL sg_all_reduce(struct sg_all_reduce_args a) { collective(&a, SG_ALL_REDUCE, 0, SG_UNSCALED, 0); }
 
-KERNEL sg_collective(struct sg_collective_args a) { collective(&a.call, a.kind, a.root); }
+KERNEL sg_collective(struct sg_collective_args a) { collective(&a.call, a.kind, a.root, a.scaling, a.factor); }
 
 INLINE int wait_for_flag(const struct sg_send_recv_args *a, sg_u64 flag, sg_u32 value) {
   sg_u64 start = ticks();

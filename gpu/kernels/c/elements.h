@@ -103,8 +103,7 @@ INLINE sg_u64 load_integer(sg_u32 dtype, sg_u64 base, sg_u64 i) {
   return bits;
 }
 
-INLINE double load_number(sg_u32 dtype, sg_u64 base, sg_u64 i) {
-  sg_u64 bits = load_integer(dtype, base, i);
+INLINE double number_of_bits(sg_u32 dtype, sg_u64 bits) {
   switch (dtype) {
   case SG_F16: return from_f16((sg_u32)bits);
   case SG_BF16: return float_of((sg_u32)bits << 16);
@@ -114,6 +113,10 @@ INLINE double load_number(sg_u32 dtype, sg_u64 base, sg_u64 i) {
   case SG_F64: return (union bits64){.bits = bits}.value;
   default: return (double)(sg_i64)bits;
   }
+}
+
+INLINE double load_number(sg_u32 dtype, sg_u64 base, sg_u64 i) {
+  return number_of_bits(dtype, load_integer(dtype, base, i));
 }
 
 INLINE sg_u64 bits_of_number(sg_u32 dtype, double value) {

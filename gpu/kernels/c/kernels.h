@@ -70,9 +70,13 @@ struct sg_all_reduce_args {
   sg_u32 rank, ranks, channels, dtype, op, reserved;
 };
 
+/* Whether the rank multiplies its input by a factor first, and where that is. */
+enum sg_scaling { SG_UNSCALED, SG_FACTOR_IS_VALUE, SG_FACTOR_IS_ADDRESS };
+
 struct sg_collective_args {
   struct sg_all_reduce_args call;
-  sg_u32 kind, root;
+  sg_u64 factor;
+  sg_u32 kind, root, scaling, reserved;
 };
 
 /* outbox and inbox: [channel][SG_MAILBOX_BYTES]. The inbox is the sending peer's outbox. */

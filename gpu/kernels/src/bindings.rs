@@ -132,12 +132,19 @@ pub struct sg_all_reduce_args {
     pub op: sg_u32,
     pub reserved: sg_u32,
 }
+pub const SG_UNSCALED: sg_scaling = 0;
+pub const SG_FACTOR_IS_VALUE: sg_scaling = 1;
+pub const SG_FACTOR_IS_ADDRESS: sg_scaling = 2;
+pub type sg_scaling = ::std::os::raw::c_uint;
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]
 pub struct sg_collective_args {
     pub call: sg_all_reduce_args,
+    pub factor: sg_u64,
     pub kind: sg_u32,
     pub root: sg_u32,
+    pub scaling: sg_u32,
+    pub reserved: sg_u32,
 }
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]

@@ -76,6 +76,9 @@ pub const ncclFloat8e4m3: ncclDataType_t = 10;
 pub const ncclFloat8e5m2: ncclDataType_t = 11;
 pub const ncclNumTypes: ncclDataType_t = 12;
 pub type ncclDataType_t = ::std::os::raw::c_uint;
+pub const ncclScalarDevice: ncclScalarResidence_t = 0;
+pub const ncclScalarHostImmediate: ncclScalarResidence_t = 1;
+pub type ncclScalarResidence_t = ::std::os::raw::c_uint;
 pub struct Nccl {
     __library: ::libloading::Library,
     pub ncclGetVersion: Result<
@@ -169,6 +172,20 @@ pub struct Nccl {
             comm: ncclComm_t,
             rank: *mut ::std::os::raw::c_int,
         ) -> ncclResult_t,
+        ::libloading::Error,
+    >,
+    pub ncclRedOpCreatePreMulSum: Result<
+        unsafe extern "C" fn(
+            op: *mut ncclRedOp_t,
+            scalar: *mut ::std::os::raw::c_void,
+            datatype: ncclDataType_t,
+            residence: ncclScalarResidence_t,
+            comm: ncclComm_t,
+        ) -> ncclResult_t,
+        ::libloading::Error,
+    >,
+    pub ncclRedOpDestroy: Result<
+        unsafe extern "C" fn(op: ncclRedOp_t, comm: ncclComm_t) -> ncclResult_t,
         ::libloading::Error,
     >,
     pub ncclReduce: Result<
@@ -328,6 +345,10 @@ impl Nccl {
         let ncclCommCount = __library.get(b"ncclCommCount\0").map(|sym| *sym);
         let ncclCommCuDevice = __library.get(b"ncclCommCuDevice\0").map(|sym| *sym);
         let ncclCommUserRank = __library.get(b"ncclCommUserRank\0").map(|sym| *sym);
+        let ncclRedOpCreatePreMulSum = __library
+            .get(b"ncclRedOpCreatePreMulSum\0")
+            .map(|sym| *sym);
+        let ncclRedOpDestroy = __library.get(b"ncclRedOpDestroy\0").map(|sym| *sym);
         let ncclReduce = __library.get(b"ncclReduce\0").map(|sym| *sym);
         let ncclBcast = __library.get(b"ncclBcast\0").map(|sym| *sym);
         let ncclBroadcast = __library.get(b"ncclBroadcast\0").map(|sym| *sym);
@@ -357,6 +378,8 @@ impl Nccl {
             ncclCommCount,
             ncclCommCuDevice,
             ncclCommUserRank,
+            ncclRedOpCreatePreMulSum,
+            ncclRedOpDestroy,
             ncclReduce,
             ncclBcast,
             ncclBroadcast,
@@ -492,6 +515,31 @@ impl Nccl {
             .ncclCommUserRank
             .as_ref()
             .expect("Expected function, got error."))(comm, rank)
+    }
+    pub unsafe fn ncclRedOpCreatePreMulSum(
+        &self,
+        op: *mut ncclRedOp_t,
+        scalar: *mut ::std::os::raw::c_void,
+        datatype: ncclDataType_t,
+        residence: ncclScalarResidence_t,
+        comm: ncclComm_t,
+    ) -> ncclResult_t {
+        (self
+            .ncclRedOpCreatePreMulSum
+            .as_ref()
+            .expect(
+                "Expected function, got error.",
+            ))(op, scalar, datatype, residence, comm)
+    }
+    pub unsafe fn ncclRedOpDestroy(
+        &self,
+        op: ncclRedOp_t,
+        comm: ncclComm_t,
+    ) -> ncclResult_t {
+        (self
+            .ncclRedOpDestroy
+            .as_ref()
+            .expect("Expected function, got error."))(op, comm)
     }
     pub unsafe fn ncclReduce(
         &self,

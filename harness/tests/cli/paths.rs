@@ -80,6 +80,7 @@ fn a_lost_edge_is_narrowed_to_its_collective_grouping_size_type_or_placement() {
     assert_narrowed(&[
         ("collectives", "large-ungrouped-gather", "lost-edge only ungrouped all-gather from 1 MiB"),
         ("collectives", "e5m2-max", "lost-edge only e5m2 max calls"),
+        ("one-process", "own-operator", "lost-edge only premul-sum calls"),
         ("one-process", "reduce", "lost-edge only reduce"),
         ("one-process", "all-to-all", "lost-edge only all-to-all"),
         ("one-process", "in-place", "lost-edge only in-place calls from 16 bytes"),
@@ -96,6 +97,7 @@ fn a_lost_edge_is_narrowed_to_its_collective_grouping_size_type_or_placement() {
 fn a_lost_edge_is_narrowed_to_its_streams_device_or_communicator() {
     assert_narrowed(&[
         ("streams", "from-null", "lost-edge only after calls on the null stream"),
+        ("streams", "from-legacy", "lost-edge only after calls on the legacy stream handle"),
         ("streams", "to-per-thread", "lost-edge only calls on a per-thread stream"),
         ("streams", "high-priority", "lost-edge only calls on a high-priority stream"),
         ("one-process", "other-device", "lost-edge only calls with another device current"),
@@ -185,7 +187,11 @@ fn a_library_that_uses_a_destroyed_stream_fails_with_a_scenario_that_crashes() {
 
 #[test]
 fn a_pass_lists_what_was_probed_and_what_the_library_or_the_gpus_lack() {
-    let absent = [["ncclAlltoAll", "ncclAbsent_1"], ["ncclAllToAll", "ncclAbsent_2"]];
+    let absent = [
+        ["ncclAlltoAll", "ncclAbsent_1"],
+        ["ncclAllToAll", "ncclAbsent_2"],
+        ["ncclRedOpCreatePreMulSum", "ncclAbsent_3"],
+    ];
     let sandbox = with_library("-DOLD_RELEASE", &absent);
     let ran = run(&sandbox, "one-process eight implicit --env STREAMGATE_SIM_DEVICES=2", "nowhere");
     ran.expect(
@@ -193,6 +199,7 @@ fn a_pass_lists_what_was_probed_and_what_the_library_or_the_gpus_lack() {
         &[
             "collective      all-reduce, all-gather, reduce-scatter, broadcast, reduce, send-recv\n",
             "Out of reach: collective all-to-all, since the library lacks ncclAlltoAll.",
+            "Out of reach: operator premul-sum, since the library lacks ncclRedOpCreatePreMulSum.",
             "Out of reach: grouping ungrouped, since an ungrouped call needs a process for each rank.",
             "Out of reach: paths/eight-ranks, since eight ranks need eight GPUs, and this stack has 2.",
             "the library lacks NCCL_LAUNCH_ORDER_IMPLICIT",

@@ -48,3 +48,10 @@ fn the_cpu_node_lists_the_keys_of_a_gpu_node_once_each_and_has_no_simds() {
     assert!(cpu.contains("simd_count 0\n") && !gpu.contains("simd_count 0\n"));
     assert!(gpu.contains("cpu_cores_count 0\n") && !cpu.contains("cpu_cores_count 0\n"));
 }
+
+#[test]
+fn a_large_array_of_zeros_is_cleared_copied_and_received_exactly_and_takes_no_memory() {
+    let sandbox = Sandbox::new();
+    sandbox.cc(&Path::new(FIXTURES).join("large_transfers.c"), "-fno-builtin", None, "transfers");
+    assert_eq!(output_of(&sandbox, "./transfers; LD_PRELOAD= ./transfers"), "untouched\ntouched\n");
+}

@@ -14,6 +14,7 @@ use crate::{
     error::{Error, Result},
     implicit_order,
     kernels::{Call, Launch, Planner},
+    operators::Operators,
     segment::{MAX_RANKS, Segment},
 };
 
@@ -47,6 +48,7 @@ pub struct Communicator {
     /// Whether joining waits for the peers.
     pub is_blocking: bool,
     ordering: Ordering,
+    pub operators: Operators,
     pub state: RankState,
 }
 
@@ -117,7 +119,7 @@ impl Communicator {
             _registered: registered,
             segment,
         };
-        Ok(Self { device, is_blocking, ordering, state })
+        Ok(Self { device, is_blocking, ordering, operators: Operators::default(), state })
     }
 
     /// The status that `ncclCommGetAsyncError` gives.
@@ -178,6 +180,11 @@ impl Communicator {
 
 impl RankState {
     fn stream(&self, stream: ordering::Stream) -> Stream {
+        // HIP crashes in a wait for an event that was recorded on `hipStreamLegacy`
+        // (ROCm/rocm-systems #11011). The null handle names the same stream.
+        if stream.0 == Stream::legacy(self.runtime).handle().0 {
+            return Stream::null(self.runtime);
+        }
         // SAFETY: the caller of `launch` guarantees that the group's streams are live. The only
         // other handle that gets here is the one that record-on-switch remembers. That one may be
         // destroyed, which is the defect that the variant exists to reproduce.

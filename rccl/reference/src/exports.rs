@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use streamgate_gpu::{
     Collective,
     CollectiveKind::{self, *},
-    DataType, ReduceOp, UniqueId,
+    DataType, UniqueId,
     bindings::nccl::*,
 };
 use streamgate_ordering::Stream;
@@ -21,6 +21,7 @@ use crate::{
     group,
     kernels::Call,
     lifetime::{self, Split, destroy, find},
+    operators::Factor,
     segment,
 };
 
@@ -71,6 +72,11 @@ unsafe fn write_out<T>(out: *mut T, value: T) -> Result<()> {
     Ok(())
 }
 
+fn datatype(code: ncclDataType_t) -> Result<DataType> {
+    let dtype = DataType::ALL.into_iter().chain(DataType::FP8).nth(code as usize);
+    dtype.ok_or_else(|| invalid("the datatype is not supported"))
+}
+
 unsafe fn join(
     out: *mut ncclComm_t,
     id: &UniqueId,
@@ -107,10 +113,8 @@ unsafe fn enqueue(
         let planner = &communicator.lock().state.planner;
         (planner.rank, planner.ranks)
     };
-    let dtype = DataType::ALL.into_iter().chain(DataType::FP8).nth(dtype as usize);
-    let dtype = dtype.ok_or_else(|| invalid("the datatype is not supported"))?;
-    let op = ReduceOp::ALL.get(op as usize);
-    let op = *op.ok_or_else(|| invalid("the reduction operator is not supported"))?;
+    let dtype = datatype(dtype)?;
+    let (op, factor) = communicator.lock().operators.resolve(op, dtype)?;
     let root = u32::try_from(root).ok().filter(|&root| root < ranks);
     let root =
         root.ok_or_else(|| invalid("the root or the peer is no rank of the communicator"))?;
@@ -123,8 +127,8 @@ unsafe fn enqueue(
         return Err(invalid("an array is null"));
     }
     let (input, output, stream) = (input as u64, output as u64, Stream(stream as usize));
-    let call =
-        Call { collective: Collective::new(kind, dtype, op, count, root), input, output, stream };
+    let collective = Collective::new(kind, dtype, op, count, root);
+    let call = Call { collective, factor, input, output, stream };
     // SAFETY: the caller guarantees that the buffers and the stream are valid.
     unsafe { group::submit(|group| group.add_call(communicator, call)) }
 }
@@ -199,6 +203,22 @@ exports! {
     fn ncclCommCount(handle: ncclComm_t, out: *mut c_int) { write_out(out, find(handle)?.lock().state.planner.ranks as c_int) }
     fn ncclCommUserRank(handle: ncclComm_t, out: *mut c_int) { write_out(out, find(handle)?.lock().state.planner.rank as c_int) }
     fn ncclCommCuDevice(handle: ncclComm_t, out: *mut c_int) { write_out(out, find(handle)?.lock().device as c_int) }
+    fn ncclRedOpCreatePreMulSum(
+        out: *mut ncclRedOp_t, scalar: *mut c_void, dtype: ncclDataType_t, residence: ncclScalarResidence_t, handle: ncclComm_t
+    ) {
+        let (communicator, dtype, mut bits) = (find(handle)?, datatype(dtype)?, [0; 8]);
+        let factor = match residence {
+            _ if out.is_null() || scalar.is_null() => return Err(invalid("the operator or its scalar is null")),
+            ncclScalarDevice => Factor::Address(scalar as u64),
+            ncclScalarHostImmediate => {
+                bits.as_mut_ptr().copy_from(scalar.cast(), dtype.bytes());
+                Factor::Value(u64::from_le_bytes(bits))
+            }
+            _ => return Err(invalid("the scalar is neither on the host nor on the device")),
+        };
+        write_out(out, communicator.lock().operators.create(dtype, factor))
+    }
+    fn ncclRedOpDestroy(operator: ncclRedOp_t, handle: ncclComm_t) { find(handle)?.lock().operators.destroy(operator) }
     fn ncclGroupStart() {
         group::start();
         Ok(())

@@ -6,11 +6,12 @@ use streamgate_gpu::{Collective, CollectiveKind, Event, Kernels, Stream};
 use streamgate_kernels::args::*;
 use streamgate_ordering as ordering;
 
-use crate::{error::Result, segment::Segment};
+use crate::{error::Result, operators::Factor, segment::Segment};
 
 /// One call whose arguments have been checked. The buffers are device addresses.
 pub struct Call {
     pub collective: Collective,
+    pub factor: Option<Factor>,
     pub input: u64,
     pub output: u64,
     pub stream: ordering::Stream,
@@ -43,9 +44,12 @@ impl Launch {
         // SAFETY: the segment has the sizes that the kernels need, and the caller keeps it alive.
         Ok(unsafe {
             match self {
-                Self::Collective(sg_collective_args { call, kind: SG_ALL_REDUCE, .. }) => {
-                    kernels.all_reduce(call, stream, stop)
-                }
+                Self::Collective(sg_collective_args {
+                    call,
+                    kind: SG_ALL_REDUCE,
+                    scaling: SG_UNSCALED,
+                    ..
+                }) => kernels.all_reduce(call, stream, stop),
                 Self::Collective(argument) => kernels.collective(argument, stream, stop),
                 Self::SendRecv(argument) => kernels.send_recv(argument, stream, stop),
             }
@@ -111,6 +115,11 @@ impl Planner {
         let Collective { kind, dtype, op, count, root, .. } = call.collective;
         let (counters, staging) = segment.slot(take_next(&mut self.collectives));
         let input_bytes = call.collective.buffer_lengths(self.ranks)[0] * dtype.bytes();
+        let (scaling, factor) = match call.factor {
+            None => (SG_UNSCALED, 0),
+            Some(Factor::Value(bits)) => (SG_FACTOR_IS_VALUE, bits),
+            Some(Factor::Address(address)) => (SG_FACTOR_IS_ADDRESS, address),
+        };
         let call = sg_all_reduce_args {
             in_: call.input,
             out: call.output,
@@ -127,7 +136,14 @@ impl Planner {
             op: op as u32,
             reserved: 0,
         };
-        Launch::Collective(sg_collective_args { call, kind: kind as u32, root })
+        Launch::Collective(sg_collective_args {
+            call,
+            factor,
+            kind: kind as u32,
+            root,
+            scaling,
+            reserved: 0,
+        })
     }
 
     fn send_recv(

@@ -11,4 +11,5 @@ mod group;
 mod implicit_order;
 mod kernels;
 mod lifetime;
+mod operators;
 mod segment;

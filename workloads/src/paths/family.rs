@@ -1,7 +1,7 @@
 //! The families of probes: which dimensions each one varies, and which combinations it covers.
 
 use serde::{Deserialize, Serialize};
-use streamgate_gpu::{DataType, ReduceOp};
+use streamgate_gpu::DataType;
 
 use super::{
     cover::cover,
@@ -10,7 +10,10 @@ use super::{
         StreamUse, Value,
     },
 };
-use crate::{expected::reduces, scenario::step::CallKind};
+use crate::{
+    expected::reduces,
+    scenario::step::{CallKind, Operator},
+};
 
 const MIB: usize = 1 << 20;
 /// The sizes that are paired with other values. The third is an odd number of elements of every
@@ -54,7 +57,7 @@ const KIND: Value = Value::Kind(CallKind::AllReduce);
 const GROUPING: Value = Value::Grouping(Grouping::Grouped);
 const SIZE: Value = Value::Bytes(SIZES[0]);
 const TYPE: Value = Value::Type(DataType::F32);
-const OPERATOR: Value = Value::Operator(ReduceOp::Sum);
+const OPERATOR: Value = Value::Operator(Operator::Sum);
 const IN_PLACE: Value = Value::InPlace(false);
 const STREAM: Value = Value::Stream(StreamUse::Plain);
 const DEVICE: Value = Value::OtherDevice(false);
@@ -92,11 +95,14 @@ impl Family {
             Value::Type(_) => {
                 DataType::ALL.into_iter().chain(DataType::FP8).map(Value::Type).collect()
             }
-            Value::Operator(_) => ReduceOp::ALL.map(Value::Operator).into(),
+            Value::Operator(_) => Operator::ALL.map(Value::Operator).into(),
             Value::InPlace(_) => vec![Value::InPlace(true)],
+            // A library can crash in HIP on the legacy handle, which should not end other cases.
             Value::Stream(_) => [Null, PerThread, Blocking, HighPriority, LowPriority, OtherThread]
+                .into_iter()
+                .chain((self == Self::Streams).then_some(Legacy))
                 .map(Value::Stream)
-                .into(),
+                .collect(),
             Value::OtherDevice(_) => vec![Value::OtherDevice(true)],
             Value::Replayed(_) => vec![Value::Replayed(true)],
             Value::Communicator(_) if self == Self::AfterDestroy => {
@@ -326,7 +332,7 @@ impl Family {
         let adds_fp8 = |call: &ProbeCall| {
             DataType::FP8.contains(&call.dtype)
                 && reduces(call.kind.function())
-                && matches!(call.op, ReduceOp::Sum | ReduceOp::Avg)
+                && matches!(call.op, Operator::Sum | Operator::Avg)
         };
         let is_allowed = |probe: &Probe| {
             probe.is_valid() && (self == Self::Collectives || !probe.calls.iter().any(adds_fp8))

@@ -1,14 +1,13 @@
 //! Chooses a family's probes for the stack that a job's ranks have found.
 
 use serde::{Deserialize, Serialize};
-use streamgate_gpu::ReduceOp;
 
 use super::{
     family::Family,
     probe::{Between, CommunicatorUse, Dimension, Grouping, History, Probe, Value},
     steps::Context,
 };
-use crate::scenario::step::MadeBy;
+use crate::scenario::step::{MadeBy, Operator};
 
 /// A control runs this many probes, or one if each takes long.
 const CONTROL_PROBES: usize = 8;
@@ -42,8 +41,8 @@ impl Plan {
             context.made_by[CommunicatorUse::Split as usize] = MadeBy::InitRank;
         }
         let mut probes = family.probes(&dimensions, &values, shares_gpus);
-        // A probe whose average cannot be checked still covers its other values, as a sum.
-        let as_sum = |probe: &Probe| probe.with_both(Value::Operator(ReduceOp::Sum));
+        // A probe whose operator cannot be checked still covers its other values, as a sum.
+        let as_sum = |probe: &Probe| probe.with_both(Value::Operator(Operator::Sum));
         probes
             .iter_mut()
             .filter(|probe| !context.allows(probe))

@@ -3,9 +3,12 @@
 use std::mem;
 
 use serde::{Deserialize, Serialize};
-use streamgate_gpu::{DataType, ReduceOp};
+use streamgate_gpu::DataType;
 
-use crate::{expected::reduces, scenario::step::CallKind};
+use crate::{
+    expected::reduces,
+    scenario::step::{CallKind, Operator},
+};
 
 /// The index of a probe's first call, and of the call that must follow it.
 pub(super) const EARLIER: usize = 0;
@@ -23,6 +26,8 @@ pub(super) enum Grouping {
 pub(super) enum StreamUse {
     Plain,
     Null,
+    /// The null stream, under the handle `hipStreamLegacy`.
+    Legacy,
     PerThread,
     Blocking,
     HighPriority,
@@ -73,7 +78,7 @@ pub(super) enum Value {
     /// The size that the call's `count` stands for. It is rounded up to whole elements.
     Bytes(usize),
     Type(DataType),
-    Operator(ReduceOp),
+    Operator(Operator),
     InPlace(bool),
     Stream(StreamUse),
     OtherDevice(bool),
@@ -102,7 +107,7 @@ pub(super) struct ProbeCall {
     pub grouping: Grouping,
     pub bytes: usize,
     pub dtype: DataType,
-    pub op: ReduceOp,
+    pub op: Operator,
     pub is_in_place: bool,
     pub stream: StreamUse,
     pub on_other_device: bool,
@@ -129,6 +134,12 @@ impl Value {
     }
 }
 
+impl StreamUse {
+    pub fn is_null(self) -> bool {
+        matches!(self, Self::Null | Self::Legacy)
+    }
+}
+
 impl Dimension {
     pub fn settings(&self) -> impl Iterator<Item = Setting> {
         self.values.iter().map(|&value| (self.call, value))
@@ -142,17 +153,19 @@ impl Dimension {
 impl ProbeCall {
     /// Whether the stream's handle means a different stream on each device.
     fn has_special_handle(&self) -> bool {
-        matches!(self.stream, StreamUse::Null | StreamUse::PerThread)
+        self.stream.is_null() || self.stream == StreamUse::PerThread
     }
 
     fn is_valid(&self) -> bool {
-        // MI300's 8-bit floats have another bias, under which only a product gives other bits.
-        let is_portable = self.op != ReduceOp::Prod || !DataType::FP8.contains(&self.dtype);
-        (self.op == ReduceOp::Sum || reduces(self.kind.function()) && is_portable)
+        (self.op == Operator::Sum
+            || reduces(self.kind.function()) && self.op.is_portable(self.dtype))
             && (!self.is_in_place || self.kind.works_in_place())
             && !(self.on_other_device && self.has_special_handle())
+            // A group joins its streams with events, and HIP crashes in a wait for one that was
+            // recorded on the legacy handle (ROCm/rocm-systems #11011).
+            && !(self.stream == StreamUse::Legacy && self.grouping == Grouping::TwoStreams)
             && !(self.is_replayed
-                && (self.stream == StreamUse::Null || self.grouping == Grouping::TwoStreams))
+                && (self.stream.is_null() || self.grouping == Grouping::TwoStreams))
     }
 }
 
@@ -164,7 +177,7 @@ impl Probe {
             grouping: Grouping::Grouped,
             bytes: 1 << 10,
             dtype: DataType::F32,
-            op: ReduceOp::Sum,
+            op: Operator::Sum,
             is_in_place: false,
             stream: StreamUse::Plain,
             on_other_device: false,
@@ -244,13 +257,13 @@ impl Probe {
         let [earlier, later] = &self.calls;
         let can_go_between = match self.between {
             Between::Destroy => !earlier.has_special_handle(),
-            Between::Capture => later.stream != StreamUse::Null,
+            Between::Capture => !later.stream.is_null(),
             Between::Nothing | Between::OtherCommunicator => true,
         };
         can_go_between
             && earlier.is_valid()
             && later.is_valid()
-            && [earlier.stream, later.stream] != [StreamUse::Null; 2]
+            && !(earlier.stream.is_null() && later.stream.is_null())
     }
 
     /// Whether a hold must show the probe's order, because the clocks cannot see into a graph.
@@ -262,7 +275,7 @@ impl Probe {
     /// blocking and per-thread streams.
     pub(super) fn depends_on_library(&self) -> bool {
         let streams = self.calls.map(|call| call.stream);
-        !(streams.contains(&StreamUse::Null)
+        !(streams.iter().any(|stream| stream.is_null())
             && (streams.contains(&StreamUse::PerThread) || streams.contains(&StreamUse::Blocking)))
     }
 

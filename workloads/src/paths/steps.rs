@@ -1,7 +1,7 @@
 //! Writes a probe as a scenario.
 
 use serde::{Deserialize, Serialize};
-use streamgate_gpu::{DataType, ReduceOp};
+use streamgate_gpu::DataType;
 
 use super::{
     family::Family,
@@ -14,7 +14,7 @@ use crate::{
     journal::Signature,
     scenario::{
         NULL_STREAM, Scenario,
-        step::{Call, CallKind, MadeBy, Step, StreamKind},
+        step::{Call, CallKind, MadeBy, Operator, Step, StreamKind},
     },
 };
 
@@ -59,7 +59,7 @@ impl Context {
     }
 
     /// Whether the probe can run on this many ranks: its arrays are not too large, and its type holds
-    /// an average closely enough for a check.
+    /// a doubled sum, or an average closely enough for a check.
     pub fn allows(&self, probe: &Probe) -> bool {
         let ranks = self.ranks as usize;
         probe.calls.iter().all(|call| {
@@ -68,9 +68,10 @@ impl Context {
                 CallKind::AllGather | CallKind::ReduceScatter | CallKind::AllToAll
             );
             let is_rounded =
-                call.op == ReduceOp::Avg && call.dtype.is_float() && !ranks.is_power_of_two();
+                call.op == Operator::Avg && call.dtype.is_float() && !ranks.is_power_of_two();
             call.bytes * ranks * if is_wide { ranks } else { 1 } <= MOST_BYTES
-                && (!is_rounded || 2 * (ranks as u64 + 1) <= call.dtype.exact_up_to())
+                && (!is_rounded && call.op != Operator::PremulSum
+                    || 2 * (ranks as u64 + 1) <= call.dtype.exact_up_to())
         })
     }
 
@@ -109,7 +110,7 @@ const SYNC: Step = Step::Sync { stream: None };
 impl Writer<'_> {
     fn stream_kind(&self, index: usize) -> (Option<StreamKind>, &'static str) {
         match self.probe.calls[index].stream {
-            StreamUse::Plain | StreamUse::Null => (None, ""),
+            StreamUse::Plain | StreamUse::Null | StreamUse::Legacy => (None, ""),
             StreamUse::PerThread => (Some(StreamKind::PerThread), "-per-thread"),
             StreamUse::Blocking => (Some(StreamKind::Blocking), "-blocking"),
             StreamUse::HighPriority => (Some(StreamKind::HighPriority), "-high"),
@@ -121,7 +122,7 @@ impl Writer<'_> {
     /// The name of a call's stream. It tells the kind, because the next probe reuses streams by name.
     fn stream(&self, index: usize) -> String {
         match self.probe.calls[index].stream {
-            StreamUse::Null => NULL_STREAM.into(),
+            StreamUse::Null | StreamUse::Legacy => NULL_STREAM.into(),
             _ => format!("{}{}", NAMES[index][0], self.stream_kind(index).1),
         }
     }
@@ -147,7 +148,7 @@ impl Writer<'_> {
                 false if read == written => vec![buffers(&[input, output], read)],
                 false => vec![buffers(&[input], read), buffers(&[output], written)],
             });
-            if call.stream != StreamUse::Null {
+            if !call.stream.is_null() {
                 streams.push(Step::create(&self.stream(index), self.stream_kind(index).0));
             }
             if call.grouping == Grouping::TwoStreams {
@@ -164,8 +165,10 @@ impl Writer<'_> {
         steps
     }
 
-    fn small_sum(&self, stream: &str, comm: usize) -> Step {
-        Step::Collective(Call::sum(stream, comm, SMALL, SMALL))
+    /// A small sum on the later call's stream, under the same handle.
+    fn small_sum_on_later_stream(&self, comm: usize) -> Step {
+        let Call { stream, legacy, .. } = self.keys(LATER);
+        Step::Collective(Call { legacy, ..Call::sum(&stream, comm, SMALL, SMALL) })
     }
 
     fn history(&self) -> Vec<Step> {
@@ -194,8 +197,8 @@ impl Writer<'_> {
 
     /// A call that decides which stream the communicator used before the earlier call's.
     fn lead_in(&self) -> [Step; 2] {
-        let stream = if self.probe.goes_back { self.stream(LATER) } else { FIRST_STREAM.into() };
-        [self.small_sum(&stream, self.comm), SYNC]
+        let first = Step::Collective(Call::sum(FIRST_STREAM, self.comm, SMALL, SMALL));
+        [if self.probe.goes_back { self.small_sum_on_later_stream(self.comm) } else { first }, SYNC]
     }
 
     /// Fills a call's input, on the stream of call `on`, with the largest numbers whose result is exact.
@@ -203,9 +206,10 @@ impl Writer<'_> {
         let ProbeCall { kind, dtype, op, .. } = self.probe.calls[index];
         let result = |term: u64| match op {
             _ if !reduces(kind.function()) => term,
-            ReduceOp::Sum | ReduceOp::Avg => term * u64::from(self.size),
-            ReduceOp::Prod => term.saturating_pow(self.size),
-            ReduceOp::Max | ReduceOp::Min => term,
+            Operator::Sum | Operator::Avg => term * u64::from(self.size),
+            Operator::PremulSum => 2 * term * u64::from(self.size),
+            Operator::Prod => term.saturating_pow(self.size),
+            Operator::Max | Operator::Min => term,
         };
         let largest =
             (2..=7).rev().find(|&term| result(term.into()) <= dtype.exact_up_to()).unwrap_or(1);
@@ -216,13 +220,14 @@ impl Writer<'_> {
         let call = self.probe.calls[index];
         Call {
             kind: call.kind,
-            operator: (call.op != ReduceOp::Sum).then_some(call.op),
+            operator: (call.op != Operator::Sum).then_some(call.op),
             root: (call.kind.has_root() && index == LATER).then_some(self.size - 1),
             distance: (call.kind == CallKind::SendRecv && index == LATER && self.size > 2)
                 .then_some(self.size - 1),
             grouped: (call.grouping == Grouping::Ungrouped).then_some(false),
             nested: call.grouping == Grouping::TwoStreams,
             other_device: call.on_other_device,
+            legacy: call.stream == StreamUse::Legacy,
             ..Call::sum(&self.stream(index), self.comm, NAMES[index][1], self.output(index))
         }
     }
@@ -255,7 +260,7 @@ impl Writer<'_> {
     }
 
     fn other_communicator(&self) -> Step {
-        self.small_sum(&self.stream(LATER), usize::from(self.comm == 0))
+        self.small_sum_on_later_stream(usize::from(self.comm == 0))
     }
 
     fn between(&self) -> Vec<Step> {

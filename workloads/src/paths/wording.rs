@@ -70,11 +70,12 @@ impl Value {
                 (SIZE_CLASSES[self.place().1].1.into(), format!("of {}", size(bytes)))
             }
             Self::Type(dtype) => same(dtype.to_string()),
-            Self::Operator(op) => same(format!("{op:?}").to_lowercase()),
+            Self::Operator(op) => same(op.to_string()),
             Self::InPlace(false) => pair("out of place", "out-of-place"),
             Self::InPlace(true) => pair("in place", "in-place"),
             Self::Stream(StreamUse::Plain) => pair("plain", "on a plain stream"),
             Self::Stream(StreamUse::Null) => pair("null", "on the null stream"),
+            Self::Stream(StreamUse::Legacy) => pair("legacy", "on the legacy stream handle"),
             Self::Stream(StreamUse::PerThread) => pair("per-thread", "on a per-thread stream"),
             Self::Stream(StreamUse::Blocking) => pair("blocking", "on a blocking stream"),
             Self::Stream(StreamUse::HighPriority) => {

@@ -5,11 +5,11 @@
 //! in some scenarios, and a stack that lacks one can still run most of them.
 
 use rand::{RngExt, SeedableRng, rngs::ChaCha8Rng, seq::IndexedRandom};
-use streamgate_gpu::{DataType, ReduceOp};
+use streamgate_gpu::DataType;
 
 use super::{
     NULL_STREAM, Scenario,
-    step::{Call, CallKind, MadeBy, Step, StreamKind},
+    step::{Call, CallKind, MadeBy, Operator, Step, StreamKind},
 };
 use crate::expected::reduces;
 
@@ -55,7 +55,7 @@ impl StepGenerator {
         (self.dtype.exact_up_to() <= 16).then_some(2)
     }
 
-    fn call(&mut self, may_be_ungrouped: bool) -> Call {
+    fn call(&mut self, is_alone: bool) -> Call {
         let kind = *self.kinds.choose(&mut self.random).expect("a scenario has a collective");
         let (from, to) = match kind {
             CallKind::AllGather => (&ARRAYS[..], &WIDE_ARRAYS[..]),
@@ -70,14 +70,14 @@ impl StepGenerator {
             from = self.one_of(&WIDE_ARRAYS);
             to.clone_from(&from);
         }
-        // MI300's 8-bit floats have another bias, under which only a product gives other bits.
-        let is_portable =
-            |op: &ReduceOp, dtype| *op != ReduceOp::Prod || !DataType::FP8.contains(&dtype);
-        let operator = Some(self.pick(&ReduceOp::ALL))
-            .filter(|op| reduces(kind.function()) && is_portable(op, self.dtype));
+        let operator = Some(self.pick(&Operator::ALL))
+            .filter(|operator| reduces(kind.function()) && operator.is_portable(self.dtype));
+        let stream = self.one_of(&STREAMS);
         Call {
             kind,
-            stream: self.one_of(&STREAMS),
+            // In a group on several streams, the legacy handle crashes HIP.
+            legacy: is_alone && stream == NULL_STREAM && self.random.random_ratio(1, 4),
+            stream,
             graph: None,
             comm: self.random.random_range(0..self.communicators),
             from,
@@ -86,8 +86,8 @@ impl StepGenerator {
             root: kind.has_root().then(|| self.random.random_range(0..self.ranks)),
             distance: (kind == CallKind::SendRecv)
                 .then(|| self.random.random_range(1..self.ranks.max(2))),
-            grouped: (may_be_ungrouped && self.random.random_bool(0.5)).then_some(false),
-            nested: !may_be_ungrouped && self.random.random_ratio(1, 4),
+            grouped: (is_alone && self.random.random_bool(0.5)).then_some(false),
+            nested: !is_alone && self.random.random_ratio(1, 4),
             other_device: self.uses_other_device && self.random.random_bool(0.5),
         }
     }

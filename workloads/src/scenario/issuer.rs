@@ -113,15 +113,24 @@ impl Issuer<'_, '_> {
     fn calls(&self, index: usize, op: &CollectiveOp) -> Vec<CollectiveCall<'_>> {
         let (shared, resources) = (&self.communicators[op.comm], &self.ranks[index]);
         let (&(ref communicator, rank), size) = (&shared.members[index], shared.size);
-        let Collective { kind, dtype, op: operator, count, root, .. } = op.collective;
+        let Collective { kind, count, root, .. } = op.collective;
         // In place, a rank's own part of the array is its input or its output.
         let own_part = |of| usize::from(op.from == op.to && kind == of) * rank as usize * count;
+        let collective = |kind, root| {
+            let mut own = op.collective;
+            (own.kind, own.root) = (kind, root);
+            own
+        };
         let call = |kind, root| CollectiveCall {
-            collective: Collective::new(kind, dtype, operator, count, root),
+            collective: collective(kind, root),
             input: (resources.buffer(op.from), own_part(CollectiveKind::AllGather)),
             output: (resources.buffer(op.to), own_part(CollectiveKind::ReduceScatter)),
             communicator,
-            stream: self.stream(index, op.stream),
+            stream: if op.has_legacy_handle {
+                &resources.legacy
+            } else {
+                self.stream(index, op.stream)
+            },
         };
         if kind != CollectiveKind::Send {
             return vec![call(kind, root)];

@@ -23,6 +23,7 @@ pub type Ops = Vec<(Arc<str>, Op)>;
 pub enum Need {
     Function(&'static str),
     Fp8,
+    LegacyHandle,
     ImplicitOrder,
     /// Threads call at once, so implicit order would differ between the ranks.
     NoImplicitOrder,
@@ -71,6 +72,7 @@ pub struct CollectiveOp {
     pub is_grouped: bool,
     pub is_nested: bool,
     pub on_other_device: bool,
+    pub has_legacy_handle: bool,
     /// Whether only the library orders the call after its communicator's last one.
     pub relies_on_call_order: bool,
     /// Whether the call waits for a hold that has not been released.

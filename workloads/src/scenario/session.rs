@@ -21,6 +21,8 @@ use crate::{
 
 /// The first release of NCCL that reads `NCCL_LAUNCH_ORDER_IMPLICIT`.
 const IMPLICIT_ORDER_SINCE: [u32; 2] = [2, 26];
+/// The first release of HIP on which `hipStreamLegacy` is used. Early ones take it for an address.
+const LEGACY_HANDLE_SINCE: [u32; 2] = [6, 2];
 
 /// Compiles a scenario, and runs it on this process's ranks.
 pub(crate) fn interpret(scenario: &Scenario, world: &mut World<'_>) -> Result<()> {
@@ -153,15 +155,23 @@ fn compile(scenario: &Scenario, world: &World<'_>) -> Result<Program> {
     scenario.compile(world.setup.ranks).map_err(|invalid| Error::Harness(invalid.to_string()))
 }
 
+fn is_older(version: &str, than: [u32; 2]) -> bool {
+    version.split('.').flat_map(str::parse::<u32>).lt(than)
+}
+
 /// Fails with [`Error::Lacks`] if the stack cannot meet a need that takes no call to tell.
 fn require(need: Need, world: &World<'_>) -> Result<()> {
     let lacks = match need {
         Need::Function(name) => return world.require(name),
+        Need::LegacyHandle => {
+            let runtime = world.runtime.version()?;
+            let version = runtime.strip_prefix("HIP ");
+            let lacks = version.is_some_and(|version| is_older(version, LEGACY_HANDLE_SINCE));
+            lacks.then(|| format!("hipStreamLegacy needs HIP 6.2, and this is {runtime}"))
+        }
         Need::ImplicitOrder => {
-            let is_older = |version: &String| {
-                version.split('.').flat_map(str::parse::<u32>).lt(IMPLICIT_ORDER_SINCE)
-            };
-            let version = world.collectives.version()?.filter(is_older);
+            let version = world.collectives.version()?;
+            let version = version.filter(|version| is_older(version, IMPLICIT_ORDER_SINCE));
             version.map(|version| format!("the library lacks NCCL_LAUNCH_ORDER_IMPLICIT, which is newer than its version {version}"))
         }
         Need::NoImplicitOrder => {

@@ -20,6 +20,7 @@ fn plainer_calls(call: &Call) -> Vec<Step> {
         Call { grouped: None, ..call.clone() },
         Call { nested: false, ..call.clone() },
         Call { other_device: false, ..call.clone() },
+        Call { legacy: false, ..call.clone() },
         Call { comm: 0, ..call.clone() },
     ];
     forms.into_iter().filter(|form| form != call).map(Step::Collective).collect()

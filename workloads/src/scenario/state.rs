@@ -55,6 +55,8 @@ pub struct Session {
 /// One rank's resources, indexed as the program indexes them.
 pub struct RankResources {
     pub streams: Vec<Option<Stream>>,
+    /// The null stream under its other handle.
+    pub legacy: Stream,
     /// Each stream's handle, kept after the stream is destroyed.
     pub handles: Vec<StreamHandle>,
     /// The streams that a probe has replaced. They stay alive, so that their handles and queues are
@@ -135,6 +137,7 @@ impl RankResources {
         let streams = program.stream_names.len();
         Ok(Self {
             streams: (0..streams).map(|id| (id == NULL).then(|| Stream::null(runtime))).collect(),
+            legacy: Stream::legacy(runtime),
             handles: vec![StreamHandle(0); streams],
             rejected: Vec::new(),
             reserved: HashMap::with_capacity(program.wanted_handles.len()),

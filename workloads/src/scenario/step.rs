@@ -141,7 +141,7 @@ pub(crate) struct Call {
     pub from: String,
     pub to: String,
     #[serde(default, skip_serializing_if = "is_default")]
-    pub operator: Option<ReduceOp>,
+    pub operator: Option<Operator>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub root: Option<u32>,
     /// How many ranks ahead the receiver of a send is.
@@ -155,6 +155,22 @@ pub(crate) struct Call {
     /// Whether a device other than the communicator's is current during the call.
     #[serde(default, skip_serializing_if = "is_default")]
     pub other_device: bool,
+    /// Whether the call names the null stream as `hipStreamLegacy`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub legacy: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum Operator {
+    #[default]
+    Sum,
+    Prod,
+    Max,
+    Min,
+    Avg,
+    /// An operator from `ncclRedOpCreatePreMulSum` that doubles each input.
+    PremulSum,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -287,6 +303,39 @@ impl CallKind {
 }
 
 impl fmt::Display for CallKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+impl Operator {
+    pub const ALL: [Self; 6] =
+        [Self::Sum, Self::Prod, Self::Max, Self::Min, Self::Avg, Self::PremulSum];
+
+    /// How the ranks' elements are combined.
+    pub fn reduction(self) -> ReduceOp {
+        match self {
+            Self::Sum | Self::PremulSum => ReduceOp::Sum,
+            Self::Prod => ReduceOp::Prod,
+            Self::Max => ReduceOp::Max,
+            Self::Min => ReduceOp::Min,
+            Self::Avg => ReduceOp::Avg,
+        }
+    }
+
+    /// What each input is multiplied by first.
+    pub fn factor(self) -> Option<u8> {
+        (self == Self::PremulSum).then_some(2)
+    }
+
+    /// Whether every GPU gives the same bits. MI300's 8-bit floats have another bias, which shows
+    /// when two are multiplied.
+    pub fn is_portable(self, dtype: DataType) -> bool {
+        !(matches!(self, Self::Prod | Self::PremulSum) && DataType::FP8.contains(&dtype))
+    }
+}
+
+impl fmt::Display for Operator {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.serialize(f)
     }

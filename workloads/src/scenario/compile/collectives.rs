@@ -81,6 +81,18 @@ impl Compiler {
         if call.other_device && (stream == NULL || self.is_per_thread(stream)) {
             return Err("with `other-device`, the null or the per-thread handle could mean either device's stream".into());
         }
+        if call.legacy && stream != NULL {
+            return Err(
+                "`legacy` is another handle of the null stream, so it needs `stream = \"null\"`"
+                    .into(),
+            );
+        }
+        let operator = call.operator.unwrap_or_default();
+        let mut collective = Collective::new(function, dtype, operator.reduction(), count, root);
+        collective.factor = operator.factor();
+        if collective.factor.is_some() && !operator.is_portable(dtype) {
+            return Err(format!("{operator} takes no {dtype}, whose bias differs between GPUs"));
+        }
         let is_grouped = call.grouped.unwrap_or(true);
         if call.nested && !is_grouped {
             return Err("a `nested` call cannot have `grouped = false`".into());
@@ -88,19 +100,15 @@ impl Compiler {
         let needs = [
             (Need::Function(function.symbol()), true),
             (Need::Function(CollectiveKind::Recv.symbol()), function == CollectiveKind::Send),
+            (Need::Function("ncclRedOpCreatePreMulSum"), collective.factor.is_some()),
+            (Need::LegacyHandle, call.legacy),
             (Need::Fp8, DataType::FP8.contains(&dtype)),
             (Need::SecondDevice, call.other_device),
             (Need::OwnProcess, !is_grouped),
         ];
         needs.into_iter().filter(|&(_, is_needed)| is_needed).for_each(|(need, _)| self.need(need));
         Ok(CollectiveOp {
-            collective: Collective::new(
-                function,
-                dtype,
-                call.operator.unwrap_or_default(),
-                count,
-                root,
-            ),
+            collective,
             stream,
             comm,
             from,
@@ -108,6 +116,7 @@ impl Compiler {
             is_grouped,
             is_nested: call.nested,
             on_other_device: call.other_device,
+            has_legacy_handle: call.legacy,
             relies_on_call_order: false,
             is_held: false,
         })
