@@ -6,7 +6,11 @@
  * Two forked ranks block a stream with a wait for a value in host memory, and queue an all-reduce
  * behind that. A second all-reduce goes on another stream, followed by a write to host memory. If
  * the write appears while the first stream is blocked, the edge is lost. The exit status is 0 if
- * the order was kept, 1 if it was lost, and 2 on an error. */
+ * the order was kept, 1 if it was lost, and 2 on an error.
+ *
+ * In the modes `all-to-all` and `all-to-all-non-blocking`, the write follows a first all-to-all on its own
+ * stream, which rank 1 joins late. In `legacy-group`, the first stream is hipStreamLegacy, in a group on
+ * two streams. */
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <pthread.h>
@@ -15,10 +19,13 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/wait.h>
+#include <time.h>
 #include <unistd.h>
 
 #define MODES "plain non-blocking per-thread per-thread-non-blocking null-to-named two-per-thread " \
-              "group-after-single single-after-group eager-after-replay replay-after-eager"
+              "group-after-single single-after-group eager-after-replay replay-after-eager " \
+              "all-to-all all-to-all-non-blocking legacy legacy-group"
+#define LEGACY ((void *)1)
 #define PER_THREAD ((void *)2)
 enum { IN_PROGRESS = 7, FLOAT = 7, NON_BLOCKING = 1, MAPPED = 2, THREAD_LOCAL = 1 };
 
@@ -113,6 +120,26 @@ static void *second_call(void *unused) {
   return has_ended;
 }
 
+static int report(int is_lost) {
+  GPU("hipDeviceSynchronize", "cuCtxSynchronize", NULL);
+  printf("rank %d: %s: the order is %s\n", rank, mode, is_lost ? "LOST" : "kept");
+  fflush(stdout);
+  return is_lost;
+}
+
+/* Returns whether rank 0's write appears before rank 1 has made its call. */
+static int overtakes_all_to_all(void) {
+  if (rank == 1) sleep(3);
+  const char *name = dlsym(RTLD_DEFAULT, "ncclAlltoAll") ? "ncclAlltoAll" : "ncclAllToAll";
+  time_t start = time(NULL);
+  CALL(name, arrays[0], arrays[1], 16L, FLOAT, comm, first);
+  GPU("hipStreamWriteValue32", "cuStreamWriteValue32_v2", first, device_flags + 1, 1, 0);
+  while (!flags[1]) usleep(1000);
+  int is_lost = rank == 0 && time(NULL) - start < 2;
+  check("ncclCommGetAsyncError", IN_PROGRESS);
+  return is_lost;
+}
+
 static int run(int pipe_ends[2]) {
   Id id;
   start(&id, pipe_ends);
@@ -120,6 +147,7 @@ static int run(int pipe_ends[2]) {
   for (int i = 0; i < 3; i++) GPU("hipStreamCreateWithFlags", "cuStreamCreate", streams[i], NON_BLOCKING);
   if (is("null-to-named")) first = NULL;
   if (strstr(mode, "per-thread")) first = PER_THREAD;
+  if (strstr(mode, "legacy")) first = LEGACY;
   if (is("two-per-thread")) second = PER_THREAD;
   if (is("eager-after-replay")) first_graph = capture(0, first);
   if (is("replay-after-eager")) second_graph = capture(1, second);
@@ -129,16 +157,14 @@ static int run(int pipe_ends[2]) {
     GPU("hipDeviceSynchronize", "cuCtxSynchronize", NULL);
   }
 
+  if (strstr(mode, "all-to-all")) return report(overtakes_all_to_all());
   GPU("hipStreamWaitValue32", "cuStreamWaitValue32_v2", first, device_flags, 1, 0, 0xffffffff);
-  call(0, first, is("single-after-group") ? third : NULL, first_graph);
+  call(0, first, is("single-after-group") || is("legacy-group") ? third : NULL, first_graph);
   pthread_t thread;
   void *is_lost;
   pthread_create(&thread, NULL, second_call, NULL);
   pthread_join(thread, &is_lost);
-  GPU("hipDeviceSynchronize", "cuCtxSynchronize", NULL);
-  printf("rank %d: %s: the order is %s\n", rank, mode, is_lost ? "LOST" : "kept");
-  fflush(stdout);
-  return is_lost != NULL;
+  return report(is_lost != NULL);
 }
 
 int main(int count, char **arguments) {

@@ -1,6 +1,6 @@
 //! Safe collective calls and groups in RCCL and NCCL, which share one C interface.
 
-use std::{cell::RefCell, marker::PhantomData, ops::Range, ptr, thread, time::Duration};
+use std::{cell::RefCell, marker::PhantomData, ops::Range, ptr, sync::atomic::AtomicU64};
 
 use crate::{
     Buffer, Collective, CollectiveKind, Error, ReduceOp, Result, Stream,
@@ -18,6 +18,7 @@ pub type UniqueId = [u8; size_of::<ncclUniqueId>()];
 /// The collective library in the process's global scope.
 pub struct Collectives {
     pub(crate) table: Nccl,
+    pub(crate) early_successes: AtomicU64,
 }
 
 /// One rank's `ncclComm_t`. Dropping the value leaks the communicator, because destroying one can
@@ -167,7 +168,7 @@ impl Collectives {
                 {
                     table.ncclAlltoAll = Ok(*older);
                 }
-                Ok(Self { table })
+                Ok(Self { table, early_successes: AtomicU64::new(0) })
             }
             _ => Err(Error::MissingSymbol("ncclAllReduce")),
         }
@@ -208,7 +209,7 @@ impl Collectives {
     pub fn with_group<'a>(&'a self, calls: impl FnOnce(&Group<'a>) -> Result<()>) -> Result<()> {
         let group = Group { library: self, non_blocking: RefCell::default(), borrows: PhantomData };
         let ended = self.group(|| calls(&group));
-        self.complete(ended, &group.non_blocking.take())
+        self.complete_launch(ended, &group.non_blocking.take())
     }
 
     /// Runs `calls` between `ncclGroupStart` and `ncclGroupEnd`.
@@ -327,28 +328,10 @@ impl Collectives {
                 }
             }
         };
-        self.complete(returned, (!call.communicator.is_blocking).then_some(comm).as_slice())
+        self.complete_launch(returned, (!call.communicator.is_blocking).then_some(comm).as_slice())
     }
 
-    /// Completes a call that `returned` `ncclInProgress`, by polling its `non_blocking` communicators.
-    /// Inside a group there is nothing to wait for yet.
-    pub(crate) fn complete(&self, returned: Result<()>, non_blocking: &[ncclComm_t]) -> Result<()> {
-        let is_in_progress = |result: &Result<()>| matches!(result, Err(Error::Call { code, .. }) if *code == ncclInProgress);
-        if non_blocking.is_empty() || !is_in_progress(&returned) {
-            return returned;
-        }
-        non_blocking.iter().filter(|_| open_groups::depth() == 0).try_for_each(|&handle| {
-            loop {
-                let state = self.async_error(handle);
-                if !is_in_progress(&state) {
-                    return state;
-                }
-                thread::sleep(Duration::from_micros(50));
-            }
-        })
-    }
-
-    fn async_error(&self, handle: ncclComm_t) -> Result<()> {
+    pub(crate) fn async_error(&self, handle: ncclComm_t) -> Result<()> {
         // SAFETY: the handle is live, and `output` gives a valid pointer.
         match output(|out| unsafe { call!(self.ncclCommGetAsyncError(handle, out)) })? {
             0 => Ok(()),

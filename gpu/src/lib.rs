@@ -18,6 +18,7 @@ mod hip;
 mod kernels;
 pub mod loader;
 mod memory;
+mod non_blocking;
 mod open_groups;
 mod operation;
 mod runtime;

@@ -162,6 +162,17 @@ fn wrong_data_and_a_crash_are_narrowed_and_the_other_probes_still_run() {
 }
 
 #[test]
+fn a_call_that_succeeds_before_its_work_is_queued_fails_at_any_level() {
+    let loss = "ungrouped-all-to-all --env EFFECT=early-success";
+    let ran = run(&with_library("", &[]), "paths/communicators --level promised", loss);
+    ran.expect(1, &["reproduces it with no sanitizer", "ncclSuccess, and not ncclInProgress"]);
+    assert_eq!(
+        conditions(&ran)[0],
+        "lost-edge only ungrouped all-to-all on a non-blocking communicator"
+    );
+}
+
+#[test]
 fn a_hang_names_its_probe_and_where_each_thread_stands() {
     let sandbox = with_library("", &[]);
     run(&sandbox, "simultaneous-calls --timeout 2", "other-thread --env EFFECT=hang").expect(

@@ -42,9 +42,9 @@ fn real_rccl_passes_the_default_run_with_the_shipped_known_failures_and_not_with
         failures(run(&sandbox, "--resume").expect(1, &[r#"version = "2.27.7""#])),
         Vec::from_iter(expected)
     );
-    // Wrong data is excused at no level.
+    // Wrong data and an early success are excused at no level.
     run(&sandbox, "--resume --level promised")
-        .expect(1, &["not promised", "9 of the failures excused"]);
+        .expect(1, &["not promised", "8 of the failures excused"]);
 }
 
 #[test]
@@ -116,9 +116,11 @@ fn real_rccl_loses_the_same_edges_in_a_program_with_none_of_our_code() {
     let sandbox = Sandbox::new();
     let source = concat!(env!("CARGO_MANIFEST_DIR"), "/../ci/client/lost_edges.c");
     sandbox.cc(Path::new(source), "-pthread", None, "lost_edges");
-    let kept = "plain non-blocking per-thread per-thread-non-blocking";
-    let lost = "null-to-named two-per-thread group-after-single single-after-group eager-after-replay replay-after-eager";
-    for (modes, code, word) in [(kept, 0, "is kept"), (lost, 1, "is LOST")] {
+    let kept = "plain non-blocking per-thread per-thread-non-blocking legacy all-to-all";
+    let lost = "null-to-named two-per-thread group-after-single single-after-group eager-after-replay replay-after-eager all-to-all-non-blocking";
+    for (modes, code, word) in
+        [(kept, 0, "is kept"), (lost, 1, "is LOST"), ("legacy-group", 139, "SIGSEGV")]
+    {
         for mode in modes.split(' ') {
             let mut command = sandbox.command("guard --target virtual --virtual-gpus 2 --rocm");
             command.args([&tree(), "--", "./lost_edges", "hip", mode]);

@@ -216,8 +216,11 @@ impl Family {
                 [commonest, each(groupings, &size_ladder(MIB)), odd].concat()
             }
             Self::Sizes => self.large_probes(each(each(vec![plain], &kinds), &ONE_STREAM)),
+            // RCCL works on after it has returned only when a call first connects its peers. So
+            // each collective's first call is a plain one.
             Self::Communicators => {
-                vec![plain.with((LATER, Value::Communicator(CommunicatorUse::AfterAbort)))]
+                let ungrouped = plain.with((LATER, NON_BLOCKING)).with((LATER, ONE_STREAM[1]));
+                kinds.map(|kind| ungrouped.with((LATER, kind))).into()
             }
             Self::Histories => {
                 let switches = if shares_gpus { SWITCHES_ON_A_SHARED_GPU } else { SWITCHES };
@@ -326,8 +329,6 @@ impl Family {
         if matches!(self, Self::Ranks | Self::OneProcess) {
             varied.iter_mut().for_each(|one| one.values.retain(|&value| value != NON_BLOCKING));
         }
-        let mut probes = self.listed(shares_gpus);
-        probes.retain(|probe| probe.settings().all(|(_, value)| !lacking.contains(&value)));
         // RCCL has had faults in its 8-bit arithmetic. One case is enough to report them.
         let adds_fp8 = |call: &ProbeCall| {
             DataType::FP8.contains(&call.dtype)
@@ -339,7 +340,11 @@ impl Family {
         };
         let covering = cover(base, &varied, self.combinations(&varied), is_allowed);
         // An abort comes last, since narrowing its failure would abort again and again.
-        if self == Self::Communicators { [covering, probes] } else { [probes, covering] }.concat()
+        let abort = Probe::PLAIN.with((LATER, Value::Communicator(CommunicatorUse::AfterAbort)));
+        let last = Vec::from_iter((self == Self::Communicators).then_some(abort));
+        let mut probes = [self.listed(shares_gpus), covering, last].concat();
+        probes.retain(|probe| probe.settings().all(|(_, value)| !lacking.contains(&value)));
+        probes
     }
 }
 

@@ -141,8 +141,13 @@ struct Seen {
     first_rank: u32,
 }
 
-fn inferred(faults: &[Fault]) -> Option<Failure> {
+fn gravest_failure(faults: &[Fault]) -> Option<Failure> {
     let gravest = faults.iter().min_by_key(|fault| (fault.kind, fault.earlier_calls))?;
+    let seen = Failure::seen(gravest.kind.signature(), gravest.kind.description().into());
+    // Which ranks see an early success depends on timing.
+    if gravest.kind == FaultKind::EarlySuccess {
+        return Some(Failure { is_promised: true, ..seen });
+    }
     let mut ranks: Vec<u32> =
         faults.iter().filter(|fault| fault.kind == gravest.kind).map(|fault| fault.rank).collect();
     ranks.sort_unstable();
@@ -152,7 +157,7 @@ fn inferred(faults: &[Fault]) -> Option<Failure> {
         is_inferred: true,
         ranks,
         earlier_calls: gravest.earlier_calls,
-        ..Failure::seen(gravest.kind.signature(), gravest.kind.description().into())
+        ..seen
     })
 }
 
@@ -175,7 +180,7 @@ fn outcome(all: &[Seen]) -> Outcome {
         .min_by_key(|&(precedence, _)| precedence)
         .map(|(_, found)| found);
     let faults: Vec<Fault> = all.iter().flat_map(|seen| seen.faults.clone()).collect();
-    match (inferred(&faults), found) {
+    match (gravest_failure(&faults), found) {
         (Some(failure), _) => Outcome::Fail(failure),
         (None, Some((Some(signature), detail))) => Outcome::Fail(Failure::seen(signature, detail)),
         (None, Some((None, reason))) => Outcome::Unproved(reason),
@@ -193,7 +198,9 @@ impl Runner<'_, '_> {
 
     /// Journals the fault at which this process has stopped, if it has. Its peers may not have.
     fn report_stop(&mut self, index: usize) -> Result<()> {
-        let Some(failure) = inferred(self.session.stopped_at.as_slice()) else { return Ok(()) };
+        let Some(failure) = gravest_failure(self.session.stopped_at.as_slice()) else {
+            return Ok(());
+        };
         let report = Report::Probed(index, Outcome::Fail(Failure { ranks: Vec::new(), ..failure }));
         self.world.report(Entry::Probed(serde_json::json!(report)))
     }

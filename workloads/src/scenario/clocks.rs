@@ -17,6 +17,8 @@ use crate::{
 pub enum FaultKind {
     /// The library used a destroyed stream or event.
     DestroyedHandle,
+    /// A call returned `ncclSuccess` before its work was queued. This takes no clocks to see.
+    EarlySuccess,
     /// One of a group's streams does not follow another, which NCCL's guide promises.
     GroupOrder,
     /// A call does not follow its communicator's last one.
@@ -35,13 +37,16 @@ impl FaultKind {
     pub fn signature(self) -> Signature {
         match self {
             Self::DestroyedHandle => Signature::StaleStream,
-            Self::GroupOrder | Self::CallOrder => Signature::LostEdge,
+            Self::EarlySuccess | Self::GroupOrder | Self::CallOrder => Signature::LostEdge,
         }
     }
 
     pub fn description(self) -> &'static str {
         match self {
             Self::DestroyedHandle => "the library used a destroyed stream or event",
+            Self::EarlySuccess => {
+                "a call returned ncclSuccess, and not ncclInProgress, before its work was queued"
+            }
             Self::GroupOrder => "nothing orders one of a group's streams after the other",
             Self::CallOrder => "nothing orders a call after its communicator's last one",
         }

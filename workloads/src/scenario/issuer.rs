@@ -173,13 +173,22 @@ impl Issuer<'_, '_> {
         Ok(calls.iter().try_for_each(alone)?)
     }
 
+    /// Makes the calls, and returns the fault of one that has claimed success too early.
+    fn counted_call(&self, ops: &[CollectiveOp], earlier_calls: u64) -> Result<Checked> {
+        let (library, rank) = (&self.world.collectives, self.world.members[0].rank);
+        let before = library.early_successes();
+        self.call(ops)?;
+        let fault = Fault { kind: FaultKind::EarlySuccess, rank, earlier_calls };
+        let faults = Vec::from_iter((library.early_successes() > before).then_some(fault));
+        Ok(Checked { faults, ..Checked::default() })
+    }
+
     /// Makes the calls. With clocks, then checks that each call's stream follows its communicator's
     /// last call and the other streams of its group, and that the sanitizer found nothing.
     fn checked_call(&mut self, ops: &[CollectiveOp]) -> Result<Checked> {
-        let (mut checked, earlier_calls) =
-            (Checked::default(), self.communicators[ops[0].comm].calls);
+        let earlier_calls = self.communicators[ops[0].comm].calls;
         ops.iter().for_each(|op| self.communicators[op.comm].calls += 1);
-        let Some(clocks) = self.clocks else { return self.call(ops).map(|()| checked) };
+        let Some(clocks) = self.clocks else { return self.counted_call(ops, earlier_calls) };
         let point = |index, op: &CollectiveOp| clocks.point(self.stream(index, op.stream));
         let points =
             self.for_each_rank(|index| Ok(Vec::from_iter(ops.iter().map(|op| point(index, op)))))?;
@@ -191,7 +200,7 @@ impl Issuer<'_, '_> {
                 .collect()
         };
         let before = clocks.findings();
-        self.call(ops)?;
+        let mut checked = self.counted_call(ops, earlier_calls)?;
 
         let mut fault = |kind, index: usize| {
             checked.faults.push(Fault {

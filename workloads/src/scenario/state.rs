@@ -8,7 +8,7 @@ use streamgate_gpu::{
 use streamgate_trace::WorkKind;
 
 use super::{
-    clocks::{Clocks, Fault},
+    clocks::{Clocks, Fault, FaultKind},
     communicators::Shared,
     heap::Reserved,
     program::{NULL, Op, Program, StreamId},
@@ -106,10 +106,9 @@ pub struct Interpreter<'a, 'w> {
 
 /// The error that ends a run at `fault`. `place` follows its description.
 pub fn defect(fault: &Fault, place: &str) -> Error {
-    Error::Defect(
-        fault.kind.signature(),
-        format!("by the sanitizer's clocks, {}{place}", fault.kind.description()),
-    )
+    let means =
+        if fault.kind == FaultKind::EarlySuccess { "" } else { "by the sanitizer's clocks, " };
+    Error::Defect(fault.kind.signature(), format!("{means}{}{place}", fault.kind.description()))
 }
 
 /// The most marks that the probe for `op` can use.
