@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::{
-    family::size_ladder,
+    listed::size_ladder,
     plan::Plan,
     probe::{Between, CommunicatorUse, Dimension, History, LATER, Probe, Setting, Value},
     steps::Style,
@@ -121,9 +121,12 @@ impl Condition {
 
     /// Notes the probes that had `passed` before the failure.
     pub(super) fn compare_with(&mut self, passed: &[Probe]) {
-        if self.extent == Extent::Always
-            && passed.iter().any(|probe| probe.depends_on_library() && self.matches(probe))
-        {
+        // A value whose variation gave no answer may be why a probe passed.
+        let should_fail = |probe: &Probe| {
+            probe.depends_on_library()
+                && probe.settings().all(|own| self.probe.has(own) || self.failing.contains(&own))
+        };
+        if self.extent == Extent::Always && passed.iter().any(should_fail) {
             self.extent = Extent::NotAtFirst;
         }
     }
@@ -159,12 +162,13 @@ impl Condition {
         let (mut is_complete, has_destroy) = (true, probe.between == Between::Destroy);
         // Returns whether the probe fails in the same way, or `None` if it does not tell.
         let mut fails = |probe: &Probe| -> Result<Option<bool>, E> {
-            // Where the runtime orders the calls, as HIP's destroy does, a pass says nothing.
+            // Where the runtime orders the calls, as HIP's destroy does, a pass says nothing. It does
+            // not order a group's streams.
             let is_moot =
                 !probe.depends_on_library() || probe.between == Between::Destroy && !has_destroy;
             if !probe.is_valid()
                 || !plan.context.allows(probe)
-                || failure.signature == Signature::LostEdge && is_moot
+                || failure.signature == Signature::LostEdge && !failure.is_promised && is_moot
             {
                 return Ok(None);
             }
@@ -319,6 +323,27 @@ mod tests {
             conditions(Family::Streams, either),
             ["only after calls on the null stream", "only calls back on the stream before last"]
         );
+    }
+
+    #[test]
+    fn a_groups_lost_order_is_narrowed_even_where_the_runtime_orders_the_calls() {
+        let plan = Plan::new(Family::Streams, 2, Vec::new(), false);
+        let failure =
+            Failure { is_promised: true, ..Failure::seen(Signature::LostEdge, String::new()) };
+        let group = (LATER, Value::Grouping(Grouping::TwoStreams));
+        let streams = [(EARLIER, StreamUse::Null), (LATER, StreamUse::PerThread)];
+        let probe = (streams.into_iter()).fold(Probe::PLAIN.with(group), |probe, (call, on)| {
+            probe.with((call, Value::Stream(on)))
+        });
+        let run = |probe: &Probe| {
+            Ok::<_, ()>(if probe.has(group) {
+                Outcome::Fail(failure.clone())
+            } else {
+                Outcome::Pass
+            })
+        };
+        let found = Condition::narrow(&plan, probe, failure.clone(), run).unwrap();
+        assert_eq!(found.describe(&plan), "only calls in a group on two streams");
     }
 
     #[test]

@@ -5,8 +5,9 @@ use streamgate_gpu::DataType;
 
 use super::{
     cover::cover,
+    listed::{NON_BLOCKING, ONE_STREAM},
     probe::{
-        Between, CommunicatorUse, Dimension, EARLIER, Grouping, History, LATER, Probe, ProbeCall,
+        Between, CommunicatorUse, Dimension, EARLIER, Grouping, LATER, Probe, ProbeCall, Root,
         StreamUse, Value,
     },
 };
@@ -18,16 +19,7 @@ use crate::{
 const MIB: usize = 1 << 20;
 /// The sizes that are paired with other values. The third is an odd number of elements of every
 /// type, and more than one chunk of the reference library.
-const SIZES: [usize; 4] = [1 << 10, 1, 40_008, MIB];
-/// Sizes just past those up to which RCCL takes a path of its own: DDA on gfx942, MSCCL, and DDA
-/// on gfx950.
-const LARGE_SIZES: [usize; 3] = [9 * MIB, 17 * MIB, 129 * MIB];
-/// The switches of a long history, which pass the usual sizes of tables and counters.
-const SWITCHES: u32 = 10_100;
-/// The same where ranks share a GPU, and each collective waits milliseconds for its turn.
-const SWITCHES_ON_A_SHARED_GPU: u32 = 600;
-/// More streams than a table of 64 holds, and than the sanitizer keeps in quarantine.
-const NEW_STREAMS: u32 = 70;
+pub(super) const SIZES: [usize; 4] = [1 << 10, 1, 40_008, MIB];
 
 /// A set of probes that run as one case.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -54,34 +46,22 @@ pub enum Family {
 
 // Each of these stands for its dimension.
 const KIND: Value = Value::Kind(CallKind::AllReduce);
-const GROUPING: Value = Value::Grouping(Grouping::Grouped);
+pub(super) const GROUPING: Value = Value::Grouping(Grouping::Grouped);
 const SIZE: Value = Value::Bytes(SIZES[0]);
-const TYPE: Value = Value::Type(DataType::F32);
-const OPERATOR: Value = Value::Operator(Operator::Sum);
-const IN_PLACE: Value = Value::InPlace(false);
-const STREAM: Value = Value::Stream(StreamUse::Plain);
+pub(super) const TYPE: Value = Value::Type(DataType::F32);
+pub(super) const OPERATOR: Value = Value::Operator(Operator::Sum);
+const ROOT: Value = Value::Root(Root::First);
+pub(super) const IN_PLACE: Value = Value::InPlace(false);
+pub(super) const STREAM: Value = Value::Stream(StreamUse::Plain);
 const DEVICE: Value = Value::OtherDevice(false);
 const REPLAYED: Value = Value::Replayed(false);
 const COMMUNICATOR: Value = Value::Communicator(CommunicatorUse::First);
 const BETWEEN: Value = Value::Between(Between::Nothing);
-const BACK: Value = Value::Back(false);
-
-const NON_BLOCKING: Value = Value::Communicator(CommunicatorUse::NonBlocking);
-const ONE_STREAM: [Value; 2] = [GROUPING, Value::Grouping(Grouping::Ungrouped)];
-
-/// The sizes at which a failure is tried, up to `largest`: one element, the powers of two, and the
-/// sizes of the probes.
-pub(super) fn size_ladder(largest: usize) -> Vec<Value> {
-    let mut sizes: Vec<usize> =
-        (4..28).map(|power| 1 << power).chain(SIZES).chain(LARGE_SIZES).collect();
-    sizes.sort_unstable();
-    sizes.dedup();
-    sizes.into_iter().filter(|&bytes| bytes <= largest).map(Value::Bytes).collect()
-}
+pub(super) const BACK: Value = Value::Back(false);
 
 impl Family {
     /// The values that the family gives the dimension of `plain`, which is the first of them.
-    fn values(self, plain: Value) -> Vec<Value> {
+    pub(super) fn values(self, plain: Value) -> Vec<Value> {
         use {CommunicatorUse::*, StreamUse::*};
         let has_one_stream =
             matches!(self, Self::Collectives | Self::Sizes | Self::Histories | Self::Graphs);
@@ -96,6 +76,7 @@ impl Family {
                 DataType::ALL.into_iter().chain(DataType::FP8).map(Value::Type).collect()
             }
             Value::Operator(_) => Operator::ALL.map(Value::Operator).into(),
+            Value::Root(_) => vec![Value::Root(Root::Last)],
             Value::InPlace(_) => vec![Value::InPlace(true)],
             // A library can crash in HIP on the legacy handle, which should not end other cases.
             Value::Stream(_) => [Null, PerThread, Blocking, HighPriority, LowPriority, OtherThread]
@@ -112,8 +93,8 @@ impl Family {
             Value::Between(_) => match self {
                 Self::AfterDestroy => vec![Between::Destroy],
                 Self::Graphs => vec![Between::Capture],
-                Self::Communicators => vec![Between::OtherCommunicator],
-                _ => vec![Between::OtherCommunicator, Between::Destroy],
+                Self::Communicators => vec![Between::OtherCommunicator, Between::Capture],
+                _ => vec![Between::OtherCommunicator, Between::Capture, Between::Destroy],
             }
             .into_iter()
             .map(Value::Between)
@@ -126,7 +107,7 @@ impl Family {
 
     /// The dimensions that the family varies.
     pub(super) fn dimensions(self) -> Vec<Dimension> {
-        let of_a_call = [GROUPING, SIZE, TYPE, OPERATOR, IN_PLACE, KIND];
+        let of_a_call = [GROUPING, SIZE, TYPE, OPERATOR, ROOT, IN_PLACE, KIND];
         let varied = match self {
             Self::Collectives => of_a_call.into(),
             Self::Sizes => vec![DEVICE, GROUPING, SIZE, IN_PLACE, KIND],
@@ -158,9 +139,13 @@ impl Family {
         // These dimensions are paired with all others, and then come the larger sets.
         let (paired, larger): (&[Value], _) = match self {
             Self::Collectives => (
-                &[GROUPING, SIZE, TYPE, OPERATOR, IN_PLACE, KIND],
+                &[GROUPING, SIZE, TYPE, OPERATOR, ROOT, IN_PLACE, KIND],
                 [
-                    on_each_side(&[&[KIND, GROUPING, SIZE], &[KIND, GROUPING, IN_PLACE]]),
+                    on_each_side(&[
+                        &[KIND, GROUPING, SIZE],
+                        &[KIND, GROUPING, IN_PLACE],
+                        &[KIND, GROUPING, ROOT],
+                    ]),
                     vec![on(LATER, &[KIND, TYPE, OPERATOR]), on(LATER, &[KIND, GROUPING, TYPE])],
                 ]
                 .concat(),
@@ -185,6 +170,7 @@ impl Family {
                     &[GROUPING, SIZE],
                     &[KIND, IN_PLACE],
                     &[KIND, OPERATOR],
+                    &[KIND, ROOT],
                 ]),
             ),
             Self::Sizes | Self::Histories => return Vec::new(),
@@ -196,122 +182,12 @@ impl Family {
         (0..all.len()).map(|one| vec![one]).chain(pairs).chain(larger).collect()
     }
 
-    /// The probes that are listed one by one. They are plain but for a few values, as the calls are
-    /// that reach RCCL's special paths.
-    fn listed(self, shares_gpus: bool) -> Vec<Probe> {
-        let plain = Probe::PLAIN;
-        let each = |probes: Vec<Probe>, values: &[Value]| {
-            Vec::from_iter(
-                probes.iter().flat_map(|probe| values.iter().map(|&value| probe.with_both(value))),
-            )
-        };
-        let (kinds, groupings) = (CallKind::ALL.map(Value::Kind), each(vec![plain], &ONE_STREAM));
-        let halves = each(groupings.clone(), &[DataType::F16, DataType::Bf16].map(Value::Type));
-        let commonest = [each(groupings.clone(), &kinds), halves].concat();
-        let [dda, msccl, _] = LARGE_SIZES.map(Value::Bytes);
-        match self {
-            Self::Collectives => {
-                // A kernel has other code for each type's last few elements.
-                let odd = each(vec![plain.with_both(Value::Bytes(SIZES[2]))], &self.values(TYPE));
-                [commonest, each(groupings, &size_ladder(MIB)), odd].concat()
-            }
-            Self::Sizes => self.large_probes(each(each(vec![plain], &kinds), &ONE_STREAM)),
-            // RCCL works on after it has returned only when a call first connects its peers. So
-            // each collective's first call is a plain one.
-            Self::Communicators => {
-                let ungrouped = plain.with((LATER, NON_BLOCKING)).with((LATER, ONE_STREAM[1]));
-                kinds.map(|kind| ungrouped.with((LATER, kind))).into()
-            }
-            Self::Histories => {
-                let switches = if shares_gpus { SWITCHES_ON_A_SHARED_GPU } else { SWITCHES };
-                let [grouped, ungrouped] = [groupings[0], groupings[1]];
-                let histories = [
-                    (grouped, History::Switches(switches / 2)),
-                    (ungrouped, History::Switches(switches / 2)),
-                    (grouped, History::OneStream(switches / 4)),
-                    (grouped, History::NewStreams(NEW_STREAMS)),
-                ];
-                let histories =
-                    histories.map(|(probe, history)| probe.with((LATER, Value::History(history))));
-                [histories.into(), each(groupings, &kinds)].concat()
-            }
-            Self::Graphs => {
-                // A hold takes a quarter of a second, so each collective has one of the three mixes.
-                let mixes = [[true, false], [false, true], [true, true]].into_iter().cycle();
-                let replay = |((kind, mix), probe): ((Value, [bool; 2]), &Probe)| {
-                    let [earlier, later] = mix.map(Value::Replayed);
-                    probe.with_both(kind).with((EARLIER, earlier)).with((LATER, later))
-                };
-                kinds.into_iter().zip(mixes).zip(groupings.iter().cycle()).map(replay).collect()
-            }
-            Self::Ranks => {
-                let large = [groupings[0].with((LATER, msccl)), groupings[1].with((LATER, dda))];
-                let large = large.map(|probe| probe.with_both(Value::InPlace(true)));
-                // DDA takes ungrouped calls of these collectives, on 16-bit floats too.
-                let wide = [CallKind::AllGather, CallKind::ReduceScatter, CallKind::AllToAll];
-                let halves = [DataType::F16, DataType::Bf16].map(Value::Type);
-                let of_dda = each(each(vec![groupings[1]], &wide.map(Value::Kind)), &halves);
-                let of_dda = of_dda.iter().map(|probe| probe.with((LATER, Value::Bytes(2 * MIB))));
-                [commonest, large.into(), of_dda.collect(), each(groupings, &[NON_BLOCKING])]
-                    .concat()
-            }
-            Self::OneProcess => each(groupings, &[NON_BLOCKING]),
-            // RCCL orders these in several ways, so no other value may hide one of them.
-            Self::Streams => {
-                let ways = self.values(GROUPING);
-                let pair = |&earlier| {
-                    ways.iter()
-                        .map(move |&later| plain.with((EARLIER, earlier)).with((LATER, later)))
-                };
-                each(ways.iter().flat_map(pair).collect(), &self.values(BACK))
-            }
-            Self::AfterDestroy => Vec::new(),
-        }
-    }
-
-    /// The probes past 1 MiB. `calls` has each collective, grouped and then ungrouped. To save time,
-    /// a large message is on one side only, and the other values take turns.
-    fn large_probes(self, calls: Vec<Probe>) -> Vec<Probe> {
-        let [dda, msccl, largest] = LARGE_SIZES.map(Value::Bytes);
-        let in_place = Value::InPlace(true);
-        let mut turns = [
-            DataType::ALL.into_iter().rev().map(Value::Type).collect(),
-            self.values(OPERATOR),
-            self.values(STREAM),
-            vec![in_place, in_place, IN_PLACE],
-            self.values(BACK),
-        ]
-        .map(|values| values.into_iter().cycle().peekable());
-        let mut probes = Vec::new();
-        for (number, probe) in calls.iter().enumerate() {
-            let plain = if number % 4 % 3 == 0 { (EARLIER, msccl) } else { (LATER, dda) };
-            let mut varied = probe.with((LATER, msccl));
-            for values in &mut turns {
-                let fitting = values.next_if(|&value| varied.with((LATER, value)).is_valid());
-                varied = fitting.map_or(varied, |value| varied.with((LATER, value)));
-            }
-            probes.extend([probe.with(plain), varied]);
-        }
-        let (grouped, ungrouped) = (calls[0], calls[1]);
-        let of = |mib: usize| ungrouped.with((LATER, Value::Bytes(mib * MIB)));
-        probes.extend([
-            of(2).with((LATER, Value::OtherDevice(true))),
-            of(4).with((LATER, Value::Communicator(CommunicatorUse::Second))),
-            of(8),
-            of(32).with((LATER, Value::Kind(CallKind::AllGather))),
-            of(64),
-            grouped.with_both(in_place).with((LATER, largest)),
-            ungrouped.with_both(in_place).with((LATER, largest)),
-            ungrouped.with_both(in_place).with((EARLIER, largest)),
-        ]);
-        probes
-    }
-
     /// The family's probes. `dimensions` are its own, less the values in `lacking`.
     pub(super) fn probes(
         self,
         dimensions: &[Dimension],
         lacking: &[Value],
+        ranks: u32,
         shares_gpus: bool,
     ) -> Vec<Probe> {
         // These families fix what happens between the calls, and vary it only to narrow a failure.
@@ -342,7 +218,7 @@ impl Family {
         // An abort comes last, since narrowing its failure would abort again and again.
         let abort = Probe::PLAIN.with((LATER, Value::Communicator(CommunicatorUse::AfterAbort)));
         let last = Vec::from_iter((self == Self::Communicators).then_some(abort));
-        let mut probes = [self.listed(shares_gpus), covering, last].concat();
+        let mut probes = [self.listed(ranks, shares_gpus), covering, last].concat();
         probes.retain(|probe| probe.settings().all(|(_, value)| !lacking.contains(&value)));
         probes
     }
@@ -369,7 +245,7 @@ mod tests {
     };
 
     fn probes(family: Family) -> Vec<Probe> {
-        family.probes(&family.dimensions(), &[], true)
+        family.probes(&family.dimensions(), &[], 8, true)
     }
 
     #[test]

@@ -8,6 +8,7 @@
 mod condition;
 mod cover;
 mod family;
+mod listed;
 mod plan;
 mod probe;
 mod run;

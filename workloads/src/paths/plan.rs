@@ -40,7 +40,7 @@ impl Plan {
         if values.contains(&Value::Communicator(CommunicatorUse::Split)) {
             context.made_by[CommunicatorUse::Split as usize] = MadeBy::InitRank;
         }
-        let mut probes = family.probes(&dimensions, &values, shares_gpus);
+        let mut probes = family.probes(&dimensions, &values, ranks, shares_gpus);
         // A probe whose operator cannot be checked still covers its other values, as a sum.
         let as_sum = |probe: &Probe| probe.with_both(Value::Operator(Operator::Sum));
         probes

@@ -36,6 +36,14 @@ pub(super) enum StreamUse {
     OtherThread,
 }
 
+/// Which rank is the root of a broadcast or a reduce.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) enum Root {
+    First,
+    Middle,
+    Last,
+}
+
 /// Which communicator the calls use. The discriminants of the first four are their numbers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(super) enum CommunicatorUse {
@@ -79,6 +87,7 @@ pub(super) enum Value {
     Bytes(usize),
     Type(DataType),
     Operator(Operator),
+    Root(Root),
     InPlace(bool),
     Stream(StreamUse),
     OtherDevice(bool),
@@ -108,6 +117,7 @@ pub(super) struct ProbeCall {
     pub bytes: usize,
     pub dtype: DataType,
     pub op: Operator,
+    pub root: Root,
     pub is_in_place: bool,
     pub stream: StreamUse,
     pub on_other_device: bool,
@@ -159,6 +169,7 @@ impl ProbeCall {
     fn is_valid(&self) -> bool {
         (self.op == Operator::Sum
             || reduces(self.kind.function()) && self.op.is_portable(self.dtype))
+            && (self.root == Root::First || self.kind.has_root())
             && (!self.is_in_place || self.kind.works_in_place())
             && !(self.on_other_device && self.has_special_handle())
             // A group joins its streams with events, and HIP crashes in a wait for one that was
@@ -178,6 +189,7 @@ impl Probe {
             bytes: 1 << 10,
             dtype: DataType::F32,
             op: Operator::Sum,
+            root: Root::First,
             is_in_place: false,
             stream: StreamUse::Plain,
             on_other_device: false,
@@ -197,6 +209,7 @@ impl Probe {
             Value::Bytes(bytes) => call.bytes = bytes,
             Value::Type(dtype) => call.dtype = dtype,
             Value::Operator(op) => call.op = op,
+            Value::Root(root) => call.root = root,
             Value::InPlace(is) => call.is_in_place = is,
             Value::Stream(stream) => call.stream = stream,
             Value::OtherDevice(is) => call.on_other_device = is,
@@ -233,6 +246,7 @@ impl Probe {
                 Value::Bytes(call.bytes),
                 Value::Type(call.dtype),
                 Value::Operator(call.op),
+                Value::Root(call.root),
                 Value::InPlace(call.is_in_place),
                 Value::Stream(call.stream),
                 Value::OtherDevice(call.on_other_device),
@@ -257,7 +271,10 @@ impl Probe {
         let [earlier, later] = &self.calls;
         let can_go_between = match self.between {
             Between::Destroy => !earlier.has_special_handle(),
-            Between::Capture => !later.stream.is_null(),
+            // A non-blocking communicator may launch on a thread that is not the capture's.
+            Between::Capture => {
+                !later.stream.is_null() && self.communicator != CommunicatorUse::NonBlocking
+            }
             Between::Nothing | Between::OtherCommunicator => true,
         };
         can_go_between

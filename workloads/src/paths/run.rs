@@ -236,6 +236,7 @@ impl Runner<'_, '_> {
                         MOST_BYTES >> 30
                     ))
                 }
+                Value::Root(_) => None,
                 _ => self.session.lacks(&scenario, self.world)?,
             };
             lacking.extend(what.map(|what| (value, what)));

@@ -6,7 +6,8 @@ use streamgate_gpu::DataType;
 use super::{
     family::Family,
     probe::{
-        Between, CommunicatorUse, EARLIER, Grouping, History, LATER, Probe, ProbeCall, StreamUse,
+        Between, CommunicatorUse, EARLIER, Grouping, History, LATER, Probe, ProbeCall, Root,
+        StreamUse,
     },
 };
 use crate::{
@@ -221,7 +222,11 @@ impl Writer<'_> {
         Call {
             kind: call.kind,
             operator: (call.op != Operator::Sum).then_some(call.op),
-            root: (call.kind.has_root() && index == LATER).then_some(self.size - 1),
+            root: match call.root {
+                Root::First => None,
+                Root::Middle => Some(self.size / 2),
+                Root::Last => Some(self.size - 1),
+            },
             distance: (call.kind == CallKind::SendRecv && index == LATER && self.size > 2)
                 .then_some(self.size - 1),
             grouped: (call.grouping == Grouping::Ungrouped).then_some(false),

@@ -4,8 +4,8 @@ use super::{
     condition::{Condition, Extent},
     plan::Plan,
     probe::{
-        Between, CommunicatorUse, EARLIER, Grouping, History, LATER, Probe, Setting, StreamUse,
-        Value,
+        Between, CommunicatorUse, EARLIER, Grouping, History, LATER, Probe, Root, Setting,
+        StreamUse, Value,
     },
 };
 use crate::{expected::reduces, scenario::step::CallKind};
@@ -41,6 +41,7 @@ impl Value {
             }
             Self::Type(dtype) => ("datatype", dtype as usize),
             Self::Operator(op) => ("operator", op as usize),
+            Self::Root(root) => ("root", root as usize),
             Self::InPlace(is) => ("placement", is.into()),
             Self::Stream(stream) => ("stream", stream as usize),
             Self::OtherDevice(is) => ("current device", is.into()),
@@ -71,6 +72,9 @@ impl Value {
             }
             Self::Type(dtype) => same(dtype.to_string()),
             Self::Operator(op) => same(op.to_string()),
+            Self::Root(Root::First) => pair("rank 0", "with root 0"),
+            Self::Root(Root::Middle) => pair("a middle rank", "with a middle rank as root"),
+            Self::Root(Root::Last) => pair("the last rank", "with the last rank as root"),
             Self::InPlace(false) => pair("out of place", "out-of-place"),
             Self::InPlace(true) => pair("in place", "in-place"),
             Self::Stream(StreamUse::Plain) => pair("plain", "on a plain stream"),
@@ -243,6 +247,7 @@ impl Probe {
             let is_meaningless = match value {
                 Value::Kind(_) => true,
                 Value::Operator(_) => !reduces(kind.function()),
+                Value::Root(_) => !kind.has_root(),
                 _ => false,
             };
             // A failure counts only for the values that it depends on.

@@ -13,7 +13,7 @@ use streamgate_gpu::{Buffer, Collective, CollectiveCall, DataType, HoldState, Re
 
 use super::{
     communicators::Shared,
-    issuer::{Issuer, new_stream},
+    issuer::{Checked, Issuer, new_stream},
     program::{CollectiveOp, NULL, Op, StreamId},
     state::{Interpreter, RankResources, defect},
     step::StreamKind,
@@ -260,9 +260,26 @@ impl<'w> Interpreter<'_, 'w> {
         Ok(holds)
     }
 
+    /// Keeps what a call's checks showed. A fault ends a scenario, but not a probe.
+    fn note(&mut self, checked: Checked) -> Result<()> {
+        let stops = !self.session.is_probing || self.session.stops_at_fault;
+        if let Some(fault) = checked.faults.iter().min_by_key(|fault| fault.kind).filter(|_| stops)
+        {
+            self.session.stopped_at = Some(fault.clone());
+            return Err(defect(fault, ""));
+        }
+        self.observed.faults.extend(checked.faults);
+        self.observed.was_ordered_on_host |= checked.was_ordered_on_host;
+        Ok(())
+    }
+
     fn capture(&mut self, call: CollectiveOp) -> Result<()> {
         self.for_each_rank(|_, resources| resources.stream(call.stream).begin_capture())?;
-        if !self.during_holds(|this| this.issuer().call(&[call]))?.is_empty() {
+        let make_call = |this: &mut Self| {
+            let checked = this.issuer().counted_call(&[call], 0)?;
+            this.note(checked)
+        };
+        if !self.during_holds(make_call)?.is_empty() {
             self.report(Entry::Doubt(CAPTURE_WAITED.into()))?;
         }
         self.for_each_rank(|_, resources| {
@@ -277,16 +294,7 @@ impl<'w> Interpreter<'_, 'w> {
     fn group(&mut self, op: &Op) -> Result<()> {
         let call = |this: &mut Self| {
             let checked = this.issuer().issue(op)?;
-            let stops = !this.session.is_probing || this.session.stops_at_fault;
-            if let Some(fault) =
-                checked.faults.iter().min_by_key(|fault| fault.kind).filter(|_| stops)
-            {
-                this.session.stopped_at = Some(fault.clone());
-                return Err(defect(fault, ""));
-            }
-            this.observed.faults.extend(checked.faults);
-            this.observed.was_ordered_on_host |= checked.was_ordered_on_host;
-            Ok(())
+            this.note(checked)
         };
         for hold in self.during_holds(call)? {
             self.blocked_the_host[hold] = true;

@@ -143,7 +143,7 @@ impl Issuer<'_, '_> {
     }
 
     /// Makes the library calls of one step, for every rank of this process.
-    pub fn call(&self, ops: &[CollectiveOp]) -> Result<()> {
+    fn call(&self, ops: &[CollectiveOp]) -> Result<()> {
         let runtime = self.world.runtime;
         let devices = if ops.iter().any(|op| op.on_other_device) {
             runtime.device_count()?
@@ -174,7 +174,7 @@ impl Issuer<'_, '_> {
     }
 
     /// Makes the calls, and returns the fault of one that has claimed success too early.
-    fn counted_call(&self, ops: &[CollectiveOp], earlier_calls: u64) -> Result<Checked> {
+    pub fn counted_call(&self, ops: &[CollectiveOp], earlier_calls: u64) -> Result<Checked> {
         let (library, rank) = (&self.world.collectives, self.world.members[0].rank);
         let before = library.early_successes();
         self.call(ops)?;

@@ -51,8 +51,10 @@ fn is_stream(socket: c_int) -> bool {
 type Transfer = unsafe extern "C" fn(c_int, *mut u8, usize, c_int) -> isize;
 
 /// Receives one piece, and leaves untouched memory untouched where the data is zero.
-unsafe fn receive_piece(real: Transfer, socket: c_int, to: *mut u8) -> isize {
-    PIECE.with_borrow_mut(|piece| {
+/// Returns `None` if the thread is exiting, and has no buffer left.
+unsafe fn receive_piece(real: Transfer, socket: c_int, to: *mut u8) -> Option<isize> {
+    let receive = |piece: &RefCell<Vec<u8>>| {
+        let mut piece = piece.borrow_mut();
         piece.reserve(PIECE_BYTES);
         // SAFETY: the piece and the caller's buffer both have room for `PIECE_BYTES`.
         unsafe {
@@ -60,15 +62,16 @@ unsafe fn receive_piece(real: Transfer, socket: c_int, to: *mut u8) -> isize {
             zeros::copy(to, piece.as_ptr(), received.max(0) as usize);
             received
         }
-    })
+    };
+    PIECE.try_with(receive).ok()
 }
 
 hooks! {
     fn [virtual_recv](socket: c_int, to: *mut u8, bytes: usize, flags: c_int) -> isize {
         let real = next!(c"recv" as Transfer);
         let is_large = bytes > PIECE_BYTES && flags == MSG_DONTWAIT && is_stream(socket);
-        let received = if is_large { receive_piece(real, socket, to) } else { real(socket, to, bytes, flags) };
-        paced(received, socket, POLLIN)
+        let received = is_large.then(|| receive_piece(real, socket, to)).flatten();
+        paced(received.unwrap_or_else(|| real(socket, to, bytes, flags)), socket, POLLIN)
     }
 
     fn [virtual_send](socket: c_int, from: *mut u8, bytes: usize, flags: c_int) -> isize {
@@ -82,6 +85,10 @@ hooks! {
 
     fn [virtual_usleep](microseconds: c_uint) -> c_int {
         let real = next!(c"usleep" as unsafe extern "C" fn(c_uint) -> c_int);
+        // A longer sleep is no busy wait, and a program may count such sleeps to tell the time.
+        if microseconds > 1 {
+            return real(microseconds);
+        }
         backoff::retry(|pause| real(microseconds.max(pause.subsec_micros())))
     }
 }
