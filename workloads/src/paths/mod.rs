@@ -9,6 +9,7 @@ mod condition;
 mod cover;
 mod family;
 mod listed;
+mod narrow;
 mod plan;
 mod probe;
 mod run;

@@ -309,9 +309,16 @@ impl Writer<'_> {
         let proofs = Vec::from_iter(
             free.map(|stream| Step::ProveIndependent { stream, hold: held.clone() }),
         );
-        // The first proof comes before any work, while a stream can still be replaced.
-        let mut steps =
-            [vec![hold.clone()], proofs.clone(), vec![release.clone()], self.captures()].concat();
+        // A stream's first proof comes before it has any work, while it can still be replaced. A group on
+        // two streams also blocks the library's own, so the later stream's proof then follows that group.
+        let mut steps = vec![hold.clone()];
+        steps.extend_from_slice(&proofs[1..]);
+        if self.probe.calls[EARLIER].grouping == Grouping::TwoStreams {
+            let group = [self.fill(EARLIER, EARLIER), self.call(EARLIER)];
+            steps.extend([&[release.clone()], &group[..], &[SYNC, hold.clone()], &group].concat());
+        }
+        steps.extend([proofs[0].clone(), release.clone(), SYNC]);
+        steps.extend(self.captures());
         // A library connects during its first call of a kind, and the timeouts are scaled from the second.
         let mut warm_up = Vec::from_iter(
             [EARLIER, LATER]

@@ -142,6 +142,7 @@ fn probe(family: Family, run: &mut CellRun<'_>) -> Result<Judgement> {
         judgement.notes.extend(
             paths.conditions.iter().map(|one| format!("{}: {}", one.condition, one.evidence)),
         );
+        judgement.notes.extend(findings.refuted);
     } else if judgement.is_pass() {
         match findings.refuted.or_else(|| search.unproved()) {
             Some(reason) => judgement.set(Problem::NoVerdict(reason)),
