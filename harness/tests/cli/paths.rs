@@ -80,6 +80,8 @@ fn a_lost_edge_is_narrowed_to_its_collective_grouping_size_type_or_placement() {
     assert_narrowed(&[
         ("collectives", "large-ungrouped-gather", "lost-edge only ungrouped all-gather from 1 MiB"),
         ("collectives", "e5m2-max", "lost-edge only e5m2 max calls"),
+        ("collectives", "root-0", "lost-edge only broadcast with root 0"),
+        ("collectives", "gather-window", "lost-edge only all-gather from 64 KiB up to 256 KiB"),
         ("one-process", "own-operator", "lost-edge only premul-sum calls"),
         ("one-process", "reduce", "lost-edge only reduce"),
         ("one-process", "all-to-all", "lost-edge only all-to-all"),
@@ -132,6 +134,10 @@ fn a_loss_that_needs_a_large_message_a_history_a_graph_an_abort_or_a_thread_is_f
         ("paths/sizes", "huge", "only calls from 128 MiB"),
         ("paths/histories", "long-history", "first at call 3001 of the communicator"),
         ("paths/graphs", "after-capture", "finished while the work that it must follow was held"),
+        ("paths/communicators", "bf16-after-capture", "bf16"),
+        ("paths/communicators", "large-split", "from 9 MiB on a split communicator"),
+        ("paths/three-ranks", "middle-root", "reduce with a middle rank as root"),
+        ("paths/eight-ranks", "dda-to-null", "ungrouped all-reduce on the null stream"),
         ("paths/communicators", "after-abort", "after an abort"),
         ("paths/communicators", "second-call", "on a new communicator"),
         ("paths/one-process", "nested", "in a group on two streams"),
@@ -164,12 +170,37 @@ fn wrong_data_and_a_crash_are_narrowed_and_the_other_probes_still_run() {
 #[test]
 fn a_call_that_succeeds_before_its_work_is_queued_fails_at_any_level() {
     let loss = "ungrouped-all-to-all --env EFFECT=early-success";
-    let ran = run(&with_library("", &[]), "paths/communicators --level promised", loss);
+    let sandbox = with_library("", &[]);
+    let ran = run(&sandbox, "paths/communicators --level promised", loss);
     ran.expect(1, &["reproduces it with no sanitizer", "ncclSuccess, and not ncclInProgress"]);
     assert_eq!(
         conditions(&ran)[0],
         "lost-edge only ungrouped all-to-all on a non-blocking communicator"
     );
+    let captured = r#"schema = 1
+        name = "captured"
+        made-by = ["non-blocking"]
+        steps = [
+          { op = "buffers", names = ["x"] },
+          { op = "create", stream = "a" },
+          { op = "capture", stream = "a", graph = "g", from = "x", to = "x" },
+          { op = "replay", stream = "a", graph = "g" },
+          { op = "check", buffer = "x" },
+        ]"#;
+    sandbox.write("captured.toml", captured);
+    run(&sandbox, "captured.toml", "capturing --env EFFECT=early-success")
+        .expect(1, &["not ncclInProgress"]);
+    run(&sandbox, "captured.toml", "nowhere").expect(0, &[]);
+}
+
+#[test]
+fn a_queue_that_the_library_shares_with_the_later_stream_hides_no_condition() {
+    for queues in 3..=5 {
+        let line = format!("paths/streams --rccl ref:null-exempt --env GPU_MAX_HW_QUEUES={queues}");
+        let found = conditions(Sandbox::new().run(&format!("run {line}")).expect(1, &[]));
+        let wanted = "lost-edge only calls on one stream, after calls in a group on two streams";
+        assert!(found.iter().any(|one| one == wanted), "{queues}: {found:#?}");
+    }
 }
 
 #[test]

@@ -299,6 +299,6 @@ mod tests {
             let Plan { probes, .. } = Plan::new(Family::Sizes, ranks, Vec::new(), true);
             probes.iter().flat_map(|probe| probe.calls).map(|call| call.bytes / MIB).max()
         };
-        assert_eq!([8, 64, 256].map(largest), [129, 17, 8].map(Some));
+        assert_eq!([8, 64, 256].map(largest), [129, 32, 8].map(Some));
     }
 }

@@ -314,8 +314,8 @@ impl Writer<'_> {
         let mut steps = vec![hold.clone()];
         steps.extend_from_slice(&proofs[1..]);
         if self.probe.calls[EARLIER].grouping == Grouping::TwoStreams {
-            let group = [self.fill(EARLIER, EARLIER), self.call(EARLIER)];
-            steps.extend([&[release.clone()], &group[..], &[SYNC, hold.clone()], &group].concat());
+            let group = self.call(EARLIER);
+            steps.extend([release.clone(), group.clone(), SYNC, hold.clone(), group]);
         }
         steps.extend([proofs[0].clone(), release.clone(), SYNC]);
         steps.extend(self.captures());

@@ -27,12 +27,7 @@ pub struct Findings {
 pub fn gather(runner: JobRunner<'_>, search: &Search, folder: &Path) -> Result<Findings> {
     let (mut findings, ranks) = (Findings::default(), other_ranks(runner, search, folder)?);
     let mut conditions = Vec::from_iter(search.conditions.iter().zip(ranks));
-    // Data is bound to be wrong where a promised edge is lost.
-    let is_effect = |wrong: &Condition| {
-        let is_cause = |lost: &Condition| lost.failure.is_promised && lost.matches(&wrong.probe);
-        wrong.failure.signature == Signature::WrongData && search.conditions.iter().any(is_cause)
-    };
-    conditions.retain(|(condition, _)| !is_effect(condition));
+    conditions.retain(|(one, _)| !search.conditions.iter().any(|other| one.is_effect_of(other)));
     conditions.sort_by_key(|(condition, _)| gravity(&condition.failure));
     for (condition, ranks) in conditions {
         let text = match (condition.describe(&search.plan), ranks) {
