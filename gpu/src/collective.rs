@@ -265,8 +265,8 @@ impl Collectives {
     unsafe fn call(&self, call: CollectiveCall<'_>) -> Result<()> {
         let (Collective { dtype, op, factor, .. }, comm) =
             (call.collective, call.communicator.handle);
-        // SAFETY: the caller meets this function's safety requirements.
         let Some(factor) = factor else {
+            // SAFETY: the caller meets this function's safety requirements.
             return unsafe { self.call_with(call, op as ncclRedOp_t) };
         };
         let bits = dtype.encode(factor).filter(|_| op == ReduceOp::Sum);

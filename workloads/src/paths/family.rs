@@ -5,21 +5,13 @@ use streamgate_gpu::DataType;
 
 use super::{
     cover::cover,
-    listed::{NON_BLOCKING, ONE_STREAM},
+    listed,
     probe::{
-        Between, CommunicatorUse, Dimension, EARLIER, Grouping, LATER, Probe, ProbeCall, Root,
-        StreamUse, Value,
+        Between, CommunicatorUse, Dimension, EARLIER, LATER, Probe, ProbeCall, StreamUse, Value,
     },
+    values::*,
 };
-use crate::{
-    expected::reduces,
-    scenario::step::{CallKind, Operator},
-};
-
-const MIB: usize = 1 << 20;
-/// The sizes that are paired with other values. The third is an odd number of elements of every
-/// type, and more than one chunk of the reference library.
-pub(super) const SIZES: [usize; 4] = [1 << 10, 1, 40_008, MIB];
+use crate::{expected::reduces, scenario::step::Operator};
 
 /// A set of probes that run as one case.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -44,65 +36,28 @@ pub enum Family {
     OneProcess,
 }
 
-// Each of these stands for its dimension.
-const KIND: Value = Value::Kind(CallKind::AllReduce);
-pub(super) const GROUPING: Value = Value::Grouping(Grouping::Grouped);
-const SIZE: Value = Value::Bytes(SIZES[0]);
-pub(super) const TYPE: Value = Value::Type(DataType::F32);
-pub(super) const OPERATOR: Value = Value::Operator(Operator::Sum);
-const ROOT: Value = Value::Root(Root::First);
-pub(super) const IN_PLACE: Value = Value::InPlace(false);
-pub(super) const STREAM: Value = Value::Stream(StreamUse::Plain);
-const DEVICE: Value = Value::OtherDevice(false);
-const REPLAYED: Value = Value::Replayed(false);
-const COMMUNICATOR: Value = Value::Communicator(CommunicatorUse::First);
-const BETWEEN: Value = Value::Between(Between::Nothing);
-pub(super) const BACK: Value = Value::Back(false);
-
 impl Family {
     /// The values that the family gives the dimension of `plain`, which is the first of them.
-    pub(super) fn values(self, plain: Value) -> Vec<Value> {
-        use {CommunicatorUse::*, StreamUse::*};
-        let has_one_stream =
-            matches!(self, Self::Collectives | Self::Sizes | Self::Histories | Self::Graphs);
-        let all: Vec<Value> = match plain {
-            Value::Kind(_) => CallKind::ALL.map(Value::Kind).into(),
-            Value::Grouping(_) if has_one_stream => ONE_STREAM.into(),
-            Value::Grouping(_) => {
-                [Grouping::Ungrouped, Grouping::TwoStreams].map(Value::Grouping).into()
+    fn values(self, plain: Value) -> Vec<Value> {
+        let between = |all: &[Between]| all.iter().copied().map(Value::Between).collect();
+        match (self, plain) {
+            (Self::Collectives | Self::Sizes | Self::Histories | Self::Graphs, GROUPING) => {
+                ONE_STREAM.into()
             }
-            Value::Bytes(_) => SIZES.map(Value::Bytes).into(),
-            Value::Type(_) => {
-                DataType::ALL.into_iter().chain(DataType::FP8).map(Value::Type).collect()
-            }
-            Value::Operator(_) => Operator::ALL.map(Value::Operator).into(),
-            Value::Root(_) => vec![Value::Root(Root::Last)],
-            Value::InPlace(_) => vec![Value::InPlace(true)],
             // A library can crash in HIP on the legacy handle, which should not end other cases.
-            Value::Stream(_) => [Null, PerThread, Blocking, HighPriority, LowPriority, OtherThread]
-                .into_iter()
-                .chain((self == Self::Streams).then_some(Legacy))
-                .map(Value::Stream)
-                .collect(),
-            Value::OtherDevice(_) => vec![Value::OtherDevice(true)],
-            Value::Replayed(_) => vec![Value::Replayed(true)],
-            Value::Communicator(_) if self == Self::AfterDestroy => {
-                vec![Value::Communicator(Second)]
+            (Self::Streams, STREAM) => {
+                [values_like(plain), vec![Value::Stream(StreamUse::Legacy)]].concat()
             }
-            Value::Communicator(_) => [Second, Split, NonBlocking].map(Value::Communicator).into(),
-            Value::Between(_) => match self {
-                Self::AfterDestroy => vec![Between::Destroy],
-                Self::Graphs => vec![Between::Capture],
-                Self::Communicators => vec![Between::OtherCommunicator, Between::Capture],
-                _ => vec![Between::OtherCommunicator, Between::Capture, Between::Destroy],
+            (Self::AfterDestroy, COMMUNICATOR) => {
+                vec![plain, Value::Communicator(CommunicatorUse::Second)]
             }
-            .into_iter()
-            .map(Value::Between)
-            .collect(),
-            Value::Back(_) => vec![Value::Back(true)],
-            Value::History(_) => Vec::new(),
-        };
-        [plain].into_iter().chain(all.into_iter().filter(|&value| value != plain)).collect()
+            (Self::AfterDestroy, BETWEEN) => between(&[Between::Nothing, Between::Destroy]),
+            (Self::Graphs, BETWEEN) => between(&[Between::Nothing, Between::Capture]),
+            (Self::Communicators, BETWEEN) => {
+                between(&[Between::Nothing, Between::OtherCommunicator, Between::Capture])
+            }
+            _ => values_like(plain),
+        }
     }
 
     /// The dimensions that the family varies.
@@ -180,6 +135,20 @@ impl Family {
         let pairs = pairs.filter(|pair| pair.iter().copied().any(is_paired));
         let larger = larger.into_iter().map(|set| set.into_iter().filter_map(index).collect());
         (0..all.len()).map(|one| vec![one]).chain(pairs).chain(larger).collect()
+    }
+
+    fn listed(self, ranks: u32, shares_gpus: bool) -> Vec<Probe> {
+        match self {
+            Self::Collectives => listed::small_probes(),
+            Self::Sizes => listed::large_probes(),
+            Self::Streams => listed::stream_probes(),
+            Self::Communicators => listed::communicator_probes(),
+            Self::AfterDestroy => Vec::new(),
+            Self::Histories => listed::history_probes(shares_gpus),
+            Self::Graphs => listed::replay_probes(),
+            Self::Ranks => listed::rank_probes(ranks),
+            Self::OneProcess => listed::non_blocking_probes(),
+        }
     }
 
     /// The family's probes. `dimensions` are its own, less the values in `lacking`.

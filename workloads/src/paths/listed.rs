@@ -4,14 +4,11 @@
 use streamgate_gpu::DataType;
 
 use super::{
-    family::{BACK, Family, GROUPING, IN_PLACE, OPERATOR, SIZES, STREAM, TYPE},
-    probe::{
-        CommunicatorUse, EARLIER, Grouping, History, LATER, Probe, Root, Setting, StreamUse, Value,
-    },
+    probe::{CommunicatorUse, EARLIER, History, LATER, Probe, Root, Setting, StreamUse, Value},
+    values::*,
 };
 use crate::scenario::step::{CallKind, Operator};
 
-const MIB: usize = 1 << 20;
 /// Sizes just past those up to which RCCL takes a path of its own: DDA on gfx942, MSCCL, and DDA
 /// on gfx950.
 const LARGE_SIZES: [usize; 3] = [9 * MIB, 17 * MIB, 129 * MIB];
@@ -27,8 +24,6 @@ const SWITCHES_ON_A_SHARED_GPU: u32 = 600;
 /// More streams than a table of 64 holds, and than the sanitizer keeps in quarantine.
 const NEW_STREAMS: u32 = 70;
 
-pub(super) const NON_BLOCKING: Value = Value::Communicator(CommunicatorUse::NonBlocking);
-pub(super) const ONE_STREAM: [Value; 2] = [GROUPING, Value::Grouping(Grouping::Ungrouped)];
 const SECOND: Value = Value::Communicator(CommunicatorUse::Second);
 const WORKS_IN_PLACE: Value = Value::InPlace(true);
 const HALVES: [Value; 2] = [Value::Type(DataType::F16), Value::Type(DataType::Bf16)];
@@ -41,7 +36,7 @@ const WIDE_KINDS: [Value; 3] = [
 
 /// The sizes at which a failure is tried, up to `largest`: one element, the powers of two, and the
 /// sizes of the probes.
-pub(super) fn size_ladder(largest: usize) -> Vec<Value> {
+pub fn size_ladder(largest: usize) -> Vec<Value> {
     let mut sizes: Vec<usize> =
         (4..28).map(|power| 1 << power).chain(SIZES).chain(LARGE_SIZES).collect();
     sizes.sort_unstable();
@@ -78,119 +73,97 @@ fn large_with(setting: Setting) -> Probe {
     later(Probe::PLAIN, &[PAST_MSCCL, WORKS_IN_PLACE]).with(setting)
 }
 
-impl Family {
-    pub(super) fn listed(self, ranks: u32, shares_gpus: bool) -> Vec<Probe> {
-        match self {
-            Self::Collectives => self.small_probes(),
-            Self::Sizes => self.large_probes(),
-            Self::Streams => self.stream_probes(),
-            Self::Communicators => communicator_probes(),
-            Self::AfterDestroy => Vec::new(),
-            Self::Histories => {
-                history_probes(if shares_gpus { SWITCHES_ON_A_SHARED_GPU } else { SWITCHES })
-            }
-            Self::Graphs => replay_probes(),
-            Self::Ranks if ranks >= FULL_NODE => [rank_probes(), self.full_node_probes()].concat(),
-            Self::Ranks => rank_probes(),
-            Self::OneProcess => each(&groupings(), &[NON_BLOCKING]),
-        }
-    }
-
-    fn small_probes(self) -> Vec<Probe> {
-        let ladder = size_ladder(MIB);
-        // The other collectives take the sizes grouped and ungrouped in turn.
-        let in_turn = each(&[Probe::PLAIN], &kinds()[1..]).into_iter().flat_map(|probe| {
-            let sizes = each(&[probe], &ladder).into_iter().zip(ONE_STREAM.into_iter().cycle());
-            sizes.map(|(probe, grouping)| probe.with_both(grouping))
-        });
-        // A kernel has other code for each type's last few elements.
-        let odd = each(&[Probe::PLAIN.with_both(Value::Bytes(SIZES[2]))], &self.values(TYPE));
-        [commonest(), each(&groupings(), &ladder), in_turn.collect(), odd].concat()
-    }
-
-    /// The probes past 1 MiB. To save time, a large message is mostly on one side only, and the other
-    /// values take turns.
-    fn large_probes(self) -> Vec<Probe> {
-        let mut turns = [
-            DataType::ALL.into_iter().rev().map(Value::Type).collect(),
-            self.values(OPERATOR),
-            self.values(STREAM),
-            vec![WORKS_IN_PLACE, WORKS_IN_PLACE, IN_PLACE],
-            self.values(BACK),
-        ]
-        .map(|values| values.into_iter().cycle().peekable());
-        let mut probes = Vec::new();
-        for (number, probe) in
-            each(&each(&[Probe::PLAIN], &kinds()), &ONE_STREAM).iter().enumerate()
-        {
-            let plain = if number % 4 % 3 == 0 { (EARLIER, PAST_MSCCL) } else { (LATER, PAST_DDA) };
-            let size = if number % 2 == 0 { PAST_MSCCL } else { Value::Bytes(32 * MIB) };
-            let mut varied = probe.with((LATER, size));
-            for values in &mut turns {
-                let fitting = values.next_if(|&value| varied.with((LATER, value)).is_valid());
-                varied = fitting.map_or(varied, |value| varied.with((LATER, value)));
-            }
-            probes.extend([probe.with(plain), varied]);
-        }
-        let ([grouped, ungrouped], [f16, bf16]) = (groupings(), HALVES);
-        let of = |mib: usize, values: &[Value]| {
-            later(ungrouped.with((LATER, Value::Bytes(mib * MIB))), values)
-        };
-        probes.extend([
-            of(2, &[Value::OtherDevice(true)]),
-            of(4, &[SECOND]),
-            of(8, &[]),
-            of(9, &[Value::Type(DataType::E4m3), Value::Kind(CallKind::Broadcast)]),
-            of(9, &[bf16, WIDE_KINDS[0]]),
-            of(9, &[bf16, WIDE_KINDS[1]]),
-            of(16, &[f16, WORKS_IN_PLACE]).with((EARLIER, PAST_DDA)),
-            of(64, &[]),
-            grouped.with_both(WORKS_IN_PLACE).with((LATER, LARGEST)),
-            ungrouped.with_both(WORKS_IN_PLACE).with((LATER, LARGEST)),
-            ungrouped.with_both(WORKS_IN_PLACE).with((EARLIER, LARGEST)),
-        ]);
-        probes
-    }
-
-    fn stream_probes(self) -> Vec<Probe> {
-        // RCCL orders the groupings in several ways, so no other value may hide one of them.
-        let ways = self.values(GROUPING);
-        let pair = |&earlier| {
-            ways.iter()
-                .map(move |&later| Probe::PLAIN.with((EARLIER, earlier)).with((LATER, later)))
-        };
-        let pairs = each(&Vec::from_iter(ways.iter().flat_map(pair)), &self.values(BACK));
-        let large = [
-            (EARLIER, Value::Stream(StreamUse::Null)),
-            (EARLIER, Value::Stream(StreamUse::PerThread)),
-            (LATER, Value::Stream(StreamUse::Legacy)),
-        ];
-        [pairs, large.map(large_with).into()].concat()
-    }
-
-    /// Calls as DDA takes them, each with one other value.
-    fn full_node_probes(self) -> Vec<Probe> {
-        let [_, ungrouped] = groupings();
-        let null = Value::Stream(StreamUse::Null);
-        let on_each_side = |probe: Probe, values: &[Value]| {
-            let sides = |&value| [EARLIER, LATER].map(|call| probe.with((call, value)));
-            Vec::from_iter(values.iter().flat_map(sides))
-        };
-        let others = [Value::OtherDevice(true), Value::Back(true), SECOND, WORKS_IN_PLACE];
-        let wide = each(&[ungrouped], &WIDE_KINDS);
-        let mut probes = [
-            on_each_side(ungrouped, &self.values(STREAM)[1..]),
-            each(&[ungrouped], &[&others[..], &size_ladder(MIB)].concat()),
-            each(&wide, &[WORKS_IN_PLACE, Value::Bytes(8 << 10), Value::Bytes(128 << 10)]),
-            wide.iter().flat_map(|&probe| on_each_side(probe, &[null])).collect(),
-        ]
-        .concat();
-        probes.retain(Probe::is_valid);
-        probes
-    }
+pub fn small_probes() -> Vec<Probe> {
+    let ladder = size_ladder(MIB);
+    // The other collectives take the sizes grouped and ungrouped in turn.
+    let in_turn = each(&[Probe::PLAIN], &kinds()[1..]).into_iter().flat_map(|probe| {
+        let sizes = each(&[probe], &ladder).into_iter().zip(ONE_STREAM.into_iter().cycle());
+        sizes.map(|(probe, grouping)| probe.with_both(grouping))
+    });
+    // A kernel has other code for each type's last few elements.
+    let odd = each(&[Probe::PLAIN.with_both(Value::Bytes(SIZES[2]))], &values_like(TYPE));
+    [commonest(), each(&groupings(), &ladder), in_turn.collect(), odd].concat()
 }
 
-fn communicator_probes() -> Vec<Probe> {
+/// The probes past 1 MiB. To save time, a large message is mostly on one side only, and the other
+/// values take turns.
+pub fn large_probes() -> Vec<Probe> {
+    let mut turns = [
+        DataType::ALL.into_iter().rev().map(Value::Type).collect(),
+        values_like(OPERATOR),
+        values_like(STREAM),
+        vec![WORKS_IN_PLACE, WORKS_IN_PLACE, IN_PLACE],
+        values_like(BACK),
+    ]
+    .map(|values| values.into_iter().cycle().peekable());
+    let mut probes = Vec::new();
+    for (number, probe) in each(&each(&[Probe::PLAIN], &kinds()), &ONE_STREAM).iter().enumerate() {
+        let plain = if number % 4 % 3 == 0 { (EARLIER, PAST_MSCCL) } else { (LATER, PAST_DDA) };
+        let size = if number % 2 == 0 { PAST_MSCCL } else { Value::Bytes(32 * MIB) };
+        let mut varied = probe.with((LATER, size));
+        for values in &mut turns {
+            let fitting = values.next_if(|&value| varied.with((LATER, value)).is_valid());
+            varied = fitting.map_or(varied, |value| varied.with((LATER, value)));
+        }
+        probes.extend([probe.with(plain), varied]);
+    }
+    let ([grouped, ungrouped], [f16, bf16]) = (groupings(), HALVES);
+    let of = |mib: usize, values: &[Value]| {
+        later(ungrouped.with((LATER, Value::Bytes(mib * MIB))), values)
+    };
+    probes.extend([
+        of(2, &[Value::OtherDevice(true)]),
+        of(4, &[SECOND]),
+        of(8, &[]),
+        of(9, &[Value::Type(DataType::E4m3), Value::Kind(CallKind::Broadcast)]),
+        of(9, &[bf16, WIDE_KINDS[0]]),
+        of(9, &[bf16, WIDE_KINDS[1]]),
+        of(16, &[f16, WORKS_IN_PLACE]).with((EARLIER, PAST_DDA)),
+        of(64, &[]),
+        grouped.with_both(WORKS_IN_PLACE).with((LATER, LARGEST)),
+        ungrouped.with_both(WORKS_IN_PLACE).with((LATER, LARGEST)),
+        ungrouped.with_both(WORKS_IN_PLACE).with((EARLIER, LARGEST)),
+    ]);
+    probes
+}
+
+pub fn stream_probes() -> Vec<Probe> {
+    // RCCL orders the groupings in several ways, so no other value may hide one of them.
+    let ways = values_like(GROUPING);
+    let pair = |&earlier| {
+        ways.iter().map(move |&later| Probe::PLAIN.with((EARLIER, earlier)).with((LATER, later)))
+    };
+    let pairs = each(&Vec::from_iter(ways.iter().flat_map(pair)), &values_like(BACK));
+    let large = [
+        (EARLIER, Value::Stream(StreamUse::Null)),
+        (EARLIER, Value::Stream(StreamUse::PerThread)),
+        (LATER, Value::Stream(StreamUse::Legacy)),
+    ];
+    [pairs, large.map(large_with).into()].concat()
+}
+
+/// Calls as DDA takes them, each with one other value.
+fn full_node_probes() -> Vec<Probe> {
+    let [_, ungrouped] = groupings();
+    let null = Value::Stream(StreamUse::Null);
+    let on_each_side = |probe: Probe, values: &[Value]| {
+        let sides = |&value| [EARLIER, LATER].map(|call| probe.with((call, value)));
+        Vec::from_iter(values.iter().flat_map(sides))
+    };
+    let others = [Value::OtherDevice(true), Value::Back(true), SECOND, WORKS_IN_PLACE];
+    let wide = each(&[ungrouped], &WIDE_KINDS);
+    let mut probes = [
+        on_each_side(ungrouped, &values_like(STREAM)[1..]),
+        each(&[ungrouped], &[&others[..], &size_ladder(MIB)].concat()),
+        each(&wide, &[WORKS_IN_PLACE, Value::Bytes(8 << 10), Value::Bytes(128 << 10)]),
+        wide.iter().flat_map(|&probe| on_each_side(probe, &[null])).collect(),
+    ]
+    .concat();
+    probes.retain(Probe::is_valid);
+    probes
+}
+
+pub fn communicator_probes() -> Vec<Probe> {
     // RCCL works on after it has returned only when a call first connects its peers. So each
     // collective's first call on the non-blocking communicator is a plain one.
     let first_calls = kinds().map(|kind| later(Probe::PLAIN, &[NON_BLOCKING, ONE_STREAM[1], kind]));
@@ -198,7 +171,8 @@ fn communicator_probes() -> Vec<Probe> {
     [&first_calls[..], &large.map(|value| large_with((LATER, value)))].concat()
 }
 
-fn history_probes(switches: u32) -> Vec<Probe> {
+pub fn history_probes(shares_gpus: bool) -> Vec<Probe> {
+    let switches = if shares_gpus { SWITCHES_ON_A_SHARED_GPU } else { SWITCHES };
     let [grouped, ungrouped] = groupings();
     let histories = [
         (grouped, History::Switches(switches / 2)),
@@ -212,7 +186,7 @@ fn history_probes(switches: u32) -> Vec<Probe> {
 
 /// A hold takes a quarter of a second, so each collective has one of the three mixes of replays and
 /// eager calls, and a few other values.
-fn replay_probes() -> Vec<Probe> {
+pub fn replay_probes() -> Vec<Probe> {
     let others: [&[Value]; 7] = [
         &[],
         &[],
@@ -231,7 +205,7 @@ fn replay_probes() -> Vec<Probe> {
     kinds().into_iter().zip(others).enumerate().map(replay).collect()
 }
 
-fn rank_probes() -> Vec<Probe> {
+pub fn rank_probes(ranks: u32) -> Vec<Probe> {
     let [grouped, ungrouped] = groupings();
     let large = [grouped.with((LATER, PAST_MSCCL)), ungrouped.with((LATER, PAST_DDA))];
     // DDA takes ungrouped calls of these collectives, on 16-bit floats too.
@@ -242,7 +216,12 @@ fn rank_probes() -> Vec<Probe> {
         each(&large, &[WORKS_IN_PLACE]),
         of_dda.iter().map(|probe| probe.with((LATER, Value::Bytes(2 * MIB)))).collect(),
         each(&rooted, &[Value::Root(Root::Middle)]),
-        each(&groupings(), &[NON_BLOCKING]),
+        non_blocking_probes(),
+        if ranks >= FULL_NODE { full_node_probes() } else { Vec::new() },
     ]
     .concat()
+}
+
+pub fn non_blocking_probes() -> Vec<Probe> {
+    each(&groupings(), &[NON_BLOCKING])
 }

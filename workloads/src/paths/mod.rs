@@ -14,6 +14,7 @@ mod plan;
 mod probe;
 mod run;
 mod steps;
+mod values;
 mod wording;
 
 pub use condition::{Condition, Failure, Outcome};
