@@ -101,11 +101,16 @@ fn real_rccl_computes_what_the_host_does_in_each_protocol() {
     run("LL", "2 fp8-sum 1024").expect(0, &["1 results are right"]);
     run("LL", "2 fp8-avg 1024").expect(4, &["byte 0 is 0x28"]);
     run("LL,SIMPLE", "2 fp8-sum 40008").expect(4, &["byte 40000 is"]);
-    // RCCL loses half of a large send if it gives a peer more channels than it has.
+    // RCCL loses half of a large send if it gives a peer more channels than it has. That shows only
+    // over shared memory, which RCCL does not use if it finds an Intel CPU.
+    let cpu = r#"numaid="0" arch="x86_64" vendor="AuthenticAMD" familyid="175" modelid="1""#;
+    sandbox.write("amd.xml", format!(r#"<system version="2"><cpu {cpu}/></system>"#));
     for (channels, code, words) in [(1, 0, "1 results are right"), (2, 4, "wrong data in send")] {
         let mut command = sandbox.command("guard --target virtual --rocm");
         command.args([&tree(), "--", "./collectives", "2", "send", "9437184"]);
-        command.env("NCCL_NCHANNELS_PER_PEER", channels.to_string());
+        command
+            .env("NCCL_NCHANNELS_PER_PEER", channels.to_string())
+            .env("NCCL_TOPO_FILE", "amd.xml");
         sandbox.finished(command.output().unwrap()).expect(code, &[words]);
     }
 }
