@@ -132,6 +132,7 @@ pub fn wait(awaited: &mut [EventData], limit: Duration) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::testing::eventually;
 
     fn awaiting(id: u32, last_age: u64) -> [EventData; 1] {
         [EventData { last_age, other_kinds: [0; 4], id, padding: 0 }]
@@ -159,9 +160,7 @@ mod tests {
         let sleeper = thread::spawn(move || {
             sleep(&mut EVENTS.lock(), &awaiting(id, 0), Duration::from_secs(60))
         });
-        while !is_asleep() {
-            thread::yield_now();
-        }
+        assert!(eventually(is_asleep));
         set(other, true);
         set(id, false);
         assert!(is_asleep());

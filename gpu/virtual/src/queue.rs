@@ -76,6 +76,10 @@ impl Ring {
         self.counter(self.written).load(Ordering::Acquire) > self.position()
     }
 
+    fn is_woken_for(&self, reason: Sleep) -> bool {
+        self.is_in_packet.load(Ordering::Relaxed) == (reason == Sleep::InPacket) && self.has_work()
+    }
+
     fn wait_for_packet(&self) -> Result<(), Stop> {
         while !self.has_work() {
             if self.closing.load(Ordering::Relaxed) {
@@ -156,11 +160,7 @@ pub fn wake(reason: Sleep) {
     }
     let own = thread::current().id();
     for (ring, thread) in QUEUES.lock().values() {
-        let is_in_packet = ring.is_in_packet.load(Ordering::Relaxed);
-        if is_in_packet == (reason == Sleep::InPacket)
-            && ring.has_work()
-            && thread.thread().id() != own
-        {
+        if ring.is_woken_for(reason) && thread.thread().id() != own {
             thread.thread().unpark();
         }
     }
@@ -178,34 +178,46 @@ pub fn stop(id: u32) {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::testing::{closing_ring, eventually};
 
-    static SLEEPS_ENDED: AtomicU64 = AtomicU64::new(0);
-
-    /// A packet that sleeps until its thread is woken.
-    unsafe fn sleep(ring: &Ring) -> Result<(), Stop> {
-        thread::park();
-        SLEEPS_ENDED.fetch_add(1, Ordering::SeqCst);
-        ring.advance(1);
-        Ok(())
+    /// A ring with one packet that has not run.
+    fn ring_with_a_packet() -> Ring {
+        let [written, read] = [1, 0].map(|count| Box::into_raw(Box::<u64>::new(count)) as u64);
+        Ring { written, read, closing: false.into(), ..closing_ring() }
     }
 
     #[test]
-    fn a_queue_in_a_packet_is_woken_by_a_signal_and_not_by_a_doorbell() {
-        let [written, read] = [1, 0].map(|count| Box::into_raw(Box::<u64>::new(count)) as u64);
-        let ring = Ring { written, read, closing: false.into(), ..crate::testing::closing_ring() };
-        // SAFETY: the step reads no packet, and the counters are never freed.
-        let id = unsafe { start(ring, sleep) }.unwrap();
-        while !QUEUES.lock()[&id].0.is_in_packet.load(Ordering::SeqCst) {
-            thread::yield_now();
+    fn a_doorbell_is_for_a_queue_before_its_packet_and_a_signal_for_one_in_it() {
+        let ring = ring_with_a_packet();
+        let woken = || [Sleep::ForPacket, Sleep::InPacket].map(|reason| ring.is_woken_for(reason));
+        assert_eq!(woken(), [true, false]);
+        ring.is_in_packet.store(true, Ordering::SeqCst);
+        assert_eq!(woken(), [false, true]);
+        ring.advance(1);
+        assert_eq!(woken(), [false, false]);
+    }
+
+    #[test]
+    fn a_signal_wakes_a_queue_that_sleeps_in_a_packet() {
+        static IS_WAITING: AtomicBool = AtomicBool::new(false);
+        static SIGNAL: AtomicBool = AtomicBool::new(false);
+
+        // A wake-up for the doorbell can arrive late, so the packet checks why it woke.
+        unsafe fn sleep_until_signal(ring: &Ring) -> Result<(), Stop> {
+            while !SIGNAL.load(Ordering::SeqCst) {
+                IS_WAITING.store(true, Ordering::SeqCst);
+                thread::park();
+            }
+            ring.advance(1);
+            Ok(())
         }
-        wake(Sleep::ForPacket);
-        thread::sleep(Duration::from_millis(20));
-        assert_eq!(SLEEPS_ENDED.load(Ordering::SeqCst), 0);
+
+        // SAFETY: the step reads no packet, and the counters are never freed.
+        let id = unsafe { start(ring_with_a_packet(), sleep_until_signal) }.unwrap();
+        assert!(eventually(|| IS_WAITING.load(Ordering::SeqCst)));
+        SIGNAL.store(true, Ordering::SeqCst);
         wake(Sleep::InPacket);
-        let ended = |_| {
-            (thread::sleep(Duration::from_millis(1)), SLEEPS_ENDED.load(Ordering::SeqCst)).1 == 1
-        };
-        assert!((0..20_000).any(ended));
+        assert!(eventually(|| !QUEUES.lock()[&id].0.has_work()));
         stop(id);
     }
 }

@@ -1,6 +1,8 @@
 //! Helpers for the unit tests. A host address is also a device address, so test buffers are plain
 //! arrays.
 
+use std::{thread, time::Duration};
+
 use crate::queue::{Ring, Stop};
 
 pub fn address<T>(values: &mut [T]) -> u64 {
@@ -33,4 +35,12 @@ pub fn closing_ring() -> Ring {
 
 pub fn unsupported<T>(what: &str) -> Result<T, Stop> {
     Err(Stop::Unsupported(what.into()))
+}
+
+/// Whether the condition comes to hold. After 20 s or more, the test fails and does not hang.
+pub fn eventually(holds: impl Fn() -> bool) -> bool {
+    (0..20_000).any(|_| {
+        thread::sleep(Duration::from_millis(1));
+        holds()
+    })
 }
