@@ -43,6 +43,7 @@ impl Session {
         self.leftovers = Default::default();
         self.require_all(&program, world)?;
         self.make_communicators(&program.made_by, world)?;
+        world.journal.at("allocating the scenario's streams and arrays", Stage::Stack)?;
         for member in world.members.iter().skip(self.poll_marks.len()) {
             world.runtime.set_device(member.device)?;
             self.poll_marks.push(Mark::new(world.runtime)?);
