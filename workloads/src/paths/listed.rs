@@ -15,8 +15,8 @@ const LARGE_SIZES: [usize; 3] = [9 * MIB, 17 * MIB, 129 * MIB];
 const PAST_DDA: Value = Value::Bytes(LARGE_SIZES[0]);
 const PAST_MSCCL: Value = Value::Bytes(LARGE_SIZES[1]);
 const LARGEST: Value = Value::Bytes(LARGE_SIZES[2]);
-/// The number of ranks from which RCCL takes those paths.
-const FULL_NODE: u32 = 8;
+/// RCCL's DDA and MSCCL paths need this many ranks, each on a GPU of its own.
+pub const FULL_NODE: u32 = 8;
 /// The switches of a long history, which pass the usual sizes of tables and counters.
 const SWITCHES: u32 = 10_100;
 /// The same where ranks share a GPU, and each collective waits milliseconds for its turn.

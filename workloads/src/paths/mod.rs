@@ -19,6 +19,7 @@ mod wording;
 
 pub use condition::{Condition, Failure, Outcome};
 pub use family::Family;
+pub use listed::FULL_NODE;
 pub use plan::Plan;
 pub use probe::Probe;
 pub use run::{Probing, Report, Selection};

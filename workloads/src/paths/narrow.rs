@@ -5,11 +5,12 @@ use super::{
     listed::size_ladder,
     plan::Plan,
     probe::{Between, Dimension, LATER, Probe, Setting, Value},
+    values::MIB,
 };
 use crate::journal::Signature;
 
 /// The largest size that is tried for a failure that needs no large one.
-const SMALL: usize = 1 << 20;
+const SMALL: usize = MIB;
 
 impl Condition {
     /// Varies a probe that has failed, and `run`s each variation. First each dimension is made plain
@@ -118,6 +119,9 @@ fn idle_settings<E>(
     probe: &Probe,
     fails: &mut impl FnMut(&Probe) -> Result<Option<bool>, E>,
 ) -> Result<Vec<Setting>, E> {
+    if probe.bytes() > SMALL {
+        return Ok(Vec::new());
+    }
     let untried = |Dimension { call, values }: &Dimension| {
         let values = match values[0] {
             plain if !probe.has((*call, plain)) => return None,
@@ -131,7 +135,7 @@ fn idle_settings<E>(
     };
     let mut untried = Vec::from_iter(plan.dimensions.iter().filter_map(untried));
     let mut idle = Vec::new();
-    while probe.bytes() <= SMALL {
+    loop {
         let (mut varied, known) = (*probe, idle.len());
         for settings in &mut untried {
             let fits = |&setting: &Setting| {
@@ -144,13 +148,12 @@ fn idle_settings<E>(
             }
         }
         if idle.len() == known {
-            break;
+            return Ok(idle);
         }
         if fails(&varied)? != Some(true) {
             return Ok(Vec::new());
         }
     }
-    Ok(idle)
 }
 
 /// Gives the probe each value of a dimension, and adds that setting to the first list if it then

@@ -207,8 +207,9 @@ impl Writer<'_> {
         let ProbeCall { kind, dtype, op, .. } = self.probe.calls[index];
         let result = |term: u64| match op {
             _ if !reduces(kind.function()) => term,
-            Operator::Sum | Operator::Avg => term * u64::from(self.size),
-            Operator::PremulSum => 2 * term * u64::from(self.size),
+            Operator::Sum | Operator::Avg | Operator::PremulSum => {
+                op.factor().map_or(1, u64::from) * term * u64::from(self.size)
+            }
             Operator::Prod => term.saturating_pow(self.size),
             Operator::Max | Operator::Min => term,
         };

@@ -8,7 +8,7 @@ use streamgate_ordering::Variant;
 use streamgate_reports::{counted, Level, paths::Paths};
 use streamgate_workloads::{
     journal::Signature,
-    paths::{Family, Outcome, Selection},
+    paths::{FULL_NODE, Family, Outcome, Selection},
 };
 
 use self::search::Search;
@@ -18,9 +18,6 @@ use crate::{
     judge::{Judgement, Problem},
     options::{LauncherKind, RunOptions},
 };
-
-/// RCCL's DDA and MSCCL paths need this many ranks, each on a GPU of its own.
-const FULL_NODE: u32 = 8;
 
 pub fn cases(options: &RunOptions) -> Vec<Case> {
     let chosen = Layout::chosen(options);
