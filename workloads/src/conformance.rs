@@ -124,7 +124,7 @@ struct Fixture {
     kernels: Kernels,
     event: Event,
     holds: Vec<Hold>,
-    marks: Vec<Mark>,
+    marks: [Mark; 2],
 }
 
 /// Answers one question on device 0, and writes the answer to the journal.
@@ -135,9 +135,7 @@ pub(crate) fn ask(question: Question, runtime: Runtime, journal: &mut Journal) -
         kernels: Kernels::load(runtime)?,
         event: Event::create(runtime)?,
         holds: (0..POOLED_STREAMS).map(|_| Hold::new(runtime)).collect::<gpu::Result<_>>()?,
-        marks: (0..POOLED_STREAMS * POOLED_STREAMS)
-            .map(|_| Mark::new(runtime))
-            .collect::<gpu::Result<_>>()?,
+        marks: [Mark::new(runtime)?, Mark::new(runtime)?],
     });
     let word = |yes: bool| if yes { "yes" } else { "no" }.to_owned();
     let answer = match question {
@@ -267,26 +265,23 @@ impl Fixture {
         self.is_ordered(&waiter, hold)
     }
 
-    /// Counts the hardware queues by holding one stream at a time. The streams that cannot overtake
-    /// the hold share its queue.
+    /// Counts the hardware queues by holding every stream. Only one hold can start on each queue.
     fn queues(&self) -> Result<usize> {
-        let mut unplaced =
-            (0..POOLED_STREAMS).map(|_| self.stream()).collect::<Result<Vec<_>>>()?;
-        let mut queues = 0;
-        while let Some(held) = unplaced.pop() {
-            let hold = self.hold(queues, HOLD_LIMIT, &held, None)?;
-            let marks = &self.marks[queues * POOLED_STREAMS..][..unplaced.len()];
-            marks
-                .iter()
-                .zip(&unplaced)
-                .try_for_each(|(mark, stream)| self.kernels.mark(mark, stream))?;
-            within(WINDOW, || marks.iter().all(Mark::is_set));
-            let mut overtook = marks.iter().map(Mark::is_set);
-            unplaced.retain(|_| overtook.next() == Some(true));
-            hold.release();
-            self.runtime.synchronize()?;
-            queues += 1;
+        let streams = self.holds.iter().map(|_| self.stream()).collect::<Result<Vec<_>>>()?;
+        for (hold, stream) in self.holds.iter().zip(&streams) {
+            self.kernels.hold(hold, HOLD_LIMIT, stream, None)?;
         }
+        let started = || self.holds.iter().filter(|hold| hold.state() != HoldState::Queued).count();
+        if !within(HOLD_LIMIT, || started() > 0) {
+            return Err(Error::Harness("a hold did not start".into()));
+        }
+        // The count is final once a whole window has passed in which no further hold started.
+        let mut queues = started();
+        while queues < POOLED_STREAMS && within(WINDOW, || started() > queues) {
+            queues = started();
+        }
+        self.holds.iter().for_each(Hold::release);
+        self.runtime.synchronize()?;
         Ok(queues)
     }
 
