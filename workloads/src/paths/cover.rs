@@ -34,12 +34,13 @@ impl Wanted {
 
 /// Probes that have, for each list in `wanted`, every possible combination of those
 /// dimensions' values. Other dimensions are as in `base`, and each probe passes `is_allowed`. The result is the same on every machine.
+/// Each probe is chosen only when it is asked for.
 pub(super) fn cover(
     base: Probe,
-    all: &[Dimension],
+    all: Vec<Dimension>,
     wanted: Vec<Vec<usize>>,
     is_allowed: impl Fn(&Probe) -> bool,
-) -> Vec<Probe> {
+) -> impl Iterator<Item = Probe> {
     let all_missing = |dimensions: Vec<usize>| Wanted {
         is_missing: vec![true; dimensions.iter().map(|&index| all[index].values.len()).product()],
         dimensions,
@@ -47,44 +48,40 @@ pub(super) fn cover(
     let mut wanted: Vec<Wanted> = wanted.into_iter().map(all_missing).collect();
     // The largest sets go first, since their probes cover the smaller sets along the way.
     wanted.sort_by_key(|set| usize::MAX - set.is_missing.len());
-    let probe_of = |choice: &[usize]| {
-        (all.iter().zip(choice))
-            .fold(base, |probe, (one, &at)| probe.with((one.call, one.values[at])))
+    let numbers = |(index, set): (usize, &Wanted)| {
+        (0..set.is_missing.len()).map(move |number| (index, number))
     };
+    let combinations = Vec::from_iter(wanted.iter().enumerate().flat_map(numbers));
     // If the runtime orders a probe's calls by itself, the probe counts only for the one combination
     // that it was drawn for.
-    let shows_order = |choice: &[usize]| {
-        let probe = probe_of(choice);
+    let shows_order = move |probe: &Probe| {
         probe.depends_on_library()
             && (probe.between != Between::Destroy || base.between == Between::Destroy)
     };
-    let (mut random, mut probes) = (ChaCha8Rng::seed_from_u64(0), Vec::new());
-    for set in 0..wanted.len() {
-        for number in 0..wanted[set].is_missing.len() {
-            let draw = |_| {
-                let mut choice: Vec<usize> = all
-                    .iter()
-                    .map(|one| random.random_range(0..one.values.len() as u32) as usize)
-                    .collect();
-                wanted[set].impose(all, number, &mut choice);
-                choice
-            };
-            let draws = if wanted[set].is_missing[number] { MOST_DRAWS } else { 0 };
-            let gain = |choice: &Vec<usize>| {
-                let new = wanted
-                    .iter()
-                    .filter(|set| set.is_missing[set.combination(all, choice)])
-                    .count();
-                (shows_order(choice), new, usize::MAX - probe_of(choice).bytes())
-            };
-            let candidates = (0..draws).map(draw).filter(|choice| is_allowed(&probe_of(choice)));
-            let Some(best) = candidates.take(CANDIDATES).max_by_key(gain) else { continue };
-            for set in wanted.iter_mut().filter(|_| shows_order(&best)) {
-                let covered = set.combination(all, &best);
-                set.is_missing[covered] = false;
-            }
-            probes.push(probe_of(&best));
+    let mut random = ChaCha8Rng::seed_from_u64(0);
+    combinations.into_iter().filter_map(move |(set, number)| {
+        let draw = |_| {
+            let mut choice: Vec<usize> = all
+                .iter()
+                .map(|one| random.random_range(0..one.values.len() as u32) as usize)
+                .collect();
+            wanted[set].impose(&all, number, &mut choice);
+            let probe = (all.iter().zip(&choice))
+                .fold(base, |probe, (one, &at)| probe.with((one.call, one.values[at])));
+            (probe, choice)
+        };
+        let draws = if wanted[set].is_missing[number] { MOST_DRAWS } else { 0 };
+        let gain = |(probe, choice): &(Probe, Vec<usize>)| {
+            let new =
+                wanted.iter().filter(|set| set.is_missing[set.combination(&all, choice)]).count();
+            (shows_order(probe), new, usize::MAX - probe.bytes())
+        };
+        let candidates = (0..draws).map(draw).filter(|(probe, _)| is_allowed(probe));
+        let (best, choice) = candidates.take(CANDIDATES).max_by_key(gain)?;
+        for set in wanted.iter_mut().filter(|_| shows_order(&best)) {
+            let covered = set.combination(&all, &choice);
+            set.is_missing[covered] = false;
         }
-    }
-    probes
+        Some(best)
+    })
 }

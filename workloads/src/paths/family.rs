@@ -158,7 +158,7 @@ impl Family {
         lacking: &[Value],
         ranks: u32,
         shares_gpus: bool,
-    ) -> Vec<Probe> {
+    ) -> impl Iterator<Item = Probe> {
         // These families fix what happens between the calls, and vary it only to narrow a failure.
         let fixed = match self {
             Self::AfterDestroy => Some(Between::Destroy),
@@ -180,16 +180,16 @@ impl Family {
                 && reduces(call.kind.function())
                 && matches!(call.op, Operator::Sum | Operator::Avg)
         };
-        let is_allowed = |probe: &Probe| {
+        let is_allowed = move |probe: &Probe| {
             probe.is_valid() && (self == Self::Collectives || !probe.calls.iter().any(adds_fp8))
         };
-        let covering = cover(base, &varied, self.combinations(&varied), is_allowed);
+        let combinations = self.combinations(&varied);
+        let covering = cover(base, varied, combinations, is_allowed);
         // An abort comes last, since narrowing its failure would abort again and again.
         let abort = Probe::PLAIN.with((LATER, Value::Communicator(CommunicatorUse::AfterAbort)));
-        let last = Vec::from_iter((self == Self::Communicators).then_some(abort));
-        let mut probes = [self.listed(ranks, shares_gpus), covering, last].concat();
-        probes.retain(|probe| probe.settings().all(|(_, value)| !lacking.contains(&value)));
-        probes
+        let last = (self == Self::Communicators).then_some(abort);
+        let probes = self.listed(ranks, shares_gpus).into_iter().chain(covering).chain(last);
+        probes.filter(|probe| probe.settings().all(|(_, value)| !lacking.contains(&value)))
     }
 }
 
@@ -214,7 +214,7 @@ mod tests {
     };
 
     fn probes(family: Family) -> Vec<Probe> {
-        family.probes(&family.dimensions(), &[], 8, true)
+        family.probes(&family.dimensions(), &[], 8, true).collect()
     }
 
     #[test]
@@ -259,6 +259,16 @@ mod tests {
                 let valid = context.scenario(&probe, style).validate(ranks);
                 assert!(probe.is_valid() && valid.is_ok(), "{probe:?} on {ranks}: {valid:?}");
             }
+        }
+    }
+
+    #[test]
+    fn a_controls_probes_are_a_few_of_the_familys_own() {
+        for (family, count) in ALL.into_iter().zip([8, 1, 8, 8, 8, 1, 1, 8, 8]) {
+            let [all, control] =
+                [Plan::new, Plan::for_control].map(|plan| plan(family, 2, Vec::new(), true).probes);
+            assert_eq!(control.len(), count, "{family:?}");
+            assert!(control.iter().all(|probe| all.contains(probe) && probe.depends_on_library()));
         }
     }
 

@@ -31,6 +31,26 @@ impl Plan {
         lacking: Vec<(Value, String)>,
         shares_gpus: bool,
     ) -> Self {
+        Self::choose(family, ranks, lacking, shares_gpus, |all| all.collect())
+    }
+
+    /// The plan with only the first few probes that a library which keeps no order must fail.
+    pub(super) fn for_control(
+        family: Family,
+        ranks: u32,
+        lacking: Vec<(Value, String)>,
+        shares_gpus: bool,
+    ) -> Self {
+        Self::choose(family, ranks, lacking, shares_gpus, |all| control_probes(family, all))
+    }
+
+    fn choose(
+        family: Family,
+        ranks: u32,
+        lacking: Vec<(Value, String)>,
+        shares_gpus: bool,
+        select: impl FnOnce(&mut dyn Iterator<Item = Probe>) -> Vec<Probe>,
+    ) -> Self {
         let values: Vec<Value> = lacking.iter().map(|&(value, _)| value).collect();
         let (mut dimensions, mut context) = (family.dimensions(), Context::new(family, ranks));
         dimensions
@@ -40,29 +60,30 @@ impl Plan {
         if values.contains(&Value::Communicator(CommunicatorUse::Split)) {
             context.made_by[CommunicatorUse::Split as usize] = MadeBy::InitRank;
         }
-        let mut probes = family.probes(&dimensions, &values, ranks, shares_gpus);
         // A probe whose operator cannot be checked still covers its other values, as a sum.
-        let as_sum = |probe: &Probe| probe.with_both(Value::Operator(Operator::Sum));
-        probes
-            .iter_mut()
-            .filter(|probe| !context.allows(probe))
-            .for_each(|probe| *probe = as_sum(probe));
-        probes.retain(|probe| context.allows(probe));
+        let allowed = |probe: Probe| {
+            let as_sum = probe.with_both(Value::Operator(Operator::Sum));
+            [probe, as_sum].into_iter().find(|probe| context.allows(probe))
+        };
+        let probes = select(
+            &mut family.probes(&dimensions, &values, ranks, shares_gpus).filter_map(allowed),
+        );
         Self { probes, lacking, dimensions, context }
     }
+}
 
-    pub(super) fn control_probes(&self, family: Family) -> Vec<Probe> {
-        // Two groups on two streams each are ordered by a stream of the library's own, and HIP's
-        // destroy orders all that follows it.
-        let must_fail = |probe: &&Probe| {
-            probe.depends_on_library()
-                && (probe.between != Between::Destroy || family == Family::AfterDestroy)
-                && probe.calls.iter().all(|call| call.grouping != Grouping::TwoStreams)
-        };
-        let is_slow = |probe: &Probe| {
-            probe.needs_hold() || probe.history != History::None || probe.bytes() > 2 << 20
-        };
-        let count = if self.probes.first().is_some_and(is_slow) { 1 } else { CONTROL_PROBES };
-        self.probes.iter().filter(must_fail).take(count).copied().collect()
-    }
+fn control_probes(family: Family, all: impl Iterator<Item = Probe>) -> Vec<Probe> {
+    // Two groups on two streams each are ordered by a stream of the library's own, and HIP's
+    // destroy orders all that follows it.
+    let must_fail = |probe: &Probe| {
+        probe.depends_on_library()
+            && (probe.between != Between::Destroy || family == Family::AfterDestroy)
+            && probe.calls.iter().all(|call| call.grouping != Grouping::TwoStreams)
+    };
+    let is_slow = |probe: &Probe| {
+        probe.needs_hold() || probe.history != History::None || probe.bytes() > 2 << 20
+    };
+    let mut all = all.peekable();
+    let count = if all.peek().is_some_and(is_slow) { 1 } else { CONTROL_PROBES };
+    all.filter(must_fail).take(count).collect()
 }

@@ -70,13 +70,10 @@ impl Report {
 impl Probing {
     pub(crate) fn run(&self, world: &mut World<'_>) -> Result<()> {
         let mut runner = ManuallyDrop::new(Runner { session: Session::for_probes(), world });
-        let mut plan = runner.plan(self.family)?;
+        let mut plan = runner.plan(self.family, &self.selection)?;
         let (first, fatal, mut known) = match &self.selection {
             Selection::All { first, fatal, known } => (*first, &fatal[..], Some(known.clone())),
-            Selection::Control => {
-                plan.probes = plan.control_probes(self.family);
-                (0, &[][..], None)
-            }
+            Selection::Control => (0, &[][..], None),
             Selection::Only(probes) => {
                 plan.probes.clone_from(probes);
                 (0, &[][..], None)
@@ -206,7 +203,7 @@ impl Runner<'_, '_> {
     }
 
     /// Finds the values that the stack lacks, and chooses the probes without them.
-    fn plan(&mut self, family: Family) -> Result<Plan> {
+    fn plan(&mut self, family: Family, selection: &Selection) -> Result<Plan> {
         let ranks = self.world.setup.ranks;
         let (context, mut lacking) = (Context::new(family, ranks), Vec::new());
         // A stack that cannot run the plainest probe can run none.
@@ -257,7 +254,12 @@ impl Runner<'_, '_> {
             );
             lacking.extend(new);
         }
-        Ok(Plan::new(family, ranks, lacking, shares_gpus))
+        // Choosing takes a while, so one process does it for all.
+        let choose = if let Selection::Control = selection { Plan::for_control } else { Plan::new };
+        let is_first = self.world.members[0].rank == 0;
+        let own = is_first.then(|| choose(family, ranks, lacking, shares_gpus));
+        let plan = self.world.peers.gather(&own)?.into_iter().flatten().next();
+        plan.ok_or_else(|| Error::Harness("no process chose the probes".into()))
     }
 
     fn run(&mut self, plan: &Plan, probe: &Probe, style: Style) -> Result<Vec<Seen>> {
