@@ -273,6 +273,16 @@ fn a_known_failure_with_conditions_excuses_no_other_path() {
 }
 
 #[test]
+fn a_lost_edge_hides_no_wrong_data_on_another_path() {
+    let sandbox = with_library("", &[]);
+    let ran = run(&sandbox, "paths/one-process", "all-to-all --env WRONG_DATA=reduce-scatter");
+    let found = conditions(ran.expect(1, &["FAIL wrong-data"]));
+    for wanted in ["wrong-data only reduce-scatter from 16 bytes", "lost-edge only all-to-all"] {
+        assert!(found.iter().any(|one| one == wanted), "{found:#?}");
+    }
+}
+
+#[test]
 fn only_the_order_between_calls_is_excused_as_not_promised() {
     let sandbox = with_library("", &[]);
     sandbox

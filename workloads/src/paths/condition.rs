@@ -110,13 +110,6 @@ impl Condition {
         self.failure.is_like(failure) && self.matches(probe)
     }
 
-    /// Whether this is wrong data on a path where `other` loses a promised edge, which explains it.
-    pub fn is_effect_of(&self, other: &Self) -> bool {
-        self.failure.signature == Signature::WrongData
-            && other.failure.is_promised
-            && other.matches(&self.probe)
-    }
-
     /// Whether a hold must show the failure if it is real. A hold cannot if the failure needs a
     /// history or a communicator's first calls, or if some ranks keep the order and so hold the others back.
     pub fn must_show_under_hold(&self, plan: &Plan) -> bool {
@@ -155,26 +148,5 @@ impl Condition {
         let all = styles
             .flat_map(|style| probes.iter().map(move |probe| plan.context.scenario(probe, style)));
         all.filter(|scenario| scenario.validate(plan.context.ranks).is_ok()).collect()
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::paths::probe::{LATER, Value};
-
-    #[test]
-    fn only_a_promised_edge_on_the_same_path_explains_wrong_data() {
-        let condition = |probe, signature, is_promised| {
-            let failure = Failure { is_promised, ..Failure::seen(signature, String::new()) };
-            Condition::of_one(probe, failure)
-        };
-        let (here, elsewhere) = (Probe::PLAIN, Probe::PLAIN.with((LATER, Value::InPlace(true))));
-        let wrong = condition(here, Signature::WrongData, false);
-        let explains = |(probe, is_promised)| {
-            wrong.is_effect_of(&condition(probe, Signature::LostEdge, is_promised))
-        };
-        let lost = [(here, true), (here, false), (elsewhere, true)];
-        assert_eq!(lost.map(explains), [true, false, false]);
     }
 }

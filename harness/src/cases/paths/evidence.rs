@@ -27,7 +27,6 @@ pub struct Findings {
 pub fn gather(runner: JobRunner<'_>, search: &Search, folder: &Path) -> Result<Findings> {
     let (mut findings, ranks) = (Findings::default(), other_ranks(runner, search, folder)?);
     let mut conditions = Vec::from_iter(search.conditions.iter().zip(ranks));
-    conditions.retain(|(one, _)| !search.conditions.iter().any(|other| one.is_effect_of(other)));
     conditions.sort_by_key(|(condition, _)| gravity(&condition.failure));
     for (condition, ranks) in conditions {
         let text = match (condition.describe(&search.plan), ranks) {
