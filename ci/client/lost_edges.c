@@ -18,8 +18,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/wait.h>
-#include <time.h>
 #include <unistd.h>
 
 #define MODES "plain non-blocking per-thread per-thread-non-blocking null-to-named two-per-thread " \
@@ -38,6 +38,7 @@ static int is_hip, rank;
 static void *comm, *context, *arrays[3];
 static volatile uint32_t *flags;
 static uint32_t *device_flags;
+static volatile int *peer_has_called; /* in memory that both ranks share */
 
 static int is(const char *name) { return !strcmp(mode, name); }
 
@@ -129,13 +130,12 @@ static int report(int is_lost) {
 
 /* Returns whether rank 0's write appears before rank 1 has made its call. */
 static int overtakes_all_to_all(void) {
-  if (rank == 1) sleep(3);
+  if (rank == 1) sleep(3), *peer_has_called = 1;
   const char *name = dlsym(RTLD_DEFAULT, "ncclAlltoAll") ? "ncclAlltoAll" : "ncclAllToAll";
-  time_t start = time(NULL);
   CALL(name, arrays[0], arrays[1], 16L, FLOAT, comm, first);
   GPU("hipStreamWriteValue32", "cuStreamWriteValue32_v2", first, device_flags + 1, 1, 0);
   while (!flags[1]) usleep(1000);
-  int is_lost = rank == 0 && time(NULL) - start < 2;
+  int is_lost = !*peer_has_called;
   check("ncclCommGetAsyncError", IN_PROGRESS);
   return is_lost;
 }
@@ -176,7 +176,8 @@ int main(int count, char **arguments) {
     return 2;
   }
   int pipe_ends[2], status = 0;
-  if (pipe(pipe_ends)) return 2;
+  peer_has_called = mmap(NULL, sizeof(int), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+  if (peer_has_called == MAP_FAILED || pipe(pipe_ends)) return 2;
   rank = fork() == 0;
   /* On CUDA both ranks use GPU 0, which NCCL allows only if they seem to be on two hosts. */
   if (!is_hip) setenv("NCCL_HOSTID", rank ? "rank1" : "rank0", 1), setenv("NCCL_IB_DISABLE", "1", 1);
