@@ -110,6 +110,20 @@ impl Condition {
         self.failure.is_like(failure) && self.matches(probe)
     }
 
+    /// Whether this is wrong data on a path where `other` loses a promised edge, which explains it.
+    pub fn is_effect_of(&self, other: &Self) -> bool {
+        // In each dimension that can avoid the lost edge, the value must be one that was seen to lose it.
+        let loses_edge = |own: Setting| {
+            other.probe.has(own)
+                || other.failing.contains(&own)
+                || !other.passing.iter().any(|&(call, value)| call == own.0 && value.is_like(own.1))
+        };
+        self.failure.signature == Signature::WrongData
+            && other.failure.is_promised
+            && other.matches(&self.probe)
+            && self.probe.settings().all(loses_edge)
+    }
+
     /// Whether a hold must show the failure if it is real. A hold cannot if the failure needs a
     /// history or a communicator's first calls, or if some ranks keep the order and so hold the others back.
     pub fn must_show_under_hold(&self, plan: &Plan) -> bool {

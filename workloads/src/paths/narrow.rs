@@ -281,6 +281,33 @@ mod tests {
     }
 
     #[test]
+    fn only_a_promised_edge_on_the_same_path_explains_wrong_data() {
+        let plan = Plan::new(Family::Streams, 2, Vec::new(), false);
+        let later = |values: &[Value]| {
+            values.iter().fold(Probe::PLAIN, |probe, &value| probe.with((LATER, value)))
+        };
+        let [all_to_all, scatter] = [CallKind::AllToAll, CallKind::ReduceScatter].map(Value::Kind);
+        let wrong_data = Failure::seen(Signature::WrongData, String::new());
+        let explains = |is_promised, wrong: Probe| {
+            let lost_edge = Failure::seen(Signature::LostEdge, String::new());
+            let lost_edge = Failure { is_promised, ..lost_edge };
+            let run = |probe: &Probe| {
+                Ok::<_, ()>(match probe {
+                    _ if *probe == wrong => Outcome::Fail(wrong_data.clone()),
+                    _ if probe.has((LATER, all_to_all)) => Outcome::Fail(lost_edge.clone()),
+                    _ => Outcome::Pass,
+                })
+            };
+            let lost = Condition::narrow(&plan, later(&[all_to_all]), lost_edge.clone(), run);
+            Condition::of_one(wrong, wrong_data.clone()).is_effect_of(&lost.unwrap())
+        };
+        let same_path = later(&[all_to_all, Value::Stream(StreamUse::PerThread)]);
+        assert!(explains(true, same_path));
+        assert!(!explains(false, same_path));
+        assert!(!explains(true, later(&[scatter])));
+    }
+
+    #[test]
     fn a_failure_that_does_not_come_again_is_not_generalised() {
         let plan = Plan::new(Family::Streams, 2, Vec::new(), false);
         let failure = Failure::seen(Signature::Crash, String::new());

@@ -27,8 +27,15 @@ pub struct Findings {
 pub fn gather(runner: JobRunner<'_>, search: &Search, folder: &Path) -> Result<Findings> {
     let (mut findings, ranks) = (Findings::default(), other_ranks(runner, search, folder)?);
     let mut conditions = Vec::from_iter(search.conditions.iter().zip(ranks));
-    conditions.sort_by_key(|(condition, _)| gravity(&condition.failure));
+    // Wrong data that a lost edge may explain goes last, and is left out only if that edge is confirmed.
+    conditions.sort_by_key(|(one, _)| {
+        (search.conditions.iter().any(|other| one.is_effect_of(other)), gravity(&one.failure))
+    });
+    let mut confirmed: Vec<&Condition> = Vec::new();
     for (condition, ranks) in conditions {
+        if confirmed.iter().any(|cause| condition.is_effect_of(cause)) {
+            continue;
+        }
         let text = match (condition.describe(&search.plan), ranks) {
             (text, Some(ranks)) if text == Condition::EVERYWHERE => format!("only {ranks}"),
             (text, Some(ranks)) => format!("{text}, {ranks}"),
@@ -53,6 +60,7 @@ pub fn gather(runner: JobRunner<'_>, search: &Search, folder: &Path) -> Result<F
             ));
             continue;
         };
+        confirmed.push(condition);
         let file = format!("{name}.toml");
         (scenario.name, scenario.description) = (name, format!("{}: {text}", failure.signature));
         fs::write(folder.join(&file), scenario.to_toml())
